@@ -1,0 +1,29 @@
+"""Benchmark cross-modality person re-identification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reidbench.errors import UserError as UserError
+    from reidbench.image import Image as Image
+    from reidbench.method import EmbeddingMethod as EmbeddingMethod
+    from reidbench.method import Method as Method
+
+# Names load on first use, so that each command pays only for the libraries it needs.
+_HOMES = {
+    "EmbeddingMethod": "method",
+    "Image": "image",
+    "Method": "method",
+    "UserError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reidbench' has no attribute {name!r}")
+    return getattr(import_module(f"reidbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,48 @@
+"""The command line: thin commands over the Python API."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from reidbench.errors import UserError
+
+# Each is `command` in the module of its name, which imports the heavy libraries only when it runs.
+_COMMANDS = (
+    "run",
+    "score",
+    "search",
+    "train",
+    "compare",
+    "suite",
+    "leaderboard",
+    "list",
+    "check",
+    "new",
+    "data",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return import_module(f"reidbench.cli.{name}").command if name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (UserError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="reidbench")
+def main() -> None:
+    """Benchmark colour-to-thermal person re-identification."""
+    sys.path.append(os.getcwd())  # so that module:Class finds a file in the current folder

@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def _assignments(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"'{text}' is not of the form KEY=VALUE.")
+    return {key.strip(): value for key, value in (text.split("=", 1) for text in texts)}
+
+
+def _assignment_option(flag: str, name: str, help_text: str) -> Callable[..., Any]:
+    return click.option(flag, name, multiple=True, metavar="KEY=VALUE", callback=_assignments, help=help_text)
+
+
+method = click.option("--method", required=True, metavar="NAME|module:Class", help="See `reidbench list`.")
+settings = _assignment_option("--set", "set", "Set a method parameter, or its preset. Repeatable.")
+data = click.option(
+    "--data", default="simulator", metavar="NAME|PATH", help="A manifest, a folder or a registered name."
+)
+data_options = _assignment_option("--data-option", "data_options", "Set an option of --data. Repeatable.")
+train_data = click.option("--train-data", metavar="NAME|PATH", help="Train on this in place of --data.")
+train_data_options = _assignment_option(
+    "--train-data-option", "train_data_options", "Set an option of --train-data. Repeatable."
+)
+weights = click.option(
+    "--weights",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file from `reidbench train`, used in place of training.",
+)
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds the method.")
+device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+precision = click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32", "bfloat16", "float16"]),
+    default="auto",
+    help="Of the networks. auto takes 16 bits where the hardware has them.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

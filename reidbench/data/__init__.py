@@ -1,0 +1,1 @@
+"""Data sets: every source is read into the same list of entries."""

@@ -1,0 +1,64 @@
+"""What `fit` is given: labelled images that load when they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from reidbench.data.dataset import Dataset, Entry, Reader
+from reidbench.image import Image, Modality
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Pixels are fetched on each access and not kept. What is unknown is None."""
+
+    _reader: Reader
+    _entry: Entry
+    _twin: Entry | None
+
+    @property
+    def identity(self) -> str | None:
+        return self._entry.identity or None
+
+    @property
+    def camera(self) -> str | None:
+        return self._entry.camera or None
+
+    @property
+    def modality(self) -> Modality:
+        return self._entry.modality
+
+    @property
+    def image(self) -> Image:
+        return self._reader.image(self._entry)
+
+    @property
+    def twin(self) -> Sample | None:
+        """The aligned sample of the same instant, in the other modality."""
+        return Sample(self._reader, self._twin, self._entry) if self._twin else None
+
+    @property
+    def mask(self) -> np.ndarray | None:
+        """Class indices; 0 is background. Aligned twins share a mask that only one of them lists."""
+        return self._reader.mask(self._entry if self._entry.mask else self._twin or self._entry)
+
+    @property
+    def segmentation(self) -> np.ndarray | None:
+        """ThermalGAN's S, in the infrared image's units, where the data set ships it."""
+        return self._reader.segmentation(
+            self._entry if self._entry.segmentation else self._twin or self._entry
+        )
+
+
+def samples(dataset: Dataset, indices: Iterable[int]) -> list[Sample]:
+    """Samples ordered by content, so that the order of a manifest's rows cannot change a training."""
+    keys, everything = dataset.content_keys, dataset.entries
+    entries = [everything[i] for i in sorted(indices, key=lambda i: (keys[i], everything[i][1:4]))]
+    halves = {(entry.pair, entry.modality): entry for entry in entries if entry.pair}
+    other: dict[Modality, Modality] = {"visible": "infrared", "infrared": "visible"}
+    return [
+        Sample(dataset.reader, entry, halves.get((entry.pair, other[entry.modality]))) for entry in entries
+    ]

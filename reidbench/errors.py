@@ -1,0 +1,29 @@
+"""The error that stands for a mistake the user can fix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class UserError(ValueError):
+    """Its message names the cause and the fix. The command line prints it without a traceback."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    choices = sorted(known)
+    hint = "".join(f" Did you mean '{match}'?" for match in get_close_matches(name, choices, n=1))
+    return UserError(f"Unknown {kind} '{name}'.{hint} Available: {', '.join(choices) or 'none'}.")
+
+
+def invalid(subject: str, error: ValidationError, most: int = 5) -> UserError:
+    """Restate a failed validation as one line per field."""
+    lines = [
+        ": ".join(filter(None, [".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")]))
+        for item in error.errors()[:most]
+    ]
+    return UserError(f"{subject}: " + "; ".join(lines))

@@ -1,0 +1,34 @@
+"""What a method is shown: pixels and a modality, and nothing that tells whose they are."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Modality = Literal["visible", "infrared"]
+
+NOMINAL_CELSIUS = (15.0, 40.0)  # what an uncalibrated 0 to 1 stands for
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32) / 255
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Visible pixels are RGB uint8. Infrared pixels are 2-D float32: °C if calibrated, else 0 to 1."""
+
+    pixels: np.ndarray
+    modality: Modality
+    calibrated: bool = False
+
+    def grey(self) -> np.ndarray:
+        """2-D float32, nominally 0 to 1. °C are mapped linearly from 15 to 40, and are not clipped."""
+        if self.modality == "visible":
+            return self.pixels.astype(np.float32) @ _LUMA
+        low, high = NOMINAL_CELSIUS
+        return (self.pixels - low) / (high - low) if self.calibrated else self.pixels
+
+    def celsius(self) -> np.ndarray:
+        """Infrared pixels in °C, which are only nominal when the image is not calibrated."""
+        if self.modality == "visible":
+            raise ValueError("A visible image has no temperatures.")
+        low, high = NOMINAL_CELSIUS
+        return self.pixels if self.calibrated else self.pixels * (high - low) + low

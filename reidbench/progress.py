@@ -1,0 +1,45 @@
+"""Progress and notices, on standard error so that standard output holds only results."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def notice(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield `advance(count)`. A terminal gets a bar; a log gets a line now and then."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(escape(label), total=total)
+            yield lambda count: bar.advance(task, count)
+        return
+
+    done = 0
+    started = last_line = time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        now = time.monotonic()
+        if now - last_line >= _SECONDS_BETWEEN_LOG_LINES and 0 < done < total:
+            last_line = now
+            notice(f"{label}: {done}/{total}, {duration((now - started) * (total - done) / done)} left")
+
+    yield advance

@@ -1,0 +1,48 @@
+"""Find plugins by their entry points, importing only the one that is asked for."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+from reidbench.errors import UserError, unknown
+
+Kind = Literal["method", "dataset", "protocol"]
+
+
+@cache
+def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
+    """Each name with the entry points that claim it. More than one is a conflict."""
+    claims: dict[str, list[EntryPoint]] = {}
+    for point in entry_points(group=f"reidbench.{kind}s"):
+        claims.setdefault(point.name, []).append(point)
+    return dict(sorted(claims.items()))
+
+
+def provider(point: EntryPoint) -> str:
+    return f"{point.dist.name} {point.dist.version}" if point.dist else "unpackaged"
+
+
+def find(kind: Kind, name: str) -> EntryPoint:
+    """The entry point for a registered name, or for `module:Class`."""
+    points = registered(kind).get(name, [])
+    if len(points) > 1:
+        rivals = " and ".join(f"{provider(point)} ({point.value})" for point in points)
+        raise UserError(
+            f"The {kind} name '{name}' is claimed by {rivals}. Uninstall one, or name it as module:Class."
+        )
+    if points:
+        return points[0]
+    module, _, attribute = name.partition(":")
+    if all(part.isidentifier() for part in (*module.split("."), *attribute.split("."))):
+        return EntryPoint(name=attribute, value=name, group=f"reidbench.{kind}s")
+    raise unknown(kind, name, registered(kind))
+
+
+def load(point: EntryPoint) -> Any:
+    try:
+        return point.load()
+    except (Exception, SystemExit) as error:  # a plugin's import may raise anything
+        raise UserError(
+            f"Cannot import '{point.name}' from {point.value} ({provider(point)}): "
+            f"{type(error).__name__}: {error}"
+        ) from error

@@ -1,0 +1,1 @@
+"""A run from start to end: fitting, describing, the cache and the record."""
