@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -66,6 +66,7 @@ class Dataset:
     fold_splits: Sequence[Sequence[Split | None]] = ()
     # SYSU-MM01: gives, by (camera, identity), a trials × images matrix of places from 1 among sorted names.
     official_draws: Callable[[], Mapping[tuple[str, str], np.ndarray]] | None = None
+    rows: Mapping[str, int] = field(default_factory=dict)  # each path's row in its manifest, for messages
 
     @cached_property
     def content_keys(self) -> list[str]:

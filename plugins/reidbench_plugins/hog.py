@@ -1,0 +1,42 @@
+"""Histograms of oriented gradients (Dalal and Triggs, 2005), matched by Euclidean distance."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Interval
+
+from reidbench import EmbeddingMethod, Image, UserError
+from reidbench.threads import thread_map
+
+
+class Hog(EmbeddingMethod):
+    """Grey-scale HOG. It needs no training, and unsigned gradients ignore which side is brighter."""
+
+    metric = "euclidean"
+
+    height: Annotated[int, Interval(ge=4, le=512)] = 128
+    width: Annotated[int, Interval(ge=4, le=512)] = 64
+    cell: Annotated[int, Interval(ge=2, le=256)] = 8
+    bins: Annotated[int, Interval(ge=2, le=36)] = 9
+
+    def __post_init__(self) -> None:
+        if 2 * self.cell > min(self.height, self.width):
+            raise UserError(
+                f"A block of 2×2 cells of {self.cell} pixels does not fit in {self.height}×{self.width}. "
+                "Set a smaller cell, or a larger height and width."
+            )
+
+    def embed(self, images: Sequence[Image]) -> np.ndarray:
+        import cv2
+
+        from reidbench_plugins.hog_kernel import descriptor
+
+        def describe(image: Image) -> np.ndarray:
+            grey = np.ascontiguousarray(image.grey(), np.float32)
+            shrinks = grey.shape[0] > self.height or grey.shape[1] > self.width
+            interpolation = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+            resized = cv2.resize(grey, (self.width, self.height), interpolation=interpolation)
+            return descriptor(resized, self.cell, self.bins)
+
+        return np.stack(thread_map(describe, images))

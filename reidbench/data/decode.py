@@ -1,0 +1,234 @@
+"""Image files to pixels: every infrared encoding, on one scale that never depends on the picture."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from reidbench.errors import UserError
+from reidbench.image import Image, Modality
+
+File = str | os.PathLike[str]
+Encoding = Literal["8-bit", "16-bit", "floating-point", "FLIR radiometric"]
+
+MOST_PIXELS = 40_000_000
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".npy")
+_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_FULL_SCALE = {"8-bit": 255.0, "16-bit": 65535.0}
+_PLAUSIBLE_MEAN_CELSIUS = (-60.0, 100.0)
+# Mean spread between the channels, of 255. Video compression leaves about 3 in a grey picture.
+_MOST_TINT = 12
+
+
+@dataclass(frozen=True)
+class InfraredScale:
+    """How stored numbers become pixels: °C by `scale` and `offset`, or 0 to 1 across `span`."""
+
+    scale: float | None = None
+    offset: float | None = None
+    span: tuple[float, float] | None = None
+    tinted: bool = False  # take the brightness of a coloured picture, as near-infrared cameras need
+
+    def __post_init__(self) -> None:
+        if self.span and self._linear:
+            raise UserError("Give infrared_range, or infrared_scale and infrared_offset, but not both.")
+        if self.span and self.span[0] >= self.span[1]:
+            raise UserError(f"infrared_range must be LOW,HIGH with LOW below HIGH, not {self.span}.")
+        if self.scale == 0:
+            raise UserError("infrared_scale cannot be 0. Centikelvin, for example, take 0.01.")
+
+    @property
+    def _linear(self) -> bool:
+        return self.scale is not None or self.offset is not None
+
+    def calibrates(self, encoding: Encoding) -> bool:
+        return self._linear or (self.span is None and encoding not in _FULL_SCALE)
+
+    def apply(self, values: np.ndarray, encoding: Encoding) -> np.ndarray:
+        if encoding == "FLIR radiometric" and self._linear:
+            raise UserError("it already holds °C. Leave out infrared_scale and infrared_offset.")
+        if self._linear:
+            return (values.astype(np.float64) * (self.scale or 1) + (self.offset or 0)).astype(np.float32)
+        pixels = values.astype(np.float32)
+        if self.span:
+            return np.clip((pixels - self.span[0]) / (self.span[1] - self.span[0]), 0, 1)
+        if encoding in _FULL_SCALE:
+            return pixels / _FULL_SCALE[encoding]
+        if encoding == "floating-point":
+            _require_plausible_celsius(pixels)
+        return pixels
+
+
+def _require_plausible_celsius(pixels: np.ndarray) -> None:
+    low, high = pixels.min(), pixels.max()
+    coldest, hottest = _PLAUSIBLE_MEAN_CELSIUS
+    if not coldest <= pixels.mean() <= hottest or -1 <= low < high <= 1:
+        raise UserError(
+            f"its values, {low:.6g} to {high:.6g}, do not look like °C. Set the data option "
+            "infrared_offset=-273.15 for kelvin, infrared_range=LOW,HIGH for uncalibrated values, "
+            "or infrared_scale=1 if they are °C."
+        )
+
+
+@contextmanager
+def _reading(path: File) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"Cannot use {path}: {error}") from error
+    except FileNotFoundError as error:
+        raise UserError(f"Cannot read {path}: no such file. Restore it, or correct the path.") from error
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning) as error:
+        raise UserError(f"Cannot use {path}: it is past the limit of {MOST_PIXELS:,} pixels.") from error
+    except PIL.UnidentifiedImageError as error:
+        raise UserError(
+            f"Cannot read {path}: it is damaged, or is not a JPEG, PNG, BMP, WebP, PNM, "
+            "TIFF (32 bits at most) or .npy image. Replace or convert it."
+        ) from error
+    except Exception as error:  # decoders raise many kinds of error on a damaged file
+        raise UserError(f"Cannot read {path}: {error}. Replace it, or leave it out.") from error
+
+
+def _require_size(height: int, width: int) -> None:
+    if not 0 < height * width <= MOST_PIXELS:
+        raise UserError(f"it is {width}×{height}, and an image must have 1 to {MOST_PIXELS:,} pixels.")
+
+
+def _stored(path: File, *, indices: bool = False) -> Any:
+    """A file's numbers as (H, W) or (H, W, 3), or flyr's thermogram of a radiometric JPEG."""
+    if os.fspath(path).lower().endswith(".npy"):
+        return _array(path)
+    with PIL.Image.open(path, formats=_PILLOW_FORMATS) as picture:
+        _require_size(picture.height, picture.width)
+        if any(data.startswith(b"FLIR\0") for _, data in getattr(picture, "applist", ())):
+            return _thermogram(path)
+        if picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile[0][3]):
+            return _deep_colour(path)
+        if "exif" in picture.info:
+            PIL.ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode == "I" and picture.format != "TIFF":  # how Pillow presents some 16-bit files
+            return np.array(picture).astype(np.uint16)
+        as_stored = picture.mode in ("L", "RGB", "F") or picture.mode.startswith("I")
+        if as_stored or (indices and picture.mode in ("P", "1")):
+            return np.array(picture)
+        return np.array(picture.convert("RGBA"))[..., :3]
+
+
+def _array(path: File) -> np.ndarray:
+    mapped = np.lib.format.open_memmap(path, mode="r")  # reads only the header, and never unpickles
+    channels = mapped.shape[2:]
+    if mapped.ndim < 2 or channels not in ((), (1,), (3,)) or mapped.dtype.kind not in "buif":
+        raise UserError(f"it holds {mapped.dtype} of shape {mapped.shape}, not numbers of shape (H, W).")
+    _require_size(*mapped.shape[:2])
+    return np.array(mapped[..., 0] if channels == (1,) else mapped)
+
+
+def _deep_colour(path: File) -> np.ndarray:
+    """Pillow would cut three 16-bit channels to 8 bits."""
+    import cv2
+
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if values is None:
+        raise ValueError("it is damaged")
+    return values[..., ::-1]
+
+
+def _thermogram(path: File) -> Any:
+    try:
+        import flyr
+    except ImportError as error:
+        raise UserError("it is a FLIR radiometric JPEG. Run: pip install 'reidbench[flir]'") from error
+    try:
+        return flyr.unpack(os.fspath(path))
+    except Exception as error:
+        raise UserError(
+            f"flyr cannot read this camera's radiometric data ({type(error).__name__}: {error}). "
+            "Export the temperatures as a floating-point TIFF with the camera's own software."
+        ) from error
+
+
+def _encoding(stored: Any) -> Encoding:
+    if not isinstance(stored, np.ndarray):
+        return "FLIR radiometric"
+    if stored.dtype.kind == "f":
+        return "floating-point"
+    if stored.dtype == np.uint8:
+        return "8-bit"
+    if stored.min() < 0 or stored.max() > _FULL_SCALE["16-bit"]:
+        raise UserError("its counts lie outside 0 to 65,535. Save it as floating-point °C.")
+    return "16-bit"
+
+
+def one_channel(values: np.ndarray, *, tinted: bool = False) -> np.ndarray:
+    """The grey that three channels store. A false-colour picture is refused."""
+    if values.ndim == 2:
+        return values
+    red, green, blue = np.moveaxis(values, -1, 0).astype(np.float32, order="C")
+    if not tinted:
+        tint = (np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)).mean()
+        if tint > (_MOST_TINT if values.dtype == np.uint8 else 0):
+            raise UserError(
+                "it is in colour, and a false-colour picture is not a temperature map. Export grey or raw "
+                "images, or for a near-infrared camera set the data option infrared_tinted=true."
+            )
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)  # luma, exact where the channels agree
+
+
+def _visible(stored: Any) -> np.ndarray:
+    if not isinstance(stored, np.ndarray):
+        if stored.optical is None:
+            raise UserError("it is a FLIR radiometric JPEG with no colour photograph. Is it infrared?")
+        return np.ascontiguousarray(stored.optical)
+    if stored.ndim == 3 and stored.dtype == np.uint16:
+        stored = (stored >> 8).astype(np.uint8)
+    if stored.dtype != np.uint8:
+        raise UserError(f"it holds {stored.dtype} values, and a visible image is 8-bit. Is it infrared?")
+    return np.ascontiguousarray(stored) if stored.ndim == 3 else np.dstack([stored] * 3)
+
+
+def read_image(
+    path: File, modality: Modality, scale: InfraredScale | None = None, encoding: Encoding | None = None
+) -> Image:
+    """Read one file. An infrared file that is not in the given `encoding` is refused."""
+    with _reading(path):
+        stored = _stored(path)
+        if modality == "visible":
+            return Image(_visible(stored), modality)
+        found, scale = _encoding(stored), scale or InfraredScale()
+        if encoding not in (None, found):
+            raise UserError(
+                f"it is {found}, but the other infrared images are {encoding}, so their scales differ. "
+                "Export it as the others were, or leave it out."
+            )
+        values = stored.celsius if found == "FLIR radiometric" else one_channel(stored, tinted=scale.tinted)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise UserError("it holds NaN or infinite values. Fill them in, or leave the file out.")
+        return Image(scale.apply(values, found), modality, scale.calibrates(found))
+
+
+def read_mask(path: File) -> np.ndarray:
+    """Class indices: a palette image's indices, or grey levels."""
+    with _reading(path):
+        values = _stored(path, indices=True)
+        if isinstance(values, np.ndarray) and values.ndim == 3 and (values == values[..., :1]).all():
+            values = values[..., 0]
+        if not isinstance(values, np.ndarray) or values.ndim == 3 or values.dtype.kind == "f":
+            raise UserError("a mask holds whole class numbers. Save it as a grey or palette PNG.")
+        return values.astype(np.uint8 if values.itemsize == 1 else np.int32)
+
+
+def usual_encoding(root: File, paths: Sequence[str], voters: int = 9) -> Encoding | None:
+    """By a vote among a few files, so that an odd one out is the file that gets named."""
+    votes: Counter[Encoding] = Counter()
+    for path in paths[:: max(1, len(paths) // voters)]:
+        with suppress(UserError), _reading(path):  # a bad file is reported when it is read
+            votes[_encoding(_stored(os.path.join(root, path)))] += 1
+    return votes.most_common(1)[0][0] if votes else None

@@ -1,0 +1,57 @@
+"""What the published layouts share: their index files, and the comparison with their published counts."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from reidbench.data.dataset import Entry, Split
+from reidbench.data.folders import Locator, file_names
+from reidbench.data.tables import read_text
+from reidbench.errors import UserError
+from reidbench.image import Modality
+
+
+def listed_identities(path: Path) -> list[str]:
+    """Comma-separated numbers, as the four-digit names of their folders."""
+    numbers = re.findall(r"[^,\s]+", read_text(path))
+    if bad := [number for number in numbers if not number.isdecimal()]:
+        raise UserError(f"{path} must hold numbers separated by commas, but has '{bad[0][:40]}'.")
+    return sorted({f"{int(number):04d}" for number in numbers})
+
+
+def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator[tuple[str, str]]:
+    """The image and label of each `<path> <label>` line. Bad lines are added to `problems`."""
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        words = line.strip().rsplit(maxsplit=1)
+        if not words:
+            continue
+        if len(words) != 2 or not words[1].isdecimal():
+            problems.append(f"{path.name}, line {number}: expected '<path> <label>', not '{line[:80]}'.")
+        elif image := locator.find(words[0]):
+            yield image, words[1]
+        else:
+            problems.append(f"{path.name}, line {number}: no such file: {words[0]}. Is the copy complete?")
+
+
+def camera_entries(
+    root: Path, folder: str, camera: str, modality: Modality, identities: Iterable[str], split: Split
+) -> Iterator[Entry]:
+    """The images in `<folder>/<identity>/`."""
+    for identity in identities:
+        for name in file_names(f"{root}/{folder}/{identity}"):
+            yield Entry(f"{folder}/{identity}/{name}", identity, modality, camera, split)
+
+
+def completeness(title: str, counts: Mapping[str, tuple[int, int]], *notes: str) -> dict[str, Any]:
+    """The `complete` and `notes` fields of a data set, from the (found, published) count of each thing."""
+    differences = [
+        f"{found:,} {what} instead of {published:,}"
+        for what, (found, published) in counts.items()
+        if found != published
+    ]
+    warning = (
+        f"This is not the full {title}: it has {', '.join(differences)}. "
+        "Its results cannot be compared with those on the full set."
+    )
+    return {"complete": not differences, "notes": (warning, *notes) if differences else notes}

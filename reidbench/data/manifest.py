@@ -1,0 +1,115 @@
+"""The manifest: a CSV with one row per image, and an optional side file of options."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from reidbench.data.dataset import Dataset, Entry, Split
+from reidbench.data.folders import Locator
+from reidbench.data.problems import sound
+from reidbench.data.stored import FileLayout
+from reidbench.data.tables import read_table, read_text
+from reidbench.errors import UserError
+from reidbench.image import Modality
+
+MANIFEST_NAME = "manifest.csv"
+SIDE_FILE_FORMAT = 1
+MODALITIES: dict[str, Modality] = {
+    **dict.fromkeys(("visible", "colour", "color", "rgb"), "visible"),
+    **dict.fromkeys(("infrared", "thermal", "ir", "nir"), "infrared"),
+}
+_SPLITS: dict[str, Split] = {"train": "train", "val": "val", "test": "test", "": "test"}
+_REQUIRED, _OPTIONAL = Entry._fields[:3], Entry._fields[3:]
+
+
+def side_file(manifest: Path) -> Path:
+    return manifest.with_suffix(".reidbench.json")
+
+
+def _declared_options(path: Path) -> dict[str, Any]:
+    try:
+        declared = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(declared, dict) or declared.pop("format", None) != SIDE_FILE_FORMAT:
+        raise UserError(
+            f'{path} must be a JSON object with "format": {SIDE_FILE_FORMAT}. '
+            "A higher format needs a newer reidbench."
+        )
+    return declared
+
+
+class Manifest(FileLayout):
+    name: str = ""  # in results; by default the manifest's, or its folder's
+    dark_cameras: tuple[str, ...] = ()
+    simulated: bool = False
+
+    @classmethod
+    def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> Self:
+        """With the options of its side file, and over those the given ones."""
+        path = side_file(manifest)
+        declared = _declared_options(path) if path.exists() else {}
+        if isinstance(cameras := declared.get("dark_cameras"), list):
+            declared["dark_cameras"] = [str(camera) for camera in cameras]
+        try:
+            cls.configured(declared)
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
+        return cls.configured({**declared, **options})
+
+    def read_file(self, manifest: Path) -> Dataset:
+        locator = Locator(manifest.parent)
+        problems: list[str] = []
+        entries, rows = [], dict[str, int]()
+        for number, cells in read_table(manifest, _REQUIRED, _OPTIONAL, problems):
+            entry, faults = _entry(cells, locator)
+            if entry and entry.path in rows:
+                faults.append(f"{entry.path} is already in row {rows[entry.path]}. List each image once.")
+            problems += [f"{manifest.name}, row {number}: {fault}" for fault in faults]
+            if entry and entry.path not in rows:
+                entries.append(entry)
+                rows[entry.path] = number
+        dark = frozenset(filter(None, map(str.strip, self.dark_cameras)))
+        cameras = {entry.camera for entry in entries}
+        if absent := sorted(dark - cameras):
+            problems.append(
+                f"dark_cameras names {', '.join(absent)}, but the cameras of {manifest.name} are: "
+                f"{', '.join(sorted(cameras - {''})[:20]) or 'not given'}. Spell them as the manifest does."
+            )
+        dataset = self.dataset(
+            self.name or _default_name(manifest),
+            manifest.parent,
+            entries,
+            simulated=self.simulated,
+            dark_cameras=dark,
+            rows=rows,
+        )
+        return sound(dataset, problems)
+
+
+def _default_name(manifest: Path) -> str:
+    folder = manifest.resolve().parent
+    named_by_folder = manifest.name.lower() == MANIFEST_NAME and folder != Path.home()  # never a user's name
+    return (named_by_folder and folder.name) or manifest.stem
+
+
+def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]:
+    """A row's entry, if its image can be examined at all, and everything that is wrong with the row."""
+    listed, identity, modality_text, camera, split_text, pair, *layers = cells
+    faults = []
+    files = [locator.find(path) if path else "" for path in (listed, *layers)]
+    for path, file in zip((listed, *layers), files, strict=True):
+        if file is None:
+            faults.append(f"no such file: {path}. A path is absolute, or starts at the manifest's folder.")
+    if not listed:
+        faults.append("the path is empty. Fill it in, or remove the row.")
+    modality, split = MODALITIES.get(modality_text.lower()), _SPLITS.get(split_text.lower())
+    if modality is None:
+        faults.append(f"the modality '{modality_text}' is not one of {', '.join(MODALITIES)}.")
+    if split is None:
+        faults.append(f"the split '{split_text}' is not train, val or test.")
+    image, mask, segmentation = (file or "" for file in files)
+    if not (image and modality and split):
+        return None, faults
+    return Entry(image, identity, modality, camera, split, pair, mask, segmentation), faults

@@ -1,0 +1,115 @@
+"""From what a user names to a data set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from reidbench import registry
+from reidbench.data.dataset import Dataset, Entry, Layout
+from reidbench.data.folders import file_names, images_under, levels
+from reidbench.data.manifest import MANIFEST_NAME, Manifest
+from reidbench.data.stored import FileLayout
+from reidbench.errors import UserError, unknown
+from reidbench.image import Modality
+
+Options = Mapping[str, Any]
+_NO_OPTIONS: Options = MappingProxyType({})
+_ARCHIVES = (".zip", ".rar", ".7z", ".tar", ".gz", ".tgz")
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
+    """Open a registered name, a manifest, or a folder that holds a manifest or a known layout."""
+    if source == "":
+        raise UserError("The data set's name is empty. Give a manifest, a folder or a registered name.")
+    path = Path(source).expanduser()
+    if isinstance(source, str) and (source in registry.registered("dataset") or _names_a_class(source)):
+        layout = _layout(source)
+        # A copy of SYSU-MM01 may well sit in a folder named sysu.
+        inside = (folder for level in levels(path) for folder in level) if path.is_dir() else ()
+        return layout.configured(options).open(next(filter(layout.recognises, inside), None))
+    if path.is_dir():
+        return _opener(path)(options)
+    if path.is_file():
+        return _open_manifest(path, options)
+    if path.suffix or len(path.parts) > 1 or isinstance(source, Path):
+        raise UserError(f"No such file or folder: {path}.")
+    raise UserError(
+        f"{unknown('data set', source, registry.registered('dataset'))} Nor is it a file or folder."
+    )
+
+
+def open_images(sources: Sequence[str | Path], modality: Modality, options: Options = _NO_OPTIONS) -> Dataset:
+    """Image files, and all images under any folders, without labels. Entries keep the paths as given."""
+    paths: list[str] = []
+    for source in (Path(source).expanduser() for source in sources):
+        if not source.exists():
+            raise UserError(f"No such file or folder: {source}.")
+        files = [source / path for path in images_under(source)] if source.is_dir() else [source]
+        if not files:
+            raise UserError(f"There are no images in {source}.")
+        paths += [file.as_posix() for file in files]
+    entries = [Entry(path, "", modality) for path in dict.fromkeys(paths)]
+    return FileLayout.configured(options).dataset("images", Path(), entries)
+
+
+def _names_a_class(source: str) -> bool:
+    module, _, attribute = source.partition(":")
+    return (
+        attribute.isidentifier()
+        and all(map(str.isidentifier, module.split(".")))
+        and not Path(source).exists()
+    )
+
+
+def _layout(name: str) -> type[Layout]:
+    layout = registry.load(registry.find("dataset", name))
+    if not (isinstance(layout, type) and issubclass(layout, Layout)):
+        raise UserError(f"The data set '{name}' is not a subclass of reidbench.data.dataset.Layout.")
+    return layout
+
+
+def _open_manifest(path: Path, options: Options) -> Dataset:
+    if path.suffix.lower() in _ARCHIVES:
+        raise UserError(f"{path} is an archive. Unpack it, and give the folder.")
+    if path.suffix.lower() in _WORKBOOKS:
+        raise UserError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8', and give that file.")
+    return Manifest.for_file(path, options).read_file(path)
+
+
+def _open_layout(layout: type[Layout], folder: Path, options: Options) -> Dataset:
+    return layout.configured(options).open(folder)
+
+
+def _opener(folder: Path) -> Callable[[Options], Dataset]:
+    """For the shallowest thing in `folder` that can be opened. Other CSV files are the last resort."""
+    broken: dict[str, str] = {}
+    tables: list[Path] = []
+    for level in levels(folder):
+        found: dict[str, Callable[[Options], Dataset]] = {}
+        for inner in level:
+            here = [inner / name for name in file_names(inner, (".csv",))]
+            if manifests := [path for path in here if path.name.lower() == MANIFEST_NAME]:
+                found[str(manifests[0])] = partial(_open_manifest, manifests[0])
+                continue
+            tables += here
+            for name in registry.registered("dataset").keys() - broken.keys():
+                try:
+                    if (layout := _layout(name)).recognises(inner):
+                        found[f"{inner} ({name})"] = partial(_open_layout, layout, inner)
+                except Exception as error:  # one plugin's fault must not close the other layouts
+                    broken[name] = f" The layout '{name}' could not be tried: {error}"
+        if found:
+            break
+    found = found or {str(path): partial(_open_manifest, path) for path in tables}
+    if len(found) > 1:
+        raise UserError(f"{folder} holds several data sets. Give one of: {', '.join(sorted(found)[:10])}.")
+    if not found:
+        raise UserError(
+            f"{folder} holds no manifest (.csv) and is in no known layout "
+            f"({', '.join(registry.registered('dataset'))}). "
+            f"`reidbench data import` makes a manifest from your own images.{''.join(broken.values())}"
+        )
+    return next(iter(found.values()))

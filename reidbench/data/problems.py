@@ -1,0 +1,91 @@
+"""What can be wrong with a data set's labels, gathered so that one pass reports it all."""
+
+from collections.abc import Iterator, Sequence
+
+from reidbench.data.dataset import Dataset, Entry, Split
+from reidbench.errors import UserError
+
+_MOST_SHOWN = 5
+
+
+class DataProblems(UserError):
+    """Carries every problem, and the sound part of the data, which `data check` goes on to examine."""
+
+    def __init__(self, problems: Sequence[str], dataset: Dataset | None = None) -> None:
+        self.problems, self.dataset = list(problems), dataset
+        lines = self.problems[:_MOST_SHOWN]
+        if len(problems) > _MOST_SHOWN:
+            lines.append(f"... and {len(problems) - _MOST_SHOWN:,} more. `reidbench data check` lists all.")
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
+        return DataProblems, (self.problems,)  # a worker's error travels without its data set
+
+
+def place(dataset: Dataset, entry: Entry) -> str:
+    row = dataset.rows.get(entry.path)
+    return f"row {row} ({entry.path})" if row else entry.path
+
+
+def splits_by_fold(dataset: Dataset) -> Sequence[Sequence[Split | None]]:
+    return dataset.fold_splits or [[entry.split for entry in dataset.entries]]
+
+
+def shared_identities(dataset: Dataset, one: Split, other: Split) -> Iterator[str]:
+    for fold, splits in enumerate(splits_by_fold(dataset), 1):
+        first: dict[Split | None, dict[str, Entry]] = {one: {}, other: {}}
+        for entry, split in zip(dataset.entries, splits, strict=True):
+            if entry.identity and split in first:
+                first[split].setdefault(entry.identity, entry)
+        for identity in sorted(first[one].keys() & first[other].keys()):
+            where = f" of split {fold}" if dataset.fold_splits else ""
+            places = " and ".join(place(dataset, first[split][identity]) for split in (one, other))
+            yield (
+                f"Identity '{identity}' is in both {one} and {other}{where}: {places}. "
+                "Keep each identity in one split."
+            )
+
+
+def _unlabelled_test_images(dataset: Dataset) -> Iterator[str]:
+    """A test split with no identities at all is sound: it tests translation."""
+    test = [entry for entry in dataset.entries if entry.split == "test"]
+    if any(entry.identity for entry in test):
+        for entry in test:
+            if not entry.identity:
+                yield f"No identity for the test image {place(dataset, entry)}. Give one, or move it to train."
+
+
+def _broken_pairs(dataset: Dataset) -> Iterator[str]:
+    halves: dict[str, list[Entry]] = {}
+    for entry in dataset.entries:
+        if entry.pair:
+            halves.setdefault(entry.pair, []).append(entry)
+    for pair, (first, *others) in halves.items():
+        if not others:
+            continue
+        if len(others) > 1 or others[0].modality == first.modality:
+            fault = "is not one visible and one infrared image"
+        elif others[0].identity != first.identity:
+            fault = "has two identities"
+        elif others[0].split != first.split:
+            fault = "is in two splits"
+        else:
+            continue
+        places = ", ".join(place(dataset, entry) for entry in (first, *others[:2]))
+        yield f"Pair '{pair}' {fault}: {places}. A pair key joins two images of one person at one instant."
+
+
+def sound(dataset: Dataset, problems: Sequence[str] = ()) -> Dataset:
+    """The data set, unless there are `problems` or its labels would make a result wrong."""
+    found = [
+        *problems,
+        *_unlabelled_test_images(dataset),
+        *_broken_pairs(dataset),
+        *shared_identities(dataset, "train", "test"),
+        *shared_identities(dataset, "val", "test"),
+    ]
+    if found:
+        raise DataProblems(found, dataset)
+    if not dataset.entries:
+        raise UserError(f"The data set '{dataset.name}' has no images.")
+    return dataset

@@ -1,0 +1,107 @@
+"""What all data sets that are stored as image files share: their reader and their options."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from reidbench.data.dataset import Dataset, Entry, Layout, Reader
+from reidbench.data.decode import Encoding, InfraredScale, read_image, read_mask, usual_encoding
+from reidbench.data.digests import file_digests
+from reidbench.errors import UserError
+from reidbench.hashing import digest
+from reidbench.image import Image
+
+_DECODING_VERSION = 1  # raise it when the same file would give other pixels
+
+
+@dataclass(frozen=True)
+class FileReader(Reader):
+    root: Path
+    scale: InfraredScale
+    encoding: Encoding | None  # of every infrared file
+
+    def file(self, path: str) -> str:
+        return os.path.join(self.root, path)
+
+    def image(self, entry: Entry) -> Image:
+        return read_image(self.file(entry.path), entry.modality, self.scale, self.encoding)
+
+    def mask(self, entry: Entry) -> np.ndarray | None:
+        return self._fitted(read_mask(self.file(entry.mask)), entry) if entry.mask else None
+
+    def segmentation(self, entry: Entry) -> np.ndarray | None:
+        if not entry.segmentation:
+            return None
+        image = read_image(self.file(entry.segmentation), "infrared", self.scale, self.encoding)
+        return self._fitted(image.pixels, entry)
+
+    def _fitted(self, layer: np.ndarray, entry: Entry) -> np.ndarray:
+        """At the image's size, by nearest neighbour, since class numbers cannot be blended."""
+        height, width = self.image(entry).pixels.shape[:2]
+        if layer.shape == (height, width):
+            return layer
+        rows = (2 * np.arange(height) + 1) * layer.shape[0] // (2 * height)
+        columns = (2 * np.arange(width) + 1) * layer.shape[1] // (2 * width)
+        return layer[np.ix_(rows, columns)]
+
+    def content_keys(self, entries: Sequence[Entry]) -> list[str]:
+        files = file_digests(self.root, (p for e in entries for p in (e.path, e.mask, e.segmentation) if p))
+        files[""] = ""
+        plain, scaled = (
+            digest(_DECODING_VERSION),
+            digest(_DECODING_VERSION, self.encoding, astuple(self.scale)),
+        )
+        return [
+            xxhash.xxh3_128_hexdigest(
+                f"{scaled if e.modality == 'infrared' or e.segmentation else plain} {e.modality} "
+                f"{files[e.path]} {files[e.mask]} {files[e.segmentation]}".encode()
+            )
+            for e in entries
+        ]
+
+
+class FileLayout(Layout):
+    """A layout of image files. Its options say how infrared values are read."""
+
+    infrared_scale: float | None = None  # °C = stored value × scale + offset
+    infrared_offset: float | None = None
+    infrared_range: tuple[float, float] | None = None  # uncalibrated: the stored values that become 0 and 1
+    infrared_tinted: bool = False
+
+    def open(self, folder: Path | None) -> Dataset:
+        if folder is None:
+            raise UserError(
+                f"{type(self).__name__} does not come with reidbench. "
+                "In place of its name, give the folder that holds your copy."
+            )
+        return self.read(folder)
+
+    def read(self, folder: Path) -> Dataset:
+        raise NotImplementedError
+
+    def dataset(
+        self, name: str, root: Path, entries: Sequence[Entry], notes: Sequence[str] = (), **fields: Any
+    ) -> Dataset:
+        """A data set of files whose paths start at `root`. `fields` are those of `Dataset`."""
+        root = root.absolute()
+        scale = InfraredScale(
+            self.infrared_scale, self.infrared_offset, self.infrared_range, self.infrared_tinted
+        )
+        infrared = sorted(entry.path for entry in entries if entry.modality == "infrared")
+        encoding = usual_encoding(root, infrared)
+        calibrated = encoding is not None and scale.calibrates(encoding)
+        if encoding == "16-bit" and not calibrated and not scale.span:
+            notes = [
+                *notes,
+                "16-bit counts are read as fractions of 65,535, not as °C. The data options infrared_scale "
+                "and infrared_offset calibrate them; infrared_range=LOW,HIGH gives them more contrast.",
+            ]
+        reader = FileReader(root, scale, encoding)
+        return Dataset(name, entries, reader, calibrated, notes=tuple(notes), **fields)
