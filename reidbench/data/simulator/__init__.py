@@ -1,0 +1,93 @@
+"""The default data: aligned colour and °C person crops, shaped like ThermalWorld's and drawn on demand.
+
+The simulator is frozen. Any change to what it draws needs a new VERSION, and new leaderboards.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from annotated_types import Interval
+
+from reidbench.data.dataset import Dataset, Entry, Layout, Reader, Split
+from reidbench.errors import UserError
+from reidbench.hashing import digest, hashed_number
+from reidbench.image import Image
+
+if TYPE_CHECKING:
+    from reidbench.data.simulator.render import Frame
+
+VERSION = 1
+CAMERAS = range(1, 17)
+DARK_CAMERAS = (2, 9, 13)
+_PAIRS_PER_IDENTITY = {"train": 12, "val": 16, "test": 16}
+_FRAMES_PER_VISIT = 3
+
+
+class Simulator(Layout):
+    """Simulated people seen by 16 colour and thermal cameras."""
+
+    identities: Annotated[int, Interval(ge=2, le=20_000)] = 100
+    pairs: Annotated[int, Interval(ge=4, le=1_000_000)] | None = None  # test pairs; 16 an identity if unset
+    train_identities: Annotated[int, Interval(ge=0, le=20_000)] = 400
+    val_identities: Annotated[int, Interval(ge=0, le=20_000)] = 100
+    seed: int = 0
+
+    def open(self, folder: Path | None) -> Dataset:
+        if self.pairs is not None and self.pairs < 2 * self.identities:
+            raise UserError(f"{self.identities} identities need at least {2 * self.identities} pairs.")
+        entries = [
+            *self._entries("train", self.train_identities, None),
+            *self._entries("val", self.val_identities, None),
+            *self._entries("test", self.identities, self.pairs),
+        ]
+        return Dataset(
+            name="simulator",
+            entries=entries,
+            reader=_Renderer(self.seed),
+            calibrated=True,
+            simulated=True,
+            dark_cameras=frozenset(map(str, DARK_CAMERAS)),
+        )
+
+    def _entries(self, split: Split, identities: int, pairs: int | None) -> Iterator[Entry]:
+        pairs = pairs or identities * _PAIRS_PER_IDENTITY[split]
+        for number in range(identities):
+            identity = f"{split}{number:04d}"
+            count = pairs // identities + (number < pairs % identities)
+            visits = min(len(CAMERAS), max(2, count // _FRAMES_PER_VISIT))
+            route = sorted(CAMERAS, key=lambda camera: hashed_number(self.seed, identity, camera))[:visits]
+            for frame in range(count):
+                camera = route[frame % visits]
+                pair = f"{identity}_c{camera:02d}_f{frame:03d}"
+                mask = f"mask/{pair}.png"
+                yield Entry(f"colour/{pair}.png", identity, "visible", str(camera), split, pair, mask)
+                yield Entry(f"thermal/{pair}.npy", identity, "infrared", str(camera), split, pair, mask)
+
+
+@lru_cache(maxsize=64)  # a pair's colour, thermal and mask are usually read one after another
+def _frame(seed: int, identity: str, camera: str, pair: str) -> "Frame":
+    from reidbench.data.simulator.render import Frame
+
+    return Frame(seed, identity, int(camera), pair, dark=int(camera) in DARK_CAMERAS)
+
+
+class _Renderer(Reader):
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def _frame(self, entry: Entry) -> "Frame":
+        return _frame(self.seed, entry.identity, entry.camera, entry.pair)
+
+    def image(self, entry: Entry) -> Image:
+        if entry.modality == "visible":
+            return Image(self._frame(entry).colour(), "visible")
+        return Image(self._frame(entry).celsius(), "infrared", calibrated=True)
+
+    def mask(self, entry: Entry) -> np.ndarray:
+        return self._frame(entry).mask()
+
+    def content_keys(self, entries: Sequence[Entry]) -> list[str]:
+        return [digest("simulator", VERSION, self.seed, entry.path) for entry in entries]

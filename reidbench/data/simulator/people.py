@@ -1,0 +1,135 @@
+"""Who a simulated person is: build, hair, clothes and bag, and how each surface looks and insulates."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+
+from reidbench.data.simulator.chance import Dice
+
+Part = IntEnum(
+    "Part",
+    "NONE FACE HAIR HAT GLASSES SCARF TOP SLEEVE INNER SEAM PRINT ARM HAND BOTTOM LEG SHOE BAG",
+    start=0,
+)
+
+# Typical insulation in clo. Each person's own is this times a factor that no camera sees in colour.
+_INSULATION = {
+    **{"vest": 0.22, "tee": 0.3, "shirt": 0.42, "sweater": 0.85, "hoodie": 1.05},
+    **{"jacket": 1.5, "coat": 2.3, "puffer": 3.8},
+    **{"shorts": 0.6, "skirt": 1.1, "leggings": 0.3, "jeans": 0.65, "trousers": 0.95},
+    **{"sandals": 0.25, "trainers": 1.3, "boots": 2.6},
+    **{"bald": 0.08, "short": 0.4, "bob": 0.8, "long": 0.95, "ponytail": 0.65},
+    **{"none": 1.0, "cap": 1.1, "beanie": 1.7},
+}
+_HIDDEN_SPREAD = 0.25  # deviation of the factor's logarithm
+_AIR_LAYER = 0.75  # clo of the still air around a body
+_BULK = {"sweater": 0.004, "hoodie": 0.008, "jacket": 0.009, "coat": 0.011, "puffer": 0.02}
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    """Lengths are fractions of the person's height."""
+
+    head: float
+    shoulders: float
+    hips: float
+    depth: float
+    limbs: float
+    waist: float
+    hem: float
+    sleeve: float  # how much of the arm is covered
+    trouser: float  # how much of the leg is covered
+    bulk: float
+    hair: str
+    hat: str
+    top: str
+    bottom: str
+    shoes: str
+    bag: str
+    bag_side: int
+    bag_size: float
+    pattern: str
+    open_front: bool
+    scarf: bool
+    glasses: bool
+    skin_celsius: float
+    colours: np.ndarray  # RGB from 0 to 1, by Part
+    warmth: np.ndarray  # by Part: where its surface lies between the air (0) and the skin (1)
+    drape: np.ndarray  # where the clothes touch the body or hang loose; unseen in colour
+
+
+@lru_cache(maxsize=2048)
+def person(seed: int, identity: str) -> Person:
+    dice = Dice("person", seed, identity)
+    top = dice.pick(vest=5, tee=15, shirt=14, sweater=14, hoodie=12, jacket=17, coat=10, puffer=13)
+    lightly_dressed = top in ("vest", "tee", "shirt")
+    bottom = dice.pick(shorts=25 if lightly_dressed else 4, skirt=14, leggings=14, jeans=34, trousers=26)
+    shoes = dice.pick(sandals=25 if lightly_dressed else 2, trainers=55, boots=30)
+    hair = dice.pick(bald=8, short=42, bob=15, long=22, ponytail=13)
+    hat = dice.pick(none=78, cap=11, beanie=11)
+    gloves = not lightly_dressed and dice.happens(0.15)
+    girth = dice.normal(1, 0.11)
+    waist = dice.normal(0.48, 0.015)
+    covered_leg = {"shorts": dice.uniform(0.3, 0.5), "skirt": dice.uniform(0.35, 0.8)}.get(bottom, 0.97)
+    return Person(
+        head=dice.normal(0.066, 0.003),
+        shoulders=dice.normal(0.108, 0.008) * girth**0.6,
+        hips=dice.normal(0.092, 0.007) * girth,
+        depth=0.068 * girth**1.4,
+        limbs=girth * dice.normal(1, 0.05),
+        waist=waist,
+        hem=waist + (dice.uniform(0.14, 0.26) if top == "coat" else dice.uniform(-0.03, 0.07)),
+        sleeve={"vest": 0, "tee": dice.uniform(0.25, 0.42), "shirt": dice.uniform(0.6, 1)}.get(top, 1),
+        trouser=covered_leg,
+        bulk=_BULK.get(top, 0),
+        hair=hair,
+        hat=hat,
+        top=top,
+        bottom=bottom,
+        shoes=shoes,
+        bag=dice.pick(none=45, backpack=22, shoulder=20, hand=13),
+        bag_side=1 if dice.happens(0.5) else -1,
+        bag_size=dice.uniform(0.8, 1.25),
+        pattern=dice.pick(plain=60, stripes=16, logo=14, band=10) if top != "puffer" else "plain",
+        open_front=top in ("jacket", "coat", "puffer", "hoodie") and dice.happens(0.4),
+        scarf=not lightly_dressed and dice.happens(0.22),
+        glasses=dice.happens(0.25),
+        skin_celsius=dice.normal(34.6, 0.45),
+        colours=_colours(dice, bottom, shoes, hair, gloves),
+        warmth=_warmth(dice, top, bottom, shoes, hair, hat, gloves),
+        drape=dice.noise(10, 5),
+    )
+
+
+def _colours(dice: Dice, bottom: str, shoes: str, hair: str, gloves: bool) -> np.ndarray:
+    colours = np.stack([dice.colour() for _ in Part])
+    skin = dice.uniform(0.4, 0.97) * np.array([1, 0.77, 0.63])
+    colours[[Part.FACE, Part.ARM, Part.LEG]] = skin
+    colours[Part.HAIR] = skin if hair == "bald" else dice.uniform(0.25, 0.9) ** 2 * np.array([1, 0.78, 0.5])
+    colours[Part.GLASSES] = 0.08
+    colours[Part.SLEEVE] = colours[Part.TOP]
+    colours[Part.SEAM] = 0.6 * colours[Part.TOP]
+    if not gloves:
+        colours[Part.HAND] = skin
+    if bottom == "jeans":
+        colours[Part.BOTTOM] = dice.uniform(0.3, 0.8) * np.array([0.45, 0.6, 0.9])
+    elif bottom == "leggings":
+        colours[Part.BOTTOM] = dice.colour(0.05, 0.35)
+    if shoes != "trainers":
+        colours[Part.SHOE] = 0.8 * skin if shoes == "sandals" else dice.colour(0.05, 0.4)
+    return colours
+
+
+def _warmth(dice: Dice, top: str, bottom: str, shoes: str, hair: str, hat: str, gloves: bool) -> np.ndarray:
+    clo = np.ones(len(Part))
+    clo[[Part.FACE, Part.ARM, Part.LEG, Part.HAND]] = 0.04, 0.1, 0.16, 1.2 if gloves else 0.2
+    clo[[Part.GLASSES, Part.SCARF, Part.INNER, Part.BAG]] = 2.5, 1.9, 0.35, 9
+    worn = [Part.TOP, Part.BOTTOM, Part.SHOE, Part.HAIR, Part.HAT]
+    clo[worn] = [_INSULATION[kind] for kind in (top, bottom, shoes, hair, hat)]
+    clo *= [math.exp(dice.normal(0, _HIDDEN_SPREAD)) for _ in Part]
+    # Dye does not insulate, and stitching lets heat through.
+    clo[[Part.PRINT, Part.SLEEVE, Part.SEAM]] = clo[Part.TOP] * np.array([1, 1.15, 0.55])
+    return (_AIR_LAYER / (_AIR_LAYER + clo)).astype(np.float32)

@@ -1,0 +1,71 @@
+"""One instant: a person before a camera, as its colour and thermal sensors record it."""
+
+import math
+
+import cv2
+import numpy as np
+
+from reidbench.data.simulator.cameras import camera
+from reidbench.data.simulator.chance import Dice
+from reidbench.data.simulator.figure import CANVAS, Figure
+from reidbench.data.simulator.people import Part, person
+
+SHAPE = (128, 64)
+_CLOTH = np.isin(np.arange(256), [Part.TOP, Part.SLEEVE, Part.SEAM, Part.PRINT, Part.INNER, Part.BOTTOM])
+_COLOUR_BLUR, _COLOUR_NOISE = 0.5, 0.012
+_THERMAL_BLUR, _THERMAL_NOISE_CELSIUS = 0.9, 0.08
+_DARK_GAIN = 0.025
+
+
+class Frame:
+    def __init__(self, seed: int, identity: str, camera_number: int, pair: str, dark: bool) -> None:
+        self._name, self._dark = (seed, pair), dark
+        self._person, self._camera = person(seed, identity), camera(seed, camera_number)
+        visit, dice = Dice("visit", seed, identity, camera_number), Dice("frame", seed, pair)
+        self._air = self._camera.air_celsius + visit.normal(0, 0.6)
+        self._daylight = visit.uniform(0.75, 1.15)
+        heading = self._camera.heading + math.pi * visit.happens(0.4) + visit.normal(0, 0.5)
+        self._figure = Figure(self._person, heading + dice.normal(0, 0.3), dice)
+        rows, columns = np.subtract(self._camera.above_air.shape, SHAPE)
+        top, left = int(dice.uniform(0, rows)), int(dice.uniform(0, columns))
+        self._window = slice(top, top + SHAPE[0]), slice(left, left + SHAPE[1])
+        self._cover = self._surface(np.arange(len(Part)) != Part.NONE)
+        self._cloth = self._surface(_CLOTH)
+        self._folds = dice.smooth_noise((22, 16), SHAPE) * self._cloth
+        self._rim = 1 - cv2.GaussianBlur(self._cover, (0, 0), 2)  # where the body curves away
+
+    def _surface(self, by_part: np.ndarray) -> np.ndarray:
+        """Paint a value on each part and average down to image size. The background counts as zero."""
+        table = by_part.astype(np.float32)
+        table[Part.NONE] = 0
+        return cv2.resize(table.take(self._figure.parts, axis=0), SHAPE[::-1], interpolation=cv2.INTER_AREA)
+
+    def mask(self) -> np.ndarray:
+        return (self._cover >= 0.5).astype(np.uint8)
+
+    def colour(self) -> np.ndarray:
+        shading = 1 - 0.5 * self._rim + 0.06 * self._folds
+        behind = self._camera.colours[self._window] * (1 - self._cover)[..., None]
+        scene = self._surface(self._person.colours) * shading[..., None] + behind
+        light = self._camera.light * (self._daylight * (_DARK_GAIN if self._dark else 1))
+        noise = _COLOUR_NOISE * Dice("colour", *self._name).noise(*SHAPE, 3)
+        recorded = cv2.GaussianBlur(scene, (0, 0), _COLOUR_BLUR) * light + noise
+        return np.clip(255 * recorded + 0.5, 0, 255).astype(np.uint8)
+
+    def celsius(self) -> np.ndarray:
+        warmth = self._surface(self._person.warmth)
+        contact = 0.16 * self._drape() * self._cloth + 0.09 * self._folds
+        warmth = warmth * (1 - 0.15 * self._rim) + contact * warmth * (1 - warmth)
+        behind = self._camera.above_air[self._window] * (1 - self._cover)
+        scene = self._air + warmth * (self._person.skin_celsius - self._air) + behind
+        noise = _THERMAL_NOISE_CELSIUS * Dice("thermal", *self._name).noise(*SHAPE)
+        return cv2.GaussianBlur(scene, (0, 0), _THERMAL_BLUR) + self._camera.bias_celsius + noise
+
+    def _drape(self) -> np.ndarray:
+        """The person's own pattern of contact, stretched over where they stand."""
+        figure, drape = self._figure, self._person.drape
+        shrink = SHAPE[0] / CANVAS[0]
+        cell = figure.scale * shrink / (len(drape) - 1)
+        across = cell * (0.7 if figure.facing > 0 else -0.7)
+        placing = np.array([[across, 0, figure.centre * shrink - 2 * across], [0, cell, figure.top * shrink]])
+        return cv2.warpAffine(drape, placing, SHAPE[::-1], borderMode=cv2.BORDER_REPLICATE)
