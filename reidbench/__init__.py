@@ -4,17 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reidbench.data.samples import Sample as Sample
+    from reidbench.model import State as State
+    from reidbench.translator import Translator as Translator
     from reidbench.errors import UserError as UserError
     from reidbench.image import Image as Image
     from reidbench.method import EmbeddingMethod as EmbeddingMethod
     from reidbench.method import Method as Method
+    from reidbench.scoring.api import score as score
+    from reidbench.scoring.scores import Scores as Scores
 
 # Names load on first use, so that each command pays only for the libraries it needs.
 _HOMES = {
     "EmbeddingMethod": "method",
     "Image": "image",
     "Method": "method",
+    "Scores": "scoring.scores",
+    "Sample": "data.samples",
+    "State": "model",
+    "Translator": "translator",
     "UserError": "errors",
+    "score": "scoring.api",
 }
 __all__ = list(_HOMES)
 

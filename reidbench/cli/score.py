@@ -1,0 +1,38 @@
+"""`reidbench score`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reidbench.cli import options
+from reidbench.scoring.rules import RULES
+
+
+@click.command("score")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--rule", type=click.Choice(list(RULES)), help="Score a file's queries against its gallery.")
+@click.option("--protocol", metavar="NAME|FILE", help="Draw this protocol's trials from a pool of features.")
+@click.option("--data", metavar="PATH", help="With --protocol: the data set, or SYSU-MM01's split files.")
+@click.option("--fold", type=click.IntRange(1), help="With --protocol: score only this fold.")
+@click.option("--metric", type=click.Choice(["cosine", "euclidean"]), default="cosine", help="For features.")
+@click.option("--ap", type=click.Choice(["step", "trapezoid"]), default="step", help="The definition of AP.")
+@click.option("--rerank", is_flag=True, help="Apply k-reciprocal re-ranking.")
+@click.option("--nauc-ranks", type=click.IntRange(1), metavar="K", help="Cut nAUC short at rank K.")
+@options.as_json
+def command(file: Path, as_json: bool, **choices: Any) -> None:
+    """Score features or distances from any model.
+
+    FILE is an .npz, a pytorch_result.mat, or one of SYSU-MM01's six <name>_cam<N>.mat files.
+    """
+    from reidbench.scoring.api import score
+
+    scores = score(file, **choices)
+    if as_json:
+        click.echo(json.dumps(scores.to_dict()))
+        return
+    from reidbench.report.terminal import print_scores
+
+    judge = f"rule {choices['rule']}" if choices["rule"] else f"protocol {choices['protocol']}"
+    print_scores(scores, f"{file.name}, {judge}" + ", re-ranked" * choices["rerank"])

@@ -1,0 +1,45 @@
+"""Scores as a table in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reidbench.scoring.metrics import RANKS
+from reidbench.scoring.scores import Scores
+
+
+def scores_table(scores: Scores) -> Table:
+    labels = {f"rank{rank}": f"Rank-{rank}" for rank in RANKS} | {
+        "map": f"mAP ({scores.ap})",
+        "minp": "mINP",
+        "nauc": f"nAUC (ranks 1-{scores.nauc_ranks})",
+    }
+    table = Table("Metric", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("Value %", "95% interval", "Chance %"):
+        table.add_column(heading, justify="right")
+    for name, label in labels.items():
+        low, high = scores.intervals[name]
+        value, chance = scores.metrics[name], scores.chance[name]
+        table.add_row(
+            label, f"{100 * value:.2f}", f"{100 * low:.2f} to {100 * high:.2f}", f"{100 * chance:.2f}"
+        )
+    return table
+
+
+def print_scores(scores: Scores, title: str = "", console: Console | None = None) -> None:
+    """The table, then what was counted, then the notes."""
+    console = console or Console(highlight=False)
+    valid, skipped, trials = scores.queries["valid"], scores.queries["skipped"], len(scores.trials)
+    over_trials = f" over {trials} trials ({valid / trials:,.0f} valid in each)" if trials > 1 else ""
+    counted = "identities" if scores.trials[0].level == "identity" else "images"
+    lines = [
+        f"Queries: {valid:,} valid and {skipped:,} skipped{over_trials}.",
+        f"Gallery: {scores.gallery:,} images. CMC counts {counted}.",
+    ]
+    if scores.transductive:
+        lines.append("Transductive: each query's distances depend on the other test images.")
+    if title:
+        console.print(Text(title, "bold"), soft_wrap=True)
+    console.print(scores_table(scores))
+    console.print(Text("\n".join([*lines, *scores.notes])), soft_wrap=True)

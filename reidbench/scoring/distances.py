@@ -1,0 +1,196 @@
+"""A probes × gallery matrix of distances, which is only ever held a block of rows at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from reidbench.errors import UserError
+from reidbench.progress import progress
+from reidbench.scoring import kernels
+from reidbench.scoring.arrays import as_floats, as_numbers, cuda_device
+from reidbench.scoring.vectors import Vectors
+from reidbench.threads import core_count, thread_map
+
+_VALUES_IN_FLIGHT = 48 << 20  # over all threads: 192 MB in float32
+_QUICK_VALUES = 200_000_000  # a smaller matrix is done before a progress bar could be read
+
+
+class Distances(ABC):
+    shape: tuple[int, int]
+    concurrent = True  # whether `block` may be called from several threads
+    transductive = False  # whether a distance depends on the other images
+
+    @abstractmethod
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        """The finite distances of some probes to the whole gallery: C-ordered, float32 or float64."""
+
+    def within(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
+        """Transductive distances only: what they would be if no other images existed."""
+        raise NotImplementedError
+
+    def rows_per_block(self) -> int:
+        return _even_blocks(self.shape[0], max(1, (2 << 20) // self.shape[1]))
+
+    def each_block(
+        self,
+        use: Callable[[int, np.ndarray], None],
+        blocks: Sequence[np.ndarray],
+        label: str,
+    ) -> None:
+        """Call `use(number, distances)` for each array of rows in `blocks`, on all cores if allowed."""
+        with ExitStack() as stack:
+            is_slow = not self.concurrent or self.shape[0] * self.shape[1] > _QUICK_VALUES
+            advance = stack.enter_context(progress(label, self.shape[0])) if is_slow else None
+
+            def work(number: int) -> None:
+                use(number, self.block(blocks[number]))
+                if advance:
+                    advance(len(blocks[number]))
+
+            if self.concurrent and len(blocks) > 1:
+                # A block to a core beats all cores on each block, since ranking then runs in parallel too.
+                stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+                thread_map(work, range(len(blocks)))
+            else:
+                for number in range(len(blocks)):
+                    work(number)
+
+    def row_blocks(self) -> list[np.ndarray]:
+        size = self.rows_per_block()
+        return np.split(np.arange(self.shape[0]), range(size, self.shape[0], size))
+
+
+class MatrixDistances(Distances):
+    """Distances that the user already has. The matrix is never copied whole."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix = as_numbers(matrix, "distances")
+        if self._matrix.ndim != 2 or 0 in self._matrix.shape:
+            raise UserError(
+                f"distances has shape {self._matrix.shape}. It must be queries × gallery, not empty."
+            )
+        self.shape = (self._matrix.shape[0], self._matrix.shape[1])
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        return _finite(_take(self._matrix, rows), rows, "distances")
+
+
+class BlockDistances(Distances):
+    """Distances from `function(rows)`, which is called from one thread, on blocks of bounded size."""
+
+    concurrent = False
+
+    def __init__(self, function: Callable[[np.ndarray], Any], shape: tuple[int, int]) -> None:
+        self._function, self.shape = function, shape
+
+    def rows_per_block(self) -> int:
+        return max(1, min(256, (4 << 20) // self.shape[1]))
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        size = self.rows_per_block()
+        return np.concatenate([self._checked(part) for part in np.split(rows, range(size, len(rows), size))])
+
+    def _checked(self, rows: np.ndarray) -> np.ndarray:
+        name, expected = "the method's distances", (len(rows), self.shape[1])
+        block = as_numbers(self._function(rows), name)
+        if block.shape != expected:
+            raise UserError(
+                f"The method gave distances of shape {block.shape}, not probes × gallery: {expected}."
+            )
+        return _finite(block, rows, name)
+
+
+class FeatureDistances(Distances):
+    """Cosine or Euclidean distances between (N, D) or (N, V, D) features. An image's nearest vector counts.
+
+    The products run on the torch `device` if one is given, or on that of CUDA tensors.
+    """
+
+    def __init__(self, probe_features: Any, gallery_features: Any, metric: str, device: Any = None) -> None:
+        probes = Vectors(probe_features, metric, "query_features")
+        gallery = Vectors(gallery_features, metric, "gallery_features")
+        probes.check_comparable(gallery.dimensions)
+        self.shape = (probes.images, gallery.images)
+        self._per_image = (probes.per_image, gallery.per_image)
+        self._repeats, self._originals = gallery.repeats()
+        self._is_cosine = gallery.is_cosine
+
+        centre = gallery.far_centre()
+        self._is_centred = centre is not None
+        self._probes, self._probe_terms = self._prepared(probes, centre)
+        self._gallery, self._gallery_terms = self._prepared(gallery, centre)
+
+        self._on_device = None
+        if device := device or cuda_device(probe_features, gallery_features):
+            from reidbench.scoring.gpu import DeviceProducts
+
+            self._on_device, self.concurrent = DeviceProducts(self._gallery, device), False
+
+    def _prepared(self, vectors: Vectors, centre: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to multiply, and for each the term that turns its products into distances."""
+        if centre is not None:
+            rows = vectors.moved(centre)
+            return rows, kernels.squared_lengths(rows).astype(np.float32)
+        terms = vectors.squares**-0.5 if vectors.is_cosine else vectors.squares
+        return vectors.rows.astype(np.float32, copy=False), terms.astype(np.float32)
+
+    def rows_per_block(self) -> int:
+        # Each product repacks the whole gallery, so thin blocks waste time.
+        vectors = max(32, min(1200, _VALUES_IN_FLIGHT // core_count() // len(self._gallery)))
+        return _even_blocks(self.shape[0], max(1, vectors // self._per_image[0]))
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        per_probe, per_item = self._per_image
+        vectors = (rows[:, None] * per_probe + np.arange(per_probe)).ravel()
+        probes, terms = _take(self._probes, vectors), self._probe_terms[vectors]
+        values = self._on_device(probes) if self._on_device else probes @ self._gallery.T
+        if self._is_cosine and not self._is_centred:
+            kernels.products_to_cosine(values, terms, self._gallery_terms)
+        else:
+            kernels.products_to_gaps(values, terms, self._gallery_terms, not self._is_cosine)
+        # BLAS rounds by position, which would break the ties of identical vectors.
+        values[:, self._repeats] = values[:, self._originals]
+        if per_probe > 1:
+            values = values.reshape(len(rows), per_probe, -1).min(axis=1)
+        return values.reshape(len(rows), -1, per_item).min(axis=2) if per_item > 1 else values
+
+
+def pairwise_distances(a: Any, b: Any, metric: str) -> np.ndarray:
+    """The whole len(a) × len(b) matrix of `FeatureDistances`."""
+    distances = FeatureDistances(a, b, metric)
+    return np.concatenate([distances.block(rows) for rows in distances.row_blocks()])
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _even_blocks(rows: int, most: int) -> int:
+    """The block size, up to `most`, that gives every core the same work."""
+    rounds = -(-rows // (most * core_count()))
+    return min(most, max(32, -(-rows // (rounds * core_count()))))
+
+
+def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]`, without a copy when the rows are consecutive."""
+    return array[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else array[rows]
+
+
+def _finite(block: np.ndarray, rows: np.ndarray, name: str) -> np.ndarray:
+    block = np.ascontiguousarray(as_floats(block, name))
+    finite = np.isfinite(block)
+    if not finite.all():
+        row, column = np.unravel_index(np.argmin(finite), block.shape)
+        raise UserError(
+            f"Row {rows[row]} of {name} (counting from 0) holds {block[row, column]} in column {column}. "
+            "NaN and infinite distances cannot be ranked: fix what made them."
+        )
+    return block

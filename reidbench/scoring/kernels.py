@@ -1,0 +1,171 @@
+"""The compiled loops. They release the GIL, and are written so that LLVM turns them into SIMD."""
+
+import numpy as np
+from numba import njit
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+# Sums may be reordered, but NaN and infinity must still come through.
+_compiled_sum = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+_STRETCH = 64
+
+
+@_compiled_sum
+def squared_lengths(vectors: np.ndarray) -> np.ndarray:
+    result = np.empty(len(vectors))
+    for row in range(len(vectors)):
+        total = 0.0
+        for axis in range(vectors.shape[1]):
+            value = np.float64(vectors[row, axis])
+            total += value * value
+        result[row] = total
+    return result
+
+
+@_compiled_sum
+def squared_gaps(vectors: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The squared distance of each pair of rows."""
+    result = np.empty(len(firsts), np.float32)
+    for pair in range(len(firsts)):
+        first, second, total = vectors[firsts[pair]], vectors[seconds[pair]], np.float32(0)
+        for axis in range(len(first)):
+            gap = first[axis] - second[axis]
+            total += gap * gap
+        result[pair] = total
+    return result
+
+
+@_compiled
+def products_to_cosine(products: np.ndarray, row_scales: np.ndarray, column_scales: np.ndarray) -> None:
+    for row in range(len(products)):
+        values, scale = products[row], row_scales[row]
+        for column in range(len(values)):
+            distance = np.float32(1) - values[column] * column_scales[column] * scale
+            values[column] = max(distance, np.float32(0))
+
+
+@_compiled
+def products_to_gaps(products: np.ndarray, row_squares: np.ndarray, squares: np.ndarray, root: bool) -> None:
+    """To Euclidean distances, or without `root` to half their squares: cosine, for unit vectors."""
+    for row in range(len(products)):
+        values, own = products[row], row_squares[row]
+        for column in range(len(values)):
+            square = max(squares[column] - np.float32(2) * values[column] + own, np.float32(0))
+            values[column] = np.sqrt(square) if root else square * np.float32(0.5)
+
+
+@_compiled
+def _count(values: np.ndarray, limit: float) -> tuple[np.int32, np.int32]:
+    """How many values are below the limit, and how many equal it."""
+    below = equal = np.int32(0)  # narrow counters fill twice the lanes
+    for place in range(len(values)):
+        below = np.int32(below + (values[place] < limit))
+        equal = np.int32(equal + (values[place] == limit))
+    return below, equal
+
+
+@_compiled
+def _keep_up_to(values: np.ndarray, owners: np.ndarray, limit: float, kept_owners: np.ndarray) -> int:
+    """Move the values that do not exceed the limit to the front, with their owners, and count them."""
+    count = np.uint64(0)
+    for start in range(0, len(values), _STRETCH):
+        stretch, stretch_owners = values[start : start + _STRETCH], owners[start : start + _STRETCH]
+        if len(stretch) == _STRETCH:
+            any_kept = False
+            for place in range(_STRETCH):
+                any_kept |= stretch[place] <= limit
+            if not any_kept:
+                continue
+        for place in range(len(stretch)):
+            value = stretch[place]
+            values[count], kept_owners[count] = value, stretch_owners[place]
+            count += np.uint64(value <= limit)
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@_compiled
+def count_ranks(
+    block: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    queries: np.ndarray,
+    identities: np.ndarray,
+    match_starts: np.ndarray,
+    matches: np.ndarray,
+    excluded_starts: np.ndarray,
+    excluded: np.ndarray,
+    in_room: np.ndarray,
+    room: np.ndarray,
+    match_ranks: np.ndarray,
+    identity_ranks: np.ndarray,
+) -> None:
+    """Write the (rank, tie size) of each match and query, by counting the items that beat or equal it.
+
+    Query `queries[i]` has the distances `block[rows[i], columns]`, with `columns` ascending.
+    `identities`, `matches`, `excluded` and `room` refer to places among those columns.
+    """
+    values = np.empty(len(columns), block.dtype)
+    limits = np.empty(len(columns), block.dtype)
+    owners = np.empty(len(columns), identities.dtype)
+    counted_for = np.full(identities.max() + 1, -1)
+    for turn in range(len(queries)):
+        query, row = queries[turn], block[rows[turn]]
+        first, last = match_starts[query], match_starts[query + 1]
+        if first == last:
+            continue
+        if len(columns) == len(row):
+            for place in range(len(row)):
+                values[place] = row[place]
+        else:
+            for place in range(len(columns)):
+                values[place] = row[np.uint64(columns[place])]
+        for item in range(excluded_starts[query], excluded_starts[query + 1]):
+            values[excluded[item]] = np.inf
+        if in_room[query]:
+            for place in room:
+                values[place] = np.inf
+
+        best = worst = values[matches[first]]
+        for match in range(first, last):
+            limit = limits[match - first] = values[matches[match]]
+            best, worst = min(best, limit), max(worst, limit)
+        # Nothing behind the last match can move a rank, and for a fair method that is most of the gallery.
+        rivals = values[: _keep_up_to(values, identities, worst, owners)]
+        for match in range(first, last):
+            below, equal = _count(rivals, limits[match - first])
+            match_ranks[match, 0], match_ranks[match, 1] = below + 1, equal
+
+        leaders = _keep_up_to(rivals, owners, best, owners)
+        ahead = level = 0
+        for place in range(leaders):
+            if values[place] < best:
+                ahead += counted_for[owners[place]] != query
+                counted_for[owners[place]] = query
+        for place in range(leaders):
+            level += counted_for[owners[place]] != query
+            counted_for[owners[place]] = query
+        identity_ranks[query, 0], identity_ranks[query, 1] = ahead + 1, level
+
+
+@_compiled
+def blend_jaccard(
+    block: np.ndarray,
+    rows: np.ndarray,
+    row_scales: np.ndarray,
+    jaccard_share: float,
+    by_probe: tuple[np.ndarray, np.ndarray, np.ndarray],
+    by_neighbour: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """Turn Euclidean distances into re-ranked ones. The tuples are CSR (starts, indices, weights)."""
+    starts, neighbours, weights = by_probe
+    holder_starts, holders, holder_weights = by_neighbour
+    share, two = np.float32(jaccard_share), np.float32(2)
+    overlap = np.empty(block.shape[1], np.float32)
+    for turn in range(len(rows)):
+        values, row = block[turn], rows[turn]
+        overlap[:] = 0
+        for item in range(starts[row], starts[row + 1]):
+            for held in range(holder_starts[neighbours[item]], holder_starts[neighbours[item] + 1]):
+                overlap[holders[held]] += min(weights[item], holder_weights[held])
+        for column in range(len(values)):
+            jaccard = np.float32(1) - overlap[column] / (two - overlap[column])
+            values[column] = share * jaccard + row_scales[row] * values[column] * values[column]

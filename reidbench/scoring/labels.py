@@ -1,0 +1,66 @@
+"""Identities and cameras are text. Probes and gallery share one numbering of it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from reidbench.errors import UserError
+
+
+class Labels(NamedTuple):
+    names: np.ndarray  # sorted text
+    probes: np.ndarray  # for each row of the distances, an index into names
+    gallery: np.ndarray  # and for each column
+
+    def code(self, name: str | None) -> int:
+        """The index of a name, or −1, which no image has."""
+        found = np.flatnonzero(self.names == name)
+        return int(found[0]) if len(found) else -1
+
+    def subset(self, rows: np.ndarray, columns: np.ndarray) -> "Labels":
+        return Labels(self.names, self.probes[rows], self.gallery[columns])
+
+
+def numbered(probes: np.ndarray, gallery: np.ndarray, kind: str) -> Labels:
+    """Number both sides' labels together. `kind` is "ids" or "cameras", as in `query_ids`."""
+    (probe_names, probe_codes), (gallery_names, gallery_codes) = (
+        distinct_text(probes, f"query_{kind}"),
+        distinct_text(gallery, f"gallery_{kind}"),
+    )
+    names = np.union1d(probe_names, gallery_names)
+    return Labels(
+        names,
+        np.searchsorted(names, probe_names)[probe_codes],
+        np.searchsorted(names, gallery_names)[gallery_codes],
+    )
+
+
+def distinct_text(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels as text, and each value's index among them. 7, 7.0 and "7" are one label."""
+    if values.dtype.kind == "O":
+        values = np.array(values.tolist())
+    if values.dtype.kind == "f":  # MATLAB stores whole numbers so
+        whole = (np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & (values == np.round(values))
+        if not whole.all():
+            row = int(np.argmin(whole))
+            raise UserError(f"{name}[{row}] is {values[row]}. Labels must be exact whole numbers, or text.")
+        values = values.astype(np.int64)
+    if values.dtype.kind not in "iuUS":
+        raise UserError(f"{name} holds {values.dtype} values. Labels must be whole numbers or text.")
+    distinct, codes = np.unique(values, return_inverse=True)
+    if distinct.dtype.kind == "S":
+        distinct = np.char.decode(distinct, "utf-8", "backslashreplace")
+    return np.array([str(label) for label in distinct.tolist()], str), codes
+
+
+def natural_order(name: str) -> tuple[int, str]:
+    """A sort key that puts camera 10 after camera 9."""
+    return (len(name) if name.isdecimal() else 1 << 30, name)
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """A few names for a message."""
+    ordered = sorted(set(map(str, names)), key=natural_order)
+    shown = ", ".join(name or "(none)" for name in ordered[:most])
+    return shown if len(ordered) <= most else f"{shown} and {len(ordered) - most:,} more"

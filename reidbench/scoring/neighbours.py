@@ -1,0 +1,158 @@
+"""Top-k lists, from FAISS. Metrics never use them: those need the full ranking.
+
+FAISS is imported only when a list is asked for, since its OpenMP runtime can clash with torch's on macOS.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+
+from reidbench.errors import UserError
+from reidbench.files import atomic_file
+from reidbench.scoring.vectors import Vectors
+
+_GPU_MAX_K = 2048
+_FORMAT = 1
+_FEWEST_TO_APPROXIMATE = 2000  # fewer vectors cannot train the cells, and are searched at once anyway
+
+
+class Neighbours(NamedTuple):
+    """Both are probes × k, nearest first. k is cut to the size of the gallery."""
+
+    distances: np.ndarray
+    indices: np.ndarray
+
+
+def nearest(probe_features: Any, gallery_features: Any, k: int, metric: str) -> Neighbours:
+    """The exact k nearest gallery images, for (N, D) or (N, V, D) features."""
+    return VectorIndex.build(gallery_features, metric).search(probe_features, k)
+
+
+def nearest_in_block(block: np.ndarray, k: int) -> Neighbours:
+    """The k smallest in each row of finite distances, compared in float32. Ties go to the earlier column."""
+    import faiss
+
+    values = block
+    if block.dtype != np.float32:  # FAISS marks an empty place with the largest float32
+        values = np.clip(block.astype(float), -1e38, 1e38)
+    values = np.ascontiguousarray(values, np.float32)
+    heap = faiss.ResultHeap(len(block), _list_length(k, block.shape[1]))
+    heap.heaps.addn(block.shape[1], faiss.swig_ptr(values))
+    heap.finalize()
+    return _in_order(np.take_along_axis(block, heap.I, axis=1), heap.I)
+
+
+@dataclass(frozen=True, eq=False)
+class VectorIndex:
+    """A gallery that can be searched again and again, and kept in a file."""
+
+    index: Any  # Euclidean, on the CPU; cosine is served by unit vectors
+    metric: str
+    per_image: int
+    centre: np.ndarray
+
+    @classmethod
+    def build(cls, features: Any, metric: str, approximate: bool = False) -> VectorIndex:
+        """An approximate index sorts the vectors into √N cells, and searches the nearest eighth of them."""
+        import faiss
+
+        vectors = Vectors(features, metric, "gallery_features")
+        centre = vectors.far_centre()
+        points = vectors.moved(centre)
+        index: Any
+        if approximate and len(points) >= _FEWEST_TO_APPROXIMATE:
+            cells = int(len(points) ** 0.5)
+            index = faiss.index_factory(vectors.dimensions, f"IVF{cells},Flat")
+            index.cp.max_points_per_centroid = 64  # a sample places the cells well enough
+            index.train(points)
+            index.nprobe = cells // 8
+        else:
+            index = faiss.IndexFlatL2(vectors.dimensions)
+        index.add(points)
+        return cls(
+            index, metric, vectors.per_image, np.zeros(vectors.dimensions) if centre is None else centre
+        )
+
+    def __len__(self) -> int:
+        return self.index.ntotal // self.per_image
+
+    @property
+    def approximate(self) -> bool:
+        return hasattr(self.index, "nprobe")
+
+    def search(self, features: Any, k: int) -> Neighbours:
+        probes = Vectors(features, self.metric, "query_features")
+        probes.check_comparable(self.index.d)
+        k = _list_length(k, len(self))
+        # The k nearest images are sure to be among the owners of the k·V nearest vectors.
+        squares, found = self._search(probes.moved(self.centre), k * self.per_image)
+        squares = np.maximum(squares, 0).reshape(probes.images, -1)
+        distances = squares / 2 if probes.is_cosine else np.sqrt(squares)
+        distances, images = _in_order(distances, found.reshape(probes.images, -1) // self.per_image)
+        if images.shape[1] == k:
+            return Neighbours(distances, images)
+        firsts = np.array([np.sort(np.unique(row, return_index=True)[1])[:k] for row in images])
+        return Neighbours(np.take_along_axis(distances, firsts, 1), np.take_along_axis(images, firsts, 1))
+
+    def _search(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        import faiss
+
+        on_gpu = k <= _GPU_MAX_K and faiss.get_num_gpus() > 0
+        squares, found = (self._gpu_index if on_gpu else self.index).search(points, k)
+        short = (found < 0).any(axis=1)  # the cells that were searched held fewer than k vectors
+        if short.any():
+            everywhere = faiss.SearchParametersIVF()
+            everywhere.nprobe = self.index.nlist
+            squares[short], found[short] = self.index.search(points[short], k, params=everywhere)
+        return squares, found
+
+    @cached_property
+    def _gpu_index(self) -> Any:
+        import faiss
+
+        return faiss.index_cpu_to_all_gpus(self.index)
+
+    def save(self, path: Path) -> None:
+        import faiss
+
+        with atomic_file(path) as scratch, scratch.open("wb") as file:
+            np.savez(
+                file,
+                format=_FORMAT,
+                index=faiss.serialize_index(self.index),
+                metric=self.metric,
+                per_image=self.per_image,
+                centre=self.centre,
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> VectorIndex:
+        import faiss
+
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                if stored["format"] != _FORMAT:
+                    raise ValueError("another version of reidbench wrote it")
+                index = faiss.deserialize_index(stored["index"])
+                return cls(index, str(stored["metric"]), int(stored["per_image"]), stored["centre"])
+        except (BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+            raise UserError(
+                f"Cannot read the index {path}: {error}. Delete it, and build it again."
+            ) from error
+
+
+def _list_length(k: int, gallery: int) -> int:
+    if k < 1:
+        raise UserError(f"Cannot list {k} matches. Ask for at least 1.")
+    return min(int(k), gallery)
+
+
+def _in_order(distances: np.ndarray, indices: np.ndarray) -> Neighbours:
+    order = np.lexsort((indices, distances))
+    return Neighbours(np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1))

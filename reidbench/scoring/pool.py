@@ -1,0 +1,183 @@
+"""A pool holds one feature row for each image. Here it becomes a data set, from which a protocol draws."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from reidbench.data.dataset import Dataset, Entry, Reader
+from reidbench.data.folders import levels
+from reidbench.errors import UserError
+from reidbench.files import cache_folder
+from reidbench.image import Modality
+from reidbench.protocol import Protocol
+from reidbench.scoring.arrays import as_column
+from reidbench.scoring.feature_files import read_mat
+from reidbench.scoring.labels import distinct_text, listed
+
+_SYSU_PATH = re.compile(r"(?:.*/)?cam([1-6])/(\d+)/([^/]+)")
+_MODALITIES: dict[str, Modality] = {"visible": "visible", "infrared": "infrared"}
+
+
+@dataclass(frozen=True)
+class Pool:
+    dataset: Dataset
+    entry_rows: np.ndarray  # each entry's feature row, or −1
+
+    def rows(self, images: np.ndarray) -> np.ndarray:
+        rows = self.entry_rows[images]
+        if (rows < 0).any():
+            missing = (self.dataset.entries[image].path for image in images[rows < 0])
+            raise UserError(
+                f"The protocol needs images that are not among `paths`: {listed(missing, 3)}. "
+                "Give features for every test image, with paths that end as these do."
+            )
+        return rows
+
+
+class _NoPixels(Reader):
+    def image(self, entry: Entry) -> NoReturn:
+        raise UserError("A pool of features has no images.")
+
+    def content_keys(self, entries: Sequence[Entry]) -> list[str]:
+        return [entry.path for entry in entries]
+
+
+def open_pool(arrays: Mapping[str, Any], count: int, protocol: Protocol, data: str | Path | None) -> Pool:
+    def text(name: str) -> list[str]:
+        if name not in arrays:
+            raise UserError(
+                f"The pool has no `{name}`. Beside features, give ids, cameras and index; or paths."
+            )
+        names, codes = distinct_text(as_column(arrays[name], name, count), name)
+        return names[codes].tolist()
+
+    folder = Path(data).expanduser() if data else None
+    is_labelled = all(name in arrays for name in ("ids", "cameras", "index"))
+    if "paths" in arrays and data and not _holds_only_split_files(folder):
+        return _pool_of_dataset([path.replace("\\", "/") for path in text("paths")], data)
+    if folder and not folder.exists():
+        raise UserError(f"No such file or folder: {folder}.")
+    if "paths" in arrays and not is_labelled:
+        identities, cameras, names = _sysu_labels(text("paths"), protocol)
+    else:
+        identities, cameras = text("ids"), text("cameras")
+        names = [place.zfill(9) for place in text("index")]
+    modalities = _modalities(text("modalities") if "modalities" in arrays else None, cameras, protocol)
+    if protocol.rule == "sysu":
+        identities = [identity.zfill(4) for identity in identities]
+    entries = [
+        Entry(f"{modality}/{camera}/{identity}/{name}", identity, modality, camera)
+        for identity, modality, camera, name in zip(identities, modalities, cameras, names, strict=True)
+    ]
+    if is_labelled:
+        _check_places(entries)
+    elif len(set(entries)) < count:
+        raise UserError("Some images are in `paths` twice. Give each image one row.")
+
+    rows = _test_rows(identities, protocol, folder)
+    draws = partial(_official_draws, folder)
+    dataset = Dataset("the pool", [entries[row] for row in rows], _NoPixels(), False, official_draws=draws)
+    return Pool(dataset, np.array(rows))
+
+
+def _official_draws(folder: Path | None) -> Mapping[tuple[str, str], np.ndarray]:
+    from reidbench.data.layouts.sysu import official_draws
+
+    return official_draws(folder if folder and folder.is_dir() else None)
+
+
+def _holds_only_split_files(folder: Path | None) -> bool:
+    if folder is None or not (folder / "rand_perm_cam.mat").is_file():
+        return False
+    return not any(item.is_dir() or item.suffix == ".csv" for item in folder.iterdir())
+
+
+def _pool_of_dataset(paths: list[str], data: str | Path) -> Pool:
+    from reidbench.data.open import open_dataset
+
+    dataset = open_dataset(data)
+    images = {entry.path: image for image, entry in enumerate(dataset.entries)}
+    entry_rows = np.full(len(dataset.entries), -1)
+    for row, path in enumerate(paths):
+        parts = path.split("/")  # the features may come from a copy of the data in another place
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        image = next((images[ending] for ending in endings if ending in images), None)
+        if image is None:
+            continue
+        if entry_rows[image] >= 0:
+            raise UserError(f"Rows {entry_rows[image]} and {row} of `paths` both name {path}. Keep one.")
+        entry_rows[image] = row
+    return Pool(dataset, entry_rows)
+
+
+def _sysu_labels(paths: list[str], protocol: Protocol) -> tuple[list[str], list[str], list[str]]:
+    """SYSU-MM01's paths hold their labels, so the images need not be at hand."""
+    found = [match for path in paths if (match := _SYSU_PATH.fullmatch(path.replace("\\", "/")))]
+    if protocol.rule != "sysu" or len(found) < len(paths):
+        raise UserError("A pool with `paths` takes its labels from the data set. Give that with --data.")
+    return [match[2] for match in found], [match[1] for match in found], [match[3] for match in found]
+
+
+def _modalities(given: list[str] | None, cameras: list[str], protocol: Protocol) -> list[Modality]:
+    if given is not None:
+        if others := set(given) - _MODALITIES.keys():
+            raise UserError(f"`modalities` holds {listed(others)}. Write visible or infrared.")
+        return [_MODALITIES[name] for name in given]
+    expected = protocol.expects
+    visible, infrared = (expected.visible_cameras, expected.infrared_cameras) if expected else ((), ())
+    if not (visible and infrared) or set(visible) & set(infrared):
+        raise UserError(
+            f"Under '{protocol.name}' a camera does not tell an image's modality. Add `modalities` "
+            "(visible or infrared) to the pool, or give `paths` and --data."
+        )
+    if others := set(cameras) - {*visible, *infrared}:
+        raise UserError(
+            f"The pool has cameras {listed(others)}, and '{protocol.name}' knows only "
+            f"{listed(visible + infrared)}. Number the cameras as the data set does."
+        )
+    return ["visible" if camera in visible else "infrared" for camera in cameras]
+
+
+def _check_places(entries: list[Entry]) -> None:
+    """Draws pick images by place, so a gap or a count from 0 would pick others than the published ones."""
+    folders: dict[str, list[str]] = {}
+    for entry in entries:
+        folder, _, place = entry.path.rpartition("/")
+        folders.setdefault(folder, []).append(place)
+    counting = [f"{place:09d}" for place in range(1, max(map(len, folders.values())) + 1)]
+    for folder, places in folders.items():
+        if sorted(places) != counting[: len(places)]:
+            raise UserError(
+                f"`index` does not run from 1 to {len(places)} in {folder} (modality/camera/identity). "
+                "Give every image once, with its place among its folder's sorted names, from 1."
+            )
+
+
+def _test_rows(identities: list[str], protocol: Protocol, folder: Path | None) -> list[int]:
+    """A SYSU-MM01 pool may hold the training identities too."""
+    if protocol.rule != "sysu" or not protocol.expects or len(set(identities)) <= protocol.expects.identities:
+        return list(range(len(identities)))
+    test = _sysu_test_identities(folder)
+    return [row for row, identity in enumerate(identities) if identity in test]
+
+
+def _sysu_test_identities(folder: Path | None) -> set[str]:
+    from reidbench.data.layouts.published import listed_identities
+
+    places = [inner for level in levels(folder) for inner in level] if folder and folder.is_dir() else []
+    for place in (*places, cache_folder("data", "sysu-split")):
+        if (place / "test_id.txt").is_file():
+            return set(listed_identities(place / "test_id.txt"))
+        if (place / "test_id.mat").is_file() and "id" in (stored := read_mat(place / "test_id.mat")):
+            return {name.zfill(4) for name in distinct_text(stored["id"].ravel(), "test_id.mat")[0]}
+    raise UserError(
+        "The pool holds more identities than SYSU-MM01's test set, and the list of test identities is not at "
+        "hand. Run `reidbench data fetch sysu-split`, or give the data set's folder with --data."
+    )

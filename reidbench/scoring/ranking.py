@@ -1,0 +1,157 @@
+"""Find where each true match ranks. One pass over the distances serves all trials, and nothing is sorted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reidbench.scoring.distances import Distances
+from reidbench.scoring.kernels import count_ranks
+from reidbench.scoring.labels import Labels, numbered
+from reidbench.scoring.matches import Matches, Truth
+from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.rules import RULES
+from reidbench.scoring.trial import Trial, pool_rows, spans, starts_of
+
+if TYPE_CHECKING:
+    from reidbench.data.dataset import Dataset
+    from reidbench.folds import Fold
+    from reidbench.protocol import Protocol
+
+
+def rank_fold(fold: Fold, dataset: Dataset, protocol: Protocol, distances: Distances) -> list[TrialRanks]:
+    """The rows of `distances` are `fold.probe_images`, and its columns are `fold.gallery_images`."""
+    rows, columns = fold.probe_images, fold.gallery_images
+    if distances.shape != (len(rows), len(columns)):
+        raise ValueError(f"The fold needs {len(rows)} × {len(columns)} distances, not {distances.shape}.")
+    sides = [[dataset.entries[image] for image in images.tolist()] for images in (rows, columns)]
+
+    def labels(field: str) -> Labels:
+        probes, gallery = (np.array([getattr(entry, field) for entry in side]) for side in sides)
+        return numbered(probes, gallery, field)
+
+    pairs = labels("pair") if protocol.exclude_twins else None
+    truth = Truth(RULES[protocol.rule], labels("identity"), labels("camera"), pairs, protocol.probes.pooling)
+    trials = [_renumbered(trial, rows, columns) for trial in fold.trials]
+    return rank_trials(trials, truth, distances, fold.number)
+
+
+def rank_trials(
+    trials: Sequence[Trial], truth: Truth, distances: Distances, fold: int = 1
+) -> list[TrialRanks]:
+    """The trials' images are rows and columns of `distances`."""
+    if not distances.transductive:
+        return _rank_together(trials, truth, distances, fold)
+    # One trial's re-ranking must not learn from the images that only other trials drew.
+    ranks = []
+    for trial in trials:
+        rows, columns = np.unique(trial.probes), Matches(trial, truth).columns
+        own_truth = replace(
+            truth,
+            identities=truth.identities.subset(rows, columns),
+            cameras=truth.cameras.subset(rows, columns),
+            pairs=truth.pairs and truth.pairs.subset(rows, columns),
+        )
+        own_trial = _renumbered(replace(trial, gallery=columns), rows, columns)
+        ranks += _rank_together([own_trial], own_truth, distances.within(rows, columns), fold)
+    return ranks
+
+
+def _renumbered(trial: Trial, rows: np.ndarray, columns: np.ndarray) -> Trial:
+    return replace(
+        trial, probes=np.searchsorted(rows, trial.probes), gallery=np.searchsorted(columns, trial.gallery)
+    )
+
+
+def _rank_together(
+    trials: Sequence[Trial], truth: Truth, distances: Distances, fold: int
+) -> list[TrialRanks]:
+    if any(trial.has_sets for trial in trials):
+        blocks = _blocks_of_whole_identities(truth.identities.probes, distances.rows_per_block())
+    else:
+        blocks = distances.row_blocks()
+    block_of, place_of = np.empty((2, distances.shape[0]), np.int64)
+    for number, rows in enumerate(blocks):
+        block_of[rows], place_of[rows] = number, np.arange(len(rows))
+    tallies = [_Tally(trial, truth, block_of, place_of) for trial in trials]
+
+    def count(number: int, block: np.ndarray) -> None:
+        for tally in tallies:
+            tally.count(number, block)
+
+    distances.each_block(count, blocks, "Matching")
+    return [tally.ranks(fold) for tally in tallies]
+
+
+def _blocks_of_whole_identities(identities: np.ndarray, size: int) -> list[np.ndarray]:
+    """A probe set has one identity, so it never straddles two of these blocks."""
+    order = np.argsort(identities, kind="stable")
+    first_of_identity = np.searchsorted(identities[order], identities[order])
+    return np.split(order, np.flatnonzero(np.diff(first_of_identity // size)) + 1)
+
+
+class _Tally:
+    """One trial's ranks, filled in block by block. No two blocks write to the same query."""
+
+    def __init__(self, trial: Trial, truth: Truth, block_of: np.ndarray, place_of: np.ndarray) -> None:
+        self._trial, self._truth, self._found = trial, truth, Matches(trial, truth)
+        self._query_blocks = block_of[trial.probes[trial.starts[:-1]]]
+        self._places = place_of[trial.probes]
+        self._match_ranks = np.zeros((len(self._found.matches), 2), np.int32)
+        self._identity_ranks = np.zeros((len(self._query_blocks), 2), np.int32)
+
+    def count(self, number: int, block: np.ndarray) -> None:
+        trial, found = self._trial, self._found
+        queries = np.flatnonzero(self._query_blocks == number)
+        if not len(queries):
+            return
+        if trial.has_sets:
+            sizes = np.diff(trial.starts)[queries]
+            members = self._places[spans(trial.starts[queries], sizes)]
+            block = pool_rows(block[np.ix_(members, found.columns)], starts_of(sizes), self._truth.pooling)
+            rows = np.arange(len(queries))
+        else:
+            rows = self._places[queries]
+        count_ranks(
+            block,
+            rows,
+            found.columns,
+            queries,
+            found.gallery_identities,
+            found.match_starts,
+            found.matches,
+            found.excluded_starts,
+            found.excluded,
+            found.in_room,
+            found.room,
+            self._match_ranks,
+            self._identity_ranks,
+        )
+
+    def ranks(self, fold: int) -> TrialRanks:
+        found, camera_names = self._found, self._truth.cameras.names
+        valid = found.match_counts > 0
+        ranks, ties = self._match_ranks.T
+        cameras = found.gallery_cameras[found.matches]
+        # By query, rank and camera, so that the gallery's order leaves no trace in a record.
+        query_offsets = np.repeat(np.arange(len(valid)) * (len(found.columns) + 1), found.match_counts)
+        order = np.argsort((query_offsets + ranks) * len(camera_names) + cameras)
+        return TrialRanks(
+            fold=fold,
+            trial=self._trial.number,
+            level=self._truth.rule.level,
+            skipped=int((~valid).sum()) + len(self._trial.unprobed),
+            identities=self._truth.identities.names[found.query_identities[valid]],
+            cameras=found.query_cameras()[valid],
+            kept_images=found.kept_images[valid],
+            kept_identities=found.kept_identities[valid],
+            identity_ranks=self._identity_ranks[valid, 0],
+            identity_ties=self._identity_ranks[valid, 1],
+            match_counts=found.match_counts[valid],
+            match_ranks=ranks[order],
+            match_ties=ties[order],
+            match_cameras=camera_names[cameras[order]],
+        )

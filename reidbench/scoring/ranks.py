@@ -1,0 +1,163 @@
+"""Where a trial's true matches ranked: all that metrics need, and all that a record keeps."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from dataclasses import dataclass, fields, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from reidbench.errors import UserError
+from reidbench.scoring.rules import Level
+from reidbench.scoring.trial import starts_of
+
+MAX_GALLERY = 50_000_000
+_MAX_PACKED_BYTES = 1 << 30
+_QUERY_COUNTS = ("kept_images", "kept_identities", "identity_ranks", "identity_ties", "match_counts")
+
+
+@dataclass(frozen=True, eq=False)
+class TrialRanks:
+    """A rank is 1 plus the number of kept items strictly nearer. A tie size includes the item itself."""
+
+    fold: int
+    trial: int
+    level: Level  # what CMC counts
+    skipped: int  # queries with nothing to find; they are in none of the arrays
+    # One value for each query:
+    identities: np.ndarray  # text
+    cameras: np.ndarray  # text; a probe set's cameras are joined by "+"
+    kept_images: np.ndarray  # the size of its gallery, after exclusions
+    kept_identities: np.ndarray
+    identity_ranks: np.ndarray
+    identity_ties: np.ndarray
+    match_counts: np.ndarray
+    # One value for each true match, by query and then by rank:
+    match_ranks: np.ndarray
+    match_ties: np.ndarray
+    match_cameras: np.ndarray  # text
+
+    def __len__(self) -> int:
+        return len(self.identities)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TrialRanks) and all(
+            np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
+        )
+
+    @property
+    def match_starts(self) -> np.ndarray:
+        """Query i's matches are those from match_starts[i] to match_starts[i + 1]."""
+        return starts_of(self.match_counts)
+
+    @property
+    def list_length(self) -> int:
+        """The length of the longest list that CMC counts along."""
+        return int((self.kept_identities if self.level == "identity" else self.kept_images).max())
+
+    def tie_groups(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each run of one query's matches that share a rank: its first match, and how many it holds."""
+        opens = np.ones(len(self.match_ranks), bool)
+        opens[1:] = self.match_ranks[1:] != self.match_ranks[:-1]
+        opens[self.match_starts[:-1]] = True
+        firsts = np.flatnonzero(opens)
+        return firsts, np.diff(firsts, append=len(opens))
+
+    def all_tied(self) -> TrialRanks:
+        """The ranks that a constant method gets in this trial."""
+        return replace(
+            self,
+            identity_ranks=np.ones_like(self.identity_ranks),
+            identity_ties=self.kept_identities,
+            match_ranks=np.ones_like(self.match_ranks),
+            match_ties=np.repeat(self.kept_images, self.match_counts),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        identity_names, identities = np.unique(self.identities, return_inverse=True)
+        camera_names, cameras = np.unique(
+            np.concatenate([self.cameras, self.match_cameras]), return_inverse=True
+        )
+        gaps = np.diff(self.match_ranks, prepend=0)  # small numbers compress better than ranks
+        firsts = self.match_starts[:-1]
+        gaps[firsts] = self.match_ranks[firsts]
+        per_query = [identities, cameras[: len(self)], *(getattr(self, name) for name in _QUERY_COUNTS)]
+        return {
+            "fold": self.fold,
+            "trial": self.trial,
+            "level": self.level,
+            "skipped": self.skipped,
+            "identities": identity_names.tolist(),
+            "cameras": camera_names.tolist(),
+            "queries": _packed(per_query),
+            "matches": _packed([gaps, self.match_ties, cameras[len(self) :]]),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Any) -> TrialRanks:
+        try:
+            identities, cameras, *counts = _unpacked(stored["queries"], 2 + len(_QUERY_COUNTS))
+            gaps, ties, match_cameras = _unpacked(stored["matches"], 3)
+            per_query = dict(zip(_QUERY_COUNTS, counts, strict=True))
+            sizes, climbed = per_query["match_counts"], starts_of(gaps)
+            if sizes.sum() != len(gaps) or not sizes.all():
+                raise ValueError("the queries and the matches do not agree in number")
+            camera_names = np.array(stored["cameras"], str)
+            ranks = cls(
+                fold=stored["fold"],
+                trial=stored["trial"],
+                level=stored["level"],
+                skipped=stored["skipped"],
+                identities=np.array(stored["identities"], str)[identities],
+                cameras=camera_names[cameras],
+                match_ranks=climbed[1:] - np.repeat(climbed[starts_of(sizes)[:-1]], sizes),
+                match_ties=ties,
+                match_cameras=camera_names[match_cameras],
+                **per_query,
+            )
+            ranks._check()
+        except (LookupError, TypeError, ValueError, zlib.error) as error:
+            raise UserError(
+                f"The stored ranks are damaged ({type(error).__name__}: {error}). "
+                "Restore the record, or run it again."
+            ) from error
+        return ranks
+
+    def _check(self) -> None:
+        numbers = (self.fold, self.trial, self.skipped)
+        if self.level not in get_args(Level) or any(type(n) is not int or n < 0 for n in numbers):
+            raise ValueError("the fold, trial, level or skipped count is not valid")
+        firsts, held = self.tie_groups()
+        ranks, ties = self.match_ranks[firsts], self.match_ties[firsts]
+        opens_query = np.isin(firsts, self.match_starts)
+        conditions = (
+            self.kept_images <= MAX_GALLERY,
+            self.kept_identities <= self.kept_images,
+            self.identity_ranks >= 1,
+            self.identity_ties >= 1,
+            self.identity_ranks <= ranks[opens_query],
+            self.identity_ranks + self.identity_ties - 1 <= self.kept_identities,
+            self.match_ranks + self.match_ties - 1 <= np.repeat(self.kept_images, self.match_counts),
+            self.match_ties == np.repeat(ties, held),
+            held <= ties,
+            opens_query[1:] | (ranks[1:] >= ranks[:-1] + ties[:-1]),
+        )
+        if not all(condition.all() for condition in conditions):
+            raise ValueError("no ranking could give these ranks and tie sizes")
+
+
+def _packed(columns: list[np.ndarray]) -> str:
+    """Little-endian uint32, stored a byte plane at a time, since the high planes are nearly all zero."""
+    planes = np.stack(columns).astype("<u4").view(np.uint8).reshape(-1, 4).T
+    return base64.b64encode(zlib.compress(planes.tobytes(), 6)).decode()
+
+
+def _unpacked(text: str, columns: int) -> np.ndarray:
+    reader = zlib.decompressobj()
+    data = reader.decompress(base64.b64decode(text, validate=True), _MAX_PACKED_BYTES)
+    if not (reader.eof and data):
+        raise ValueError("a table is empty, cut short or too large")
+    values = np.frombuffer(data, np.uint8).reshape(4, -1).T.copy().view("<u4")
+    return values.reshape(columns, -1).astype(np.int64)

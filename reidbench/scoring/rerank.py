@@ -1,0 +1,132 @@
+"""k-reciprocal re-ranking (Zhong et al. 2017), with sparse neighbour sets in place of N × N matrices."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from reidbench.errors import UserError
+from reidbench.scoring import kernels
+from reidbench.scoring.arrays import cuda_device
+from reidbench.scoring.distances import Distances, FeatureDistances
+from reidbench.scoring.neighbours import nearest_in_block
+from reidbench.scoring.vectors import Vectors
+from reidbench.threads import core_count, thread_map
+
+K1, K2, LAMBDA = 20, 6, 0.3
+MAX_IMAGES = 500_000  # time grows with the square of this
+
+_Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class _Encoding(NamedTuple):
+    original: FeatureDistances
+    row_scales: np.ndarray  # λ over each probe's largest squared distance
+    by_probe: _Sparse  # each probe's weights on its neighbours
+    by_neighbour: _Sparse  # each neighbour's weights in the gallery images
+    repeats: tuple[np.ndarray, np.ndarray]
+
+
+class RerankedDistances(Distances):
+    """Takes what `FeatureDistances` takes, with one vector an image. The work starts at the first block."""
+
+    transductive = True
+
+    def __init__(self, probe_features: Any, gallery_features: Any, metric: str, device: Any = None) -> None:
+        self._probes = Vectors(probe_features, metric, "query_features")
+        self._gallery = Vectors(gallery_features, metric, "gallery_features")
+        self._probes.check_comparable(self._gallery.dimensions)
+        self._metric, self._device = metric, device or cuda_device(probe_features, gallery_features)
+        self.shape, self.concurrent = (self._probes.images, self._gallery.images), self._device is None
+        if max(self._probes.per_image, self._gallery.per_image) > 1:
+            raise UserError(
+                "Re-ranking needs one vector for each image, and these have several. Drop --rerank."
+            )
+        if sum(self.shape) > MAX_IMAGES:
+            raise UserError(
+                f"Re-ranking takes at most {MAX_IMAGES:,} images, not {sum(self.shape):,}. Drop --rerank."
+            )
+
+    def within(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
+        if (len(rows), len(columns)) == self.shape:
+            return self
+        return RerankedDistances(
+            self._probes.rows[rows], self._gallery.rows[columns], self._metric, self._device
+        )
+
+    def rows_per_block(self) -> int:
+        return self._encoding.original.rows_per_block()
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        original, row_scales, by_probe, by_neighbour, (repeats, originals) = self._encoding
+        values = original.block(rows)
+        kernels.blend_jaccard(values, rows, row_scales, 1 - LAMBDA, by_probe, by_neighbour)
+        # Identical vectors enter neighbour lists in gallery order, which must not decide their ranks.
+        values[:, repeats] = values[:, originals]
+        return values
+
+    @cached_property
+    def _encoding(self) -> _Encoding:
+        centre, probes = self._gallery.far_centre(), self.shape[0]
+        points = np.concatenate([self._probes.moved(centre), self._gallery.moved(centre)])
+        neighbours, reach = _neighbours_and_reach(FeatureDistances(points, points, "euclidean", self._device))
+        weights = _weights(_expanded_sets(neighbours), points, reach)
+        nearest = neighbours[:, :K2]
+        weights = (_graph(nearest) @ weights / nearest.shape[1]).astype(np.float32)
+        return _Encoding(
+            FeatureDistances(points[:probes], points[probes:], "euclidean", self._device),
+            LAMBDA / reach[:probes],
+            _parts(weights[:probes]),
+            _parts(weights[probes:].T.tocsr()),
+            self._gallery.repeats(),
+        )
+
+
+def _neighbours_and_reach(distances: Distances) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's K1 + 1 nearest, itself first, and its largest squared distance."""
+    count, blocks = distances.shape[0], distances.row_blocks()
+    neighbours, reach = np.empty((count, min(K1 + 1, count)), np.int64), np.empty(count, np.float32)
+
+    def scan(number: int, block: np.ndarray) -> None:
+        rows = blocks[number]
+        reach[rows] = block.max(axis=1) ** 2
+        block[np.arange(len(rows)), rows] = -1  # ahead of its own duplicates
+        neighbours[rows] = nearest_in_block(block, K1 + 1).indices
+
+    distances.each_block(scan, blocks, "Finding neighbours")
+    return neighbours, np.where(reach > 0, reach, np.float32(1))
+
+
+def _graph(neighbours: np.ndarray) -> csr_array:
+    count, k = neighbours.shape
+    starts = np.arange(count + 1) * k
+    return csr_array((np.ones(count * k, np.float32), neighbours.flatten(), starts), shape=(count, count))
+
+
+def _reciprocal(neighbours: np.ndarray) -> csr_array:
+    graph = _graph(neighbours)
+    return graph.multiply(graph.T).tocsr()
+
+
+def _expanded_sets(neighbours: np.ndarray) -> csr_array:
+    """Each reciprocal set, joined by those of its members' smaller sets that lie mostly inside it."""
+    full, half = _reciprocal(neighbours), _reciprocal(neighbours[:, : K1 // 2 + 1])
+    inside = (full @ half).multiply(full).tocsr()  # `half` is symmetric
+    inside.data = (3 * inside.data > 2 * np.diff(half.indptr)[inside.indices]).astype(np.float32)
+    inside.eliminate_zeros()
+    return (full + inside @ half).tocsr()
+
+
+def _weights(sets: csr_array, points: np.ndarray, reach: np.ndarray) -> csr_array:
+    owners = np.repeat(np.arange(len(points)), np.diff(sets.indptr))
+    shares = np.array_split(np.stack([owners, sets.indices]), core_count(), axis=1)
+    gaps = np.concatenate(thread_map(lambda pairs: kernels.squared_gaps(points, *pairs), shares))
+    weights = np.exp(-gaps / reach[owners])
+    return csr_array((weights / np.bincount(owners, weights)[owners], sets.indices, sets.indptr), sets.shape)
+
+
+def _parts(matrix: csr_array) -> _Sparse:
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data

@@ -1,0 +1,122 @@
+"""The summary of some trials. It needs only their ranks, so it can be rebuilt from a record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, cast, get_args
+
+import numpy as np
+
+from reidbench.errors import UserError, unknown
+from reidbench.scoring.metrics import METRICS, AveragePrecision, cmc_curve, query_metrics
+from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.resampling import interval, resampled_means
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """Metrics are fractions, averaged over queries and then trials. Each part is worked out when read."""
+
+    trials: Sequence[TrialRanks]
+    ap: AveragePrecision
+    nauc_ranks: int  # nAUC covers ranks 1 to this
+    notes: tuple[str, ...] = ()
+    transductive: bool = False
+
+    def __repr__(self) -> str:
+        return f"Scores({', '.join(f'{name}={value:.4f}' for name, value in self.metrics.items())})"
+
+    @cached_property
+    def per_query(self) -> list[dict[str, np.ndarray]]:
+        """For each trial, each metric's value for every valid query."""
+        return [query_metrics(trial, self.ap, self.nauc_ranks) for trial in self.trials]
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        return {name: float(np.mean([trial[name].mean() for trial in self.per_query])) for name in METRICS}
+
+    @cached_property
+    def cmc(self) -> np.ndarray:
+        """cmc[k − 1] is the rank-k rate, up to the length of the longest ranked list."""
+        length = max(trial.list_length for trial in self.trials)
+        return sum((cmc_curve(trial, length) for trial in self.trials), np.zeros(length)) / len(self.trials)
+
+    @cached_property
+    def resampled(self) -> dict[str, np.ndarray]:
+        """Each metric in every resample of the identities. Subtract two runs' for a paired test."""
+        values = [np.column_stack([trial[name] for name in METRICS]) for trial in self.per_query]
+        means = resampled_means([trial.identities for trial in self.trials], values)
+        return dict(zip(METRICS, means.T, strict=True))
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """95% intervals. One identity says nothing about others, so it gives 0 to 1."""
+        someone = self.trials[0].identities[0]
+        if all((trial.identities == someone).all() for trial in self.trials):
+            return dict.fromkeys(METRICS, (0.0, 1.0))
+        return {name: interval(values) for name, values in self.resampled.items()}
+
+    @cached_property
+    def constant_method(self) -> Scores:
+        return replace(self, trials=[trial.all_tied() for trial in self.trials])
+
+    @property
+    def chance(self) -> dict[str, float]:
+        return self.constant_method.metrics
+
+    @property
+    def queries(self) -> dict[str, int]:
+        """Totals over all trials."""
+        return {"valid": sum(map(len, self.trials)), "skipped": sum(trial.skipped for trial in self.trials)}
+
+    @property
+    def gallery(self) -> int:
+        """The most images that any query was ranked against."""
+        return max(int(trial.kept_images.max()) for trial in self.trials)
+
+    def nauc_at(self, ranks: int) -> float:
+        return summarise(self.trials, self.ap, ranks).metrics["nauc"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "metrics": dict(self.metrics),
+            "intervals": {name: list(bounds) for name, bounds in self.intervals.items()},
+            "chance": dict(self.chance),
+            "queries": self.queries,
+            "trials": len(self.trials),
+            "gallery": self.gallery,
+            "ap": self.ap,
+            "cmc_level": self.trials[0].level,
+            "nauc_ranks": self.nauc_ranks,
+            "transductive": self.transductive,
+            "notes": list(self.notes),
+            "cmc": self.cmc.tolist(),
+        }
+
+
+def check_summary_options(ap: str, nauc_ranks: int | None) -> None:
+    if ap not in get_args(AveragePrecision):
+        raise unknown("AP definition", ap, get_args(AveragePrecision))
+    if nauc_ranks is not None and not (isinstance(nauc_ranks, Integral) and 1 <= nauc_ranks < 2**31):
+        raise UserError(f"nauc_ranks is {nauc_ranks!r}. Give the last rank that nAUC covers, from 1.")
+
+
+def summarise(
+    trials: Sequence[TrialRanks],
+    ap: str = "step",
+    nauc_ranks: int | None = None,
+    *,
+    notes: Sequence[str] = (),
+    transductive: bool = False,
+) -> Scores:
+    """nAUC covers the whole list, unless `nauc_ranks` cuts it short."""
+    check_summary_options(ap, nauc_ranks)
+    if not trials:
+        raise UserError("There are no trials to score.")
+    last_rank = int(nauc_ranks or max(trial.list_length for trial in trials))
+    return Scores(
+        list(trials), cast(AveragePrecision, ap), last_rank, tuple(dict.fromkeys(notes)), transductive
+    )

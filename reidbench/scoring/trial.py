@@ -1,0 +1,40 @@
+"""One trial: queries, each a set of probe images, against one gallery."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    number: int  # from 1
+    probes: np.ndarray  # the images of every query, end to end
+    starts: np.ndarray  # query i is probes[starts[i] : starts[i + 1]], all of one identity
+    gallery: np.ndarray
+    unprobed: tuple[str, ...] = ()  # identities that should have had a query, and have no image for one
+
+    @property
+    def probe_sets(self) -> list[np.ndarray]:
+        return np.split(self.probes, self.starts[1:-1])
+
+    @property
+    def has_sets(self) -> bool:
+        return len(self.probes) > len(self.starts) - 1
+
+
+def pool_rows(block: np.ndarray, starts: np.ndarray, pooling: str) -> np.ndarray:
+    """One row of distances for each probe set, where set i is block[starts[i] : starts[i + 1]]."""
+    if pooling == "mean":
+        return np.add.reduceat(block, starts[:-1], dtype=np.float64) / np.diff(starts)[:, None]
+    return np.minimum.reduceat(block, starts[:-1])
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where runs of these sizes begin when laid end to end, and then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def spans(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`arange(first, first + size)` for each first and size, end to end."""
+    starts = starts_of(sizes)
+    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], sizes)

@@ -1,0 +1,98 @@
+"""Check feature vectors, and condition them so that float32 products rank them truly."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+import xxhash
+
+from reidbench.errors import UserError, unknown
+from reidbench.scoring.arrays import as_floats
+from reidbench.scoring.kernels import squared_lengths
+from reidbench.threads import core_count, thread_map
+
+Metric = Literal["cosine", "euclidean"]
+
+SHORTEST, LONGEST = 1e-15, 1e15  # beyond these lengths, float32 products underflow or overflow
+_CHUNK = 1 << 20  # values
+
+
+class Vectors:
+    """The checked features of N images with V vectors each, as N·V rows."""
+
+    def __init__(self, features: Any, metric: str, name: str) -> None:
+        if metric not in get_args(Metric):
+            raise unknown("metric", metric, get_args(Metric))
+        array = as_floats(features, name)
+        if array.ndim not in (2, 3) or 0 in array.shape:
+            raise UserError(f"{name} has shape {array.shape}. It must be images × dimensions, and not empty.")
+        self.name, self.is_cosine = name, metric == "cosine"
+        self.images, self.dimensions = len(array), array.shape[-1]
+        self.rows = np.ascontiguousarray(array).reshape(-1, self.dimensions)
+        self.per_image = len(self.rows) // self.images
+        parts = np.array_split(self.rows, core_count() if self.rows.size > _CHUNK else 1)
+        self.squares = np.concatenate(thread_map(squared_lengths, parts))
+        self._check_lengths()
+
+    def _check_lengths(self) -> None:
+        usable = self.squares <= LONGEST**2
+        if self.is_cosine:
+            usable &= self.squares >= SHORTEST**2
+        elif self.squares.max() < SHORTEST**2:
+            usable &= ~self.rows.any(axis=1)
+        if usable.all():
+            return
+        row = int(np.argmin(usable))
+        if not np.isfinite(self.rows[row]).all():
+            problem = "holds NaN or an infinite value. Fix the model or the export that made it"
+        elif not self.rows[row].any():
+            problem = "is a zero vector, which has no cosine distance. Fix it, or use the euclidean metric"
+        else:
+            problem = f"has a length outside {SHORTEST:g} to {LONGEST:g}. Rescale the features"
+        raise UserError(f"Row {row // self.per_image} of {self.name} (counting from 0) {problem}.")
+
+    def check_comparable(self, dimensions: int) -> None:
+        if self.dimensions != dimensions:
+            raise UserError(
+                f"{self.name} has {self.dimensions} dimensions and the gallery has {dimensions}. "
+                "Both must come from one model, with one row for each image."
+            )
+
+    def points(self, rows: slice) -> np.ndarray:
+        """Some rows in float64, as unit vectors under cosine, so that both metrics are Euclidean."""
+        points = self.rows[rows].astype(np.float64)
+        if self.is_cosine:
+            points /= np.sqrt(self.squares[rows, None])
+        return points
+
+    def far_centre(self) -> np.ndarray | None:
+        """The cloud's middle, if it is so far from the origin that products would cancel."""
+        sample = self.points(slice(None, None, max(1, len(self.rows) // 32)))
+        # A median is one of the values, so whole-number features stay whole and their ties stay exact.
+        centre = np.sort(sample, axis=0)[len(sample) // 2]
+        spread = np.sort(np.square(sample - centre).sum(axis=1))[len(sample) // 2]
+        return centre if np.square(centre).sum() > 8 * spread else None
+
+    def moved(self, centre: np.ndarray | None) -> np.ndarray:
+        """All `points` in float32, with the origin at `centre`."""
+        result = np.empty(self.rows.shape, np.float32)
+        step = max(1, _CHUNK // 8 // self.dimensions)
+
+        def move(start: int) -> None:
+            points = self.points(slice(start, start + step))
+            result[start : start + step] = points if centre is None else points - centre
+
+        thread_map(move, range(0, len(result), step))
+        return result
+
+    def repeats(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that equal an earlier row, and for each the first such row."""
+        _, groups, sizes = np.unique(self.squares, return_inverse=True, return_counts=True)
+        first_seen: dict[bytes, int] = {}
+        suspects = np.flatnonzero(sizes[groups] > 1)  # equal rows have equal lengths
+        # Adding zero turns −0.0 into 0.0.
+        keys = (xxhash.xxh3_128_digest((self.rows[row] + 0.0).data) for row in suspects)
+        firsts = np.array(
+            [first_seen.setdefault(key, row) for key, row in zip(keys, suspects.tolist(), strict=True)],
+            np.int64,
+        )
+        return suspects[firsts != suspects], firsts[firsts != suspects]
