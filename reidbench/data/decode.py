@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGELENGTH, IMAGEWIDTH, ImageFileDirectory_v2
 
 from reidbench.errors import UserError
 from reidbench.image import Image, Modality
@@ -91,7 +92,7 @@ def _reading(path: File) -> Iterator[None]:
     except PIL.UnidentifiedImageError as error:
         raise UserError(
             f"Cannot read {path}: it is damaged, or is not a JPEG, PNG, BMP, WebP, PNM, "
-            "TIFF (32 bits at most) or .npy image. Replace or convert it."
+            "TIFF or .npy image. Replace or convert it."
         ) from error
     except Exception as error:  # decoders raise many kinds of error on a damaged file
         raise UserError(f"Cannot read {path}: {error}. Replace it, or leave it out.") from error
@@ -104,14 +105,18 @@ def _require_size(height: int, width: int) -> None:
 
 def _stored(path: File, *, indices: bool = False) -> Any:
     """A file's numbers as (H, W) or (H, W, 3), or flyr's thermogram of a radiometric JPEG."""
-    if os.fspath(path).lower().endswith(".npy"):
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix == ".npy":
         return _array(path)
+    if suffix in (".tif", ".tiff") and (tags := _tiff_tags(path)).get(BITSPERSAMPLE) == (64,):
+        _require_size(tags[IMAGELENGTH], tags[IMAGEWIDTH])
+        return _deep(path)
     with PIL.Image.open(path, formats=_PILLOW_FORMATS) as picture:
         _require_size(picture.height, picture.width)
         if any(data.startswith(b"FLIR\0") for _, data in getattr(picture, "applist", ())):
             return _thermogram(path)
         if picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile[0][3]):
-            return _deep_colour(path)
+            return _deep(path)
         if "exif" in picture.info:
             PIL.ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode == "I" and picture.format != "TIFF":  # how Pillow presents some 16-bit files
@@ -131,14 +136,23 @@ def _array(path: File) -> np.ndarray:
     return np.array(mapped[..., 0] if channels == (1,) else mapped)
 
 
-def _deep_colour(path: File) -> np.ndarray:
-    """Pillow would cut three 16-bit channels to 8 bits."""
+def _tiff_tags(path: File) -> ImageFileDirectory_v2:
+    with open(path, "rb") as file:
+        header = file.read(16)
+        tags = ImageFileDirectory_v2(header if header[2:3] == b"+" else header[:8])  # + marks BigTIFF
+        file.seek(tags.next)
+        tags.load(file)
+    return tags
+
+
+def _deep(path: File) -> np.ndarray:
+    """Pillow would cut three 16-bit channels to 8 bits, and reads no 64-bit floats."""
     import cv2
 
-    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if values is None:
         raise ValueError("it is damaged")
-    return values[..., ::-1]
+    return values[..., 2::-1] if values.ndim == 3 else values
 
 
 def _thermogram(path: File) -> Any:

@@ -52,7 +52,7 @@ def _unlabelled_test_images(dataset: Dataset) -> Iterator[str]:
     if any(entry.identity for entry in test):
         for entry in test:
             if not entry.identity:
-                yield f"No identity for the test image {place(dataset, entry)}. Give one, or move it to train."
+                yield f"No identity for the test image {place(dataset, entry)}. Give one, or make it train."
 
 
 def _broken_pairs(dataset: Dataset) -> Iterator[str]:

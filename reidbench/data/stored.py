@@ -87,7 +87,13 @@ class FileLayout(Layout):
         raise NotImplementedError
 
     def dataset(
-        self, name: str, root: Path, entries: Sequence[Entry], notes: Sequence[str] = (), **fields: Any
+        self,
+        name: str,
+        root: Path,
+        entries: Sequence[Entry],
+        notes: Sequence[str] = (),
+        reader: type[FileReader] = FileReader,
+        **fields: Any,
     ) -> Dataset:
         """A data set of files whose paths start at `root`. `fields` are those of `Dataset`."""
         root = root.absolute()
@@ -103,5 +109,4 @@ class FileLayout(Layout):
                 "16-bit counts are read as fractions of 65,535, not as °C. The data options infrared_scale "
                 "and infrared_offset calibrate them; infrared_range=LOW,HIGH gives them more contrast.",
             ]
-        reader = FileReader(root, scale, encoding)
-        return Dataset(name, entries, reader, calibrated, notes=tuple(notes), **fields)
+        return Dataset(name, entries, reader(root, scale, encoding), calibrated, notes=tuple(notes), **fields)

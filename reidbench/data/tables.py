@@ -12,6 +12,7 @@ from reidbench.errors import UserError
 from reidbench.progress import notice
 
 MOST_TEXT_BYTES = 256 * 2**20
+_FORMULA_STARTS = ("=", "+", "-", "@")
 _DELIMITERS = ",;\t"
 _MOST_ROWS_ABOVE_THE_HEADER = 20
 
@@ -28,6 +29,15 @@ def read_text(path: Path) -> str:
         ) from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def as_text(cell: str) -> str:
+    """With the apostrophe that stops a spreadsheet from taking it for a formula. Reading removes it."""
+    return f"'{cell}" if cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
@@ -56,7 +66,7 @@ def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str], problems: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's number and its cells, in the order asked for. Malformed rows are added to `problems`."""
-    text = unicodedata.normalize("NFC", read_text(path))
+    text = unicodedata.normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
     try:
         delimiter, header_row, header = _header(path, text, required)
         wanted = [*required, *optional]
@@ -72,7 +82,7 @@ def read_table(
             if not any(cells):
                 continue
             cells += [""] * (len(header) - len(cells))
-            row = ["" if column is None else cells[column] for column in columns]
+            row = ["" if column is None else _unquoted(cells[column]) for column in columns]
             if any(cells[len(header) :]):
                 problems.append(
                     f"{path.name}, row {number}: more cells than the header has. "

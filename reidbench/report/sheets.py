@@ -66,7 +66,7 @@ def save_sheet(rows: Sequence[Sequence[Tile | None]], path: Path, title: str = "
 
 def _shared_span(images: Sequence[Image]) -> tuple[float, float]:
     """Percentiles, so that one hot lamp does not darken every tile."""
-    spans = np.array([np.percentile(image.pixels, [1, 99]) for image in images] or [[0, 1]])
+    spans = np.array([np.percentile(image.pixels, [1, 99]) for image in images] or [np.arange(2.0)])
     return float(spans.min()), float(spans.max())
 
 

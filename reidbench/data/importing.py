@@ -1,0 +1,153 @@
+"""Make a manifest folder from a user's own images or videos."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from reidbench.data.dataset import Entry, Split
+from reidbench.data.export import write_manifest
+from reidbench.data.folders import images_under, subfolders
+from reidbench.data.manifest import MANIFEST_NAME, Manifest
+from reidbench.data.video import Clip, crop_clip
+from reidbench.errors import UserError
+from reidbench.files import atomic_folder
+from reidbench.hashing import hashed_number
+from reidbench.image import Modality
+from reidbench.progress import notice
+
+Pairing = Literal["name", "order", "none"]
+
+
+class Shares(NamedTuple):
+    """The fractions of the identities that train and validate. The rest are for testing."""
+
+    train: float = 0.0
+    val: float = 0.0
+
+
+def import_folders(
+    visible: Path,
+    infrared: Path,
+    out: Path,
+    pairing: Pairing | None,
+    shares: Shares,
+    options: Mapping[str, Any],
+) -> None:
+    """From `<identity>/<image>` or `<identity>/<camera>/<image>`. The images stay where they are."""
+    roots: dict[Modality, Path] = {"visible": visible, "infrared": infrared}
+
+    def entries(_: Path) -> list[Entry]:
+        sides = [_labelled_by_folder(root, modality) for modality, root in roots.items()]
+        for root, own, other in zip(roots.values(), sides, sides[::-1], strict=True):
+            if not {entry.identity for entry in own} & {entry.identity for entry in other}:
+                raise UserError(
+                    f"No identity in {root} ({', '.join(subfolders(root)[:3])}, ...) is in the other "
+                    "modality's folder. Give each person's folder the same name in both."
+                )
+        starts = {side: Path(os.path.relpath(root.resolve(), out.resolve())) for side, root in roots.items()}
+        paired = _paired(sides[0], sides[1], pairing)
+        return [entry._replace(path=(starts[entry.modality] / entry.path).as_posix()) for entry in paired]
+
+    _write(out, entries, shares, options)
+
+
+def import_videos(
+    clips: Sequence[tuple[Path, Path, Path]],
+    out: Path,
+    shared_ids: bool,
+    shares: Shares,
+    options: Mapping[str, Any],
+) -> None:
+    """From (visible, infrared, tracks) files. Unless `shared_ids`, each clip numbers its people afresh."""
+    stems = [visible.stem for visible, _, _ in clips]
+    cameras = stems if len(set(stems)) == len(stems) else [f"clip{n}" for n in range(1, len(clips) + 1)]
+    tinted = Manifest.configured(options).infrared_tinted
+
+    def entries(folder: Path) -> list[Entry]:
+        return [
+            entry
+            for camera, files in zip(cameras, clips, strict=True)
+            for entry in crop_clip(
+                Clip(camera, *files), folder, "" if shared_ids else f"{camera}_", tinted=tinted
+            )
+        ]
+
+    _write(out, entries, shares, options)
+
+
+def _write(
+    out: Path, entries: Callable[[Path], list[Entry]], shares: Shares, options: Mapping[str, Any]
+) -> None:
+    if min(shares) < 0 or sum(shares) > 1:
+        raise UserError("The train and val fractions must not be negative, or add up to more than 1.")
+    layout = Manifest.configured(options)
+    with atomic_folder(out) as folder:
+        write_manifest(
+            folder, _split(entries(folder), shares), {key: getattr(layout, key) for key in options}
+        )
+        # A folder appears only if it opens, and its infrared encoding can be read.
+        dataset = layout.read_file(folder / MANIFEST_NAME)
+        dataset.reader.image(next(entry for entry in dataset.entries if entry.modality == "infrared"))
+
+
+def _split(entries: list[Entry], shares: Shares) -> list[Entry]:
+    identities = sorted({entry.identity for entry in entries}, key=lambda name: hashed_number("import", name))
+    train_end, val_end = (round(share * len(identities)) for share in (shares.train, sum(shares)))
+    splits: dict[str, Split] = {
+        identity: "train" if place < train_end else "val" if place < val_end else "test"
+        for place, identity in enumerate(identities)
+    }
+    return [entry._replace(split=splits[entry.identity]) for entry in entries]
+
+
+def _labelled_by_folder(root: Path, modality: Modality) -> list[Entry]:
+    paths = images_under(root)
+    inner = subfolders(root)
+    # Unzipping visible.zip into visible/ gives visible/visible/.
+    wrapped = len(inner) == 1 and all(path.count("/") > 1 for path in paths)
+    entries = []
+    for path in paths:
+        folders = path.split("/")[wrapped:-1]
+        if not 1 <= len(folders) <= 2:
+            raise UserError(
+                f"{root / path} is not at <identity>/<image> or <identity>/<camera>/<image>. Move it."
+            )
+        entries.append(Entry(path, folders[0], modality, "".join(folders[1:])))
+    if not entries:
+        raise UserError(f"There are no images in {root}. For a video, also give --tracks.")
+    return entries
+
+
+def _paired(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None) -> list[Entry]:
+    keys = [_pair_keys(side, by_order=pairing == "order") for side in (visible, infrared)]
+    common = set(keys[0]) & set(keys[1])
+    if pairing is None and common:
+        raise UserError(
+            f"{len(common):,} images have the same name in both folders, such as {min(common)}. If those are "
+            "aligned pairs of one instant, give --pairs name; if not, give --pairs none."
+        )
+    if pairing is None:
+        notice("No images were paired. If they are aligned pairs of one instant, import with --pairs order.")
+    if pairing == "name" and not common:
+        raise UserError("No image has the same name in both folders. Give --pairs order, or --pairs none.")
+    if pairing == "order" and (odd := set(keys[0]) ^ set(keys[1])):
+        raise UserError(
+            f"The folder {min(odd).rpartition('/')[0]} has unequal numbers of visible and infrared images, "
+            "so they cannot be paired by order."
+        )
+    return [
+        entry._replace(pair=key) if key in common and pairing != "none" else entry
+        for entry, key in zip(visible + infrared, keys[0] + keys[1], strict=True)
+    ]
+
+
+def _pair_keys(entries: list[Entry], *, by_order: bool) -> list[str]:
+    seen: Counter[str] = Counter()
+    keys = []
+    for entry in entries:
+        folder = "/".join(filter(None, (entry.identity, entry.camera)))
+        seen[folder] += 1
+        keys.append(f"{folder}/{seen[folder] if by_order else Path(entry.path).stem}")
+    return keys

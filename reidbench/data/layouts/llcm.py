@@ -1,0 +1,48 @@
+"""LLCM: training lists in `idx/`, and test images in `test_{vis,nir}/cam<N>/<identity>/`."""
+
+import re
+from pathlib import Path
+
+from reidbench.data.dataset import Dataset, Entry
+from reidbench.data.folders import Locator
+from reidbench.data.layouts.published import camera_entries, completeness, listed_identities, listed_images
+from reidbench.data.problems import sound
+from reidbench.data.stored import FileLayout
+from reidbench.image import Modality
+
+_SIDES: dict[str, tuple[Modality, str]] = {"vis": ("visible", "123456789"), "nir": ("infrared", "12456789")}
+_CAMERA_IN_NAME = re.compile(r"_c0*(\d+)_[^/]*$")
+
+
+class Llcm(FileLayout):
+    infrared_tinted: bool = True
+
+    @classmethod
+    def recognises(cls, folder: Path) -> bool:
+        return any(
+            (folder / f"test_{side}").is_dir() or (folder / "idx" / f"train_{side}.txt").is_file()
+            for side in _SIDES
+        )
+
+    def read(self, folder: Path) -> Dataset:
+        locator, problems = Locator(folder), list[str]()
+        test_identities = listed_identities(folder / "idx" / "test_id.txt")
+        train: list[Entry] = []
+        test: list[Entry] = []
+        for side, (modality, cameras) in _SIDES.items():
+            listing = folder / "idx" / f"train_{side}.txt"
+            for path, label in sorted(dict(listed_images(listing, locator, problems)).items()):
+                camera = match[1] if (match := _CAMERA_IN_NAME.search(path)) else ""
+                # Training labels are a numbering of their own, unrelated to the test identities' numbers.
+                train.append(Entry(path, f"train{int(label):04d}", modality, camera, "train"))
+            for camera in cameras:
+                test += camera_entries(
+                    folder, f"test_{side}/cam{camera}", camera, modality, test_identities, "test"
+                )
+        counts = {
+            "train identities": (len({entry.identity for entry in train}), 713),
+            "test identities": (len({entry.identity for entry in test}), 351),
+            "images": (len(train) + len(test), 46_767),
+        }
+        fields = completeness("LLCM", counts)
+        return sound(self.dataset("llcm", folder, train + test, preset="paper", **fields), problems)

@@ -1,0 +1,70 @@
+"""Person tracks in MOTChallenge's format: `frame,id,left,top,width,height,…`, with frames from 1."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from reidbench.data.problems import DataProblems
+from reidbench.data.tables import read_text
+from reidbench.errors import UserError
+
+_COLUMNS = "frame,id,left,top,width,height"
+_HEADER = re.compile(r"frame\w*,\w*id,\w*(left|x)\w*,\w*(top|y)\w*,(\w*width|w),(\w*height|h)")
+_GROUND_TRUTH_COLUMNS = 9  # then the eighth is a class; in a tracker's ten it is a position
+_PEDESTRIAN_OR_UNSTATED = (1, -1)
+
+
+class Box(NamedTuple):
+    frame: int
+    track: int
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+def read_tracks(path: Path) -> list[Box]:
+    """Boxes by frame, without those that the file marks as ignored or as not pedestrians."""
+    boxes: dict[tuple[int, int], Box] = {}
+    problems = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        # With semicolons or tabs, a comma is no separator, so a decimal comma cannot shift the columns.
+        separator = next((mark for mark in ";\t," if mark in line), None)
+        cells = [cell.strip().strip('"') for cell in line.strip().rstrip(",;").split(separator)]
+        if not any(cells) or line.startswith("# ") or _HEADER.fullmatch(",".join(cells[:6]).lower()):
+            continue
+        try:
+            box = _box(cells)
+        except ValueError as error:
+            problems.append(f"{path.name}, line {number}: {error}")
+            continue
+        if box and boxes.setdefault(box[:2], box) != box:
+            problems.append(
+                f"{path.name}, line {number}: track {box.track} has two boxes in frame {box.frame}."
+            )
+    if problems:
+        raise DataProblems(problems)
+    if not boxes:
+        raise UserError(f"{path} has no person boxes. Lines whose seventh value is 0 are ignored.")
+    return sorted(boxes.values())
+
+
+def _box(cells: list[str]) -> Box | None:
+    try:
+        values = [float(cell) for cell in cells[:8]]
+        frame, track, left, top, width, height, *rest = values
+    except ValueError:
+        shown = " | ".join(cells)[:80]
+        raise ValueError(f"expected {_COLUMNS} as numbers with decimal points, not '{shown}'.") from None
+    if not all(map(math.isfinite, values)) or frame % 1 or track % 1:
+        raise ValueError(f"frame and id must be whole, and the box finite. The columns are {_COLUMNS}.")
+    if rest[:1] == [0] or (len(cells) == _GROUND_TRUTH_COLUMNS and rest[1] not in _PEDESTRIAN_OR_UNSTATED):
+        return None
+    if frame < 1:
+        raise ValueError(f"frame {frame:.0f}, but frames count from 1. Add 1 to every frame number.")
+    if track < 0:
+        raise ValueError(f"id {track:.0f} marks a detection, which has no identity. Run a tracker first.")
+    if min(width, height) < 1:
+        raise ValueError(f"the box is {width:g}×{height:g}. Give its size in pixels.")
+    return Box(int(frame), int(track), left, top, width, height)

@@ -1,0 +1,67 @@
+import json
+import shutil
+from pathlib import Path
+
+import built
+import numpy as np
+import PIL.Image
+
+
+def test_sound_data(cli, tmp_path):
+    manifest = built.people(tmp_path / "people", infrared_scale=0.1, infrared_offset=10)
+    result = cli("data", "check", manifest, "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["problems"]) == (0, [])
+    assert report["warnings"] == ["The identity labels '007' and '7' look alike, yet differ."]
+    assert [list(count.values()) for count in report["counts"][:2]] == [
+        ["test", "all", 4, 12, 12, 12],
+        ["test", "1", 4, 4, 4, 4],
+    ]
+    assert 12 <= report["infrared_range"][0] < 13 < 33 < report["infrared_range"][1] <= 34
+    applicable = {name for name, verdict in report["protocols"].items() if verdict["applies"]}
+    assert applicable == {"single-shot", "multi-shot", "paired"}
+    with PIL.Image.open(report["sheet"]) as sheet:
+        assert sheet.width > 8 * 64
+
+
+def test_every_problem_is_listed_in_one_pass(cli, tmp_path):
+    rows = built.people_rows(tmp_path)
+    Path(rows[0][0]).unlink()
+    Path(rows[2][0]).write_bytes(b"not an image")
+    built.save(rows[5][0], np.arange(128, dtype="u2").reshape(16, 8))
+    rows[6][2] = "depth"
+    rows[8][6] = built.save("mask.png", np.full((4, 4, 3), [1, 2, 3], "u1"))
+    with PIL.Image.open(rows[10][0]) as original:
+        original.save("copy.bmp")
+    built.picture(tmp_path / "other.png", "other")
+    rows += [["copy.bmp", "new", "visible", "[red]", "train"], ["other.png", "NA", "visible", "", "train"]]
+    result = cli("data", "check", built.write_rows(tmp_path / "m.csv", rows))
+    assert result.exit_code == 1
+    for expected in (
+        "row 2: no such file: visible/0_0.png",
+        "Row 4: Cannot read",
+        "Row 7: Cannot use",
+        "row 8: the modality 'depth'",
+        "Row 10: Cannot use",
+        "row 12 (visible/1_2.png) and row 26 (copy.bmp), in different splits",
+        "Identity 'NA' is in both train and test",
+        "Problems: 7.",
+        "[red]",
+    ):
+        assert expected in result.output
+
+
+def test_oddities_are_warnings(cli, tmp_path):
+    rows = built.people_rows(tmp_path)
+    built.save(rows[0][0], np.zeros((16, 16), "u1"))
+    shutil.copy(rows[2][0], rows[8][0])
+    manifest = built.write_rows(tmp_path / "m.csv", rows[:18] + rows[18::2])
+    result = cli("data", "check", manifest)
+    assert result.exit_code == 0
+    for expected in ("is blank", "Are they aligned", "different identities", "'Zoë' has only visible"):
+        assert expected in result.output
+
+
+def test_a_manifest_with_no_usable_row_still_gets_its_report(cli, tmp_path):
+    result = cli("data", "check", built.write_rows(tmp_path / "m.csv", [["a.png", "a", "rgb"]] * 7))
+    assert (result.exit_code, result.output.count("no such file")) == (1, 7)
