@@ -1,12 +1,15 @@
 """The compiled loops. They release the GIL, and are written so that LLVM turns them into SIMD."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+from numba import boolean, njit
+from numba.extending import intrinsic
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 # Sums may be reordered, but NaN and infinity must still come through.
 _compiled_sum = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-_STRETCH = 64
+_STRETCH = 64  # the bits of a word
 
 
 @_compiled_sum
@@ -63,23 +66,35 @@ def _count(values: np.ndarray, limit: float) -> tuple[np.int32, np.int32]:
     return below, equal
 
 
+@intrinsic
+def _lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The place of a word's lowest set bit, in one instruction."""
+    return word(word), lambda context, builder, signature, words: builder.cttz(
+        words[0], context.get_constant(boolean, False)
+    )
+
+
 @_compiled
 def _keep_up_to(values: np.ndarray, owners: np.ndarray, limit: float, kept_owners: np.ndarray) -> int:
-    """Move the values that do not exceed the limit to the front, with their owners, and count them."""
-    count = np.uint64(0)
+    """Move the values that do not exceed the limit to the front, with their owners, and count them.
+
+    SIMD marks the keepers of each stretch as the bits of a word, and only those are then visited.
+    """
+    count, one = 0, np.uint64(1)
     for start in range(0, len(values), _STRETCH):
-        stretch, stretch_owners = values[start : start + _STRETCH], owners[start : start + _STRETCH]
-        if len(stretch) == _STRETCH:
-            any_kept = False
-            for place in range(_STRETCH):
-                any_kept |= stretch[place] <= limit
-            if not any_kept:
-                continue
-        for place in range(len(stretch)):
-            value = stretch[place]
-            values[count], kept_owners[count] = value, stretch_owners[place]
-            count += np.uint64(value <= limit)
-    return np.int64(count)  # type: ignore[return-value]
+        first, marks = np.uint64(start), np.uint64(0)
+        if start + _STRETCH <= len(values):  # a fixed length, so that the loop is unrolled
+            for step in range(_STRETCH):
+                marks |= np.uint64(values[first + np.uint64(step)] <= limit) << np.uint64(step)
+        else:
+            for step in range(len(values) - start):
+                marks |= np.uint64(values[start + step] <= limit) << np.uint64(step)
+        while marks:
+            place, front = first + _lowest_bit(marks), np.uint64(count)  # type: ignore[call-arg]
+            values[front], kept_owners[front] = values[place], owners[place]
+            count += 1
+            marks &= marks - one
+    return count
 
 
 @_compiled

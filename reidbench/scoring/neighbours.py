@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
@@ -38,13 +39,15 @@ def nearest_in_block(block: np.ndarray, k: int) -> Neighbours:
     """The k smallest in each row of finite distances, compared in float32. Ties go to the earlier column."""
     import faiss
 
-    values = block
-    if block.dtype != np.float32:  # FAISS marks an empty place with the largest float32
-        values = np.clip(block.astype(float), -1e38, 1e38)
-    values = np.ascontiguousarray(values, np.float32)
+    if current_thread() is not main_thread():  # the caller already keeps every core busy
+        faiss.omp_set_num_threads(1)
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(block, np.float32)
     heap = faiss.ResultHeap(len(block), _list_length(k, block.shape[1]))
     heap.heaps.addn(block.shape[1], faiss.swig_ptr(values))
     heap.finalize()
+    short = (heap.I < 0).any(axis=1)  # FAISS takes the largest float32 for an empty place
+    heap.I[short] = np.argsort(block[short], kind="stable")[:, : heap.k]
     return _in_order(np.take_along_axis(block, heap.I, axis=1), heap.I)
 
 
