@@ -1,5 +1,7 @@
 """`reidbench score`."""
 
+import atexit
+import gc
 import json
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ def command(file: Path, as_json: bool, **choices: Any) -> None:
     """
     from reidbench.scoring.api import score
 
+    atexit.register(gc.freeze)  # spares Python a last sweep of numba's many objects
     scores = score(file, **choices)
     if as_json:
         click.echo(json.dumps(scores.to_dict()))

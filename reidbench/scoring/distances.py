@@ -18,7 +18,7 @@ from reidbench.scoring.arrays import as_floats, as_numbers, cuda_device
 from reidbench.scoring.vectors import Vectors
 from reidbench.threads import core_count, thread_map
 
-_VALUES_IN_FLIGHT = 48 << 20  # over all threads: 192 MB in float32
+_VALUES_IN_FLIGHT = 80 << 20  # over all threads: 320 MB in float32
 _QUICK_VALUES = 200_000_000  # a smaller matrix is done before a progress bar could be read
 
 
@@ -36,7 +36,7 @@ class Distances(ABC):
         raise NotImplementedError
 
     def rows_per_block(self) -> int:
-        return _even_blocks(self.shape[0], max(1, (2 << 20) // self.shape[1]))
+        return _even_blocks(self.shape[0], max(1, (1 << 20) // self.shape[1]))
 
     def each_block(
         self,

@@ -10,6 +10,7 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy")
 # Sums may be reordered, but NaN and infinity must still come through.
 _compiled_sum = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 _STRETCH = 64  # the bits of a word
+_HIDDEN = -1  # in place of the identity of a gallery item that a query must not see
 
 
 @_compiled_sum
@@ -75,8 +76,10 @@ def _lowest_bit(typing_context: Any, word: Any) -> Any:
 
 
 @_compiled
-def _keep_up_to(values: np.ndarray, owners: np.ndarray, limit: float, kept_owners: np.ndarray) -> int:
-    """Move the values that do not exceed the limit to the front, with their owners, and count them.
+def _keep_up_to(
+    values: np.ndarray, owners: np.ndarray, limit: float, kept: np.ndarray, kept_owners: np.ndarray
+) -> int:
+    """Copy out the values that have an owner and do not exceed the limit, and count them. Works in place too.
 
     SIMD marks the keepers of each stretch as the bits of a word, and only those are then visited.
     """
@@ -91,8 +94,9 @@ def _keep_up_to(values: np.ndarray, owners: np.ndarray, limit: float, kept_owner
                 marks |= np.uint64(values[start + step] <= limit) << np.uint64(step)
         while marks:
             place, front = first + _lowest_bit(marks), np.uint64(count)  # type: ignore[call-arg]
-            values[front], kept_owners[front] = values[place], owners[place]
-            count += 1
+            owner = owners[place]
+            kept[front], kept_owners[front] = values[place], owner
+            count += owner != _HIDDEN
             marks &= marks - one
     return count
 
@@ -118,38 +122,42 @@ def count_ranks(
     Query `queries[i]` has the distances `block[rows[i], columns]`, with `columns` ascending.
     `identities`, `matches`, `excluded` and `room` refer to places among those columns.
     """
-    values = np.empty(len(columns), block.dtype)
-    limits = np.empty(len(columns), block.dtype)
+    values = np.empty(len(columns) + _STRETCH, block.dtype)
     owners = np.empty(len(columns), identities.dtype)
     counted_for = np.full(identities.max() + 1, -1)
+    seen_outside, seen_in_room = identities.copy(), identities.copy()
+    for place in room:
+        seen_in_room[place] = _HIDDEN
     for turn in range(len(queries)):
         query, row = queries[turn], block[rows[turn]]
         first, last = match_starts[query], match_starts[query + 1]
         if first == last:
             continue
+        best = worst = row[columns[matches[first]]]
+        for match in range(first, last):
+            distance = row[columns[matches[match]]]
+            best, worst = min(best, distance), max(worst, distance)
+
+        seen = seen_in_room if in_room[query] else seen_outside
+        own_excluded = excluded[excluded_starts[query] : excluded_starts[query + 1]]
+        for place in own_excluded:
+            seen[place] = _HIDDEN
+        # Nothing behind the last match can move a rank, and for a fair method that is most of the gallery.
         if len(columns) == len(row):
-            for place in range(len(row)):
-                values[place] = row[place]
+            rivals = _keep_up_to(row, seen, worst, values, owners)
         else:
             for place in range(len(columns)):
                 values[place] = row[np.uint64(columns[place])]
-        for item in range(excluded_starts[query], excluded_starts[query + 1]):
-            values[excluded[item]] = np.inf
-        if in_room[query]:
-            for place in room:
-                values[place] = np.inf
-
-        best = worst = values[matches[first]]
+            rivals = _keep_up_to(values[: len(columns)], seen, worst, values, owners)
+        for place in own_excluded:
+            seen[place] = identities[place]
+        padded = values[: rivals + -rivals % _STRETCH]  # whole stretches leave no slow scalar tail
+        padded[rivals:] = np.inf
         for match in range(first, last):
-            limit = limits[match - first] = values[matches[match]]
-            best, worst = min(best, limit), max(worst, limit)
-        # Nothing behind the last match can move a rank, and for a fair method that is most of the gallery.
-        rivals = values[: _keep_up_to(values, identities, worst, owners)]
-        for match in range(first, last):
-            below, equal = _count(rivals, limits[match - first])
+            below, equal = _count(padded, row[columns[matches[match]]])
             match_ranks[match, 0], match_ranks[match, 1] = below + 1, equal
 
-        leaders = _keep_up_to(rivals, owners, best, owners)
+        leaders = _keep_up_to(values[:rivals], owners, best, values, owners)
         ahead = level = 0
         for place in range(leaders):
             if values[place] < best:

@@ -39,7 +39,7 @@ def _first_matches(ranks: TrialRanks) -> tuple[np.ndarray, np.ndarray, np.ndarra
     """The rank and size of the tie that holds each query's first match, and how many matches it holds."""
     if ranks.level == "identity":
         return ranks.identity_ranks, ranks.identity_ties, np.ones_like(ranks.identity_ties)
-    firsts, held = ranks.tie_groups()
+    firsts, held = ranks.tie_groups
     matches = ranks.match_starts[:-1]
     return ranks.match_ranks[matches], ranks.match_ties[matches], held[np.searchsorted(firsts, matches)]
 
@@ -59,7 +59,7 @@ def _tied_places(
 
 
 def _inp(ranks: TrialRanks) -> np.ndarray:
-    firsts, held = ranks.tie_groups()
+    firsts, held = ranks.tie_groups
     last = ranks.match_starts[1:] - 1
     rank, ties = ranks.match_ranks[last], ranks.match_ties[last]
     end = rank + ties - 1
@@ -71,7 +71,7 @@ def _inp(ranks: TrialRanks) -> np.ndarray:
 
 
 def _average_precision(ranks: TrialRanks, ap: AveragePrecision) -> np.ndarray:
-    firsts, held = ranks.tie_groups()
+    firsts, held = ranks.tie_groups
     starts = ranks.match_starts[:-1]
     rank, ties = ranks.match_ranks[firsts], ranks.match_ties[firsts]
     earlier = firsts - np.repeat(starts, ranks.match_counts)[firsts]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import zlib
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
@@ -47,7 +48,7 @@ class TrialRanks:
             np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
         )
 
-    @property
+    @cached_property
     def match_starts(self) -> np.ndarray:
         """Query i's matches are those from match_starts[i] to match_starts[i + 1]."""
         return starts_of(self.match_counts)
@@ -57,6 +58,7 @@ class TrialRanks:
         """The length of the longest list that CMC counts along."""
         return int((self.kept_identities if self.level == "identity" else self.kept_images).max())
 
+    @cached_property
     def tie_groups(self) -> tuple[np.ndarray, np.ndarray]:
         """For each run of one query's matches that share a rank: its first match, and how many it holds."""
         opens = np.ones(len(self.match_ranks), bool)
@@ -129,7 +131,7 @@ class TrialRanks:
         numbers = (self.fold, self.trial, self.skipped)
         if self.level not in get_args(Level) or any(type(n) is not int or n < 0 for n in numbers):
             raise ValueError("the fold, trial, level or skipped count is not valid")
-        firsts, held = self.tie_groups()
+        firsts, held = self.tie_groups
         ranks, ties = self.match_ranks[firsts], self.match_ties[firsts]
         opens_query = np.isin(firsts, self.match_starts)
         conditions = (
