@@ -96,10 +96,10 @@ def import_(
     val_fraction: float,
     data_options: dict[str, str],
 ) -> None:
-    """Make a manifest from folders named by identity, or from aligned videos with tracks.
+    """Make a manifest from your own images or videos.
 
-    Folders hold IDENTITY/IMAGE or IDENTITY/CAMERA/IMAGE. For several clips, repeat --visible, --infrared
-    and --tracks.
+    Folders hold IDENTITY/IMAGE or IDENTITY/CAMERA/IMAGE. Videos are aligned, and need --tracks. For several
+    clips, repeat --visible, --infrared and --tracks.
     """
     from reidbench.data.importing import Shares, import_folders, import_videos
 
@@ -123,7 +123,7 @@ def import_(
 @click.option("--val-identities", type=int)
 @click.option("--seed", type=int)
 def simulate(out: Path, **settings: int | None) -> None:
-    """Write the simulator's images, masks and manifest into the new folder OUT."""
+    """Write simulated data into the new folder OUT."""
     from reidbench.data.export import export_dataset
     from reidbench.data.simulator import Simulator
 
@@ -138,7 +138,7 @@ def simulate(out: Path, **settings: int | None) -> None:
     "--from", "source", metavar="FOLDER|URL", help="A copy to use in place of the authors' repository."
 )
 def fetch(name: str, source: str | None) -> None:
-    """Put M3SVD's people, or SYSU-MM01's official split files, in the cache."""
+    """Download M3SVD's people, or SYSU-MM01's split files."""
     from reidbench.data.layouts import m3svd, sysu
 
     if name == "m3svd":
@@ -201,6 +201,8 @@ def _print_counts(dataset: Dataset, *, by_camera: bool) -> None:
 
 
 def _print_findings(findings: Findings, protocols: dict[str, str], sheet: Path) -> None:
+    from reidbench.scoring.labels import listed
+
     dataset = findings.dataset
     folds = f", split 1 of {len(dataset.fold_splits)}" if dataset.fold_splits else ""
     click.echo(f"{dataset.name}{' (simulated)' * dataset.simulated}{folds}")
@@ -210,7 +212,7 @@ def _print_findings(findings: Findings, protocols: dict[str, str], sheet: Path) 
         low, high = findings.infrared_range
         lines.append(f"Infrared: {low:.4g} to {high:.4g} {'°C' if dataset.calibrated else '(uncalibrated)'}")
     if dataset.dark_cameras:
-        lines.append(f"Too dark for colour probes: cameras {', '.join(sorted(dataset.dark_cameras))}")
+        lines.append(f"Too dark for colour probes: cameras {listed(dataset.dark_cameras, 20)}")
     usable = [name for name, reason in protocols.items() if not reason]
     lines.append(f"Protocols that apply: {', '.join(usable) or 'none'} (--json says why others do not)")
     lines.append(f"Contact sheet: {sheet}")

@@ -80,7 +80,8 @@ def _require_plausible_celsius(pixels: np.ndarray) -> None:
 
 
 @contextmanager
-def _reading(path: File) -> Iterator[None]:
+def _reading(file: File) -> Iterator[None]:
+    path = os.path.normpath(file)
     try:
         yield
     except UserError as error:
@@ -115,7 +116,7 @@ def _stored(path: File, *, indices: bool = False) -> Any:
         _require_size(picture.height, picture.width)
         if any(data.startswith(b"FLIR\0") for _, data in getattr(picture, "applist", ())):
             return _thermogram(path)
-        if picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile[0][3]):
+        if picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile):
             return _deep(path)
         if "exif" in picture.info:
             PIL.ImageOps.exif_transpose(picture, in_place=True)

@@ -36,6 +36,8 @@ def import_folders(
     options: Mapping[str, Any],
 ) -> None:
     """From `<identity>/<image>` or `<identity>/<camera>/<image>`. The images stay where they are."""
+    if visible.resolve() == infrared.resolve():
+        raise UserError(f"{visible} is given for both modalities. Put each modality in a folder of its own.")
     roots: dict[Modality, Path] = {"visible": visible, "infrared": infrared}
 
     def entries(_: Path) -> list[Entry]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from reidbench import registry
 from reidbench.data.dataset import Dataset, Entry, Layout
+from reidbench.data.decode import IMAGE_SUFFIXES
 from reidbench.data.folders import file_names, images_under, levels
 from reidbench.data.manifest import MANIFEST_NAME, Manifest
 from reidbench.data.stored import FileLayout
@@ -76,6 +77,8 @@ def _open_manifest(path: Path, options: Options) -> Dataset:
         raise UserError(f"{path} is an archive. Unpack it, and give the folder.")
     if path.suffix.lower() in _WORKBOOKS:
         raise UserError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8', and give that file.")
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        raise UserError(f"{path} is one image. Give a manifest, or the folder of a whole data set.")
     return Manifest.for_file(path, options).read_file(path)
 
 

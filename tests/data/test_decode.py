@@ -16,9 +16,9 @@ COUNTS = np.array([[7000, 7100], [29315, 31015]], np.uint16)
 CELSIUS = np.array([[-5.25, 20.0], [31.5, 37.0]], np.float32)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.npy", "a.pgm", "a.PNG"])
-def test_16_bit_counts_stay_distinct_and_calibrate_only_on_request(name):
-    path = save(name, COUNTS)
+@pytest.mark.parametrize("path", ["a.png", "a.tif", "a.npy", "a.pgm", "a.PNG"])
+def test_16_bit_counts_stay_distinct_and_calibrate_only_on_request(path):
+    save(path, COUNTS) if path == "a.npy" else cv2.imwrite(path, COUNTS)
     raw = read_image(path, "infrared")
     assert not raw.calibrated
     np.testing.assert_allclose(raw.pixels * 65535, COUNTS, atol=0.01)
@@ -70,6 +70,12 @@ def test_8_bit_grey_is_never_stretched(mode):
     PIL.Image.fromarray(grey).convert(mode).save("a.png")
     np.testing.assert_array_equal(read_image("a.png", "infrared").pixels, grey.astype("f4") / 255)
     np.testing.assert_array_equal(read_image("a.png", "visible").pixels, np.dstack([grey] * 3))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.bmp", "a.tif", "a.webp", "a.ppm", "a.npy"])
+def test_colour_formats_give_rgb(name):
+    orange = np.full((16, 16, 3), [250, 120, 10], np.uint8)
+    np.testing.assert_allclose(read_image(save(name, orange), "visible").pixels, orange, atol=3)
 
 
 def test_a_range_is_one_scale_for_every_image():
