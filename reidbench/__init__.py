@@ -4,15 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reidbench.api.run import run as run
+    from reidbench.api.search import search as search
+    from reidbench.api.train import train as train
     from reidbench.data.samples import Sample as Sample
-    from reidbench.model import State as State
-    from reidbench.translator import Translator as Translator
     from reidbench.errors import UserError as UserError
     from reidbench.image import Image as Image
     from reidbench.method import EmbeddingMethod as EmbeddingMethod
     from reidbench.method import Method as Method
+    from reidbench.model import State as State
     from reidbench.scoring.api import score as score
     from reidbench.scoring.scores import Scores as Scores
+    from reidbench.translator import Translator as Translator
 
 # Names load on first use, so that each command pays only for the libraries it needs.
 _HOMES = {
@@ -24,6 +27,9 @@ _HOMES = {
     "State": "model",
     "Translator": "translator",
     "UserError": "errors",
+    "run": "api.run",
+    "search": "api.search",
+    "train": "api.train",
     "score": "scoring.api",
 }
 __all__ = list(_HOMES)

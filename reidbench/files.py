@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,16 @@ def cache_folder(*parts: str) -> Path:
     from platformdirs import user_cache_dir
 
     return Path(os.environ.get("REIDBENCH_CACHE") or user_cache_dir("reidbench"), *parts).expanduser()
+
+
+def check_writable(folder: Path) -> Path:
+    """Make the folder and try it, so that long work does not fail only at its end."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write in the folder {folder}: {error.strerror}.") from error
+    return folder
 
 
 def _scratch_beside(path: Path) -> Path:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from reidbench.errors import UserError, unknown
 
-Kind = Literal["method", "dataset", "protocol"]
+Kind = Literal["method", "translator", "dataset", "protocol"]
 
 
 @cache

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -42,3 +43,22 @@ precision = click.option(
     help="Of the networks. auto takes 16 bits where the hardware has them.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+split = click.option(
+    "--split", type=click.Choice(["test", "val"]), default="test", help="Score on val when tuning."
+)
+results = click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), default="results", help="Where to write."
+)
+
+
+def together(*options: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+computing = together(seed, device, precision)
+training_source = together(train_data, train_data_options, weights)
+
+
+def report_files(files: Mapping[str, Path]) -> None:
+    for name, path in files.items():
+        click.echo(f"{name.capitalize() if name != 'cmc' else 'CMC':8} {path}")

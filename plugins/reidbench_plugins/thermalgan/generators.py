@@ -1,0 +1,162 @@
+"""G1 and G2 together: how they are built, trained and run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reidbench import Image
+from reidbench.training import (
+    Batch,
+    Sampler,
+    Update,
+    flat_then_linear,
+    inference,
+    on_device,
+    resized,
+    seeded,
+    stacked,
+    train,
+)
+from reidbench_plugins.thermalgan.networks import UNet, depth_for, initialise
+from reidbench_plugins.thermalgan.objectives import Bicycle, Pix2pix, Weights
+from reidbench_plugins.thermalgan.pairs import Pairs
+
+if TYPE_CHECKING:
+    from reidbench_plugins.thermalgan.translators import TwoStep
+
+_S_RANGE, _R_RANGE, _B_RANGE = (
+    40.0,
+    10.0,
+    50.0,
+)  # the °C that a network's ±1 stands for, as the authors set it
+_NOISE_DIMENSIONS = 8
+_PIXELS_PER_PASS = 32 * 128 * 64
+
+
+def _colour(pixels: Tensor) -> Tensor:
+    return pixels / 127.5 - 1
+
+
+def _channels_first(images: np.ndarray) -> Tensor:
+    return torch.from_numpy(images).permute(0, 3, 1, 2)
+
+
+def _with_segmentation(colour: Tensor, celsius: Tensor) -> Tensor:
+    joined = torch.cat([colour, (celsius / _S_RANGE).clamp(-1, 1)], dim=1)
+    return joined.contiguous(memory_format=torch.channels_last)
+
+
+class Generators(nn.Module):
+    def __init__(self, settings: TwoStep, size: tuple[int, int], classes: int) -> None:
+        super().__init__()
+        self.settings, self.size = settings, size
+        self.latent = classes if settings.latent == "temperatures" else _NOISE_DIMENSIONS
+        self.first_range = _B_RANGE if settings.one_step else _S_RANGE
+        width, depth = settings.width, depth_for(size)
+        with seeded(settings.context, "generators"):
+            self.g1 = UNet(3, settings.g1_width, depth, nn.InstanceNorm2d, self.latent)
+            self.g2 = (
+                None if settings.one_step else UNet(4, width, depth, nn.BatchNorm2d, dropout=settings.dropout)
+            )
+            initialise(self)
+        on_device(self, settings.context).eval()
+
+    def fit(self, pairs: Pairs, codes: np.ndarray) -> None:
+        """`codes` is the pairs' temperatures, standardised."""
+        self._fit_g1(pairs, codes)
+        if self.g2:
+            self._fit_g2(pairs, self.g2)
+
+    def _fit_g1(self, pairs: Pairs, codes: np.ndarray) -> None:
+        settings, count = self.settings, self.settings.g1_batch
+        present = np.isfinite(pairs.temperatures).astype(np.float32)
+
+        def sample(rng: np.random.Generator) -> Batch:
+            rows, colour, thermal, segmentation = pairs.draw(rng, 2 * count, settings.flip)
+            targets = _channels_first(thermal if settings.one_step else segmentation) / self.first_range
+            target, other = targets.clamp(-1, 1).chunk(2)
+            batch = {"colour": _colour(_channels_first(colour[:count])), "target": target, "other": other}
+            if settings.latent == "noise":
+                noise = torch.from_numpy(rng.standard_normal((count, self.latent), np.float32))
+                return batch | {"random_z": noise, "present": torch.ones_like(noise)}
+            z, random_z = torch.from_numpy(codes[rows]).chunk(2)
+            return batch | {"z": z, "random_z": random_z, "present": torch.from_numpy(present[rows[:count]])}
+
+        levels = pairs.temperatures / self.first_range
+        mean, spread = float(np.nanmean(levels[:, 0]).clip(-0.9, 0.9)), max(float(np.nanstd(levels)), 0.01)
+        weights = Weights(*(getattr(settings, f"{name}_weight") for name in Weights._fields))
+        with seeded(settings.context, "G1's partners"):
+            game = Bicycle(self.g1, self.latent, settings.discriminator_width, weights, mean, spread)
+            initialise(game.discriminators)
+        if settings.g1_steps:
+            assert self.g1.last.bias is not None
+            nn.init.constant_(self.g1.last.bias, float(np.arctanh(mean)))
+        self._play(game, [*self.g1.parameters(), *game.encoder.parameters()], sample, settings.g1_steps, "G1")
+
+    def _fit_g2(self, pairs: Pairs, generator: UNet) -> None:
+        settings = self.settings
+
+        def sample(rng: np.random.Generator) -> Batch:
+            colour, thermal, segmentation = map(
+                _channels_first, pairs.draw(rng, settings.g2_batch, settings.flip)[1:]
+            )
+            contrast = ((thermal - segmentation) / _R_RANGE).clamp(-1, 1)
+            return {"source": _with_segmentation(_colour(colour), segmentation), "target": contrast}
+
+        with seeded(settings.context, "G2's partner"):
+            game = Pix2pix(generator, settings.discriminator_width, settings.contrast_weight)
+            initialise(game.discriminators)
+        self._play(game, list(generator.parameters()), sample, settings.g2_steps, "G2")
+
+    def _play(
+        self, game: Bicycle | Pix2pix, players: list[nn.Parameter], sample: Sampler, steps: int, stage: str
+    ) -> None:
+        settings = self.settings
+        on_device(game, settings.context)
+        turns = [
+            (players, game.generator_losses),
+            (list(game.discriminators.parameters()), game.discriminator_losses),
+        ]
+        updates = [
+            Update(torch.optim.Adam(parameters, settings.learning_rate, (0.5, 0.999), fused=True), losses)
+            for parameters, losses in turns
+            if parameters
+        ]
+        train(
+            game,
+            updates,
+            sample,
+            steps=steps,
+            context=settings.context,
+            schedule=flat_then_linear,
+            stage=stage,
+        )
+
+    def generate(self, images: Sequence[Image], codes: np.ndarray) -> dict[str, np.ndarray]:
+        """From (N, V, latent) codes, (N, V, H, W) maps in °C."""
+        context, count = self.settings.context, codes.shape[1]
+        colours = _colour(stacked(resized(image.pixels, self.size) for image in images).to(context.device))
+        flat_codes = torch.tensor(codes, dtype=torch.float32).flatten(0, 1).to(context.device)
+        first, contrast = np.zeros((2, len(flat_codes), *self.size), np.float32)
+        step = max(1, _PIXELS_PER_PASS // (self.size[0] * self.size[1]))
+        with inference(context):
+            for start in range(0, len(flat_codes), step):
+                rows = slice(start, start + step)
+                colour = colours[torch.arange(len(flat_codes))[rows] // count]
+                celsius = self.first_range * self.g1(colour, flat_codes[rows])
+                first[rows] = celsius[:, 0].cpu().numpy()
+                if self.g2 and self.settings.add_contrast:
+                    contrast[rows] = (
+                        _R_RANGE * self.g2(_with_segmentation(colour, celsius))[:, 0].cpu().numpy()
+                    )
+        maps = (
+            {"segmentation": first, "contrast": contrast, "thermal": first + contrast}
+            if self.g2
+            else {"thermal": first}
+        )
+        return {name: array.reshape(len(images), count, *self.size) for name, array in maps.items()}

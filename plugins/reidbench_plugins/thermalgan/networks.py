@@ -1,0 +1,118 @@
+"""The U-Net generator, the patch discriminator and the encoder, each as wide and deep as asked."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Norm = Callable[[int], nn.Module]
+_SLOPE = 0.2
+
+
+def depth_for(size: tuple[int, int]) -> int:
+    """How often both sides halve evenly: 6 for 128×64, and 9 for 512×512."""
+    return min((side & -side).bit_length() - 1 for side in size)
+
+
+def _down(inputs: int, outputs: int, stride: int = 2, bias: bool = False) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 4, stride, 1, bias=bias)
+
+
+class UNet(nn.Module):
+    """pix2pix's generator. With `latent` > 0 it is BicycleGAN's: z joins every step on the way down."""
+
+    def __init__(
+        self, inputs: int, width: int, depth: int, norm: Norm, latent: int = 0, dropout: float = 0
+    ) -> None:
+        super().__init__()
+        widths = [width * min(2**level, 8) for level in range(depth)]
+        self.downs, self.ups = nn.ModuleList(), nn.ModuleList()
+        for level, (before, after) in enumerate(pairwise([inputs, *widths])):
+            plain = level in (0, depth - 1)
+            convolution = _down(before + latent, after)
+            self.downs.append(convolution if plain else nn.Sequential(convolution, norm(after)))
+        for step, (before, after) in enumerate(pairwise(widths[::-1])):
+            layers = [
+                nn.ConvTranspose2d(before * (2 if step else 1), after, 4, 2, 1, bias=False),
+                norm(after),
+            ]
+            drops = dropout > 0 and 1 <= step < depth - 4
+            self.ups.append(nn.Sequential(*layers, *[nn.Dropout(dropout)] * drops))
+        self.last = nn.ConvTranspose2d(2 * width, 1, 4, 2, 1)
+
+    def forward(self, x: Tensor, z: Tensor | None = None) -> Tensor:
+        skips = []
+        for level, down in enumerate(self.downs):
+            x = functional.leaky_relu(x, _SLOPE) if level else x
+            if z is not None:
+                tiled = z.to(x.dtype)[:, None, None].expand(-1, *x.shape[2:], -1)
+                x = torch.cat([x.permute(0, 2, 3, 1), tiled], dim=3).permute(
+                    0, 3, 1, 2
+                )  # stays channels-last
+            x = down(x)
+            skips.append(x)
+        x = skips.pop()
+        for up in self.ups:
+            x = torch.cat([skips.pop(), up(x.relu())], dim=1)
+        # 16 bits would round temperatures to steps as large as the contrasts that tell people apart.
+        with torch.autocast(x.device.type, enabled=False):
+            return self.last(x.relu().float()).tanh()
+
+
+class PatchDiscriminator(nn.Sequential):
+    def __init__(self, inputs: int, width: int, norm: Norm) -> None:
+        layers: list[nn.Module] = [_down(inputs, width, bias=True), nn.LeakyReLU(_SLOPE)]
+        for before, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
+            layers += [_down(before, 2 * before, stride), norm(2 * before), nn.LeakyReLU(_SLOPE)]
+        super().__init__(*layers, _down(8 * width, 1, stride=1, bias=True))
+
+
+class TwoScaleDiscriminator(nn.Module):
+    """A patch discriminator, and another of half its width that sees the image at half size."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.fine = PatchDiscriminator(1, width, nn.InstanceNorm2d)
+        self.coarse = PatchDiscriminator(1, width // 2, nn.InstanceNorm2d)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.fine(x), self.coarse(functional.avg_pool2d(x, 2))
+
+
+class _EncoderBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.main = nn.Sequential(
+            *(nn.LeakyReLU(_SLOPE), nn.Conv2d(inputs, inputs, 3, padding=1)),
+            *(nn.LeakyReLU(_SLOPE), nn.Conv2d(inputs, outputs, 3, padding=1)),
+            nn.AvgPool2d(2),
+        )
+        self.shortcut = nn.Sequential(nn.AvgPool2d(2), nn.Conv2d(inputs, outputs, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.main(x) + self.shortcut(x)
+
+
+class Encoder(nn.Module):
+    """Gives z's mean and log-variance. It has no norm layers, which would discard absolute temperature."""
+
+    def __init__(self, width: int, latent: int) -> None:
+        super().__init__()
+        blocks = [_EncoderBlock(width * before, width * after) for before, after in pairwise((1, 2, 3, 4, 4))]
+        self.body = nn.Sequential(_down(1, width, bias=True), *blocks, nn.LeakyReLU(_SLOPE))
+        self.heads = nn.Linear(4 * width, 2 * latent)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_variance = self.heads(self.body(x).mean((2, 3))).float().chunk(2, dim=1)
+        return mean, log_variance
+
+
+def initialise(network: nn.Module) -> None:
+    """pix2pix's initial weights."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.BatchNorm2d):
+            nn.init.normal_(layer.weight, float(isinstance(layer, nn.BatchNorm2d)), 0.02)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)

@@ -1,0 +1,123 @@
+"""The two games: BicycleGAN's for G1, and pix2pix's for G2. A term whose weight is zero is not computed."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional
+
+from reidbench.training import Batch
+from reidbench_plugins.thermalgan.networks import Encoder, PatchDiscriminator, TwoScaleDiscriminator, UNet
+
+
+class Weights(NamedTuple):
+    gan_vae: float
+    l1: float
+    gan: float
+    latent: float  # the paper's L1_thermal
+    kl: float
+    anchor: float  # ties E's axes to real temperatures, which the paper's five terms never do
+
+
+def least_squares(scores: tuple[Tensor, ...], target: float) -> Tensor:
+    return torch.stack([(score.float() - target).square().mean() for score in scores]).sum()
+
+
+def cross_entropy(scores: Tensor, target: float) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(
+        scores.float(), torch.full_like(scores, target).float()
+    )
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    return -0.5 * (1 + log_variance - mean.square() - log_variance.exp()).sum(dim=1).mean()
+
+
+def masked_l1(a: Tensor, b: Tensor, present: Tensor) -> Tensor:
+    return ((a - b).abs() * present).sum() / present.sum().clamp(min=1)
+
+
+class Bicycle(nn.Module):
+    """Batches hold `colour`, `target`, its `z`, the classes `present`, `random_z` and `other` targets."""
+
+    def __init__(
+        self,
+        generator: UNet,
+        latent: int,
+        width: int,
+        weights: Weights,
+        target_mean: float,
+        target_spread: float,
+    ) -> None:
+        super().__init__()
+        self.generator, self.weights = generator, weights
+        self.encoder = Encoder(width, latent)
+        names = [name for name in ("gan_vae", "gan") if getattr(weights, name)]
+        self.discriminators = nn.ModuleDict({name: TwoScaleDiscriminator(width) for name in names})
+        self.target_mean, self.target_spread = target_mean, target_spread
+
+    def _standard(self, image: Tensor) -> Tensor:
+        return (image - self.target_mean) / self.target_spread
+
+    def generator_losses(self, batch: Batch) -> Batch:
+        weights, colour, target = self.weights, batch["colour"], batch["target"]
+        losses, codes = {}, {}
+        if weights.kl:
+            mean, log_variance = self.encoder(self._standard(target))
+            codes["gan_vae"] = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+            losses["kl"] = kl_divergence(mean, log_variance)
+            if weights.anchor:
+                losses["anchor"] = masked_l1(mean, batch["z"], batch["present"])
+        if weights.gan or weights.latent or not codes:
+            codes["gan"] = batch["random_z"]
+        both = self.generator(torch.cat([colour] * len(codes)), torch.cat(list(codes.values())))
+        fakes = dict(zip(codes, both.chunk(len(codes)), strict=True))
+        if weights.l1:  # without an encoder this is pix2pix with noise
+            losses["l1"] = functional.l1_loss(next(iter(fakes.values())), target)
+        if weights.latent:
+            frozen = {name: parameter.detach() for name, parameter in self.encoder.named_parameters()}
+            # E is frozen here only when something else trains it; otherwise G and E would collude.
+            encode = (lambda x: functional_call(self.encoder, frozen, x)) if weights.kl else self.encoder
+            recovered, _ = encode(self._standard(fakes["gan"]))
+            losses["latent"] = masked_l1(recovered, batch["random_z"], batch["present"])
+        for name, discriminator in self.discriminators.items():
+            losses[name] = least_squares(discriminator(self._standard(fakes[name])), 1)
+            batch[name] = fakes[name].detach()
+        return {name: getattr(weights, name) * loss for name, loss in losses.items()}
+
+    def discriminator_losses(self, batch: Batch) -> Batch:
+        losses = {}
+        for name, discriminator in self.discriminators.items():
+            real = batch["target" if name == "gan_vae" else "other"]
+            scores = discriminator(self._standard(torch.cat([real, batch[name]])))
+            on_real, on_fake = zip(*(score.chunk(2) for score in scores), strict=True)
+            losses[f"discriminator {name}"] = least_squares(on_real, 1) + least_squares(on_fake, 0)
+        return losses
+
+
+class Pix2pix(nn.Module):
+    """Batches hold the four-channel `source` and its `target`."""
+
+    def __init__(self, generator: UNet, width: int, l1_weight: float) -> None:
+        super().__init__()
+        self.generator, self.l1_weight = generator, l1_weight
+        self.discriminators = PatchDiscriminator(5, width, nn.BatchNorm2d)
+
+    def _judge(self, batch: Batch, contrast: Tensor, target: float) -> Tensor:
+        joined = torch.cat([batch["source"], contrast], dim=1).contiguous(memory_format=torch.channels_last)
+        return cross_entropy(self.discriminators(joined), target)
+
+    def generator_losses(self, batch: Batch) -> Batch:
+        fake = self.generator(batch["source"])
+        batch["fake"] = fake.detach()
+        return {
+            "gan": self._judge(batch, fake, 1),
+            "l1": self.l1_weight * functional.l1_loss(fake, batch["target"]),
+        }
+
+    def discriminator_losses(self, batch: Batch) -> Batch:
+        return {
+            "discriminator": (self._judge(batch, batch["target"], 1) + self._judge(batch, batch["fake"], 0))
+            / 2
+        }

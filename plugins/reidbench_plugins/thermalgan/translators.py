@@ -1,0 +1,133 @@
+"""ThermalGAN's translator. The paper's five baselines are the same networks with other losses switched on."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from annotated_types import Ge, Gt, Interval, MultipleOf
+
+from reidbench import Image, Sample, State, Translator
+from reidbench.hashing import hashed_number
+from reidbench.model import Model
+
+Width = Annotated[int, Interval(ge=2, le=256)]
+Side = Annotated[int, Interval(ge=64, le=2048), MultipleOf(32)]
+Weight = Annotated[float, Ge(0)]
+Steps = Annotated[int, Ge(0)]
+BatchSize = Annotated[int, Interval(ge=1, le=1024)]
+
+_PAPER_STEPS = 200 * 5098  # 200 epochs over ThermalWorld's VOC split, one pair a step
+
+
+class GeneratorSettings(Model):
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {
+            "size": (512, 512),
+            "width": 64,
+            "g1_width": 64,
+            "discriminator_width": 64,
+            "dropout": 0.5,
+            "g1_steps": _PAPER_STEPS,
+            "g2_steps": _PAPER_STEPS,
+            "g1_batch": 1,
+            "g2_batch": 1,
+            "learning_rate": 2e-4,
+            "l1_weight": 10,
+            "contrast_weight": 100,
+            "flip": False,
+        },
+    }
+    after_training: ClassVar[tuple[str, ...]] = ("add_contrast",)
+
+    size: tuple[Side, Side] | None = None  # height and width; by default 128×64, or 96×128 for wide scenes
+    width: Width = 16
+    g1_width: Width = 8
+    discriminator_width: Width = 8
+    dropout: Annotated[float, Interval(ge=0, lt=1)] = 0
+    g1_steps: Steps = 1000
+    g2_steps: Steps = 2000
+    g1_batch: BatchSize = 8
+    g2_batch: BatchSize = 8
+    learning_rate: Annotated[float, Gt(0)] = 2e-3
+    flip: bool = True
+    latent: Literal["temperatures", "noise"] = "temperatures"
+    one_step: bool = False  # G1 draws the thermal image itself, and there is no G2
+    add_contrast: bool = True
+    gan_vae_weight: Weight = 1
+    l1_weight: Weight = 1000
+    gan_weight: Weight = 1
+    latent_weight: Weight = 0.5
+    kl_weight: Weight = 0.01
+    anchor_weight: Weight = 1
+    contrast_weight: Weight = 1000
+
+
+class TwoStep(GeneratorSettings, Translator):
+    """ThermalGAN's generators: mean object temperatures first, then the contrasts on top."""
+
+    def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
+        from reidbench_plugins.thermalgan.pairs import Pairs
+
+        height, width = np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
+        pairs = Pairs(train, self.size or ((128, 64) if height > width else (96, 128)))
+        self._build(np.array(pairs.size), np.array(pairs.classes), pairs.temperatures)
+        self._generators.fit(pairs, self._codes(pairs.temperatures))
+
+    def _build(self, size: np.ndarray, classes: np.ndarray, temperatures: np.ndarray) -> None:
+        from reidbench_plugins.thermalgan.generators import Generators
+
+        self._known = {"size": size, "classes": classes, "temperatures": temperatures}
+        self._mean = np.nanmean(temperatures, axis=0)
+        self._spread = np.maximum(np.nanstd(temperatures, axis=0), 0.1)
+        self._typical_codes: dict[int, np.ndarray] = {}
+        self._generators = Generators(self, (int(size[0]), int(size[1])), len(classes))
+
+    def state(self) -> State:
+        from reidbench.training import module_state
+
+        return self._known | module_state(self._generators)
+
+    def load_state(self, state: State) -> None:
+        from reidbench.training import load_module_state
+
+        self._build(state["size"], state["classes"], state["temperatures"])
+        load_module_state(self._generators, state)
+
+    def _codes(self, temperatures: np.ndarray) -> np.ndarray:
+        """Standardised, so that the KL prior fits. An absent class takes its training mean."""
+        return np.nan_to_num((temperatures - self._mean) / self._spread).astype(np.float32)
+
+    def _variety(self, count: int) -> np.ndarray:
+        """Codes that span the training data: k-means centres of its temperatures, or fixed noise."""
+        from scipy.cluster.vq import kmeans2
+
+        rng = np.random.default_rng(hashed_number(self.context.seed, "variety"))
+        if self.latent == "noise":
+            return rng.standard_normal((count, self._generators.latent))
+        seen = self._known["temperatures"].astype(np.float64)
+        seen = np.unique(np.where(np.isnan(seen), self._mean, seen), axis=0)
+        if len(seen) <= count:
+            return self._codes(seen[np.arange(count) % len(seen)])
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # an empty cluster keeps its first centre, which is fine
+            return self._codes(kmeans2(seen, count, 30, minit="++", seed=rng)[0])
+
+    def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
+        if count not in self._typical_codes:
+            self._typical_codes[count] = self._variety(count)
+        return self._generators.generate(images, np.stack([self._typical_codes[count]] * len(images)))[
+            "thermal"
+        ]
+
+    def typical_temperatures(self) -> dict[int, float]:
+        if self.latent == "noise":
+            return {}
+        return dict(zip(self._known["classes"].tolist(), self._mean.tolist(), strict=True))
+
+    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
+        return self._generators.generate(images, self._codes(temperatures))

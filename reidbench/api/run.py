@@ -1,0 +1,75 @@
+"""`reidbench.run`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reidbench.files import check_writable
+from reidbench.progress import notice
+from reidbench.runs.evaluation import Evaluation, FoldResult, RunRequest
+from reidbench.runs.record import Record
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    record: Record
+    files: dict[str, Path]  # "record", "cmc", "matches" and, after a training, "losses"
+
+    def __repr__(self) -> str:
+        return f"Result({self.title}: {self.record.scores!r})"
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.record.metrics
+
+    @property
+    def cmc(self) -> np.ndarray:
+        return self.record.scores.cmc
+
+    @property
+    def title(self) -> str:
+        record = self.record
+        data = record.data.name + " (simulated)" * record.data.simulated
+        return f"{record.method.label}{', re-ranked' * record.rerank}, {record.protocol.name}, {data}"
+
+    def to_dict(self) -> dict[str, Any]:
+        about = self.record.model_dump(include={"method", "data", "seed", "timings"})
+        files = {name: str(path) for name, path in self.files.items()}
+        return self.record.scores.to_dict() | about | {"protocol": self.record.protocol.name, "files": files}
+
+
+def run(method: Any, protocol: Any, *, out: str | Path | None = None, **options: Any) -> Result:
+    """Fit, describe, match and score. The record and its pictures are written only if `out` is given.
+
+    The other keywords are `data`, `data_options`, `split`, `train_data`, `train_data_options`, `weights`,
+    `set`, `seed`, `device`, `precision` and `rerank`.
+    """
+    evaluation = Evaluation(RunRequest(method=method, protocol=protocol, **options))
+    folder = None if out is None else check_writable(Path(out).expanduser())
+    results = []
+    for fold in evaluation.folds:
+        if len(evaluation.folds) > 1:
+            notice(f"Fold {fold.number} of {len(evaluation.folds)}.")
+        results.append(evaluation.run_fold(fold, with_examples=folder is not None and not results))
+    result = Result(evaluation.record(results), {})
+    if folder:
+        _write(result, evaluation, results[0], folder / evaluation.stem)
+    return result
+
+
+def _write(result: Result, evaluation: Evaluation, first: FoldResult, stem: Path) -> None:
+    from reidbench.report.matches import save_matches
+    from reidbench.report.plots import save_cmc, save_losses
+
+    files, record = result.files, result.record
+    files.update(
+        record=Path(f"{stem}.json"), cmc=Path(f"{stem}.cmc.png"), matches=Path(f"{stem}.matches.png")
+    )
+    record.save(files["record"])
+    save_cmc({record.method.label: record.scores}, result.title, files["cmc"])
+    save_matches(first.examples, evaluation.setup.dataset, result.title, files["matches"])
+    if first.fit and any(first.fit.curves.values()):
+        files["losses"] = Path(f"{stem}.losses.png")
+        save_losses(first.fit.curves, record.method.label, files["losses"])

@@ -1,0 +1,79 @@
+"""`reidbench.search`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reidbench.data.dataset import Dataset
+from reidbench.data.open import open_images
+from reidbench.errors import UserError
+from reidbench.image import Modality
+from reidbench.method import Method
+from reidbench.runs.gallery import search_gallery
+from reidbench.runs.request import Request
+from reidbench.runs.setup import ready_for
+from reidbench.scoring.neighbours import Neighbours
+
+Paths = str | Path | Sequence[str | Path]
+_PROBES_SHOWN, _MATCHES_SHOWN = 20, 20
+
+
+class Match(NamedTuple):
+    probe: str
+    rank: int
+    match: str
+    distance: float
+
+
+def search(
+    method: Any,
+    probes: Paths,
+    gallery: Paths,
+    *,
+    top: int = 10,
+    probe_modality: Modality = "visible",
+    gallery_modality: Modality = "infrared",
+    approximate: bool = False,
+    picture: str | Path | None = None,
+    data_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> list[Match]:
+    """The `top` nearest gallery images for each probe. Both sides are files, or folders of them.
+
+    The other keywords are `weights`, `train_data`, `train_data_options`, `set`, `seed`, `device`
+    and `precision`.
+    """
+    if top < 1:
+        raise UserError(f"Cannot list {top} matches. Ask for at least 1.")
+    queries, items = (
+        open_images([paths] if isinstance(paths, str | Path) else paths, modality, data_options or {})
+        for paths, modality in ((probes, probe_modality), (gallery, gallery_modality))
+    )
+    ready = ready_for(
+        Request(method=method, **options), Method, items if gallery_modality == "infrared" else queries
+    )
+    found = search_gallery(ready, queries, items, top, approximate)
+    if picture:
+        _draw(queries, items, found, Path(picture).expanduser())
+    return [
+        Match(probe.path, rank, items.entries[index].path, distance)
+        for probe, indices, distances in zip(queries.entries, found.indices, found.distances, strict=True)
+        for rank, (index, distance) in enumerate(zip(indices.tolist(), distances.tolist(), strict=True), 1)
+    ]
+
+
+def _draw(queries: Dataset, items: Dataset, found: Neighbours, path: Path) -> None:
+    from reidbench.report.sheets import Tile, save_sheet
+
+    def tile(dataset: Dataset, index: int, label: str) -> Tile:
+        entry = dataset.entries[index]
+        return Tile(dataset.reader.image(entry), f"{label}\n{Path(entry.path).stem}")
+
+    rows = []
+    for probe, (indices, distances) in enumerate(
+        zip(found.indices[:_PROBES_SHOWN], found.distances, strict=False)
+    ):
+        ranked = enumerate(zip(indices[:_MATCHES_SHOWN], distances, strict=False), 1)
+        matches = [tile(items, index, f"{rank}: {distance:.3g}") for rank, (index, distance) in ranked]
+        rows.append([tile(queries, probe, "probe"), None, *matches])
+    save_sheet(rows, path, f"Nearest gallery images, for {len(rows)} of {len(queries.entries)} probes")

@@ -1,0 +1,48 @@
+"""`reidbench.train`."""
+
+from pathlib import Path
+from typing import Any
+
+from reidbench.errors import UserError
+from reidbench.files import check_writable
+from reidbench.method import Method
+from reidbench.model import Model
+from reidbench.runs.fitting import whole_state
+from reidbench.runs.request import Request
+from reidbench.runs.setup import Setup
+from reidbench.runs.training_set import TrainingSet
+from reidbench.runs.weights import Weights
+from reidbench.translator import Translator
+
+
+def train(
+    method: Any = None, *, out: str | Path, translator: Any = None, overwrite: bool = False, **options: Any
+) -> dict[str, Path]:
+    """Fit a method or a translator on the train split of `data`, and write its weights and loss curves.
+
+    The other keywords are `data`, `data_options`, `set`, `seed`, `device` and `precision`.
+    """
+    from reidbench.report.plots import save_losses
+
+    if (method is None) == (translator is None):
+        raise UserError("Give either --method or --translator.")
+    path = Path(out).expanduser()
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise UserError(f"{path} already exists. Name a new file, or pass --overwrite to replace a file.")
+    base: type[Model] = Method if translator is None else Translator
+    setup = Setup(Request(method=method or translator, **options), base)
+    if not setup.learns:
+        raise UserError(f"{setup.plugin.name} learns nothing, so it can be run as it is.")
+    training = TrainingSet.of(setup.dataset)
+    setup.check(training, [])
+    check_writable(path.parent)
+    ready = setup.ready(training)
+    state = whole_state(ready.model)
+    if state is None or ready.fit is None:
+        raise UserError(f"{setup.plugin.name} cannot be saved: it does not define state() and load_state().")
+    Weights(setup.plugin.info, setup.plugin.cls.__name__, ready.fit, state, training.traces()).save(path)
+    files = {"weights": path}
+    if any(ready.fit.curves.values()):
+        files["losses"] = path.with_suffix(".losses.png")
+        save_losses(ready.fit.curves, setup.plugin.info.label, files["losses"])
+    return files

@@ -1,0 +1,32 @@
+"""`reidbench run`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from reidbench.cli import options
+
+
+@click.command("run")
+@options.method
+@click.option("--protocol", required=True, metavar="NAME|FILE", help="See `reidbench list`.")
+@options.together(
+    options.data, options.data_options, options.split, options.training_source, options.settings
+)
+@click.option("--rerank", is_flag=True, help="Apply k-reciprocal re-ranking (embedding methods only).")
+@options.together(options.computing, options.results, options.as_json)
+def command(as_json: bool, **choices: Any) -> None:
+    """Train a method if it learns, and score it under a protocol."""
+    from reidbench.api.run import run
+    from reidbench.report.terminal import print_scores
+
+    with redirect_stdout(sys.stderr):  # a plugin's prints must not land in the JSON
+        result = run(**choices)
+    if as_json:
+        click.echo(json.dumps(result.to_dict()))
+    else:
+        print_scores(result.record.scores, result.title)
+        options.report_files(result.files)

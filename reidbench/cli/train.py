@@ -1,0 +1,24 @@
+"""`reidbench train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reidbench.cli import options
+
+
+@click.command("train")
+@click.option("--method", metavar="NAME|module:Class", help="See `reidbench list`.")
+@click.option("--translator", metavar="NAME|module:Class", help="Train a translator in place of a method.")
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The .safetensors file to write.")
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+@options.together(options.data, options.data_options, options.settings, options.computing)
+def command(**choices: Any) -> None:
+    """Write weights that other commands take as --weights.
+
+    Only the train and val splits are read. An interrupted training resumes when the command is given again.
+    """
+    from reidbench.api.train import train
+
+    options.report_files(train(**choices))

@@ -1,0 +1,69 @@
+"""What methods and translators share: parameters, presets, learning, and what the run tells them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from reidbench.data.samples import Sample
+from reidbench.settings import Configurable
+
+Need = Literal["identities", "pairs"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Curves = dict[str, dict[str, list[float]]]  # by stage, then by loss; "step" holds the x axis
+State = dict[str, np.ndarray]
+
+
+@dataclass
+class Context:
+    """What the run decides for a model, and what the trainer reports back."""
+
+    seed: int = 0
+    requested_device: str = "auto"
+    precision: Precision = "auto"
+    checkpoints: Path | None = None
+    curves: Curves = field(default_factory=dict)
+    resumed_seconds: float = 0.0  # of training that an earlier, interrupted process did
+    used: dict[str, str] = field(default_factory=dict)  # the device and precision, once they are chosen
+
+    @cached_property
+    def device(self) -> str:
+        """A torch device. It is chosen on first use, so that methods without networks never import torch."""
+        from reidbench.training.hardware import choose_device, device_name
+
+        device = choose_device(self.requested_device)
+        self.used["device"] = device_name(device)
+        return device
+
+
+class Model(Configurable):
+    version: ClassVar[str] = "1"
+    needs: ClassVar[tuple[Need, ...]] = ()
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # the first is the default
+    after_training: ClassVar[tuple[str, ...]] = ()  # parameters that `fit` does not read
+
+    @cached_property
+    def context(self) -> Context:
+        return Context()
+
+    @cached_property
+    def parts(self) -> Mapping[str, "Model"]:
+        """Models that this one builds on. They are fitted first, and cached under keys of their own."""
+        return {}
+
+    def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
+        """Learn from the training samples. Optional; `val` may be empty."""
+
+    def state(self) -> State | None:
+        """All that `fit` learnt. With `load_state`, it lets training be cached and saved."""
+        return None
+
+    def load_state(self, state: State) -> None:
+        """Take the place of `fit`, from what `state` returned."""
+        raise NotImplementedError(f"{type(self).__name__} defines state() but not load_state().")
+
+    def learns(self) -> bool:
+        return type(self).fit is not Model.fit or any(part.learns() for part in self.parts.values())

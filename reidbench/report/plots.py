@@ -1,0 +1,60 @@
+"""CMC and loss curves. They are drawn without pyplot, which leaves a caller's figures and backend alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from reidbench.files import atomic_file
+from reidbench.model import Curves
+from reidbench.scoring.scores import Scores
+
+_MOST_RANKS = 50
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with atomic_file(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=130, metadata={"Software": None})
+
+
+def plain(text: str) -> str:
+    """Keep matplotlib from reading a name as mathematics, or from hiding one that starts with `_`."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def save_cmc(rows: Mapping[str, Scores], title: str, path: Path) -> None:
+    """One curve for each row. The rows share a protocol, and so a chance level."""
+    figure = Figure(figsize=(7, 4.4), layout="constrained")
+    axes = figure.subplots()
+    for number, (label, scores) in enumerate(rows.items()):
+        shown = 100 * scores.cmc[:_MOST_RANKS]
+        name = plain(f"{label} (rank-1 {shown[0]:.1f}%)")
+        axes.plot(np.arange(len(shown)) + 1, shown, ("-", "--", "-.")[number // 10 % 3], label=name)
+    chance = 100 * scores.constant_method.cmc[:_MOST_RANKS]
+    axes.plot(np.arange(len(chance)) + 1, chance, ":", color="grey", label="chance")
+    axes.set(xlabel="Rank", ylabel="Queries matched (%)", xlim=(1, max(2, len(chance))), ylim=(0, 101))
+    axes.set_title(plain(title), fontsize=11)
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right", fontsize=8)
+    save_figure(figure, path)
+
+
+def save_losses(curves: Curves, title: str, path: Path) -> None:
+    """A panel for each stage of training."""
+    figure = Figure(figsize=(5.5 * len(curves), 4), layout="constrained")
+    figure.suptitle(plain(title))
+    for axes, (stage, losses) in zip(
+        figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True
+    ):
+        named = {name: values for name, values in losses.items() if name != "step"}
+        for name, values in named.items():
+            axes.plot(losses["step"][-len(values) :], values, label=plain(name))
+        positive = all(min(values) > 0 for values in named.values())
+        axes.set(
+            title=plain(stage), xlabel="Step", ylabel="Weighted loss", yscale="log" if positive else "linear"
+        )
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize=8)
+    save_figure(figure, path)

@@ -1,0 +1,124 @@
+"""One method under one protocol. Folds are separate steps, so that a suite can spread them over machines."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from reidbench.errors import UserError
+from reidbench.folds import Fold, make_folds
+from reidbench.hashing import digest
+from reidbench.method import Method
+from reidbench.protocol import Protocol, load_protocol
+from reidbench.runs.comparing import compares_vectors, distances
+from reidbench.runs.examples import Example, ranked_examples
+from reidbench.runs.fitting import Fit
+from reidbench.runs.record import ProtocolInfo, Record
+from reidbench.runs.request import Request, command_line, portable
+from reidbench.runs.setup import Setup
+from reidbench.runs.signatures import describe
+from reidbench.runs.training_set import TrainingSet
+from reidbench.scoring.ranking import rank_fold
+from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.scores import summarise
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest(Request):
+    protocol: str | Path | Protocol
+    rerank: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    ranks: list[TrialRanks]
+    fit: Fit | None
+    images: int
+    timings: dict[str, float]
+    used: dict[str, str]
+    examples: list[Example] = field(default_factory=list)
+
+
+class Evaluation:
+    """Making one checks the whole request, and does none of the work."""
+
+    def __init__(self, request: RunRequest) -> None:
+        self.request = request
+        self.protocol = load_protocol(request.protocol)
+        self.setup = Setup(request, Method)
+        self.folds = make_folds(self.protocol, self.setup.dataset)
+        if request.rerank and not compares_vectors(self.setup.plugin.build()):
+            raise UserError(f"--rerank is for embedding methods, and {self.setup.plugin.name} is not one.")
+        for fold in self.folds:
+            self.setup.check(_training_set(fold), _test_images(fold))
+
+    @cached_property
+    def split_fingerprint(self) -> str:
+        return digest([fold.fingerprint for fold in self.folds])
+
+    @property
+    def stem(self) -> str:
+        """The record's file name, without `.json`."""
+        return self.setup.stem(
+            self.protocol.name, self.protocol.fingerprint, self.split_fingerprint, self.request.rerank
+        )
+
+    def run_fold(self, fold: Fold, with_examples: bool = False) -> FoldResult:
+        ready, rerank = self.setup.ready(_training_set(fold)), self.request.rerank
+        method, images = ready.model, _test_images(fold)
+        described = describe(method, ready.key, fold.dataset, images)
+        started = time.perf_counter()
+        probes, gallery = described.of(fold.probe_images.tolist()), described.of(fold.gallery_images.tolist())
+        ranks = rank_fold(fold, fold.dataset, self.protocol, distances(method, probes, gallery, rerank))
+        timings = {
+            "train": ready.fit.info.seconds if ready.fit else 0.0,
+            "describe": described.seconds,
+            "match": time.perf_counter() - started,
+        }
+        examples = ranked_examples(method, described, fold, self.protocol, rerank) if with_examples else []
+        return FoldResult(ranks, ready.fit, len(images), timings, dict(method.context.used), examples)
+
+    def record(self, results: Sequence[FoldResult]) -> Record:
+        """From every fold's result, in order."""
+        request, protocol, info = self.request, self.protocol, self.setup.plugin.info
+        scores = summarise([ranks for result in results for ranks in result.ranks])
+        timings: Counter[str] = Counter()
+        for result in results:
+            timings.update(result.timings)
+        named = protocol.name if isinstance(request.protocol, Protocol) else portable(request.protocol)
+        arguments = [*request.arguments(info), *["--rerank"] * request.rerank]
+        return Record(
+            **self.setup.provenance(
+                [result.fit.info for result in results if result.fit],
+                results[0].used,
+                [note for fold in self.folds for note in fold.notes],
+            ),
+            command=command_line("run", "--method", info.reference, "--protocol", named, *arguments),
+            metrics=scores.metrics,
+            split_fingerprint=self.split_fingerprint,
+            timings={name: round(seconds, 3) for name, seconds in timings.items()},
+            protocol=ProtocolInfo(
+                name=protocol.name,
+                fingerprint=protocol.fingerprint,
+                resolved=protocol.model_dump(mode="json"),
+            ),
+            rerank=request.rerank,
+            ap=scores.ap,
+            intervals=scores.intervals,
+            chance=scores.chance,
+            queries=scores.queries,
+            images=sum(result.images for result in results),
+            trials=[ranks.to_dict() for ranks in scores.trials],
+        )
+
+
+def _training_set(fold: Fold) -> TrainingSet:
+    return TrainingSet(fold.dataset, fold.train, fold.val)
+
+
+def _test_images(fold: Fold) -> list[int]:
+    return sorted({*fold.probe_images.tolist(), *fold.gallery_images.tolist()})

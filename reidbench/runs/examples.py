@@ -1,0 +1,56 @@
+"""A few of a trial's queries with their ranked matches, for a person to look at."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reidbench.folds import Fold
+from reidbench.hashing import hashed_number
+from reidbench.method import Method
+from reidbench.protocol import Protocol
+from reidbench.runs.comparing import distances
+from reidbench.runs.signatures import Described
+from reidbench.scoring.labels import Labels, numbered
+from reidbench.scoring.matches import Matches, Truth
+from reidbench.scoring.neighbours import nearest_in_block
+from reidbench.scoring.rules import RULES
+from reidbench.scoring.trial import pool_rows
+
+_QUERIES, _MATCHES = 8, 10
+
+
+class Example(NamedTuple):
+    """Images are indices into the data set's entries."""
+
+    probes: list[int]
+    matches: list[int]
+
+
+def ranked_examples(
+    method: Method, described: Described, fold: Fold, protocol: Protocol, rerank: bool
+) -> list[Example]:
+    """Chosen by hash, never by how well they did. The lists follow the distances that the metrics use."""
+    trial, keys = fold.trials[0], fold.dataset.content_keys
+    sets, found = trial.probe_sets, Matches(trial, _truth(fold, protocol))
+    valid = np.flatnonzero(found.match_counts).tolist()
+    chosen = sorted(valid, key=lambda query: min(hashed_number(keys[i]) for i in sets[query]))[:_QUERIES]
+    probes = np.unique(trial.probes if rerank else np.concatenate([sets[query] for query in chosen]))
+    source = distances(method, described.of(probes.tolist()), described.of(found.columns.tolist()), rerank)
+    examples = []
+    for query in chosen:
+        block = source.block(np.searchsorted(probes, sets[query]))
+        row = pool_rows(block, np.array([0, len(block)]), protocol.probes.pooling)
+        hidden = found.excluded[found.excluded_starts[query] : found.excluded_starts[query + 1]]
+        kept = np.setdiff1d(np.arange(row.size), [*hidden, *(found.room if found.in_room[query] else ())])
+        best = kept[nearest_in_block(row[:, kept], _MATCHES).indices[0]]
+        examples.append(Example(sets[query].tolist(), found.columns[best].tolist()))
+    return examples
+
+
+def _truth(fold: Fold, protocol: Protocol) -> Truth:
+    def labels(field: str) -> Labels:
+        values = np.array([getattr(entry, field) for entry in fold.dataset.entries])
+        return numbered(values, values, field)
+
+    pairs = labels("pair") if protocol.exclude_twins else None
+    return Truth(RULES[protocol.rule], labels("identity"), labels("camera"), pairs)

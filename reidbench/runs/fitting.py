@@ -1,0 +1,119 @@
+"""Fit a model once: from the cache where it can be, and else by training it."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from reidbench.arrays import arrays_digest, save_arrays
+from reidbench.data.samples import samples
+from reidbench.hashing import digest
+from reidbench.model import Context, Curves, Model, State
+from reidbench.progress import notice
+from reidbench.runs.cache import CacheEntry, load_if_sound
+from reidbench.runs.environment import cpu_name
+from reidbench.runs.plugin import model_key
+from reidbench.runs.record import TrainingInfo
+from reidbench.runs.training_set import TrainingSet, data_info
+
+_WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Fit:
+    info: TrainingInfo
+    curves: Curves
+
+
+def walk(model: Model, prefix: str = "") -> Iterator[tuple[str, Model]]:
+    """A model's parts and then itself, each with the prefix of its arrays in a weights file."""
+    for name, part in model.parts.items():
+        yield from walk(part, f"{prefix}{name}/")
+    yield prefix, model
+
+
+def fits_itself(model: Model) -> bool:
+    return type(model).fit is not Model.fit
+
+
+def give_context(model: Model, context: Context) -> None:
+    for _, member in walk(model):
+        member.context = replace(context, curves={})  # `used` stays shared
+
+
+def whole_state(model: Model) -> State | None:
+    """None if the model or one of its parts cannot give what it learnt."""
+    whole: State = {}
+    for prefix, member in walk(model):
+        if fits_itself(member):
+            if (state := member.state()) is None:
+                return None
+            whole |= {f"{prefix}:{name}": array for name, array in state.items()}
+    return whole
+
+
+def load_whole_state(model: Model, whole: State) -> None:
+    for prefix, member in walk(model):
+        if fits_itself(member):
+            own = f"{prefix}:"
+            member.load_state(
+                {name.removeprefix(own): a for name, a in whole.items() if name.startswith(own)}
+            )
+
+
+def training_key(model: Model, training: TrainingSet, context: Context) -> str | None:
+    key = model_key(model, training_only=True)
+    return key and digest(key, training.fingerprint, context.seed, context.precision)
+
+
+def fit(model: Model, training: TrainingSet) -> Fit:
+    reports = [_fit_member(member, training) for _, member in walk(model) if fits_itself(member)]
+    state = whole_state(model)
+    used = {key: value for report in reports for key, value in report["used"].items()}
+    info = TrainingInfo(
+        data=data_info(training.dataset),
+        fingerprint=training.fingerprint,
+        images=len(training.train),
+        identities=len(training.identities),
+        seed=model.context.seed,
+        weights=None if state is None else arrays_digest(state),
+        seconds=round(sum(report["seconds"] for report in reports), 2),
+        cpu=reports[0]["cpu"],
+        device=used.get("device"),
+        precision=used.get("precision"),
+    )
+    return Fit(info, {stage: curves for report in reports for stage, curves in report["curves"].items()})
+
+
+def _fit_member(model: Model, training: TrainingSet) -> dict[str, Any]:
+    entry = CacheEntry("models", training_key(model, training, model.context))
+    if report := _recall(model, entry):
+        return report
+    with entry.exclusively() as folder:
+        return _recall(model, entry) or _train(model, training, folder)
+
+
+def _recall(model: Model, entry: CacheEntry) -> dict[str, Any] | None:
+    for path in entry.files(_WEIGHTS):
+        if stored := load_if_sound(path):
+            model.load_state(stored[0])
+            return stored[1]
+    return None
+
+
+def _train(model: Model, training: TrainingSet, folder: Path | None) -> dict[str, Any]:
+    context, dataset = model.context, training.dataset
+    context.checkpoints = folder and folder / "checkpoints"
+    notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
+    started = time.perf_counter()
+    model.fit(samples(dataset, training.train), samples(dataset, training.val))
+    seconds = time.perf_counter() - started + context.resumed_seconds
+    report = {"seconds": seconds, "cpu": cpu_name(), "used": dict(context.used), "curves": context.curves}
+    if folder and (state := model.state()) is not None:
+        save_arrays(folder / _WEIGHTS, state, report)
+        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+    return report

@@ -1,0 +1,151 @@
+"""The record of a run: one JSON file from which every table, interval and test can be rebuilt."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from reidbench.errors import UserError, invalid
+from reidbench.files import write_file
+from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.scores import Scores, summarise
+
+FORMAT = 1
+MAX_RECORD_BYTES = 256 << 20
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, protected_namespaces=())
+
+
+class ModelInfo(Part):
+    name: str
+    reference: str
+    version: str
+    distribution: str
+    preset: str | None
+    parameters: dict[str, Any]
+    changed: dict[str, Any]  # the parameters that differ from the preset
+    key: str | None  # of its source, version and parameters
+
+    @property
+    def label(self) -> str:
+        changes = ", ".join(f"{name}={setting_text(value)}" for name, value in self.changed.items())
+        return f"{self.name} ({changes})" if changes else self.name
+
+
+def setting_text(value: Any) -> str:
+    """A recorded parameter as `--set` takes it."""
+    if isinstance(value, dict) and "file" in value:
+        return str(value["file"])
+    if isinstance(value, list):
+        return ",".join(map(setting_text, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+class DataInfo(Part):
+    name: str
+    fingerprint: str
+    simulated: bool
+    calibrated: bool
+    complete: bool  # False when its counts differ from the published ones
+
+
+class ProtocolInfo(Part):
+    name: str
+    fingerprint: str
+    resolved: dict[str, Any]
+
+
+class TrainingInfo(Part):
+    data: DataInfo
+    fingerprint: str  # of the train and val images that were used
+    images: int
+    identities: int
+    seed: int
+    weights: str | None  # a hash; None for a model that cannot give its state
+    seconds: float  # what the training took when it was done, even if it came from the cache this time
+    cpu: str
+    device: str | None
+    precision: str | None
+
+
+class Hardware(Part):
+    cpu: str
+    cores: int
+    system: str
+    device: str | None  # None for a model that asked for none
+    precision: str | None
+
+
+class Provenance(Part):
+    """What every kind of record holds."""
+
+    format: Literal[1] = 1
+    kind: str
+    created: str
+    command: str
+    metrics: dict[str, float]
+    method: ModelInfo
+    data: DataInfo
+    split: Literal["test", "val"]
+    split_fingerprint: str
+    training: list[TrainingInfo]  # one for each fold; none if nothing was learnt
+    outside_training: bool  # trained on another data set than the one that it is scored on
+    calibration_differs: bool  # between the training and the test data
+    seed: int
+    notes: list[str]
+    timings: dict[str, float]  # seconds; cached work counts at what it first cost
+    hardware: Hardware
+    libraries: dict[str, str]
+
+    def save(self, path: Path) -> None:
+        """A line for each top-level key, which keeps diffs readable and files small."""
+        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items()]
+        write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+class Record(Provenance):
+    kind: Literal["reid"] = "reid"
+    protocol: ProtocolInfo
+    rerank: bool
+    ap: Literal["step", "trapezoid"]
+    intervals: dict[str, tuple[float, float]]
+    chance: dict[str, float]
+    queries: dict[str, int]
+    images: int  # described, over all folds
+    trials: list[dict[str, Any]] = Field(min_length=1)
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Worked out from the stored ranks, not read from `metrics`."""
+        trials = [TrialRanks.from_dict(trial) for trial in self.trials]
+        return summarise(trials, self.ap, notes=self.notes, transductive=self.rerank)
+
+
+KINDS: dict[str, type[Provenance]] = {"reid": Record}
+
+
+def load_record(path: Path | str) -> Provenance:
+    path = Path(path)
+    if path.stat().st_size > MAX_RECORD_BYTES:
+        raise UserError(f"{path} is larger than {MAX_RECORD_BYTES >> 20} MB, the limit for a record.")
+    try:
+        stored = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is damaged, or is not JSON: {error}") from error
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise UserError(f"{path} is not a reidbench record: it has no format version.")
+    if stored["format"] > FORMAT or str(stored.get("kind")) not in KINDS:
+        raise UserError(
+            f"{path} is a record of format {stored['format']} and kind '{stored.get('kind')}', and this "
+            f"reidbench reads format {FORMAT} and kinds {', '.join(KINDS)}. Upgrade reidbench."
+        )
+    try:
+        return KINDS[stored["kind"]].model_validate(stored)
+    except ValidationError as error:
+        raise invalid(f"The record {path} is damaged", error) from error

@@ -1,0 +1,149 @@
+"""Open what a request names, check that it fits together, and get its model ready."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, Generic
+
+from reidbench.data.dataset import Dataset
+from reidbench.data.open import open_dataset
+from reidbench.errors import UserError
+from reidbench.hashing import digest
+from reidbench.progress import notice
+from reidbench.runs import environment
+from reidbench.runs.fitting import Fit, fit, give_context, load_whole_state
+from reidbench.runs.plugin import Kind, load_plugin, model_key
+from reidbench.runs.record import TrainingInfo
+from reidbench.runs.request import Request
+from reidbench.runs.training_set import TrainingSet, check_unseen, data_info
+from reidbench.runs.weights import Weights
+
+_CALIBRATION_NOTE = "Only one of the training data and this data is in °C; 0 to 1 stands for 15 to 40 °C."
+
+
+@dataclass(frozen=True, eq=False)
+class Ready(Generic[Kind]):
+    model: Kind
+    fit: Fit | None  # None if it learns nothing
+    key: str | None  # of all that decides its outputs; None if that cannot be known
+
+
+class Setup(Generic[Kind]):
+    def __init__(self, request: Request, base: type[Kind], dataset: Dataset | None = None) -> None:
+        self.request = request
+        self.dataset = dataset or _scored_on(open_dataset(request.data, request.data_options), request.split)
+        self.weights = Weights.load(request.weights) if request.weights else None
+        if self.weights:
+            self.plugin = self.weights.plugin(request.method, base, request.set)
+        else:
+            self.plugin = load_plugin(request.method, base, request.set, self.dataset.preset)
+        self.learns = self.plugin.build().learns()
+
+    @cached_property
+    def outside(self) -> TrainingSet | None:
+        if not (self.request.train_data and self.learns):
+            return None
+        return TrainingSet.of(open_dataset(self.request.train_data, self.request.train_data_options))
+
+    def check(self, own: TrainingSet, test: Sequence[int]) -> None:
+        """Refuse, before any work, training data that is unfit or that holds test people."""
+        if self.weights:
+            check_unseen(self.weights.traces, self.weights.fit.info.data.name, self.dataset, test)
+        elif self.learns:
+            (self.outside or own).check_suits(
+                self.plugin.build(), self.plugin.name, self.dataset.identity_hint
+            )
+        if self.outside:
+            check_unseen(self.outside.traces(), self.outside.dataset.name, self.dataset, test)
+
+    def ready(self, own: TrainingSet) -> Ready[Kind]:
+        """`own` is what the scored data set offers for training."""
+        model, context = self.plugin.build(), self.request.context()
+        give_context(model, context)
+        fitted = None
+        if self.weights:
+            load_whole_state(model, self.weights.state)
+            fitted = self.weights.fit
+        elif self.learns:
+            fitted = fit(model, self.outside or own)
+        known = [model_key(model), *([fitted.info.weights] if fitted else [])]
+        return Ready(model, fitted, digest(known, context.seed, context.precision) if all(known) else None)
+
+    def stem(self, task: str, *deciders: object) -> str:
+        """A file name that only this same work would be given again."""
+        request, info = self.request, self.plugin.info
+        trained = self.weights.fit.info.weights if self.weights else self.outside and self.outside.fingerprint
+        key = digest(
+            info.key,
+            info.parameters,
+            self.dataset.fingerprint,
+            trained,
+            request.seed,
+            request.precision,
+            deciders,
+        )
+        names = [re.sub(r"[^\w-]+", "_", name)[:40] for name in (info.name, task, self.dataset.name)]
+        return ".".join([*names, key[:8]])
+
+    def provenance(
+        self, training: list[TrainingInfo], used: dict[str, str], notes: Sequence[str]
+    ) -> dict[str, Any]:
+        """The fields that all kinds of record share, and that do not depend on the task."""
+        dataset, source = self.dataset, training[0].data if training else None
+        outside = bool(source and source.fingerprint != dataset.fingerprint)
+        differs = bool(source and source.calibrated != dataset.calibrated)
+        origin = f"{source.name}{' (simulated)' * source.simulated}" if source else ""
+        remarks = {
+            "The data is simulated, so these scores say nothing about real cameras.": dataset.simulated,
+            "These scores are on the validation split.": self.request.split == "val",
+            f"Trained on other data: {origin}.": outside,
+            _CALIBRATION_NOTE: differs,
+        }
+        return {
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "method": self.plugin.info,
+            "data": data_info(dataset),
+            "split": self.request.split,
+            "training": training,
+            "outside_training": outside,
+            "calibration_differs": differs,
+            "seed": self.request.seed,
+            "notes": list(
+                dict.fromkeys([*(text for text, holds in remarks.items() if holds), *dataset.notes, *notes])
+            ),
+            "hardware": environment.hardware(used),
+            "libraries": environment.libraries(),
+        }
+
+
+def _scored_on(dataset: Dataset, split: str) -> Dataset:
+    """For tuning: the validation split takes the test split's place, and the test images are dropped."""
+    if split == "test":
+        return dataset
+    if not any(entry.split == "val" for entry in dataset.entries):
+        raise UserError(
+            f"{dataset.name} has no val split. Set `split` to val for some of its training people."
+        )
+    kept = [e._replace(split="test") if e.split == "val" else e for e in dataset.entries if e.split != "test"]
+    return replace(dataset, name=f"{dataset.name}-val", entries=kept, fold_splits=(), official_draws=None)
+
+
+def ready_for(request: Request, base: type[Kind], images: Dataset) -> Ready[Kind]:
+    """A model to apply to unlabelled images. One that learns has to be told what from."""
+    setup = Setup(request, base, images)
+    if setup.learns and not (request.weights or request.train_data):
+        raise UserError(
+            f"{setup.plugin.name} has to be trained. Give --weights from `reidbench train`, or --train-data "
+            "(`--train-data simulator` tries it out on simulated people)."
+        )
+    nothing = TrainingSet(images, [], [])
+    setup.check(nothing, [])
+    ready = setup.ready(nothing)
+    has_infrared = images.entries[0].modality == "infrared"
+    if ready.fit and has_infrared and ready.fit.info.data.calibrated != images.calibrated:
+        notice(_CALIBRATION_NOTE)
+    return ready

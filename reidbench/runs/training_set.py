@@ -1,0 +1,92 @@
+"""The images that a model learns from, and the guards that keep test people out of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from reidbench.data.dataset import Dataset
+from reidbench.errors import UserError
+from reidbench.hashing import digest, hashed_number
+from reidbench.model import Model, Need
+from reidbench.runs.record import DataInfo
+
+_HOW_TO_SUPPLY = (
+    "Name another data set with --train-data, or set `split` to train in some of the manifest's rows."
+)
+
+
+def data_info(dataset: Dataset) -> DataInfo:
+    return DataInfo(**{name: getattr(dataset, name) for name in DataInfo.model_fields})
+
+
+def _needs(model: Model) -> set[Need]:
+    return set(model.needs).union(*map(_needs, model.parts.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    dataset: Dataset
+    train: Sequence[int]
+    val: Sequence[int]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> TrainingSet:
+        """A data set's own train and val splits; its first fold's, if it has several."""
+        splits = dataset.fold_splits[0] if dataset.fold_splits else [entry.split for entry in dataset.entries]
+        return cls(
+            dataset, *([i for i, split in enumerate(splits) if split == name] for name in ("train", "val"))
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.dataset.fingerprint_of(self.train), self.dataset.fingerprint_of(self.val))
+
+    @cached_property
+    def identities(self) -> set[str]:
+        return {self.dataset.entries[index].identity for index in self.train} - {""}
+
+    def check_suits(self, model: Model, name: str, identity_hint: str = "") -> None:
+        entries, data = [self.dataset.entries[index] for index in self.train], self.dataset.name
+
+        def in_both_modalities(field: str) -> set[str]:
+            visible, infrared = (
+                {getattr(entry, field) for entry in entries if entry.modality == modality}
+                for modality in ("visible", "infrared")
+            )
+            return (visible & infrared) - {""}
+
+        if "identities" in _needs(model) and len(in_both_modalities("identity")) < 2:
+            raise UserError(
+                f"{name} learns from identities, and the train split of {data} has fewer than two that are "
+                f"seen in both modalities. {identity_hint or self.dataset.identity_hint or _HOW_TO_SUPPLY}"
+            )
+        if not entries:
+            raise UserError(f"{name} has to be trained, and {data} has no train split. {_HOW_TO_SUPPLY}")
+        if "pairs" in _needs(model) and not in_both_modalities("pair"):
+            raise UserError(
+                f"{name} learns from aligned pairs, and the train split of {data} has none. Give the two "
+                "images of one instant the same `pair`, or name another data set with --train-data."
+            )
+
+    def traces(self) -> np.ndarray:
+        return _traces(self.dataset, [*self.train, *self.val])
+
+
+def _traces(dataset: Dataset, indices: Sequence[int]) -> np.ndarray:
+    """Hashes of some images and of their people. Other data sets reuse identities' names for other people."""
+    images = {hashed_number(dataset.content_keys[index]) for index in indices}
+    people = {dataset.entries[index].identity for index in indices} - {""}
+    return np.array(sorted(images | {hashed_number(dataset.name, person) for person in people}), np.uint64)
+
+
+def check_unseen(traces: np.ndarray, trained_on: str, dataset: Dataset, test: Sequence[int]) -> None:
+    """Refuse to score a model on images or people that it was trained on."""
+    if shared := int(np.isin(_traces(dataset, test), traces).sum()):
+        raise UserError(
+            f"The training data ({trained_on}) holds {shared} of the test images or identities of "
+            f"{dataset.name}, so the scores would mean nothing. Train on other people."
+        )

@@ -1,0 +1,57 @@
+"""Where networks run, and in what precision."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from reidbench.errors import UserError
+from reidbench.model import Context
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def choose_device(requested: str) -> str:
+    if requested == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=requested).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"Cannot use device '{requested}': {cause} Try --device cpu.") from error
+    return requested
+
+
+def device_name(device: str) -> str:
+    return torch.cuda.get_device_name(device) if device.startswith("cuda") else device
+
+
+def precision_of(context: Context) -> torch.dtype:
+    name: str = context.precision
+    if name == "auto":  # emulated 16-bit arithmetic is slower than float32
+        if context.device.startswith("cuda"):
+            name = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+        else:
+            name = (
+                "bfloat16" if context.device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
+            )
+    context.used["precision"] = name
+    return getattr(torch, name)
+
+
+def on_device(module: Module, context: Context) -> Module:
+    return module.to(context.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def computing(context: Context) -> AbstractContextManager[object]:
+    """Mixed precision, as the run asked for it."""
+    dtype = precision_of(context)
+    return torch.autocast(torch.device(context.device).type, dtype, enabled=dtype != torch.float32)
+
+
+@contextmanager
+def inference(context: Context) -> Iterator[None]:
+    with torch.inference_mode(), computing(context):
+        yield

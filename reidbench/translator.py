@@ -1,0 +1,30 @@
+"""The plugin contract for colour-to-thermal translators."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from reidbench.image import Image
+from reidbench.model import Model, Need
+
+
+class Translator(Model):
+    """Turns colour images into plausible thermal ones. Class fields are its parameters.
+
+    Temperatures in and out are on the scale of `Image.celsius()`: nominal, if the data is not calibrated.
+    """
+
+    needs: ClassVar[tuple[Need, ...]] = ("pairs",)
+
+    def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
+        """(N, count, H, W): `count` variants of each image, at one size of the translator's choosing."""
+        raise NotImplementedError(f"{type(self).__name__} does not define translate().")
+
+    def typical_temperatures(self) -> dict[int, float]:
+        """By mask class (0 is the background), the temperatures that `translate_at` takes, if any."""
+        return {}
+
+    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
+        """From (N, V, classes) temperatures, (N, V, H, W) maps: "thermal", and any steps on the way to it."""
+        raise NotImplementedError(f"{type(self).__name__} takes no temperatures.")
