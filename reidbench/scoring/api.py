@@ -90,6 +90,8 @@ def rank_split(
         return numbered(probes, gallery, kind)
 
     truth, notes = Truth(rule, labels("ids"), labels("cameras")), []
+    if truth.identities.code("") >= 0:
+        raise UserError("Some ids are empty, and would all match each other. Give every image an identity.")
     if rule.cameras and (others := set(truth.cameras.names) - rule.cameras):
         notes.append(
             f"The {rule.name} rule expects cameras numbered {listed(rule.cameras)}, and these include "

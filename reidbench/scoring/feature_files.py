@@ -1,11 +1,10 @@
 """Read the files that `score` takes into arrays under their .npz names. Nothing is ever unpickled."""
 
 import re
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile, is_zipfile
+from zipfile import is_zipfile
 
 import numpy as np
 
@@ -82,7 +81,7 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
             return {name: stored[name] for name in _known(stored.files, path)}
     except UserError:
         raise
-    except (BadZipFile, EOFError, MemoryError, ValueError, zlib.error) as error:
+    except Exception as error:  # zipfile and NumPy raise many kinds of error on a damaged file
         if "allow_pickle" in str(error):
             raise UserError(
                 f"{path} holds pickled Python objects, which are never loaded. "

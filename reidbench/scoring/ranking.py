@@ -27,6 +27,12 @@ def rank_fold(fold: Fold, dataset: Dataset, protocol: Protocol, distances: Dista
     rows, columns = fold.probe_images, fold.gallery_images
     if distances.shape != (len(rows), len(columns)):
         raise ValueError(f"The fold needs {len(rows)} × {len(columns)} distances, not {distances.shape}.")
+    trials = [_renumbered(trial, rows, columns) for trial in fold.trials]
+    return rank_trials(trials, truth_of(dataset, protocol, rows, columns), distances, fold.number)
+
+
+def truth_of(dataset: Dataset, protocol: Protocol, rows: np.ndarray, columns: np.ndarray) -> Truth:
+    """For distances whose rows and columns are these entries."""
     sides = [[dataset.entries[image] for image in images.tolist()] for images in (rows, columns)]
 
     def labels(field: str) -> Labels:
@@ -34,9 +40,7 @@ def rank_fold(fold: Fold, dataset: Dataset, protocol: Protocol, distances: Dista
         return numbered(probes, gallery, field)
 
     pairs = labels("pair") if protocol.exclude_twins else None
-    truth = Truth(RULES[protocol.rule], labels("identity"), labels("camera"), pairs, protocol.probes.pooling)
-    trials = [_renumbered(trial, rows, columns) for trial in fold.trials]
-    return rank_trials(trials, truth, distances, fold.number)
+    return Truth(RULES[protocol.rule], labels("identity"), labels("camera"), pairs, protocol.probes.pooling)
 
 
 def rank_trials(
@@ -112,13 +116,13 @@ class _Tally:
             sizes = np.diff(trial.starts)[queries]
             members = self._places[spans(trial.starts[queries], sizes)]
             block = pool_rows(block[np.ix_(members, found.columns)], starts_of(sizes), self._truth.pooling)
-            rows = np.arange(len(queries))
+            rows, columns = np.arange(len(queries)), np.arange(len(found.columns))
         else:
-            rows = self._places[queries]
+            rows, columns = self._places[queries], found.columns
         count_ranks(
             block,
             rows,
-            found.columns,
+            columns,
             queries,
             found.gallery_identities,
             found.match_starts,

@@ -110,6 +110,7 @@ def test_zhengs_junk_is_dropped_under_any_rule():
         ({"gallery_features": None}, "--rule plain", "no gallery_features"),
         ({"query_ids": np.arange(7)}, "--rule plain", "shape (7,), but there are 300"),
         ({"query_ids": np.full(300, np.nan)}, "--rule plain", "query_ids[0] is nan"),
+        ({"query_ids": np.full(300, "")}, "--rule plain", "ids are empty"),
         ({"query_ids": np.full(300, "a", object)}, "--rule plain", "pickled"),
         ({"query_features": np.ones((300, 5))}, "--rule plain", "5 dimensions and the gallery has 24"),
         ({"query_features": np.ones((0, 24))}, "--rule plain", "not empty"),
