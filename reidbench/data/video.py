@@ -17,7 +17,7 @@ from reidbench.errors import UserError
 from reidbench.image import Modality
 from reidbench.progress import progress
 
-CROP_VERSION = 1  # raise it when the same box would give another crop
+CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
 CROP_HEIGHT, CROP_WIDTH = 128, 64
 _MOST_MISMATCH = 0.01  # between the two videos' frame rates, and between their shapes
@@ -123,5 +123,5 @@ def _crop(frame: np.ndarray, window: np.ndarray) -> np.ndarray:
     (left, top), (right, bottom) = (window * [width, height]).round().astype(int)
     left, top = min(left, width - 1), min(top, height - 1)
     cut = np.ascontiguousarray(frame[top : max(bottom, top + 1), left : max(right, left + 1)])
-    interpolation = cv2.INTER_AREA if len(cut) > CROP_HEIGHT else cv2.INTER_LINEAR
+    interpolation = cv2.INTER_AREA if len(cut) > CROP_HEIGHT else cv2.INTER_CUBIC
     return cv2.resize(cut, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation)

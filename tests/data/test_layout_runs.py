@@ -91,6 +91,19 @@ def test_a_method_that_needs_identities_is_told_of_thermalworlds_disjoint_split(
 
 
 @pytest.mark.verify
+@pytest.mark.parametrize("archive", [built.thermalworld_voc, built.thermalworld_translation])
+def test_thermalgan_trains_on_thermalworlds_other_archives(tmp_path, archive):
+    result = reidbench.run(
+        method="thermalgan",
+        protocol="multi-shot",
+        data=built.thermalworld(tmp_path / "reid"),
+        train_data=archive(tmp_path / "frames"),
+        set={"g1_steps": 2, "g2_steps": 2, "variants": 2},
+    )
+    assert len(result.cmc) == 4
+
+
+@pytest.mark.verify
 def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
     side = 256
 
@@ -110,8 +123,9 @@ def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
 
     peak_bytes(4)  # imports and compiles
     few, many = peak_bytes(600), peak_bytes(1_800)
+    print(f"Peak: {few / 1e6:.1f} MB for 1,200 images, {many / 1e6:.1f} MB for 3,600")
     extra_infrared_pixels = 1_200 * side * side * 4
-    assert many - few < 0.15 * extra_infrared_pixels
+    assert many - few < 0.05 * extra_infrared_pixels
 
 
 @pytest.mark.verify
@@ -180,4 +194,4 @@ def test_m3svd_scores_as_an_independent_cropping_of_it_does(shared, cli):
             reidbench.run(method="hog", protocol="long.toml", data=data).metrics["rank1"]
             for data in ("m3svd", shared / "data" / "people" / "tracks.csv")
         )
-        assert ours == pytest.approx(theirs, abs=0.03)
+        assert ours == pytest.approx(theirs, abs=0.02)
