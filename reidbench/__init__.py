@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reidbench.api.run import run as run
     from reidbench.api.search import search as search
+    from reidbench.api.suite import suite as suite
     from reidbench.api.train import train as train
     from reidbench.data.samples import Sample as Sample
     from reidbench.errors import UserError as UserError
     from reidbench.image import Image as Image
+    from reidbench.learned import NetworkMethod as NetworkMethod
     from reidbench.method import EmbeddingMethod as EmbeddingMethod
     from reidbench.method import Method as Method
     from reidbench.model import State as State
@@ -23,12 +25,14 @@ _HOMES = {
     "Image": "image",
     "Method": "method",
     "Scores": "scoring.scores",
+    "NetworkMethod": "learned",
     "Sample": "data.samples",
     "State": "model",
     "Translator": "translator",
     "UserError": "errors",
     "run": "api.run",
     "search": "api.search",
+    "suite": "api.suite",
     "train": "api.train",
     "score": "scoring.api",
 }

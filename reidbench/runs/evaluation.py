@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
 from reidbench.folds import Fold, make_folds
 from reidbench.hashing import digest
@@ -46,10 +47,11 @@ class FoldResult:
 class Evaluation:
     """Making one checks the whole request, and does none of the work."""
 
-    def __init__(self, request: RunRequest) -> None:
+    def __init__(self, request: RunRequest, dataset: Dataset | None = None) -> None:
+        """`dataset` is another evaluation's, where both name the same data and split."""
         self.request = request
         self.protocol = load_protocol(request.protocol)
-        self.setup = Setup(request, Method)
+        self.setup = Setup(request, Method, dataset)
         self.folds = make_folds(self.protocol, self.setup.dataset)
         if request.rerank and not compares_vectors(self.setup.plugin.build()):
             raise UserError(f"--rerank is for embedding methods, and {self.setup.plugin.name} is not one.")

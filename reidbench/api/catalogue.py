@@ -1,0 +1,122 @@
+"""What is installed: every plugin with its description, or with the reason why it cannot be used."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from reidbench import registry
+from reidbench.data.dataset import Layout
+from reidbench.errors import UserError, unknown
+from reidbench.method import Method
+from reidbench.model import Model
+from reidbench.protocol import broken_providers, load_protocol, protocol_names
+from reidbench.settings import Configurable
+from reidbench.translator import Translator
+
+_BASES: dict[registry.Kind, type[Configurable]] = {
+    "method": Method,
+    "translator": Translator,
+    "dataset": Layout,
+}
+_BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+
+
+def catalogue() -> dict[str, list[dict[str, Any]]]:
+    """By kind, each plugin's name with a `description` or an `error`."""
+    found = {f"{kind}s": [_entry(kind, name) for name in registry.registered(kind)] for kind in _BASES}
+    return found | {"protocols": list(_protocols())}
+
+
+def details(name: str) -> list[dict[str, Any]]:
+    """All that is known of each plugin of this name. Plugins of different kinds may share one."""
+    kinds = [kind for kind in _BASES if name in registry.registered(kind)]
+    if ":" in name:
+        cls = registry.load(registry.find("method", name))
+        kinds = [kind for kind, base in _BASES.items() if _extends(cls, base)] or ["method"]
+    found = [_class_details(kind, name) for kind in kinds]
+    if name in protocol_names():
+        found.append({"kind": "protocol", **load_protocol(name).model_dump(mode="json", exclude_none=True)})
+    if not found:
+        known = {*protocol_names(), *(known for kind in _BASES for known in registry.registered(kind))}
+        raise unknown("name", name, known)
+    return found
+
+
+def _extends(cls: Any, base: type) -> bool:
+    return isinstance(cls, type) and issubclass(cls, base)
+
+
+def _class(kind: registry.Kind, name: str) -> type[Configurable]:
+    point, base = registry.find(kind, name), _BASES[kind]
+    if not _extends(cls := registry.load(point), base):
+        raise UserError(f"{point.value} ({registry.provider(point)}) is not a subclass of {base.__name__}.")
+    return cls
+
+
+def _entry(kind: registry.Kind, name: str) -> dict[str, Any]:
+    try:
+        cls = _class(kind, name)
+    except UserError as error:
+        return {"name": name, "error": str(error)}
+    # A class without a docstring is given its signature as one, by `dataclass`.
+    own = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
+    text = inspect.cleandoc(own or getattr(inspect.getmodule(cls), "__doc__", None) or "")
+    return {
+        "name": name,
+        "description": " ".join(text.partition("\n\n")[0].split()),
+        "provider": registry.provider(registry.find(kind, name)),
+    }
+
+
+def _protocols() -> Iterator[dict[str, Any]]:
+    for name in protocol_names():
+        try:
+            yield {"name": name, "description": load_protocol(name).description}
+        except UserError as error:
+            yield {"name": name, "error": str(error)}
+    yield from ({"name": "(a package)", "error": failure} for failure in broken_providers())
+
+
+def _class_details(kind: registry.Kind, name: str) -> dict[str, Any]:
+    cls = _class(kind, name)
+    try:
+        hints = get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise UserError(f"The parameters of {name} have a type that is not imported: {error}") from error
+    parameters = [
+        {"name": field.name, "type": _type_text(hints[field.name]), **_default(field)}
+        for field in dataclasses.fields(cls)  # type: ignore[arg-type]
+        if field.name in cls.parameter_names()
+    ]
+    found = {"kind": kind, **_entry(kind, name), "parameters": parameters}
+    if issubclass(cls, Model):
+        found["presets"] = {preset: dict(values) for preset, values in cls.presets.items()}
+        found |= {"version": cls.version, "needs": cls.needs, "after_training": cls.after_training}
+    return found
+
+
+def _default(field: dataclasses.Field[Any]) -> dict[str, Any]:
+    if field.default_factory is not dataclasses.MISSING:
+        return {"default": field.default_factory()}
+    return {} if field.default is dataclasses.MISSING else {"default": field.default}
+
+
+def _type_text(hint: Any) -> str:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        bounds = [
+            f"{sign} {getattr(limit, attribute)}"
+            for limit in arguments[1:]
+            for attribute, sign in _BOUNDS.items()
+            if getattr(limit, attribute, None) is not None
+        ]
+        return _type_text(arguments[0]) + (f" ({', '.join(bounds)})" if bounds else "")
+    if origin is Literal:
+        return " | ".join(map(str, arguments))
+    if origin in (Union, UnionType):
+        return " | ".join(map(_type_text, arguments))
+    if origin:
+        return f"{origin.__name__}[{', '.join(map(_type_text, arguments))}]"
+    return {type(None): "none", ...: "..."}.get(hint) or getattr(hint, "__name__", str(hint))

@@ -1,0 +1,43 @@
+"""`reidbench suite`."""
+
+import json
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reidbench.cli import options
+
+
+@click.command("suite")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--scheduler", metavar="ADDRESS|FILE.json", help="Run on this Dask scheduler's workers.")
+@click.option("--dry-run", is_flag=True, help="Check every cell and show what remains, but run nothing.")
+@options.together(options.device, options.results, options.as_json)
+def command(as_json: bool, **choices: Any) -> None:
+    """Run methods × protocols × data sets × seeds from a TOML file.
+
+    Finished cells are skipped, so repeating the command resumes it. Exits with 1 if any cell failed.
+    """
+    from reidbench.api.suite import suite
+
+    with redirect_stdout(sys.stderr):  # a plugin's prints must not land in the JSON
+        outcomes = suite(**choices)
+    counts = Counter(outcome.status for outcome in outcomes)
+    if as_json:
+        click.echo(json.dumps({"cells": [vars(outcome) for outcome in outcomes]}, default=str))
+    else:
+        click.echo(f"{'Status':8}{'Rank-1 %':>9}{'mAP %':>8}  Cell")
+        for outcome in outcomes:
+            rank1, mean_ap = (
+                f"{100 * outcome.metrics[m]:.2f}" if outcome.metrics else "" for m in ("rank1", "map")
+            )
+            cause = f": {outcome.error}" if outcome.error else ""
+            click.echo(f"{outcome.status:8}{rank1:>9}{mean_ap:>8}  {outcome.title}{cause}")
+        summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+        click.echo(f"Cells: {summary}. Records are in {choices['out']}.")
+    if counts["failed"]:
+        raise SystemExit(1)

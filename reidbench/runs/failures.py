@@ -1,0 +1,16 @@
+"""Say in one line why a plugin's code failed, where the work goes on without it."""
+
+import traceback
+from pathlib import Path
+
+from reidbench.errors import UserError
+
+PLUGIN_ERRORS = (Exception, SystemExit)  # all but Ctrl-C
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"

@@ -1,0 +1,107 @@
+"""The state of a suite's cells: which are on disk already, which remain, and how each one ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from reidbench.data.dataset import Dataset
+from reidbench.errors import UserError
+from reidbench.progress import notice, progress
+from reidbench.runs.evaluation import Evaluation
+from reidbench.runs.failures import PLUGIN_ERRORS, explain
+from reidbench.runs.jobs import Attempt, Finished, Job
+from reidbench.runs.record import load_record
+from reidbench.runs.suite_file import Cell
+from reidbench.runs.verification import discrepancies
+
+
+@dataclass
+class Outcome:
+    title: str
+    status: Literal["pending", "done", "skipped", "failed"] = "pending"
+    record: Path | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+
+
+class Plan:
+    """Making one checks every cell, so that a mistake in the last shows before the first one trains."""
+
+    def __init__(self, cells: Sequence[Cell], out: Path) -> None:
+        self.outcomes: list[Outcome] = []
+        self._out = out
+        self._pending: dict[Evaluation, tuple[Outcome, dict[int, Finished]]] = {}
+        self._datasets: dict[str, Dataset] = {}
+        with progress("Checking cells", len(cells)) as advance:
+            for cell in cells:
+                self._add(cell)
+                advance(1)
+        self._total = len(self._pending)
+
+    def jobs(self) -> Iterator[Job]:
+        """Once a fold has failed, its cell yields no more."""
+        for evaluation, (outcome, _) in list(self._pending.items()):
+            yield from (Job(outcome.title, evaluation, f) for f in evaluation.folds if not outcome.error)
+
+    def take(self, job: Job, attempt: Attempt) -> None:
+        """Note how a job ended, and write its cell's record if it was the last."""
+        evaluation = job.evaluation
+        if evaluation not in self._pending:
+            return
+        outcome, folds = self._pending[evaluation]
+        if isinstance(attempt, str):
+            outcome.status, outcome.error = "failed", attempt
+        else:
+            folds[job.fold.number] = attempt
+            if len(folds) < len(evaluation.folds):
+                return
+            self._save(evaluation, outcome, [folds[number] for number in sorted(folds)])
+        del self._pending[evaluation]
+        result = f"failed. {outcome.error}" if outcome.error else f"rank-1 {outcome.metrics['rank1']:.2%}"
+        notice(f"[{self._total - len(self._pending)}/{self._total}] {outcome.title}: {result}")
+
+    def _add(self, cell: Cell) -> None:
+        try:
+            request = cell.resolved()
+            data = repr((request.data, request.data_options, request.split))
+            evaluation = Evaluation(request, self._datasets.get(data))
+            self._datasets[data] = evaluation.setup.dataset
+            path = self._path(evaluation)
+        except PLUGIN_ERRORS as error:
+            self.outcomes.append(Outcome(cell.title, "failed", error=explain(error)))
+            notice(f"{cell.title}: cannot run. {explain(error)}")
+            return
+        if any(outcome.record == path for outcome in self.outcomes):
+            notice(f"{cell.title}: the same work as an earlier cell.")
+            return
+        self.outcomes.append(outcome := Outcome(cell.title, record=path))
+        # Without a key, the file's name does not show whether the method has changed since.
+        if evaluation.setup.plugin.info.key and (metrics := _metrics_if_sound(path)):
+            outcome.status, outcome.metrics = "skipped", metrics
+        else:
+            self._pending[evaluation] = outcome, {}
+
+    def _path(self, evaluation: Evaluation) -> Path:
+        return self._out / f"{evaluation.stem}.json"
+
+    def _save(self, evaluation: Evaluation, outcome: Outcome, folds: list[Finished]) -> None:
+        record = evaluation.record([fold.result for fold in folds])
+        machine = {"hardware": folds[0].hardware, "libraries": folds[0].libraries}
+        record.model_copy(update=machine).save(self._path(evaluation))
+        outcome.status, outcome.metrics = "done", record.metrics
+
+
+def _metrics_if_sound(path: Path) -> dict[str, float] | None:
+    if not path.exists():
+        return None
+    try:
+        record = load_record(path)
+        if faults := discrepancies(record):
+            raise UserError(f"{path}: {faults[0]}.")
+    except UserError as error:
+        notice(f"{error} Its cell is run again.")
+        return None
+    return record.metrics
