@@ -4,11 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reidbench.api.check import check as check
+    from reidbench.api.compare import compare as compare
+    from reidbench.api.leaderboard import leaderboard as leaderboard
+    from reidbench.api.new import new as new
     from reidbench.api.run import run as run
     from reidbench.api.search import search as search
     from reidbench.api.suite import suite as suite
     from reidbench.api.train import train as train
     from reidbench.data.samples import Sample as Sample
+    from reidbench.api.translate import translate as translate
+    from reidbench.api.translate import translation_bench as translation_bench
     from reidbench.errors import UserError as UserError
     from reidbench.image import Image as Image
     from reidbench.learned import NetworkMethod as NetworkMethod
@@ -30,10 +36,16 @@ _HOMES = {
     "State": "model",
     "Translator": "translator",
     "UserError": "errors",
+    "check": "api.check",
+    "compare": "api.compare",
+    "leaderboard": "api.leaderboard",
+    "new": "api.new",
     "run": "api.run",
     "search": "api.search",
     "suite": "api.suite",
     "train": "api.train",
+    "translate": "api.translate",
+    "translation_bench": "api.translate",
     "score": "scoring.api",
 }
 __all__ = list(_HOMES)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -25,11 +26,12 @@ def plain(text: str) -> str:
 
 def save_cmc(rows: Mapping[str, Scores], title: str, path: Path) -> None:
     """One curve for each row. The rows share a protocol, and so a chance level."""
-    figure = Figure(figsize=(7, 4.4), layout="constrained")
+    crowded = len(rows) > 4  # a legend inside the axes would hide curves
+    figure = Figure(figsize=(9.5 if crowded else 7, max(4.4, 0.18 * len(rows))), layout="constrained")
     axes = figure.subplots()
     for number, (label, scores) in enumerate(rows.items()):
         shown = 100 * scores.cmc[:_MOST_RANKS]
-        name = plain(f"{label} (rank-1 {shown[0]:.1f}%)")
+        name = plain(f"{fill(label, 50)} (rank-1 {shown[0]:.1f}%)")
         axes.plot(np.arange(len(shown)) + 1, shown, ("-", "--", "-.")[number // 10 % 3], label=name)
     chance = 100 * scores.constant_method.cmc[:_MOST_RANKS]
     axes.plot(np.arange(len(chance)) + 1, chance, ":", color="grey", label="chance")
@@ -37,7 +39,10 @@ def save_cmc(rows: Mapping[str, Scores], title: str, path: Path) -> None:
     axes.set_title(plain(title), fontsize=11)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right", fontsize=8)
+    if crowded:
+        figure.legend(loc="outside right upper", fontsize=8, frameon=False)
+    else:
+        axes.legend(loc="lower right", fontsize=8)
     save_figure(figure, path)
 
 

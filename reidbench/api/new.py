@@ -1,0 +1,50 @@
+"""`reidbench.new`."""
+
+import keyword
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from reidbench import registry
+from reidbench.errors import UserError
+from reidbench.files import atomic_folder, write_file
+
+_IMPORTED_NAMES = ("EmbeddingMethod", "Image", "Sequence", "Annotated", "Interval")
+
+
+def new(name: str, *, out: str | Path | None = None) -> Path:
+    """Write an installable package that holds one method and its test, in `out` or the folder `name`."""
+    if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name) or len(name) > 60:
+        raise UserError(
+            f"'{name}' cannot name a package. Use up to 60 lower-case letters, digits and single hyphens, "
+            "starting with a letter, such as my-method."
+        )
+    words = re.split("[-_]", name)
+    module, class_name = "_".join(["reidbench", *words]), "".join(map(str.capitalize, words))
+    if name in registry.registered("method") or find_spec(module):
+        raise UserError(
+            f"The method '{name}' or the module {module} is already installed. Choose another name."
+        )
+    if keyword.iskeyword(class_name) or class_name in _IMPORTED_NAMES:
+        class_name += "Plugin"
+    templates = Environment(
+        loader=PackageLoader("reidbench.api", "new_plugin"),
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+    )
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        "README.md": "README.md",
+        "method.py": f"src/{module}/__init__.py",
+        "test.py": "tests/test_method.py",
+    }
+    folder = Path(out or name).expanduser()
+    with atomic_folder(folder) as scratch:
+        for template, path in files.items():
+            text = templates.get_template(f"{template}.jinja").render(
+                name=name, module=module, class_name=class_name
+            )
+            write_file(scratch / path, text)
+    return folder

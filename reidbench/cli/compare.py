@@ -1,0 +1,40 @@
+"""`reidbench compare`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from reidbench.cli import options
+
+
+@click.command("compare")
+@click.argument("a", type=click.Path(path_type=Path))
+@click.argument("b", type=click.Path(path_type=Path))
+@click.option(
+    "--metric", default="rank1", help="For the verdict: rank1, rank5, rank10, rank20, map, minp or nauc."
+)
+@options.as_json
+def command(a: Path, b: Path, metric: str, as_json: bool) -> None:
+    """Say whether two records differ by more than chance.
+
+    A and B are .json records of the same data and protocol.
+    """
+    from reidbench.api.compare import compare
+    from reidbench.report.reid_boards import METRIC_HEADINGS
+
+    found = compare(a, b, metric=metric)
+    if as_json:
+        click.echo(json.dumps(asdict(found)))
+        return
+    click.echo(f"A: {found.a} ({a})\nB: {found.b} ({b})\n")
+    click.echo(f"{'Metric':8}{'A %':>8}{'B %':>8}{'A - B':>9}{'95% interval':>20}")
+    for name, row in found.metrics.items():
+        bounds = " to ".join(f"{100 * bound:+.2f}" for bound in row.interval)
+        values = f"{100 * row.a:8.2f}{100 * row.b:8.2f}{100 * row.difference:+9.2f}"
+        click.echo(f"{METRIC_HEADINGS[name]:8}{values}{bounds:>20}")
+    click.echo(f"\n{found.verdict}")
+    click.echo(
+        f"The intervals resample {found.identities} test identities. They leave out the luck of training."
+    )

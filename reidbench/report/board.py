@@ -1,0 +1,119 @@
+"""What boards of every kind share: rows that gather a method's seeds, their names, and their provenance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from reidbench.hashing import digest
+from reidbench.report.table import Table
+from reidbench.runs.record import Provenance, setting_text
+from reidbench.scoring.scores import Scores
+
+Kind = TypeVar("Kind", bound=Provenance)
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Row(Generic[Kind]):
+    name: str  # unique on its board
+    records: Sequence[Kind]  # one for each seed
+
+
+@dataclass(frozen=True)
+class Board:
+    table: Table
+    rows: Sequence[Row]  # in the table's order
+    words: Sequence[str]  # that make its file name
+    fingerprint: str  # of all that its rows share
+    curves: Mapping[str, Scores] = field(default_factory=dict)  # by row name
+    breakdowns: Sequence[Table] = ()  # for the page alone
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hashable, list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def data_title(record: Provenance) -> str:
+    return record.data.name + " (simulated)" * record.data.simulated
+
+
+def outside_training(record: Provenance) -> str:
+    if not (record.outside_training and record.training):
+        return ""
+    source = record.training[0].data
+    return source.name + " (simulated)" * source.simulated
+
+
+def _trained_on(record: Provenance) -> str:
+    return record.training[0].data.name if record.training else "nothing"
+
+
+# What may tell two rows of one label apart, with the most readable first.
+_TRAITS: tuple[Callable[[Provenance], str], ...] = (
+    lambda record: f"preset {record.method.preset}",
+    lambda record: f"trained on {_trained_on(record)}",
+    lambda record: record.hardware.precision or "no network",
+    lambda record: f"code {(record.method.key or digest(record.method.parameters))[:6]}",
+    lambda record: f"training set {digest([fold.fingerprint for fold in record.training])[:6]}",
+)
+
+
+def gather(records: Iterable[Kind], label: Callable[[Kind], str]) -> list[Row[Kind]]:
+    """Records share a row when they differ in their seeds alone."""
+    rows = []
+    for name, namesakes in grouped(sorted(records, key=_seeds), label).items():
+        rows += _told_apart(str(name), [], namesakes, _TRAITS)
+    return rows
+
+
+def _seeds(record: Provenance) -> tuple[int, ...]:
+    return record.seed, *(fold.seed for fold in record.training)  # they differ for --weights
+
+
+def _told_apart(
+    name: str, said: list[str], records: list[Kind], traits: Sequence[Callable[[Provenance], str]]
+) -> list[Row[Kind]]:
+    if traits:
+        groups = grouped(records, traits[0])
+        return [
+            row
+            for trait, group in groups.items()
+            for row in _told_apart(name, said + [str(trait)] * (len(groups) > 1), group, traits[1:])
+        ]
+    repeated = len(set(map(_seeds, records))) < len(records)  # a seed run twice is not two seeds
+    runs = {f"run {n}": [record] for n, record in enumerate(records, 1)} if repeated else {"": records}
+    tags = {run: ", ".join(filter(None, [*said, run])) for run in runs}
+    return [Row(f"{name} [{tags[run]}]" if tags[run] else name, group) for run, group in runs.items()]
+
+
+def provenance(record: Provenance) -> dict[str, str]:
+    """A record's origin, for a person to read."""
+    method, machine = record.method, record.hardware
+    facts = {
+        "Method": f"{method.reference}, version {method.version}, from {method.distribution}",
+        "Preset": method.preset,
+        "Parameters": ", ".join(f"{name}={setting_text(v)}" for name, v in method.parameters.items()),
+        "Data": f"{data_title(record)}, fingerprint {record.data.fingerprint[:12]}",
+        "Training": "; ".join(
+            f"{fold.images:,} images of {fold.data.name}, {fold.seconds:,.0f} s on "
+            f"{fold.cpu if fold.device in (None, 'cpu') else fold.device}, "
+            f"weights {(fold.weights or 'unknown')[:12]}"
+            for fold in record.training
+        ),
+        "Seed": str(record.seed),
+        "Hardware": ", ".join(
+            filter(
+                None,
+                [machine.cpu, f"{machine.cores} cores", machine.system, machine.device, machine.precision],
+            )
+        ),
+        "Libraries": ", ".join(f"{name} {version}" for name, version in record.libraries.items()),
+        "Created": record.created,
+        "Notes": " ".join(record.notes),
+    }
+    return {name: text for name, text in facts.items() if text}

@@ -1,0 +1,105 @@
+"""Keep generated files up to date in a folder that also holds other people's."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import xxhash
+from pydantic import Field, TypeAdapter, ValidationError
+
+from reidbench.errors import UserError
+from reidbench.files import write_file
+from reidbench.hashing import file_digest
+from reidbench.scoring.labels import listed
+
+LEDGER = ".generated.json"
+_NameInside = Annotated[str, Field(pattern=r"^(\w+/)?\w[\w.-]*$")]
+_LEDGER_TYPE = TypeAdapter(dict[_NameInside, tuple[str, str]])
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Its bytes change with matplotlib's version, so it is current while what it shows is."""
+
+    shows: str  # a digest
+    draw: Callable[[Path], None]
+
+
+Output = str | Picture
+
+
+class GeneratedFolder:
+    """The ledger holds, for each file that was written here, digests of its source and of its content."""
+
+    def __init__(self, folder: Path, outputs: Mapping[str, Output]) -> None:
+        self._folder, self._outputs = folder, outputs
+        path = folder / LEDGER
+        try:
+            self._ledger = _LEDGER_TYPE.validate_json(path.read_bytes()) if path.exists() else {}
+        except ValidationError as error:
+            raise UserError(
+                f"{path} is damaged. Delete it and the generated files, and build again."
+            ) from error
+
+    def stale(self) -> list[str]:
+        """Files that are missing, out of date or edited, and those left over from boards that are gone."""
+        return [name for name in self._outputs if not self._is_current(name)] + self._left_over()
+
+    def update(self) -> None:
+        changing = [name for name in self._outputs if not self._is_current(name)]
+        paths = {name: self._folder / name for name in self._outputs}
+        if foreign := [
+            str(paths[name]) for name in changing if paths[name].exists() and not self._is_ours(name)
+        ]:
+            raise UserError(
+                f"Will not overwrite what this command did not write, or what was edited since: "
+                f"{listed(foreign)}. Move or delete each, and build again."
+            )
+        for name in self._left_over():
+            (self._folder / name).unlink()
+        ledger = {name: entry for name, entry in self._ledger.items() if name in self._outputs}
+        try:
+            for name, output in self._outputs.items():
+                if name in changing:
+                    _write(paths[name], output)
+                ledger[name] = _source(output), _content(paths[name])
+        finally:  # what was written before Ctrl-C is still ours
+            lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(ledger.items())]
+            write_file(self._folder / LEDGER, "{\n" + ",\n".join(lines) + "\n}\n")
+
+    def _is_ours(self, name: str) -> bool:
+        return name in self._ledger and self._ledger[name][1] == _content(self._folder / name)
+
+    def _is_current(self, name: str) -> bool:
+        output = self._outputs[name]
+        if isinstance(output, Picture):
+            return self._is_ours(name) and self._ledger[name][0] == output.shows
+        return _content(self._folder / name) == _source(output)
+
+    def _left_over(self) -> list[str]:
+        return [name for name in self._ledger if name not in self._outputs and self._is_ours(name)]
+
+
+def _write(path: Path, output: Output) -> None:
+    if isinstance(output, Picture):
+        output.draw(path)
+    else:
+        write_file(path, output)
+
+
+def _source(output: Output) -> str:
+    return output.shows if isinstance(output, Picture) else _text_digest(output.encode())
+
+
+def _content(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    return file_digest(path) if path.suffix == ".png" else _text_digest(path.read_bytes())
+
+
+def _text_digest(text: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(text.replace(b"\r\n", b"\n"))  # git may check out CRLF on Windows

@@ -1,0 +1,123 @@
+"""Boards of re-identification records."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from reidbench.hashing import digest
+from reidbench.report.board import Board, Row, data_title, gather, grouped, outside_training
+from reidbench.report.cameras import rank1_by_camera
+from reidbench.report.table import Cell, Column, Table
+from reidbench.runs.record import Record
+from reidbench.scoring.metrics import RANKS
+from reidbench.scoring.scores import Scores, summarise
+
+METRIC_HEADINGS = {f"rank{rank}": f"Rank-{rank}" for rank in RANKS} | {
+    "map": "mAP",
+    "minp": "mINP",
+    "nauc": "nAUC",
+}
+_COLUMNS = (
+    Column("Method"),
+    Column("Outside training data"),
+    *(Column(heading, 1, "high", headline=name == "rank1") for name, heading in METRIC_HEADINGS.items()),
+    Column("Seeds", 0),
+    Column("Rank-1 s.d.", 1),
+    Column("Train (s)", 0),
+    Column("Test (s)", 1),
+)
+
+
+def conditions(record: Record) -> dict[str, str]:
+    """What two records must share for their scores to be compared."""
+    return {
+        "data": record.data.fingerprint,
+        "protocol": record.protocol.fingerprint,
+        "split": record.split_fingerprint,
+        "definition of AP": record.ap,
+    }
+
+
+def label(record: Record) -> str:
+    return record.method.label + ", re-ranked" * record.rerank
+
+
+def reid_boards(records: Sequence[Record]) -> list[Board]:
+    return [_board(group) for group in grouped(records, lambda record: digest(conditions(record))).values()]
+
+
+def _board(records: list[Record]) -> Board:
+    first, rows = records[0], gather(records, label)
+    scores = {row.name: _pooled(row.records) for row in rows}
+    rows.sort(key=lambda row: ([-round(scores[row.name].metrics[m], 9) for m in ("rank1", "map")], row.name))
+    seeded = any(len(row.records) > 1 for row in rows)
+    table = Table(
+        f"{data_title(first)}, {first.protocol.name}",
+        _COLUMNS,
+        [_cells(row, scores[row.name], seeded) for row in rows],
+        _notes(records, seeded),
+    )
+    curves = {row.name: scores[row.name] for row in rows}
+    words = (first.data.name, first.protocol.name)
+    return Board(
+        table.without_empty_columns(), rows, words, digest(conditions(first)), curves, _cameras(curves)
+    )
+
+
+def _pooled(records: Sequence[Record]) -> Scores:
+    """Every seed has the same trials, so the mean over all of them is the mean over seeds."""
+    if len(records) == 1:
+        return records[0].scores
+    return summarise([trial for record in records for trial in record.scores.trials], records[0].ap)
+
+
+def _cells(row: Row[Record], scores: Scores, seeded: bool) -> list[Cell]:
+    records = row.records
+
+    def percent(name: str) -> Cell:
+        low, high = scores.intervals[name]
+        return Cell(100 * scores.metrics[name], (100 * low, 100 * high))
+
+    def seconds(*stages: str) -> float:
+        return fmean(sum(record.timings.get(stage, 0) for stage in stages) for record in records)
+
+    return [
+        Cell(row.name),
+        Cell(outside_training(records[0])),
+        *map(percent, METRIC_HEADINGS),
+        Cell(len(records) if seeded else None),
+        Cell(100 * stdev(record.scores.metrics["rank1"] for record in records) if len(records) > 1 else None),
+        Cell(seconds("train") if records[0].training else None),
+        Cell(seconds("describe", "match")),
+    ]
+
+
+def _notes(records: list[Record], seeded: bool) -> list[str]:
+    scores = records[0].scores
+    queries, chance, trials = scores.queries, scores.chance, len(scores.trials)
+    processors = {(record.hardware.cpu, record.hardware.cores) for record in records}
+    devices = {record.hardware.device for record in records} - {None}
+    remarks = {
+        "Scores are in %, with 95% intervals that resample the test identities.": True,
+        f"Chance is {chance['rank1']:.1%} at rank 1, and {chance['map']:.1%} mAP.": True,
+        f"Queries: {queries['valid']:,} valid and {queries['skipped']:,} skipped"
+        f"{f' over {trials} trials' * (trials > 1)}, against {scores.gallery:,} gallery images.": True,
+        "A row of several seeds shows their mean, and their standard deviation at rank 1.": seeded,
+        "Re-ranking uses the other test images.": any(record.rerank for record in records),
+        "The rows were timed on different hardware.": len(processors) > 1 or len(devices) > 1,
+    }
+    shared = [note for note in records[0].notes if all(note in record.notes for record in records)]
+    return [*(text for text, holds in remarks.items() if holds), *shared]
+
+
+def _cameras(curves: dict[str, Scores]) -> list[Table]:
+    rates = {name: rank1_by_camera(scores.trials) for name, scores in curves.items()}
+    cameras = list(next(iter(rates.values())))
+    if len(cameras) < 2:
+        return []
+    columns = [Column("Method"), *(Column(camera or "unknown", 1, "high") for camera in cameras)]
+    rows = [
+        [Cell(name), *(Cell(100 * own[camera] if camera in own else None) for camera in cameras)]
+        for name, own in rates.items()
+    ]
+    note = "Only the true matches from one camera count, against the wrong images from all cameras."
+    return [Table("Rank-1 by gallery camera", columns, rows, [note])]

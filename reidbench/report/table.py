@@ -1,0 +1,57 @@
+"""A table of text and numbers, apart from any format and from what it measures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str | float | None = None
+    interval: tuple[float, float] | None = None
+    link: str = ""  # only ever our own: it is not checked
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    digits: int | None = None  # after the point; None for text
+    best: Literal["high", "low"] | None = None  # the value to set in bold
+    headline: bool = False  # its intervals are shown even in the formats that are short of room
+
+    @property
+    def numeric(self) -> bool:
+        return self.digits is not None
+
+    def text(self, value: str | float | None, more_digits: int = 0) -> str:
+        if value is None or isinstance(value, str):
+            return value or ""
+        # Machines differ in the last bits, which would tip a value that ends in 5.
+        return f"{round(value, 9):.{(self.digits or 0) + more_digits}f}"
+
+    def interval_text(self, cell: Cell) -> str:
+        return " to ".join(map(self.text, cell.interval or ()))
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+    def is_best(self, column: Column, cell: Cell) -> bool:
+        """As printed, so that figures that read the same are set alike."""
+        if not column.best or len(self.rows) < 2:
+            return False
+        values = [row[self.columns.index(column)].value for row in self.rows]
+        numbers = [value for value in values if isinstance(value, int | float)]
+        choose = max if column.best == "high" else min
+        return bool(numbers) and column.text(cell.value) == column.text(choose(numbers))
+
+    def without_empty_columns(self) -> "Table":
+        kept = [
+            i for i in range(len(self.columns)) if any(row[i].value not in (None, "") for row in self.rows)
+        ]
+        rows = [[row[i] for i in kept] for row in self.rows]
+        return Table(self.title, [self.columns[i] for i in kept], rows, self.notes)
