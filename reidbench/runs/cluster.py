@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from reidbench.runs.jobs import Attempt, Job, attempt, import_from
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-_SECONDS_BETWEEN_LOOKS = 1  # for workers that have joined
+_SECONDS_BETWEEN_LOOKS = 0.2  # for jobs that have ended, and workers that have joined
 _ONE_JOB = threading.Lock()  # a worker's threads share a GPU, and torch's random state
 
 
@@ -51,8 +51,6 @@ def connected(scheduler: Any) -> Iterator[Client]:
 
 def run_on_cluster(jobs: Sequence[Job], client: Client, folder: Path) -> Iterator[tuple[Job, Attempt]]:
     """Yield jobs as they end. Dask itself gives a dead worker's job to another."""
-    from distributed import wait
-
     waiting = {job: job.trainings() for job in jobs}
     running: dict[Future, tuple[Job, set[str]]] = {}
     trained: set[str] = set()
@@ -68,8 +66,7 @@ def run_on_cluster(jobs: Sequence[Job], client: Client, folder: Path) -> Iterato
                 notice(f"Sending {job.title}.")
                 task = _Task(job.evaluation.request, job.fold.number, job.evaluation.stem, folder)
                 running[client.submit(_work, task, pure=False)] = job, waiting.pop(job)
-        with suppress(TimeoutError, CancelledError):
-            wait(list(running), _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
         for future in [future for future in running if future.done()]:
             job, keys = running.pop(future)
             trained |= keys
