@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -45,8 +46,13 @@ def connected(scheduler: Any) -> Iterator[Client]:
             f"Cannot reach a Dask scheduler at {scheduler}: {error}. "
             "Give the address that `dask scheduler` prints, as tcp://HOST:PORT."
         ) from error
-    with client:
+    try:
         yield client
+    finally:
+        disabled = logging.root.manager.disable
+        logging.disable(logging.ERROR)  # Dask logs a traceback when it leaves a scheduler that has gone
+        client.close()
+        logging.disable(disabled)
 
 
 def run_on_cluster(jobs: Sequence[Job], client: Client, folder: Path) -> Iterator[tuple[Job, Attempt]]:

@@ -51,7 +51,8 @@ class Conformance:
         """If one of the first checks fails, the later ones have nothing to compare, and are left out."""
         learns = self._setup.learns
         first: dict[str, Check] = {"training": self._trains} if learns else {}
-        for name, check in (first | {"shapes": self._shapes, "finite values": self._finite}).items():
+        first |= {"shapes": self._shapes, "finite values": self._finite}
+        for name, check in first.items():
             yield (finding := _tried(name, check))
             if finding.status == "failed":
                 return
