@@ -50,9 +50,9 @@ class Conformance:
     def findings(self) -> Iterator[Finding]:
         """If one of the first checks fails, the later ones have nothing to compare, and are left out."""
         learns = self._setup.learns
-        first: dict[str, Check] = {"training": self._trains} if learns else {}
-        first |= {"shapes": self._shapes, "finite values": self._finite}
-        for name, check in first.items():
+        first: list[tuple[str, Check]] = [("training", self._trains)] if learns else []
+        first += [("shapes", self._shapes), ("finite values", self._finite)]
+        for name, check in first:
             yield (finding := _tried(name, check))
             if finding.status == "failed":
                 return
