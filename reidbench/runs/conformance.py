@@ -56,7 +56,7 @@ class Conformance:
             yield (finding := _tried(name, check))
             if finding.status == "failed":
                 return
-        later = {
+        later: dict[str, Check] = {
             "images left alone": self._images_left_alone,
             "determinism": self._determinism,
             "batch size": self._batch_size,
