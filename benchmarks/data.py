@@ -8,12 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 from skimage.feature import hog
+from timing import best_of
 
 from reidbench.data.dataset import Entry
 from reidbench.data.digests import SETTLED_SECONDS
@@ -25,15 +25,6 @@ from reidbench_plugins.hog import Hog
 MANY_IMAGES = 45_000
 HOG_IMAGES = 1_000
 BATCH = 250
-
-
-def best_of_three(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def build(folder: Path) -> None:
@@ -69,7 +60,7 @@ def time_opening(source: Path) -> None:
     start = time.perf_counter()
     subprocess.run([sys.executable, "-c", code, source], check=True)
     first = time.perf_counter() - start
-    again = best_of_three(lambda: subprocess.run([sys.executable, "-c", code, source], check=True))
+    again = best_of(3, lambda: subprocess.run([sys.executable, "-c", code, source], check=True))
     print(
         f"Open and fingerprint {MANY_IMAGES:,} images, {source.name}: {first:.2f} s, unchanged {again:.2f} s"
     )
@@ -88,7 +79,7 @@ def time_hog(folder: Path) -> None:
             with PIL.Image.open(folder / entry.path) as picture:
                 hog(np.asarray(picture.convert("L").resize((64, 128))), 9, (8, 8), (2, 2), "L2-Hys")
 
-    fast, slow = (best_of_three(work) / HOG_IMAGES * 1000 for work in (ours, plain))
+    fast, slow = (best_of(3, work) / HOG_IMAGES * 1000 for work in (ours, plain))
     print(
         f"HOG from files on {core_count()} cores: {fast:.2f} ms an image; "
         f"Pillow and scikit-image: {slow:.2f} ms ({slow / fast:.1f} times as long)"

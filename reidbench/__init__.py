@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from reidbench.api.search import search as search
     from reidbench.api.suite import suite as suite
     from reidbench.api.train import train as train
-    from reidbench.data.samples import Sample as Sample
     from reidbench.api.translate import translate as translate
     from reidbench.api.translate import translation_bench as translation_bench
+    from reidbench.data.samples import Sample as Sample
     from reidbench.errors import UserError as UserError
     from reidbench.image import Image as Image
     from reidbench.learned import NetworkMethod as NetworkMethod

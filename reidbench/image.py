@@ -32,3 +32,9 @@ class Image:
             raise ValueError("A visible image has no temperatures.")
         low, high = NOMINAL_CELSIUS
         return self.pixels if self.calibrated else self.pixels * (high - low) + low
+
+    @classmethod
+    def from_celsius(cls, celsius: np.ndarray, calibrated: bool) -> "Image":
+        """The reverse of `celsius`."""
+        as_calibrated = cls(celsius, "infrared", calibrated=True)
+        return as_calibrated if calibrated else cls(as_calibrated.grey(), "infrared")

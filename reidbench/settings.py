@@ -1,7 +1,9 @@
 """Typed parameters: a plugin declares them as class fields, and users set them by name."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self, dataclass_transform, get_type_hints
 
 from reidbench.errors import UserError, invalid, unknown
@@ -41,12 +43,16 @@ class Configurable:
         hint = get_type_hints(cls, include_extras=True)[name]
         adapter: TypeAdapter[Any] = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
         readings = [value]
-        if isinstance(value, str):  # a command line has no other way to give None or a tuple
+        if isinstance(value, str):  # a command line has no other way to give None, a tuple or a table
             readings = [None] * (value.lower() in ("none", "null")) + [value, value.strip("[]()").split(",")]
+            with suppress(ValueError):
+                readings.append(json.loads(value))
         errors = []
         for reading in readings:
             try:
                 return adapter.validate_python(reading)
             except ValidationError as error:
                 errors.append(error)
-        raise invalid(f"Cannot set {name} to {value!r}", errors[readings.index(value)])
+        # The reading that got as far as an item of a tuple is the one that was meant.
+        deep = [error for error in errors if error.errors()[0]["loc"] and "," in str(value)]
+        raise invalid(f"Cannot set {name} to {value!r}", deep[0] if deep else errors[readings.index(value)])

@@ -1,7 +1,7 @@
 """The plugin contract for colour-to-thermal translators."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,17 @@ class Translator(Model):
         """By mask class (0 is the background), the temperatures that `translate_at` takes, if any."""
         return {}
 
+    def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
+        """Those temperatures as measured in a real image, with NaN for an absent class."""
+        raise NotImplementedError(f"{type(self).__name__} takes no temperatures.")
+
     def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
         """From (N, V, classes) temperatures, (N, V, H, W) maps: "thermal", and any steps on the way to it."""
         raise NotImplementedError(f"{type(self).__name__} takes no temperatures.")
+
+
+def load_translator(name: str, settings: Mapping[str, Any]) -> Translator:
+    """An unfitted translator by its name or `module:Class`, for a method to hold among its `parts`."""
+    from reidbench.runs.plugin import load_plugin
+
+    return load_plugin(name, Translator, settings).build()

@@ -15,18 +15,18 @@ def _assignments(ctx: click.Context, parameter: click.Parameter, texts: tuple[st
     return {key.strip(): value for key, value in (text.split("=", 1) for text in texts)}
 
 
-def _assignment_option(flag: str, name: str, help_text: str) -> Callable[..., Any]:
+def assignments(flag: str, name: str, help_text: str) -> Callable[..., Any]:
     return click.option(flag, name, multiple=True, metavar="KEY=VALUE", callback=_assignments, help=help_text)
 
 
 method = click.option("--method", required=True, metavar="NAME|module:Class", help="See `reidbench list`.")
-settings = _assignment_option("--set", "set", "Set a method parameter, or its preset. Repeatable.")
+settings = assignments("--set", "set", "Set a method parameter, or its preset. Repeatable.")
 data = click.option(
     "--data", default="simulator", metavar="NAME|PATH", help="A manifest, a folder or a registered name."
 )
-data_options = _assignment_option("--data-option", "data_options", "Set an option of --data. Repeatable.")
+data_options = assignments("--data-option", "data_options", "Set an option of --data. Repeatable.")
 train_data = click.option("--train-data", metavar="NAME|PATH", help="Train on this in place of --data.")
-train_data_options = _assignment_option(
+train_data_options = assignments(
     "--train-data-option", "train_data_options", "Set an option of --train-data. Repeatable."
 )
 weights = click.option(

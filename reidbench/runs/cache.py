@@ -18,19 +18,20 @@ class CacheEntry:
     """A folder for one key. With no key, nothing is found and nothing is kept."""
 
     def __init__(self, kind: str, key: str | None) -> None:
-        self.folder = cache_folder(kind, key) if key else None
+        self._folder = cache_folder(kind, key) if key else None
+        self._read_only = False
 
     def files(self, pattern: str) -> list[Path]:
-        return sorted(self.folder.glob(pattern)) if self.folder else []
+        return sorted(self._folder.glob(pattern)) if self._folder else []
 
     def writable_folder(self) -> Path | None:
-        if self.folder:
+        if self._folder and not self._read_only:
             try:
-                check_writable(self.folder)
+                return check_writable(self._folder)
             except UserError as error:
-                notice(f"{error} Going on without the cache, which REIDBENCH_CACHE can move.")
-                self.folder = None
-        return self.folder
+                notice(f"{error} Nothing is added to the cache, which REIDBENCH_CACHE can move.")
+                self._read_only = True
+        return None
 
     @contextmanager
     def exclusively(self) -> Iterator[Path | None]:

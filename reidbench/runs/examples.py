@@ -10,10 +10,9 @@ from reidbench.method import Method
 from reidbench.protocol import Protocol
 from reidbench.runs.comparing import distances
 from reidbench.runs.signatures import Described
-from reidbench.scoring.labels import Labels, numbered
-from reidbench.scoring.matches import Matches, Truth
+from reidbench.scoring.matches import Matches
 from reidbench.scoring.neighbours import nearest_in_block
-from reidbench.scoring.rules import RULES
+from reidbench.scoring.ranking import truth_of
 from reidbench.scoring.trial import pool_rows
 
 _QUERIES, _MATCHES = 8, 10
@@ -31,7 +30,8 @@ def ranked_examples(
 ) -> list[Example]:
     """Chosen by hash, never by how well they did. The lists follow the distances that the metrics use."""
     trial, keys = fold.trials[0], fold.dataset.content_keys
-    sets, found = trial.probe_sets, Matches(trial, _truth(fold, protocol))
+    everything = np.arange(len(keys))
+    sets, found = trial.probe_sets, Matches(trial, truth_of(fold.dataset, protocol, everything, everything))
     valid = np.flatnonzero(found.match_counts).tolist()
     chosen = sorted(valid, key=lambda query: min(hashed_number(keys[i]) for i in sets[query]))[:_QUERIES]
     probes = np.unique(trial.probes if rerank else np.concatenate([sets[query] for query in chosen]))
@@ -45,12 +45,3 @@ def ranked_examples(
         best = kept[nearest_in_block(row[:, kept], _MATCHES).indices[0]]
         examples.append(Example(sets[query].tolist(), found.columns[best].tolist()))
     return examples
-
-
-def _truth(fold: Fold, protocol: Protocol) -> Truth:
-    def labels(field: str) -> Labels:
-        values = np.array([getattr(entry, field) for entry in fold.dataset.entries])
-        return numbered(values, values, field)
-
-    pairs = labels("pair") if protocol.exclude_twins else None
-    return Truth(RULES[protocol.rule], labels("identity"), labels("camera"), pairs)

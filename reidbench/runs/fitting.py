@@ -91,8 +91,6 @@ def fit(model: Model, training: TrainingSet) -> Fit:
 
 def _fit_member(model: Model, training: TrainingSet) -> dict[str, Any]:
     entry = CacheEntry("models", training_key(model, training, model.context))
-    if report := _recall(model, entry):
-        return report
     with entry.exclusively() as folder:
         return _recall(model, entry) or _train(model, training, folder)
 

@@ -98,6 +98,8 @@ def stated_parameters(model: Model) -> dict[str, Any]:
             if not value.expanduser().is_file():
                 raise UserError(f"The parameter {name} names {value}, which is not a file.")
             value = {"file": value.name, "digest": file_digest(value.expanduser())}
+        if isinstance(value, float) and value.is_integer():  # 1 and 1.0 are one setting
+            value = int(value)
         stated[name] = to_jsonable_python(sorted(value) if isinstance(value, set | frozenset) else value)
     return stated
 

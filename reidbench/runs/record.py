@@ -127,7 +127,25 @@ class Record(Provenance):
         return summarise(trials, self.ap, notes=self.notes, transductive=self.rerank)
 
 
-KINDS: dict[str, type[Provenance]] = {"reid": Record}
+class TranslationRecord(Provenance):
+    kind: Literal["translation"] = "translation"
+    unit: Literal["°C", "of 0 to 1"]  # of the errors
+    diversity: Literal["lpips", "dinov2"]
+    pairs: int
+    # Each metric is the mean of its values: one for each pair, with None where the pair has no mask.
+    # Diversity has one for each of its inputs, and realism only one.
+    values: dict[str, list[float | None]]
+
+    def means(self) -> dict[str, float]:
+        return means_of(self.values)
+
+
+def means_of(values: dict[str, list[float | None]]) -> dict[str, float]:
+    known = {name: [value for value in own if value is not None] for name, own in values.items()}
+    return {name: sum(own) / len(own) for name, own in known.items() if own}
+
+
+KINDS: dict[str, type[Provenance]] = {"reid": Record, "translation": TranslationRecord}
 
 
 def load_record(path: Path | str) -> Provenance:

@@ -10,7 +10,7 @@ from pathlib import Path
 from reidbench.hashing import digest
 
 _CORE = Path(__file__).parents[1]
-_CORE_THAT_SHAPES_RESULTS = ("reidbench.training", "reidbench.image")
+_CORE_THAT_SHAPES_RESULTS = ("reidbench.training", "reidbench.learned", "reidbench.image")
 
 
 @cache  # by class: the code that runs is the code that was imported, whatever the file says later
@@ -19,7 +19,7 @@ def source_digest(cls: type) -> str | None:
     sources: dict[str, str] = {}
     for base in cls.__mro__:
         module = sys.modules.get(base.__module__)
-        if base.__module__.partition(".")[0] in (*sys.stdlib_module_names, "reidbench"):
+        if base.__module__.partition(".")[0] in sys.stdlib_module_names:
             continue
         file = Path(getattr(module, "__file__", None) or "")
         if "<locals>" in base.__qualname__ or file.suffix != ".py" or not file.is_file():

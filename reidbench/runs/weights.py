@@ -62,7 +62,10 @@ class Weights:
         except UserError:  # it may have a parameter with no default
             named = load_plugin(source, base, trained)
         if named.cls.__name__ != self.class_name:
-            raise UserError(f"These weights belong to '{self.method.reference}', not to '{named.reference}'.")
+            raise UserError(
+                f"These weights belong to '{self.method.reference}' ({self.class_name}), "
+                f"not to '{named.reference}' ({named.cls.__name__})."
+            )
         if str(named.cls.version) != self.method.version:
             raise UserError(
                 f"These weights are for version {self.method.version} of {named.name}, and version "

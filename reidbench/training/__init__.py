@@ -1,24 +1,36 @@
-"""The one trainer that all learned plugins use, ours and others'. Importing it imports torch."""
+"""The one trainer that all learned plugins use, ours and others'. Importing it imports torch.
 
+`reidbench.training.backbones` is apart, since timm takes another second to import.
+"""
+
+from reidbench.training.embedding import embed_images
 from reidbench.training.hardware import computing, inference, on_device
+from reidbench.training.identities import Augmentation, IdentityBatches, erased
 from reidbench.training.loop import Batch, Sampler, Update, seeded, train
-from reidbench.training.pixels import Bank, is_lit, resized, stacked
+from reidbench.training.optimisers import optimiser_for
+from reidbench.training.pixels import Bank, grey, is_lit, resized, stacked
 from reidbench.training.schedules import constant, flat_then_linear, warm_up_cosine, warm_up_steps
 from reidbench.training.states import load_module_state, module_state
 
 __all__ = [
+    "Augmentation",
     "Bank",
     "Batch",
+    "IdentityBatches",
     "Sampler",
     "Update",
     "computing",
     "constant",
+    "embed_images",
+    "erased",
     "flat_then_linear",
+    "grey",
     "inference",
     "is_lit",
     "load_module_state",
     "module_state",
     "on_device",
+    "optimiser_for",
     "resized",
     "seeded",
     "stacked",

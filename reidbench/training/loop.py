@@ -29,7 +29,10 @@ _ESTIMATE_AFTER_SECONDS = 3.0
 
 
 class Update(NamedTuple):
-    """One optimiser's turn in a step. Its named losses are summed, and may leave tensors in the batch."""
+    """One optimiser's turn in a step. Its named losses are summed; with none, it passes.
+
+    `losses` may leave tensors in the batch for the updates that follow.
+    """
 
     optimiser: torch.optim.Optimizer
     losses: Callable[[Batch], Mapping[str, torch.Tensor]]
@@ -99,6 +102,8 @@ def train(
 def _apply(update: Update, batch: Batch, scaler: torch.amp.GradScaler, context: Context) -> Batch:
     with computing(context):
         losses = {name: loss.float() for name, loss in update.losses(batch).items()}
+    if not losses:
+        return losses
     update.optimiser.zero_grad()
     # Naming the inputs spares a GAN the gradients of the network whose turn it is not.
     inputs = [p for group in update.optimiser.param_groups for p in group["params"] if p.requires_grad]
@@ -138,6 +143,8 @@ def _add_point(at: checkpoint.Position, recent: dict[str, list[torch.Tensor]], s
                 "Lower the learning rate, or try --precision float32."
             )
         at.curves.setdefault(name, []).append(float(f"{mean:.4g}"))
+    for name in at.curves.keys() - recent.keys() - {"step"}:  # a term that had no turn since the last point
+        at.curves[name].append(at.curves[name][-1])
     recent.clear()
 
 

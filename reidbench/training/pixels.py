@@ -1,6 +1,6 @@
 """Get training pixels ready once, and batches of them to the networks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 import cv2
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from reidbench.image import Image
+from reidbench.progress import progress
 from reidbench.threads import thread_map
 
 Item = TypeVar("Item")
@@ -35,6 +36,20 @@ def stacked(images: Iterable[np.ndarray]) -> torch.Tensor:
     return torch.from_numpy(np.stack([np.atleast_3d(image) for image in images])).permute(0, 3, 1, 2)
 
 
+def network_pixels(image: Image, size: tuple[int, int]) -> np.ndarray:
+    """Colour stays in bytes, which are a quarter of the size, until `unit_range`."""
+    return resized(image.pixels if image.modality == "visible" else image.grey(), size)
+
+
+def unit_range(batch: torch.Tensor) -> torch.Tensor:
+    return batch / 255 if batch.dtype == torch.uint8 else batch
+
+
+def grey(visible: torch.Tensor) -> torch.Tensor:
+    """(N, 3, H, W) to (N, 1, H, W), as `Image.grey` does it."""
+    return 0.299 * visible[:, :1] + 0.587 * visible[:, 1:2] + 0.114 * visible[:, 2:]
+
+
 class Bank(Generic[Item]):
     """Prepares each item when first asked. It keeps 1 GB of results, and prepares the rest anew each time."""
 
@@ -55,3 +70,11 @@ class Bank(Generic[Item]):
             if self._room >= 0:
                 self._kept[index] = arrays
         return [fresh.get(index) or self._kept[index] for index in indices]
+
+    def each(self, label: str) -> Iterator[Arrays]:
+        """Every item in turn, with progress."""
+        with progress(label, len(self)) as advance:
+            for start in range(0, len(self), 64):
+                prepared = self.take(range(start, min(start + 64, len(self))))
+                yield from prepared
+                advance(len(prepared))

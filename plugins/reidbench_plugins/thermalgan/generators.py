@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,10 +42,6 @@ def _colour(pixels: Tensor) -> Tensor:
     return pixels / 127.5 - 1
 
 
-def _channels_first(images: np.ndarray) -> Tensor:
-    return torch.from_numpy(images).permute(0, 3, 1, 2)
-
-
 def _with_segmentation(colour: Tensor, celsius: Tensor) -> Tensor:
     joined = torch.cat([colour, (celsius / _S_RANGE).clamp(-1, 1)], dim=1)
     return joined.contiguous(memory_format=torch.channels_last)
@@ -58,34 +54,46 @@ class Generators(nn.Module):
         self.latent = classes if settings.latent == "temperatures" else _NOISE_DIMENSIONS
         self.first_range = _B_RANGE if settings.one_step else _S_RANGE
         width, depth = settings.width, depth_for(size)
+        g1_norm = nn.BatchNorm2d if settings.g1_norm == "batch" else nn.InstanceNorm2d
         with seeded(settings.context, "generators"):
-            self.g1 = UNet(3, settings.g1_width, depth, nn.InstanceNorm2d, self.latent)
+            self.g1 = UNet(3, settings.g1_width, depth, g1_norm, self.latent)
             self.g2 = (
                 None if settings.one_step else UNet(4, width, depth, nn.BatchNorm2d, dropout=settings.dropout)
             )
             initialise(self)
         on_device(self, settings.context).eval()
 
-    def fit(self, pairs: Pairs, codes: np.ndarray) -> None:
-        """`codes` is the pairs' temperatures, standardised."""
-        self._fit_g1(pairs, codes)
+    def fit(self, pairs: Pairs, standardise: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._fit_g1(pairs, standardise)
         if self.g2:
             self._fit_g2(pairs, self.g2)
 
-    def _fit_g1(self, pairs: Pairs, codes: np.ndarray) -> None:
+    def _fit_g1(self, pairs: Pairs, standardise: Callable[[np.ndarray], np.ndarray]) -> None:
         settings, count = self.settings, self.settings.g1_batch
-        present = np.isfinite(pairs.temperatures).astype(np.float32)
 
         def sample(rng: np.random.Generator) -> Batch:
-            rows, colour, thermal, segmentation = pairs.draw(rng, 2 * count, settings.flip)
-            targets = _channels_first(thermal if settings.one_step else segmentation) / self.first_range
-            target, other = targets.clamp(-1, 1).chunk(2)
-            batch = {"colour": _colour(_channels_first(colour[:count])), "target": target, "other": other}
+            contested = self._contested(rng, settings.l1_weight)
+            noise = settings.temperature_noise if settings.latent == "temperatures" else 0
+            # A contest takes a second set of pairs, for its random z and its real examples.
+            drawn = pairs.draw(rng, 2 * count if contested else count, noise)
+            targets = ((drawn.thermal if settings.one_step else drawn.segmentation) / self.first_range).clamp(
+                -1, 1
+            )
+            codes, present = standardise(drawn.temperatures), np.isfinite(drawn.temperatures[:count])
             if settings.latent == "noise":
-                noise = torch.from_numpy(rng.standard_normal((count, self.latent), np.float32))
-                return batch | {"random_z": noise, "present": torch.ones_like(noise)}
-            z, random_z = torch.from_numpy(codes[rows]).chunk(2)
-            return batch | {"z": z, "random_z": random_z, "present": torch.from_numpy(present[rows[:count]])}
+                codes, present = (
+                    rng.standard_normal((count, self.latent), np.float32),
+                    np.ones((count, self.latent), bool),
+                )
+            return {
+                "contested": contested,
+                "colour": _colour(drawn.colour[:count]),
+                "target": targets[:count],
+                "other": targets[-count:],
+                "z": torch.from_numpy(codes[:count]),
+                "random_z": torch.from_numpy(codes[-count:]),
+                "present": torch.from_numpy(present),
+            }
 
         levels = pairs.temperatures / self.first_range
         mean, spread = float(np.nanmean(levels[:, 0]).clip(-0.9, 0.9)), max(float(np.nanstd(levels)), 0.01)
@@ -102,16 +110,21 @@ class Generators(nn.Module):
         settings = self.settings
 
         def sample(rng: np.random.Generator) -> Batch:
-            colour, thermal, segmentation = map(
-                _channels_first, pairs.draw(rng, settings.g2_batch, settings.flip)[1:]
-            )
-            contrast = ((thermal - segmentation) / _R_RANGE).clamp(-1, 1)
-            return {"source": _with_segmentation(_colour(colour), segmentation), "target": contrast}
+            _, colour, thermal, segmentation = pairs.draw(rng, settings.g2_batch)
+            return {
+                "contested": self._contested(rng, settings.contrast_weight),
+                "source": _with_segmentation(_colour(colour), segmentation),
+                "target": ((thermal - segmentation) / _R_RANGE).clamp(-1, 1),
+            }
 
         with seeded(settings.context, "G2's partner"):
             game = Pix2pix(generator, settings.discriminator_width, settings.contrast_weight)
             initialise(game.discriminators)
         self._play(game, list(generator.parameters()), sample, settings.g2_steps, "G2")
+
+    def _contested(self, rng: np.random.Generator, l1_weight: float) -> Tensor:
+        """With no L1 term, an uncontested step would have nothing to learn from."""
+        return torch.tensor(rng.random() < self.settings.adversarial_share or not l1_weight)
 
     def _play(
         self, game: Bicycle | Pix2pix, players: list[nn.Parameter], sample: Sampler, steps: int, stage: str

@@ -1,6 +1,7 @@
 """Signature matching as a method, and the ways of giving it thermal images for a colour probe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
@@ -10,6 +11,7 @@ from annotated_types import Interval
 from reidbench import Image, Method, Sample, State, Translator
 from reidbench.model import Need
 from reidbench.threads import thread_map
+from reidbench.translator import load_translator
 from reidbench_plugins.thermalgan.levels import SHAPE, Signature, to_levels
 from reidbench_plugins.thermalgan.translators import GeneratorSettings, TwoStep
 
@@ -20,15 +22,16 @@ _PROBES_AT_ONCE = 16
 class SignatureMatcher(Method):
     """Temperature histograms and MSER blobs of the body, compared by the paper's equation 3."""
 
-    after_training: ClassVar[tuple[str, ...]] = ("variants", "beta", "stripes", "sca")
+    after_training: ClassVar[tuple[str, ...]] = ("variants", "beta", "stripes", "bin_width", "sca")
 
     variants: Annotated[int, Interval(ge=1, le=256)] = 16
     beta: Annotated[float, Interval(ge=0, le=1)] = 0.5  # 1 is the histogram alone, and 0 the blobs alone
     stripes: Annotated[int, Interval(ge=1, le=32)] = 8
+    bin_width: Annotated[float, Interval(ge=0.1, le=10)] = 0.5  # °C
     sca: bool = True
 
-    def thermal_variants(self, images: Sequence[Image]) -> np.ndarray:
-        """(N, V, H, W) in °C, for colour images."""
+    def thermal_variants(self, images: Sequence[Image]) -> Iterable[Any]:
+        """For each colour image, its thermal images in °C."""
         translator = self.parts["translator"]
         assert isinstance(translator, Translator)
         return translator.translate(images, self.variants)
@@ -53,7 +56,10 @@ class SignatureMatcher(Method):
 
         def sign(variants: Sequence[np.ndarray]) -> Signature:
             return signature(
-                [resized(v, SHAPE) for v in variants], self._maps if self.sca else None, self.stripes
+                [resized(v, SHAPE) for v in variants],
+                self._maps if self.sca else None,
+                self.stripes,
+                self.bin_width,
             )
 
         colour = [image for image in images if image.modality == "visible"]
@@ -78,13 +84,31 @@ class SignatureMatcher(Method):
         return signature["histograms"]  # Euclidean distance between square roots is √2 · d_H
 
 
+class Untranslated(SignatureMatcher):
+    """ThermalGAN's matcher without the generators: a colour probe's brightness is taken for temperature."""
+
+    def thermal_variants(self, images: Sequence[Image]) -> list[list[np.ndarray]]:
+        return [[Image(image.grey(), "infrared").celsius()] for image in images]
+
+
+class Translated(SignatureMatcher):
+    """ThermalGAN's matcher, fed by any translator."""
+
+    translator: str = "bicyclegan"
+    translator_set: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def parts(self) -> dict[str, Translator]:
+        return {"translator": load_translator(self.translator, self.translator_set)}
+
+
 class ThermalGan(SignatureMatcher, GeneratorSettings):
     """Two GANs turn each colour probe into 16 thermal images, whose signatures are matched."""
 
     needs: ClassVar[tuple[Need, ...]] = ("pairs",)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {**GeneratorSettings.presets["paper"], "stripes": 1},
+        "paper": {**GeneratorSettings.presets["paper"], "stripes": 1, "bin_width": 0.5},
     }
     after_training: ClassVar[tuple[str, ...]] = (
         SignatureMatcher.after_training + GeneratorSettings.after_training

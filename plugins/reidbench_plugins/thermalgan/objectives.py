@@ -1,4 +1,7 @@
-"""The two games: BicycleGAN's for G1, and pix2pix's for G2. A term whose weight is zero is not computed."""
+"""The two games: BicycleGAN's for G1, and pix2pix's for G2. A term whose weight is zero is not computed.
+
+A batch that is not `contested` skips the discriminators and the random-z branch, which cost most of a step.
+"""
 
 from typing import NamedTuple
 
@@ -62,33 +65,33 @@ class Bicycle(nn.Module):
 
     def generator_losses(self, batch: Batch) -> Batch:
         weights, colour, target = self.weights, batch["colour"], batch["target"]
-        losses, codes = {}, {}
+        losses, codes, contested = {}, {}, bool(batch["contested"])
         if weights.kl:
             mean, log_variance = self.encoder(self._standard(target))
             codes["gan_vae"] = mean + torch.randn_like(mean) * (log_variance / 2).exp()
             losses["kl"] = kl_divergence(mean, log_variance)
             if weights.anchor:
                 losses["anchor"] = masked_l1(mean, batch["z"], batch["present"])
-        if weights.gan or weights.latent or not codes:
+        if not codes or (contested and (weights.gan or weights.latent)):
             codes["gan"] = batch["random_z"]
         both = self.generator(torch.cat([colour] * len(codes)), torch.cat(list(codes.values())))
         fakes = dict(zip(codes, both.chunk(len(codes)), strict=True))
         if weights.l1:  # without an encoder this is pix2pix with noise
             losses["l1"] = functional.l1_loss(next(iter(fakes.values())), target)
-        if weights.latent:
+        if weights.latent and contested:
             frozen = {name: parameter.detach() for name, parameter in self.encoder.named_parameters()}
             # E is frozen here only when something else trains it; otherwise G and E would collude.
             encode = (lambda x: functional_call(self.encoder, frozen, x)) if weights.kl else self.encoder
             recovered, _ = encode(self._standard(fakes["gan"]))
             losses["latent"] = masked_l1(recovered, batch["random_z"], batch["present"])
-        for name, discriminator in self.discriminators.items():
+        for name, discriminator in self.discriminators.items() if contested else ():
             losses[name] = least_squares(discriminator(self._standard(fakes[name])), 1)
             batch[name] = fakes[name].detach()
         return {name: getattr(weights, name) * loss for name, loss in losses.items()}
 
     def discriminator_losses(self, batch: Batch) -> Batch:
         losses = {}
-        for name, discriminator in self.discriminators.items():
+        for name, discriminator in self.discriminators.items() if batch["contested"] else ():
             real = batch["target" if name == "gan_vae" else "other"]
             scores = discriminator(self._standard(torch.cat([real, batch[name]])))
             on_real, on_fake = zip(*(score.chunk(2) for score in scores), strict=True)
@@ -111,13 +114,11 @@ class Pix2pix(nn.Module):
     def generator_losses(self, batch: Batch) -> Batch:
         fake = self.generator(batch["source"])
         batch["fake"] = fake.detach()
-        return {
-            "gan": self._judge(batch, fake, 1),
-            "l1": self.l1_weight * functional.l1_loss(fake, batch["target"]),
-        }
+        losses = {"l1": self.l1_weight * functional.l1_loss(fake, batch["target"])}
+        return losses | {"gan": self._judge(batch, fake, 1)} if batch["contested"] else losses
 
     def discriminator_losses(self, batch: Batch) -> Batch:
-        return {
-            "discriminator": (self._judge(batch, batch["target"], 1) + self._judge(batch, batch["fake"], 0))
-            / 2
-        }
+        if not batch["contested"]:
+            return {}
+        real, fake = self._judge(batch, batch["target"], 1), self._judge(batch, batch["fake"], 0)
+        return {"discriminator": (real + fake) / 2}

@@ -1,18 +1,23 @@
 """Training pairs as ThermalGAN sees them: colour A, thermal B, thermal segmentation S and temperatures T."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from torch import Tensor
 
-from reidbench import Sample, UserError
-from reidbench.progress import progress
-from reidbench.training import Bank, is_lit, resized
+from reidbench import Image, Sample, UserError
+from reidbench.training import Bank, is_lit, resized, stacked
 from reidbench_plugins.thermalgan.levels import SHAPE, to_levels
 from reidbench_plugins.thermalgan.stel import body_mask, ellipse_maps
 
 _BLUR = 0.015  # of the shorter side, as measured on the authors' one released S
 _MOST_CLASSES = 32
+
+
+def _blurred(plateaus: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(plateaus, (0, 0), _BLUR * min(plateaus.shape))
 
 
 def thermal_segmentation(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -23,7 +28,18 @@ def thermal_segmentation(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
         regions[objects > 0] = objects[objects > 0] + count - 1
         count += found - 1
     means = np.bincount(regions.ravel(), celsius.ravel()) / np.maximum(np.bincount(regions.ravel()), 1)
-    return cv2.GaussianBlur(means.astype(np.float32)[regions], (0, 0), _BLUR * min(mask.shape))
+    return _blurred(means.astype(np.float32)[regions])
+
+
+def fitted_mask(celsius: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """At the image's size. Where there is none, stel component analysis finds the body."""
+    if mask is None:
+        mask = body_mask(to_levels(resized(celsius, SHAPE)), ellipse_maps())
+    return cv2.resize(mask.astype(np.uint16), celsius.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def class_temperatures(celsius: np.ndarray, mask: np.ndarray) -> dict[int, float]:
+    return {int(label): float(celsius[mask == label].mean()) for label in np.unique(mask)}
 
 
 def _foreground_of(segmentation: np.ndarray) -> np.ndarray:
@@ -33,22 +49,25 @@ def _foreground_of(segmentation: np.ndarray) -> np.ndarray:
     return 1 - warm if border.mean() > 0.5 else warm
 
 
-class Pairs:
-    """`bank` gives (A, B, S). `temperatures` has one column per class in `classes`, with NaN where absent."""
+class Drawn(NamedTuple):
+    temperatures: np.ndarray
+    colour: Tensor
+    thermal: Tensor
+    segmentation: Tensor
 
-    def __init__(self, train: Sequence[Sample], size: tuple[int, int]) -> None:
-        self.size = size
+
+class Pairs:
+    """`temperatures` has one column per class in `classes`, with NaN where absent."""
+
+    def __init__(
+        self, train: Sequence[Sample], size: tuple[int, int], flip: bool = False, zoom: float = 1
+    ) -> None:
+        self.size, self._flip, self._zoom = size, flip, zoom
         thermals = [sample for sample in train if sample.modality == "infrared" and sample.twin]
         self.bank = Bank(thermals, self._prepare)
-        self.usable, means = [], []
-        with progress("Preparing pairs", len(thermals)) as advance:
-            for start in range(0, len(thermals), 64):
-                indices = range(start, min(start + 64, len(thermals)))
-                for index, (*_, class_means) in zip(indices, self.bank.take(indices), strict=True):
-                    if len(class_means):
-                        self.usable.append(index)
-                        means.append(dict(class_means.tolist()))
-                advance(len(indices))
+        class_means = [arrays[-1] for arrays in self.bank.each("Preparing pairs")]
+        self.usable = [index for index, found in enumerate(class_means) if len(found)]
+        means = [dict(class_means[index].tolist()) for index in self.usable]
         if not means:
             raise UserError(
                 "Every colour image among the training pairs is black, so there is nothing to learn."
@@ -68,41 +87,37 @@ class Pairs:
         colour, infrared = thermal.twin.image, thermal.image
         if not is_lit(colour):
             return (np.empty(0),)
-        celsius, mask, segmentation = (
-            resized(infrared.celsius(), self.size),
-            thermal.mask,
-            thermal.segmentation,
-        )
+        celsius = resized(infrared.celsius(), self.size)
+        mask, segmentation = thermal.mask, thermal.segmentation
         if segmentation is not None:
-            segmentation = resized(
-                type(infrared)(segmentation, "infrared", infrared.calibrated).celsius(), self.size
-            )
+            segmentation = resized(Image(segmentation, "infrared", infrared.calibrated).celsius(), self.size)
         if mask is None and segmentation is not None:
             mask = _foreground_of(segmentation)
-        elif mask is None:
-            mask = body_mask(to_levels(resized(celsius, SHAPE)), ellipse_maps())
-        mask = cv2.resize(mask.astype(np.uint16), self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        mask = fitted_mask(celsius, mask)
         if segmentation is None:
             segmentation = thermal_segmentation(celsius, mask)
-        class_means = np.array([(label, celsius[mask == label].mean()) for label in np.unique(mask)])
-        return resized(colour.pixels, self.size), celsius, segmentation, class_means
+        class_means = np.array(list(class_temperatures(celsius, mask).items()))
+        return resized(colour.pixels, self.size), celsius, segmentation, mask, class_means
 
-    def draw(self, rng: np.random.Generator, count: int, flip: bool) -> tuple[np.ndarray, ...]:
-        """Rows of `temperatures`, then their A, B and S, each (N, H, W, C) and jittered alike."""
+    def draw(self, rng: np.random.Generator, count: int, noise: float = 0) -> Drawn:
+        """With `noise`, each class of each pair is warmed or cooled at random, by about that many °C."""
         rows = rng.integers(len(self.usable), size=count)
-        drawn = [
-            self._jitter(arrays[:3], rng, flip) for arrays in self.bank.take(self.usable[row] for row in rows)
-        ]
-        return rows, *(
-            np.stack([np.atleast_3d(image) for image in images]) for images in zip(*drawn, strict=True)
-        )
+        temperatures, drawn = self.temperatures[rows], []
+        for own, arrays in zip(temperatures, self.bank.take(self.usable[row] for row in rows), strict=True):
+            colour, thermal, segmentation, mask, _ = arrays
+            if noise:
+                shifts = (rng.normal(0, noise, len(own)) + rng.normal(0, noise)).astype(np.float32)
+                own += shifts
+                by_label = np.zeros(self.classes[-1] + 1, np.float32)
+                by_label[self.classes] = shifts
+                shift = _blurred(by_label.take(mask))
+                thermal, segmentation = thermal + shift, segmentation + shift
+            drawn.append(self._jitter((colour, thermal, segmentation), rng))
+        return Drawn(temperatures, *map(stacked, zip(*drawn, strict=True)))
 
-    def _jitter(self, images: Sequence[np.ndarray], rng: np.random.Generator, flip: bool) -> list[np.ndarray]:
-        """The authors enlarge 512 pixels to 542 and crop at random."""
+    def _jitter(self, images: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         height, width = self.size
-        larger = (round(height * 542 / 512), round(width * 542 / 512))
+        larger = (round(height * self._zoom), round(width * self._zoom))
         top, left = rng.integers(larger[0] - height + 1), rng.integers(larger[1] - width + 1)
-        step = -1 if flip and rng.random() < 0.5 else 1
-        return [
-            resized(image, larger)[top : top + height, left : left + width][:, ::step] for image in images
-        ]
+        crops = [resized(image, larger)[top : top + height, left : left + width] for image in images]
+        return [cv2.flip(crop, 1) for crop in crops] if self._flip and rng.random() < 0.5 else crops

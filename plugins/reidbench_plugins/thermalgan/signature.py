@@ -1,5 +1,6 @@
 """A thermal image's signature: a histogram of body temperatures, and the body's MSER blobs."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -8,16 +9,18 @@ import numpy as np
 from reidbench_plugins.thermalgan.levels import LOWEST_CELSIUS, SHAPE, Signature, to_levels
 from reidbench_plugins.thermalgan.stel import body_mask
 
-_BIN_CELSIUS, _BINS = 0.5, 101
+_HIGHEST_CELSIUS = 45
 
 
-def signature(variants: Sequence[np.ndarray], maps: np.ndarray | None, stripes: int) -> Signature:
+def signature(
+    variants: Sequence[np.ndarray], maps: np.ndarray | None, stripes: int, bin_width: float
+) -> Signature:
     """From 128×64 images in °C. Without SCA's `maps`, the whole crop counts as body."""
     histograms, blobs = [], []
     for celsius in variants:
         levels = to_levels(celsius)
         body = np.ones(SHAPE, bool) if maps is None else body_mask(levels, maps)
-        histograms.append(np.sqrt(histogram(celsius, body, stripes)))
+        histograms.append(np.sqrt(histogram(celsius, body, stripes, bin_width)))
         blobs.append(find_blobs(levels, body))
     return {
         "histograms": np.array(histograms, np.float32),
@@ -26,14 +29,15 @@ def signature(variants: Sequence[np.ndarray], maps: np.ndarray | None, stripes: 
     }
 
 
-def histogram(celsius: np.ndarray, body: np.ndarray, stripes: int) -> np.ndarray:
+def histogram(celsius: np.ndarray, body: np.ndarray, stripes: int, bin_width: float) -> np.ndarray:
     """Each pixel is shared between its two nearest bins. All the stripes together sum to 1."""
+    bins = math.ceil((_HIGHEST_CELSIUS - LOWEST_CELSIUS) / bin_width) + 1
     pixels = np.flatnonzero(body)
-    position = np.clip((celsius.ravel()[pixels] - LOWEST_CELSIUS) / _BIN_CELSIUS, 0, _BINS - 1)
-    below = np.minimum(position.astype(np.intp), _BINS - 2)
+    position = np.clip((celsius.ravel()[pixels] - LOWEST_CELSIUS) / bin_width, 0, bins - 1)
+    below = np.minimum(position.astype(np.intp), bins - 2)
     upper_share = position - below
-    below += pixels // SHAPE[1] * stripes // SHAPE[0] * _BINS
-    size = stripes * _BINS
+    below += pixels // SHAPE[1] * stripes // SHAPE[0] * bins
+    size = stripes * bins
     return (np.bincount(below, 1 - upper_share, size) + np.bincount(below + 1, upper_share, size)) / len(
         pixels
     )

@@ -1,4 +1,4 @@
-"""ThermalGAN's translator. The paper's five baselines are the same networks with other losses switched on."""
+"""ThermalGAN's translator and its settings."""
 
 from __future__ import annotations
 
@@ -26,19 +26,10 @@ class GeneratorSettings(Model):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {
-            "size": (512, 512),
-            "width": 64,
-            "g1_width": 64,
-            "discriminator_width": 64,
-            "dropout": 0.5,
-            "g1_steps": _PAPER_STEPS,
-            "g2_steps": _PAPER_STEPS,
-            "g1_batch": 1,
-            "g2_batch": 1,
-            "learning_rate": 2e-4,
-            "l1_weight": 10,
-            "contrast_weight": 100,
-            "flip": False,
+            "size": (512, 512), "zoom": 542 / 512, "flip": False, "dropout": 0.5, "g1_norm": "instance",
+            "width": 64, "g1_width": 64, "discriminator_width": 64, "g1_batch": 1, "g2_batch": 1,
+            "g1_steps": _PAPER_STEPS, "g2_steps": _PAPER_STEPS, "learning_rate": 2e-4,
+            "l1_weight": 10, "contrast_weight": 100, "adversarial_share": 1, "temperature_noise": 0,
         },
     }
     after_training: ClassVar[tuple[str, ...]] = ("add_contrast",)
@@ -47,6 +38,7 @@ class GeneratorSettings(Model):
     width: Width = 16
     g1_width: Width = 8
     discriminator_width: Width = 8
+    g1_norm: Literal["batch", "instance"] = "batch"  # instance norm erases T everywhere but the first layer
     dropout: Annotated[float, Interval(ge=0, lt=1)] = 0
     g1_steps: Steps = 1000
     g2_steps: Steps = 2000
@@ -54,6 +46,9 @@ class GeneratorSettings(Model):
     g2_batch: BatchSize = 8
     learning_rate: Annotated[float, Gt(0)] = 2e-3
     flip: bool = True
+    zoom: Annotated[float, Interval(ge=1, le=2)] = 1  # enlarge by this, and crop at random
+    temperature_noise: Weight = 1.5  # °C, added to T and S alike, so that G1 cannot guess T from the scenery
+    adversarial_share: Annotated[float, Interval(ge=0, le=1)] = 0.1  # of the steps
     latent: Literal["temperatures", "noise"] = "temperatures"
     one_step: bool = False  # G1 draws the thermal image itself, and there is no G2
     add_contrast: bool = True
@@ -73,9 +68,9 @@ class TwoStep(GeneratorSettings, Translator):
         from reidbench_plugins.thermalgan.pairs import Pairs
 
         height, width = np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
-        pairs = Pairs(train, self.size or ((128, 64) if height > width else (96, 128)))
+        pairs = Pairs(train, self.size or ((128, 64) if height > width else (96, 128)), self.flip, self.zoom)
         self._build(np.array(pairs.size), np.array(pairs.classes), pairs.temperatures)
-        self._generators.fit(pairs, self._codes(pairs.temperatures))
+        self._generators.fit(pairs, self._codes)
 
     def _build(self, size: np.ndarray, classes: np.ndarray, temperatures: np.ndarray) -> None:
         from reidbench_plugins.thermalgan.generators import Generators
@@ -128,6 +123,13 @@ class TwoStep(GeneratorSettings, Translator):
         if self.latent == "noise":
             return {}
         return dict(zip(self._known["classes"].tolist(), self._mean.tolist(), strict=True))
+
+    def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
+        from reidbench_plugins.thermalgan.pairs import class_temperatures, fitted_mask
+
+        celsius = thermal.celsius()
+        found = class_temperatures(celsius, fitted_mask(celsius, mask))
+        return np.array([found.get(label, np.nan) for label in self._known["classes"].tolist()])
 
     def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
         return self._generators.generate(images, self._codes(temperatures))

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint verify benchmarks boards
+
+demo: .venv/installed
+	$(BIN)/reidbench run --method thermalgan --protocol multi-shot
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Full-size runs and accuracy targets. From an empty cache they train every method.
+verify: .venv/installed
+	$(BIN)/pytest -m verify
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@

@@ -1,0 +1,75 @@
+"""Time ThermalGAN's signatures and matching beside plain versions, and check that they agree.
+
+python benchmarks/thermalgan.py
+
+It uses the default model, which it trains if the cache does not hold it.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from timing import best_of
+
+from reidbench import Method
+from reidbench.runs.comparing import distances
+from reidbench.runs.request import Request
+from reidbench.runs.setup import Setup
+from reidbench.runs.training_set import TrainingSet
+from reidbench_plugins.thermalgan.signature import signature
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "methods"))
+import plain_matching
+
+PROBES, DISTINCT_PROBES, GALLERY, SAMPLE = 5160, 258, 516, 16
+
+
+def main() -> None:
+    setup = Setup(Request(method="thermalgan"), Method)
+    data = setup.dataset
+    method = setup.ready(TrainingSet.of(data)).model
+    test = [e for e in data.entries if e.split == "test"]
+    colour = [
+        data.reader.image(e) for e in test if e.modality == "visible" and e.camera not in data.dark_cameras
+    ]
+    thermal = [data.reader.image(e) for e in test if e.modality == "infrared"][:GALLERY]
+    probes, gallery = (
+        method.describe(colour[:DISTINCT_PROBES]) * (PROBES // DISTINCT_PROBES),
+        method.describe(thermal),
+    )
+
+    def match() -> np.ndarray:
+        source = distances(method, probes, gallery)  # in blocks, as a run does it
+        return np.concatenate([source.block(rows) for rows in source.row_blocks()])
+
+    def match_plainly() -> np.ndarray:
+        return plain_matching.distances(probes[:SAMPLE], gallery[:SAMPLE], method.beta)
+
+    pairs = PROBES * method.variants * GALLERY
+    fast, plain = best_of(3, match), best_of(3, match_plainly) / (SAMPLE**2 * method.variants)
+    print(
+        f"Matching {PROBES * method.variants:,} signatures against {GALLERY}: {fast:.2f} s. "
+        f"Plain NumPy: {1000 * plain:.4f} ms a pair, {plain * pairs / fast:,.0f} times as long. "
+        f"Largest difference: {np.abs(match()[:SAMPLE, :SAMPLE] - match_plainly()).max():.1e}"
+    )
+
+    translator, images = method.parts["translator"], colour[:64]
+    fast = best_of(3, lambda: method.describe(images))
+    translator.context.precision = "float32"
+    codes = translator._typical_codes[method.variants]
+
+    def one_at_a_time() -> None:
+        for image in images:
+            for code in codes:
+                made = translator._generators.generate([image], code[None, None])["thermal"][0]
+                signature(made, method._maps, method.stripes, method.bin_width)
+
+    plain = best_of(2, one_at_a_time)
+    print(
+        f"Colour image to {method.variants} signatures: {1000 * fast / len(images):.1f} ms. "
+        f"One variant at a time in float32: {1000 * plain / len(images):.1f} ms, {plain / fast:.1f} times as long."
+    )
+
+
+if __name__ == "__main__":
+    main()

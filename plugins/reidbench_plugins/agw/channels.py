@@ -1,0 +1,27 @@
+"""CAJ's augmentation. It works after normalisation, where even a thermal image's three channels differ."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from reidbench.training import erased, grey
+
+
+def _one_channel(images: Tensor) -> Tensor:
+    return images[torch.arange(len(images)), torch.randint(3, (len(images),))][:, None].expand_as(images)
+
+
+def channel_views(
+    visible: Tensor, infrared: Tensor, normalise: Callable[[Tensor], Tensor], erasing: float
+) -> tuple[Tensor, Tensor]:
+    """The colour images followed by a one-channel view of each, and the infrared images."""
+    plain, second, thermal = (normalise(erased(images, erasing)) for images in (visible, visible, infrared))
+    chance = torch.rand(len(thermal), 1, 1, 1).to(thermal.device)
+    thermal = torch.where(
+        chance < 3 / 4, _one_channel(thermal), torch.where(chance < 7 / 8, grey(thermal), thermal)
+    )
+    both = torch.cat([plain, _one_channel(second)])
+    return both.contiguous(memory_format=torch.channels_last), thermal.contiguous(
+        memory_format=torch.channels_last
+    )

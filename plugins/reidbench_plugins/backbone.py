@@ -1,0 +1,43 @@
+"""A pretrained network as it comes, as a reference for what training adds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reidbench import EmbeddingMethod, Image
+from reidbench.learned import Side
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Backbone(EmbeddingMethod):
+    """Any pretrained timm model with no fine-tuning; DINOv2-small by default."""
+
+    backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    backbone_file: Path | None = None
+    size: tuple[Side, Side] = (224, 112)
+    grey: bool = True  # hide colour, which the infrared side lacks
+
+    @cached_property
+    def _network(self) -> Callable[[Tensor, Tensor], Tensor]:
+        from reidbench.training import grey, on_device
+        from reidbench.training.backbones import Normalise, create_backbone
+
+        model = on_device(
+            create_backbone(self.backbone, self.size, True, self.backbone_file), self.context
+        ).eval()
+        normalise = on_device(Normalise(model), self.context)
+        return lambda visible, infrared: model(
+            normalise(infrared if len(infrared) else grey(visible) if self.grey else visible)
+        )
+
+    def embed(self, images: Sequence[Image]) -> np.ndarray:
+        from reidbench.training import embed_images
+
+        return embed_images(self._network, images, self.size, self.context)

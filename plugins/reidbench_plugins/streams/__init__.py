@@ -1,0 +1,69 @@
+"""The three networks of Wu et al. (2017). They differ only in how the modalities enter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from annotated_types import Interval
+
+from reidbench import NetworkMethod
+from reidbench.learned import Share
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from reidbench.training import Batch
+    from reidbench_plugins.streams.network import StreamNetwork
+
+
+class OneStream(NetworkMethod):
+    """One small residual network for both modalities, trained from scratch to name identities."""
+
+    metric = "euclidean"
+    entrance: ClassVar[str] = "shared"
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {
+
+                "size": (224, 224),
+                "width": 64,
+                "stripes": 1,
+                "invert": 0,
+                "unit_length": False,
+                "label_smoothing": 0
+            ,
+            "optimiser": "sgd", "learning_rate": 0.01, "weight_decay": 5e-4, "schedule": "steps",
+            "warm_up": 0, "drops": (0.75,), "epochs": 80, "steps": None, "jitter": 0, "skip_dark": False,
+        },
+    }
+
+    width: Annotated[int, Interval(ge=2, le=256)] = 24
+    stripes: Annotated[int, Interval(ge=1, le=8)] = 4  # pooled apart before the feature
+    unit_length: bool = True
+    label_smoothing: Share = 0.1
+
+    def network(self, identities: int, pretrained: bool) -> StreamNetwork:
+        from reidbench_plugins.streams.network import StreamNetwork
+
+        return StreamNetwork(self.entrance, self.width, self.stripes, identities, self.unit_length)
+
+    def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
+        from torch.nn.functional import cross_entropy
+
+        scores = network.classifier(network.features(batch["visible"], batch["infrared"]))
+        return {
+            "identity": cross_entropy(scores, batch["labels"].repeat(2), label_smoothing=self.label_smoothing)
+        }
+
+
+class TwoStream(OneStream):
+    """The one-stream network with a stem and first block for each modality."""
+
+    entrance: ClassVar[str] = "separate"
+
+
+class ZeroPadding(OneStream):
+    """Deep zero-padding: one network with two input channels, (grey, 0) or (0, infrared)."""
+
+    entrance: ClassVar[str] = "padded"

@@ -1,0 +1,62 @@
+"""A stem, four residual blocks and a 256-d feature."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reidbench.training import grey
+
+_FEATURES = 256
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.main = nn.Sequential(
+            *_convolution(inputs, outputs, 3, stride), nn.ReLU(True), *_convolution(outputs, outputs, 3, 1)
+        )
+        self.shortcut = nn.Sequential(*(_convolution(inputs, outputs, 1, stride) if stride > 1 else ()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.main(x) + self.shortcut(x)).relu_()
+
+
+def _shallow(channels: int, width: int) -> nn.Module:
+    return nn.Sequential(
+        *_convolution(channels, width, 7, 2), nn.MaxPool2d(3, 2, 1), nn.ReLU(), _Block(width, width, 1)
+    )
+
+
+class StreamNetwork(nn.Module):
+    def __init__(self, entrance: str, width: int, stripes: int, identities: int, unit_length: bool) -> None:
+        super().__init__()
+        self.padded, self.unit_length = entrance == "padded", unit_length
+        streams = 2 if entrance == "separate" else 1
+        self.shallow = nn.ModuleList(_shallow(2 if self.padded else 1, width) for _ in range(streams))
+        self.deep = nn.Sequential(*(_Block(width * scale, 2 * width * scale, 2) for scale in (1, 2, 4)))
+        self.feature = nn.Sequential(
+            nn.AdaptiveAvgPool2d((stripes, 1)),
+            nn.Flatten(),
+            nn.Linear(8 * width * stripes, _FEATURES, bias=False),
+            nn.BatchNorm1d(_FEATURES),
+        )
+        self.classifier = nn.Linear(_FEATURES, identities)
+
+    def features(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        sides = [grey(visible) - 0.5, infrared - 0.5]
+        if self.padded:
+            sides = [
+                functional.pad(side, (0, 0, 0, 0, before, 1 - before)) for before, side in enumerate(sides)
+            ]
+        if len(self.shallow) == 1:
+            sides = [torch.cat(sides).contiguous(memory_format=torch.channels_last)]
+        x = torch.cat([stream(side) for stream, side in zip(self.shallow, sides, strict=True) if len(side)])
+        return self.feature(self.deep(x))
+
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        features = self.features(visible, infrared).float()
+        return functional.normalize(features) if self.unit_length else features

@@ -1,0 +1,83 @@
+"""ThermalGAN with a learned matcher. Ablations show that the signature, more than the translation, holds it back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal, cast
+
+import numpy as np
+
+from reidbench import Image, Sample, Translator
+from reidbench.progress import progress
+from reidbench.translator import load_translator
+from reidbench_plugins.agw import Agw
+
+_BATCH = 64
+
+
+@dataclass(frozen=True)
+class _Translated:
+    """A training sample whose colour image has been translated already."""
+
+    identity: str | None
+    image: Image
+    modality: str = "visible"
+
+
+class ThermalGanPlus(Agw):
+    """ThermalGAN's generators, with a network trained on their output in place of histograms and blobs."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {**Agw.presets["paper"], "translator_set": {"preset": "paper"}},
+    }
+
+    translator: str = "thermalgan"
+    translator_set: dict[str, Any] = field(default_factory=dict)
+    shown: Literal["thermal", "both", "grey"] = (
+        "both"  # what the matcher sees of a probe; grey has no generators
+    )
+
+    @cached_property
+    def parts(self) -> dict[str, Translator]:
+        return (
+            {}
+            if self.shown == "grey"
+            else {"translator": load_translator(self.translator, self.translator_set)}
+        )
+
+    def _as_shown(self, colour: Sequence[Image]) -> list[Image]:
+        from reidbench.training import is_lit, resized
+
+        greys = [resized(image.grey(), self.size) for image in colour]
+        thermals = greys
+        if self.parts and colour:
+            made = self.parts["translator"].translate(colour, 1)[:, 0]
+            thermals = [resized(Image.from_celsius(celsius, False).pixels, self.size) for celsius in made]
+        shown = []
+        for image, grey, thermal in zip(colour, greys, thermals, strict=True):
+            channels = np.dstack([thermal, thermal if self.shown == "thermal" else grey, thermal])
+            # A black image stays black, so that training still passes over it.
+            shown.append(
+                Image((channels.clip(0, 1) * 255 * is_lit(image)).round().astype(np.uint8), "visible")
+            )
+        return shown
+
+    def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
+        colour = [sample for sample in train if sample.modality == "visible" and sample.identity]
+        seen = [sample for sample in train if sample.modality == "infrared"]
+        with progress("Translating training images", len(colour)) as advance:
+            for batch in (colour[start : start + _BATCH] for start in range(0, len(colour), _BATCH)):
+                images = self._as_shown([sample.image for sample in batch])
+                seen += [
+                    cast(Sample, _Translated(s.identity, image))
+                    for s, image in zip(batch, images, strict=True)
+                ]
+                advance(len(batch))
+        super().fit(seen, [])
+
+    def embed(self, images: Sequence[Image]) -> np.ndarray:
+        shown = iter(self._as_shown([image for image in images if image.modality == "visible"]))
+        return super().embed([next(shown) if image.modality == "visible" else image for image in images])

@@ -1,0 +1,126 @@
+"""Two unshared backbones under one embedding: TONE and HCML (Ye et al., AAAI 2018), and BDTR (IJCAI 2018)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+from annotated_types import Ge, Interval
+
+from reidbench import Image, NetworkMethod, Sample, State
+from reidbench.learned import Share
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from reidbench.training import Batch
+    from reidbench_plugins.tone.network import DualPath
+
+_PUBLISHED = {
+
+        "size": (227, 227),
+        "shift": 14,
+        "flip": False,
+        "jitter": 0,
+        "skip_dark": False,
+        "dropout": 0.5,
+        "stages": None
+    ,
+    "identities_per_batch": 64, "images_per_identity": 1, "epochs": None, "schedule": "constant",
+    "optimiser": "sgd", "learning_rate": 0.001, "backbone_rate": 1, "weight_decay": 0,
+}
+
+
+class _DualPathMethod(NetworkMethod):
+    backbone: str = "resnet18.tv_in1k"
+    backbone_file: Path | None = None
+    stages: Annotated[int, Interval(ge=2, le=4)] | None = (
+        3  # of a ResNet's four; None keeps any backbone whole
+    )
+    embedding: Annotated[int, Interval(ge=2, le=8192)] = 256
+    dropout: Share = 0
+    batch_norm: bool = True
+    steps: Annotated[int, Ge(0)] | None = 400
+
+    def network(self, identities: int, pretrained: bool) -> DualPath:
+        from reidbench_plugins.tone.network import DualPath
+
+        return DualPath(self, identities, pretrained)
+
+
+class Tone(_DualPathMethod):
+    """A two-stream network with an identity loss and a contrastive loss."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {**_PUBLISHED, "embedding": 2048, "batch_norm": False, "steps": 1500},
+    }
+
+    def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
+        from reidbench_plugins.tone.losses import contrastive_loss, half_mismatched
+
+        visible, infrared, identity_loss = network.trained_on(batch)
+        partners = half_mismatched(len(infrared))
+        same = batch["labels"] == batch["labels"][partners]
+        return {
+            "identity": identity_loss,
+            "contrastive": 0.2 * contrastive_loss(visible, infrared[partners], same),
+        }
+
+
+class Bdtr(_DualPathMethod):
+    """A two-stream network with an identity loss and a bi-directional top-ranking loss."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {**_PUBLISHED, "embedding": 1024, "steps": 5000},
+    }
+
+    def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
+        from reidbench_plugins.tone.losses import top_ranking_losses
+
+        visible, infrared, identity_loss = network.trained_on(batch)
+        cross, intra = top_ranking_losses(visible, infrared, batch["labels"])
+        return {"identity": identity_loss, "cross-modality": cross, "intra-modality": 0.1 * intra}
+
+
+class ToneHcml(Tone):
+    """TONE, then hierarchical cross-modality metric learning on its features."""
+
+    metric = "euclidean"
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {**Tone.presets["paper"], "components": 600, "rounds": 300},
+    }
+
+    components: Annotated[int, Ge(1)] = 128
+    rounds: Annotated[int, Ge(0)] = 100
+
+    @cached_property
+    def parts(self) -> dict[str, Tone]:
+        return {"tone": Tone(**{name: getattr(self, name) for name in Tone.parameter_names()})}
+
+    def _unit_features(self, images: Sequence[Image]) -> np.ndarray:
+        features = self.parts["tone"].embed(images)
+        return features / np.linalg.norm(features, axis=1, keepdims=True)
+
+    def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
+        from reidbench_plugins.tone.hcml import learn_projections
+
+        self._projections, curves = learn_projections(train, self._unit_features, self)
+        self.context.curves["HCML"] = curves
+
+    def state(self) -> State:
+        return self._projections
+
+    def load_state(self, state: State) -> None:
+        self._projections = state
+
+    def embed(self, images: Sequence[Image]) -> np.ndarray:
+        centred = self._unit_features(images) - self._projections["mean"]
+        return np.stack(
+            [row @ self._projections[image.modality] for row, image in zip(centred, images, strict=True)]
+        )

@@ -1,0 +1,174 @@
+"""`reidbench.translate` and `reidbench.translation_bench`."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+import PIL.Image
+
+from reidbench.data.open import open_images
+from reidbench.errors import UserError, unknown
+from reidbench.files import atomic_folder, check_writable
+from reidbench.image import NOMINAL_CELSIUS, Image
+from reidbench.progress import progress
+from reidbench.runs.record import TranslationRecord
+from reidbench.runs.request import Request
+from reidbench.runs.setup import ready_for
+from reidbench.translation.bench import Bench, BenchRequest
+from reidbench.translation.outputs import Maps, at_temperatures, kind_of, translator_in, variants
+from reidbench.translator import Translator
+
+Format = Literal["npy", "tiff", "png"]
+_KELVIN = 273.15
+_MOST_VARIANTS = 64
+_PLAUSIBLE = {True: (-40, 40), False: (0, 1)}  # by calibration; ThermalGAN's S ends at ±40 °C
+
+
+class BenchResult(NamedTuple):
+    record: TranslationRecord
+    files: dict[str, Path]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.record.metrics
+
+
+def translation_bench(translator: Any, *, out: str | Path | None = None, **options: Any) -> BenchResult:
+    """Measure a translator on aligned test pairs. Files are written only if `out` is given.
+
+    The other keywords are `pairs`, `diversity` and `dinov2_file`, and those of `run` but for `rerank`.
+    """
+    from reidbench.report.translation import save_samples
+
+    bench = Bench(BenchRequest(method=translator, **options))
+    folder = None if out is None else check_writable(Path(out).expanduser())
+    record, shown = bench.run()
+    if folder is None:
+        return BenchResult(record, {})
+    files = {"record": folder / f"{bench.stem}.json", "samples": folder / f"{bench.stem}.samples.png"}
+    record.save(files["record"])
+    data = record.data.name + " (simulated)" * record.data.simulated
+    save_samples(shown, f"{record.method.label} on {data}", files["samples"])
+    return BenchResult(record, files)
+
+
+def translate(
+    images: str | Path | Sequence[str | Path],
+    *,
+    out: str | Path,
+    translator: Any = "thermalgan",
+    temperatures: Mapping[Any, Any] | None = None,
+    count: int = 1,
+    format: Format = "png",
+    panel: bool = False,
+    **options: Any,
+) -> list[Path]:
+    """Write a thermal image for each colour image, at its own size, into the new folder `out`.
+
+    `temperatures` is by mask class, or by "background" and, if there is one class, "person". The other
+    keywords are `weights`, `train_data`, `train_data_options`, `set`, `seed`, `device` and `precision`.
+    """
+    if format not in get_args(Format):
+        raise unknown("format", format, get_args(Format))
+    if not 1 <= count <= _MOST_VARIANTS or (temperatures and count > 1):
+        raise UserError(f"Give either temperatures, or a count of variants from 1 to {_MOST_VARIANTS}.")
+    sources = open_images([images] if isinstance(images, str | Path) else images, "visible")
+    request, target = Request(method=translator, **options), Path(out).expanduser()
+    with atomic_folder(target) as folder:
+        ready = ready_for(request, kind_of(request), sources)
+        model, calibrated = translator_in(ready.model), bool(ready.fit and ready.fit.info.data.calibrated)
+        chosen = _temperatures(model, temperatures or {}, calibrated) if count == 1 else {}
+        names, written = _distinct_names([entry.path for entry in sources.entries]), {}
+        with progress("Translating", len(names)) as advance:
+            for name, entry in zip(names, sources.entries, strict=True):
+                colour = sources.reader.image(entry)
+                if chosen:
+                    (maps,) = at_temperatures(model, [colour], np.array([list(chosen.values())]))
+                else:
+                    (maps,) = variants(model, [colour], count)
+                for number in range(count):
+                    stem = name if count == 1 else f"{name}.{number + 1:02d}"
+                    own = {step: _in_units(step, values[number], calibrated) for step, values in maps.items()}
+                    _write(own, colour if panel else None, calibrated, folder / f"{stem}.{format}")
+                    written[f"{stem}.{format}"] = Path(entry.path).name
+                advance(1)
+        about = {
+            "unit": _unit(calibrated),
+            "temperatures": {
+                label: round(float(_in_units("thermal", np.array(t), calibrated)), 3)
+                for label, t in chosen.items()
+            },
+            "sources": written,
+        }
+        if format == "tiff":
+            about["tiff"] = "°C = 0.01 × value − 273.15" if calibrated else "level = value / 65535"
+        (folder / "translation.json").write_text(json.dumps(about, indent=1, ensure_ascii=False), "utf-8")
+    return [target / name for name in written]
+
+
+def _unit(calibrated: bool) -> str:
+    return "°C" if calibrated else "level, 0 to 1 (uncalibrated)"
+
+
+def _in_units(step: str, celsius: np.ndarray, calibrated: bool) -> np.ndarray:
+    """°C, or the training data's own 0 to 1. A contrast is a difference, so it has no offset."""
+    return Image.from_celsius(
+        celsius + NOMINAL_CELSIUS[0] * (step == "contrast" and not calibrated), calibrated
+    ).pixels
+
+
+def _temperatures(model: Translator, asked: Mapping[Any, Any], calibrated: bool) -> dict[int, float]:
+    """By class, in °C. A class that the user leaves out keeps its training mean."""
+    chosen = dict(model.typical_temperatures())
+    if asked and not chosen:
+        raise UserError("This translator takes no temperatures. Use --count for several variants.")
+    labels = {str(label): label for label in chosen} | {"background": 0}
+    if len(chosen) == 2:
+        labels["person"] = max(chosen)
+    low, high = _PLAUSIBLE[calibrated]
+    for name, text in asked.items():
+        if str(name) not in labels:
+            raise unknown("class", str(name), labels)
+        try:
+            value = float(text)
+        except ValueError:
+            value = np.nan
+        if not low <= value <= high:
+            scale = "in °C" if calibrated else "since the training data was not calibrated in °C"
+            raise UserError(
+                f"The temperature of {name} is '{text}'. Give a number from {low} to {high}, {scale}."
+            )
+        chosen[labels[str(name)]] = float(Image(np.array(value), "infrared", calibrated).celsius())
+    return chosen
+
+
+def _distinct_names(paths: Sequence[str]) -> list[str]:
+    """Stems. Those that recur, in any letter case, are all numbered."""
+    stems = [Path(path).stem for path in paths]
+    counts = Counter(stem.casefold() for stem in stems)
+    names = [f"{stem}~{n}" if counts[stem.casefold()] > 1 else stem for n, stem in enumerate(stems, 1)]
+    return (
+        names
+        if len({name.casefold() for name in names}) == len(names)
+        else _distinct_names([f"{n}.x" for n in names])
+    )
+
+
+def _write(maps: Maps, colour: Image | None, calibrated: bool, path: Path) -> None:
+    thermal = maps["thermal"]
+    if path.suffix == ".npy":
+        np.save(path, thermal)
+    elif path.suffix == ".tiff":
+        counts = (thermal + _KELVIN) * 100 if calibrated else thermal * 65535
+        PIL.Image.fromarray(counts.round().clip(0, 65535).astype(np.uint16)).save(path)
+    if colour or path.suffix == ".png":
+        from reidbench.report.translation import save_panel
+
+        if path.suffix == ".png":
+            save_panel(None, {"thermal": thermal}, _unit(calibrated), path)
+        if colour:
+            (path.parent / "panels").mkdir(exist_ok=True)
+            save_panel(colour, maps, _unit(calibrated), path.parent / "panels" / f"{path.stem}.png")

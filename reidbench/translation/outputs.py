@@ -1,0 +1,60 @@
+"""Call a translator, check what it gives, and bring that to each image's own size."""
+
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+
+from reidbench.errors import UserError
+from reidbench.image import Image
+from reidbench.method import Method
+from reidbench.model import Model
+from reidbench.runs.request import Request
+from reidbench.runs.weights import Weights
+from reidbench.translator import Translator
+
+Maps = dict[str, np.ndarray]  # each (V, H, W), in °C: "thermal", and any steps on the way to it
+_PART = "translator"
+
+
+def kind_of(request: Request) -> type[Model]:
+    """The weights of a whole method serve too, when it has a translator among its parts."""
+    names = Weights.load(request.weights).state if request.weights else {}
+    return Method if any(name.startswith(f"{_PART}/") for name in names) else Translator
+
+
+def translator_in(model: Model) -> Translator:
+    translator = model if isinstance(model, Translator) else model.parts[_PART]
+    assert isinstance(translator, Translator)
+    return translator
+
+
+def variants(
+    translator: Translator, images: Sequence[Image], count: int, sized_as: Sequence[Image] = ()
+) -> list[Maps]:
+    return _by_image({"thermal": translator.translate(images, count)}, sized_as or images, count)
+
+
+def at_temperatures(
+    translator: Translator, images: Sequence[Image], temperatures: np.ndarray, sized_as: Sequence[Image] = ()
+) -> list[Maps]:
+    """From one row of temperatures for each image."""
+    return _by_image(translator.translate_at(images, temperatures[:, None]), sized_as or images, 1)
+
+
+def _by_image(maps: Mapping[str, np.ndarray], images: Sequence[Image], count: int) -> list[Maps]:
+    arrays = {name: np.asarray(array, np.float32) for name, array in maps.items()}
+    for name, array in arrays.items():
+        if array.ndim != 4 or array.shape[:2] != (len(images), count):
+            raise UserError(
+                f"The translator gave {name} maps of shape {array.shape}, not ({len(images)}, {count}, H, W)."
+            )
+        if not np.isfinite(array).all():
+            raise UserError(f"The translator gave {name} maps that hold NaN or infinite values.")
+    return [
+        {
+            name: np.stack([cv2.resize(m, image.pixels.shape[1::-1]) for m in array[number]])
+            for name, array in arrays.items()
+        }
+        for number, image in enumerate(images)
+    ]

@@ -1,0 +1,170 @@
+import math
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+import reidbench
+from reidbench import Image, Method
+from reidbench.runs.plugin import load_plugin
+from reidbench.runs.weights import Weights
+from reidbench_plugins.agw.channels import channel_views
+from reidbench_plugins.agw.losses import weighted_triplet
+from reidbench_plugins.agw.network import NonLocal, generalised_mean
+from reidbench_plugins.tone import hcml
+from reidbench_plugins.tone.losses import contrastive_loss, top_ranking_losses
+
+TINY = {"identities": 3, "pairs": 9, "train_identities": 3, "val_identities": 0}
+TRAINED = ["osn", "tsn", "dzp", "tone", "tone-hcml", "bdtr", "agw", "caj"]
+
+
+def softplus(x):
+    return math.log1p(math.exp(x))
+
+
+def on_circle(*degrees):
+    return torch.tensor([[math.cos(math.radians(d)), math.sin(math.radians(d))] for d in degrees])
+
+
+def chord(degrees):
+    return 2 * math.sin(math.radians(degrees) / 2)
+
+
+@pytest.fixture(scope="module")
+def random_backbone(tmp_path_factory):
+    def saved(name):
+        path = tmp_path_factory.getbasetemp() / f"{name}.safetensors"
+        if not path.exists():
+            save_file(timm.create_model(name).state_dict(), path)
+        return path
+
+    return saved
+
+
+@pytest.mark.parametrize("preset", ["quick", "paper"])
+@pytest.mark.parametrize("name", TRAINED)
+def test_every_preset_takes_a_step_and_its_weights_load(name, preset, random_backbone):
+    settings = {"preset": preset, "steps": 1, "images_per_identity": 1}
+    model = load_plugin(name, Method, settings).build()
+    if hasattr(model, "backbone"):
+        settings["backbone_file"] = random_backbone(model.backbone)
+    if name == "tone-hcml":
+        settings["rounds"] = 2
+    reidbench.train(name, out="w.safetensors", set=settings, data_options=TINY)
+    losses = Weights.load("w.safetensors").fit.curves["network"]
+    assert losses["identity"][0] == pytest.approx(math.log(3), abs=1.5)
+    fresh = reidbench.run(name, "paired", set=settings, data_options=TINY)
+    assert fresh.record.method.preset == preset
+    if preset == "quick":
+        assert (
+            reidbench.run(name, "paired", weights="w.safetensors", data_options=TINY).metrics == fresh.metrics
+        )
+
+
+def test_the_three_streams_differ_as_published():
+    networks = {
+        name: load_plugin(name, Method, {}).build().network(5, False).eval() for name in ("osn", "tsn", "dzp")
+    }
+    picture, none = torch.rand(1, 1, 128, 64), torch.empty(0, 1, 128, 64)
+    for name, network in networks.items():
+        as_colour = network(picture.expand(-1, 3, -1, -1), none)
+        as_infrared = network(none.expand(-1, 3, -1, -1), picture)
+        assert torch.allclose(as_colour, as_infrared, atol=1e-5) == (name == "osn")
+    assert [len(network.shallow) for network in networks.values()] == [1, 2, 1]
+
+
+def test_backbone_reference_sees_grey_alike_in_both_modalities(random_backbone):
+    method = load_plugin(
+        "backbone", Method, {"backbone": "resnet10t", "backbone_file": random_backbone("resnet10t")}
+    ).build()
+    method.context.precision = "float32"
+    colour = Image(np.random.default_rng(0).integers(256, size=(224, 112, 3), dtype=np.uint8), "visible")
+    first, second = method.embed([colour, Image(colour.grey(), "infrared")])
+    assert np.abs(first).max() > 0
+    assert first == pytest.approx(second, rel=1e-3, abs=1e-5)
+
+
+def test_contrastive_loss():
+    loss = contrastive_loss(on_circle(0, 0, 0), on_circle(60, 10, 90), torch.tensor([True, False, False]))
+    assert loss.item() == pytest.approx((1 + (0.5 - chord(10)) ** 2 + 0) / 3 / 2)
+
+
+def test_top_ranking_losses():
+    cross, intra = top_ranking_losses(on_circle(0, 20), on_circle(30, 34), torch.tensor([0, 1]))
+    from_colour = (0.5 + chord(30) - chord(34)) + (0.5 + chord(14) - chord(10))
+    from_thermal = (0.5 + chord(30) - chord(10)) + (0.5 + chord(14) - chord(34))
+    assert cross.item() == pytest.approx((from_colour + from_thermal) / 2, abs=1e-5)
+    assert intra.item() == pytest.approx(0.1 - chord(4), abs=1e-5)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_weighted_triplet(squared):
+    points, labels = [0.0, 1.0, 1.5, 4.0], [0, 0, 1, 1]
+    terms = []
+    for point, label in zip(points, labels, strict=True):
+        near = [abs(point - other) for other, own in zip(points, labels, strict=True) if own == label]
+        far = [abs(point - other) for other, own in zip(points, labels, strict=True) if own != label]
+        gap = np.average(near, weights=np.exp(near)) - np.average(far, weights=np.exp(np.negative(far)))
+        terms.append(softplus(gap * abs(gap) if squared else gap))
+    loss = weighted_triplet(torch.tensor(points)[:, None], torch.tensor(labels), squared)
+    assert loss.item() == pytest.approx(np.mean(terms), abs=1e-5)
+
+
+def test_non_local_block_equals_the_full_affinity_matrix():
+    block, x = NonLocal(6).eval(), torch.randn(2, 6, 4, 3)
+    assert torch.equal(block(x), x), "it starts as the identity"
+    torch.nn.init.ones_(block.norm.weight)
+    theta, phi, g = block.theta_phi_g(x.flatten(2).mT).chunk(3, dim=2)
+    expected = x + block.norm(block.w((theta @ phi.mT / 12) @ g).mT.reshape(x.shape))
+    assert torch.allclose(block(x), expected, atol=1e-5)
+    assert generalised_mean(torch.tensor([[[[1.0, 2.0]]]])).item() == pytest.approx(4.5 ** (1 / 3))
+
+
+def test_channel_views():
+    torch.manual_seed(0)
+    visible = torch.rand(400, 3, 4, 2)
+    offsets = torch.tensor([0.0, 10, 20]).reshape(1, 3, 1, 1)
+    both, thermal = channel_views(visible, torch.zeros(400, 1, 4, 2), lambda x: x + offsets, erasing=0)
+    plain, single = both.chunk(2)
+    assert torch.equal(plain, visible + offsets)
+    assert (single[:, :, None] == plain[:, None]).flatten(3).all(3).any(2).all()
+    assert torch.equal(single[:, 0], single[:, 2])
+    assert (thermal[:, 0] != thermal[:, 2]).float().mean().item() == pytest.approx(1 / 8, abs=0.05)
+
+
+def sides(identities=6, dimensions=5):
+    generator = torch.Generator().manual_seed(0)
+    labels = torch.arange(identities).repeat(4)
+    centres = torch.randn(identities, dimensions, generator=generator, dtype=torch.float64)
+    noise = torch.randn(2, len(labels), dimensions, generator=generator, dtype=torch.float64)
+    return [
+        hcml.Side.of(0.4 * centres[labels] + 0.2 * own + shift, labels) for shift, own in enumerate(noise)
+    ]
+
+
+def test_hcml_objective_against_loops():
+    visible, infrared = sides(3, 2)
+    v, t = np.array([[1, 0.2], [0, 0.7]]), np.array([[0.5, 0], [0.3, 1]])
+    m = np.array([[2, 0.5], [0.5, 1]])
+    x, z = visible.means.numpy(), infrared.means.numpy()
+    threshold = np.mean([np.sum((a - b) ** 2) for a in x for b in z])
+    expected = 0.0
+    for i, j in np.ndindex(3, 3):
+        gap = x[i] @ v - z[j] @ t
+        excess = gap @ m @ gap - threshold
+        expected += softplus(excess) / 3 if i == j else softplus(-excess) / 6
+    for side, own in ((visible, v), (infrared, t)):
+        expected += 0.2 * np.mean([softplus(np.sum((row @ own) ** 2)) for row in side.offsets.numpy()])
+    assert hcml.Objective(visible, infrared).whole(*map(torch.tensor, (v, t, m))).item() == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize("rounds", [1, 5, 60])
+def test_hcml_objective_falls_and_its_metric_stays_positive_semi_definite(rounds):
+    objective, start = hcml.Objective(*sides()), torch.eye(5, dtype=torch.float64)
+    v, t, m, _ = hcml.minimise(objective, rounds)
+    assert objective.whole(v, t, m) < objective.whole(start, start, start) - 0.05
+    assert torch.linalg.eigvalsh(m).min() > -1e-9

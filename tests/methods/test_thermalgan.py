@@ -1,0 +1,186 @@
+import math
+
+import numpy as np
+import plain_matching
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import reidbench
+from reidbench import Method
+from reidbench.data.open import open_dataset
+from reidbench.data.samples import samples
+from reidbench.runs.plugin import load_plugin
+from reidbench.runs.weights import Weights
+from reidbench_plugins.thermalgan import matching, objectives, stel
+from reidbench_plugins.thermalgan.generators import Generators
+from reidbench_plugins.thermalgan.levels import to_levels
+from reidbench_plugins.thermalgan.networks import UNet
+from reidbench_plugins.thermalgan.pairs import Pairs, thermal_segmentation
+from reidbench_plugins.thermalgan.signature import find_blobs, histogram
+from reidbench_plugins.thermalgan.translators import TwoStep
+
+TINY = {"identities": 3, "pairs": 12, "train_identities": 4, "val_identities": 0}
+BRIEF = {"g1_steps": 2, "g2_steps": 2, "adversarial_share": 1}
+
+
+@pytest.fixture(scope="module")
+def train():
+    data = open_dataset("simulator", TINY)
+    return samples(data, [i for i, entry in enumerate(data.entries) if entry.split == "train"])
+
+
+def test_the_paper_presets_g2_has_the_authors_size():
+    translator = load_plugin("thermalgan", Method, {"preset": "paper"}).build().parts["translator"]
+    g2 = Generators(translator, translator.size, 2).g2
+    assert sum(parameter.numel() for parameter in g2.parameters()) == 66_995_841
+    assert [isinstance(up[-1], nn.Dropout) for up in g2.ups] == [False, *[True] * 4, *[False] * 3]
+
+
+def test_the_paper_preset_takes_a_step():
+    reidbench.train(
+        translator="thermalgan",
+        out="w",
+        data_options=TINY,
+        set=BRIEF | {"preset": "paper", "g1_steps": 1, "g2_steps": 1},
+    )
+    assert Weights.load("w").fit.curves["G2"]["gan"][0] == pytest.approx(math.log(2), abs=0.6)
+
+
+def test_a_run_trains_with_every_loss_and_repeats_exactly(monkeypatch):
+    records = []
+    for cache in ("first", "first", "second"):
+        monkeypatch.setenv("REIDBENCH_CACHE", cache)
+        records.append(reidbench.run("thermalgan", "multi-shot", data_options=TINY, set=BRIEF).record)
+    assert len({(record.training[0].weights, str(record.trials)) for record in records}) == 1
+    reidbench.train("thermalgan", out="w", data_options=TINY, set=BRIEF)
+    assert Weights.load("w").fit.curves["G1"].keys() >= {"gan_vae", "l1", "gan", "latent", "kl", "anchor"}
+
+
+def test_a_probe_has_16_variants_and_a_gallery_image_one(train):
+    method = load_plugin("thermalgan", Method, BRIEF).build()
+    method.parts["translator"].fit(train, [])
+    method.fit(train, [])
+    described = method.describe([sample.image for sample in train[:9]])
+    assert [len(s["histograms"]) for s in described] == [
+        16 if s.modality == "visible" else 1 for s in train[:9]
+    ]
+    maps = method.parts["translator"].translate_at(
+        [s.image for s in train if s.modality == "visible"][:1], np.array([[[18, 26]]])
+    )
+    assert maps["thermal"] == pytest.approx(maps["segmentation"] + maps["contrast"])
+
+
+def test_the_latent_loss_trains_g1_and_not_the_encoder():
+    weights = objectives.Weights(gan_vae=1, l1=10, gan=1, latent=0.5, kl=0.01, anchor=1)
+    game = objectives.Bicycle(UNet(3, 2, 6, nn.InstanceNorm2d, 2), 2, 2, weights, 0, 1)
+    z, image = torch.randn(2, 2), torch.rand(2, 1, 128, 64)
+    batch = {"colour": image.expand(-1, 3, -1, -1), "target": image, "z": z, "random_z": -z}
+    game.generator_losses(batch | {"present": torch.ones(2, 2), "contested": True})["latent"].backward()
+    assert not any(parameter.grad.any() for parameter in game.encoder.parameters())
+    assert game.generator.last.weight.grad.abs().sum() > 0
+
+
+def test_loss_terms_on_small_cases():
+    mean, log_variance = torch.tensor([[0.3, -1.0]]), torch.tensor([[0.5, -2.0]])
+    normal = torch.distributions.Normal
+    expected = torch.distributions.kl_divergence(normal(mean, (log_variance / 2).exp()), normal(0, 1)).sum()
+    assert objectives.kl_divergence(mean, log_variance).item() == pytest.approx(expected.item())
+    assert objectives.least_squares((torch.tensor([0.0, 2.0]), torch.tensor([0.5])), 1) == 1.25
+    assert objectives.cross_entropy(torch.tensor([math.log(3)]), 1).item() == pytest.approx(-math.log(0.75))
+    assert objectives.masked_l1(mean, torch.zeros(1, 2), torch.tensor([[0.0, 1.0]])) == 1
+
+
+def test_s_holds_each_objects_mean():
+    celsius, mask = np.full((128, 64), 10, np.float32), np.zeros((128, 64), np.uint8)
+    mask[10:40, 10:50] = mask[70:110, 10:50] = 1
+    celsius[10:25, 10:50], celsius[25:40, 10:50], celsius[70:110, 10:50] = 20, 30, 35
+    segmentation = thermal_segmentation(celsius, mask)
+    assert segmentation[[17, 33, 90, 55], 30] == pytest.approx([25, 25, 35, 10], abs=1e-3)
+    assert 12 < segmentation[9, 30] < 20, "edges are blurred"
+
+
+def test_pairs_leave_out_black_images_and_know_their_temperatures(train):
+    pairs = Pairs(train, (128, 64))
+    lit = [s for s in train if s.modality == "infrared" and s.camera not in ("2", "9", "13")]
+    expected = [[s.image.pixels[s.mask == label].mean() for label in (0, 1)] for s in lit]
+    assert len(lit) < len(train) / 2
+    assert pairs.temperatures == pytest.approx(np.array(expected))
+
+
+@pytest.mark.parametrize("polarity", [1, -1])
+def test_sca_finds_the_body_whether_it_is_warmer_or_colder(train, polarity):
+    thermals = [sample for sample in train if sample.modality == "infrared"]
+    levels = np.array([to_levels(20 + polarity * (s.image.pixels - 20)) for s in thermals])
+    maps = stel.learn_maps(levels)
+    found, truth = (
+        np.array([stel.body_mask(own, maps) for own in levels]),
+        np.array([s.mask > 0 for s in thermals]),
+    )
+    assert (found & truth).sum() / (found | truth).sum() > 0.8
+
+
+def test_a_flat_image_still_has_a_body():
+    assert 0.05 < stel.body_mask(np.full((128, 64), 100, np.uint8), stel.ellipse_maps()).mean() < 0.6
+
+
+def test_histogram_shares_a_pixel_between_bins_and_clamps_outliers():
+    celsius, body = np.zeros((128, 64), np.float32), np.zeros((128, 64), bool)
+    celsius[0, :2], celsius[127, :2] = (20.125, -30), (45, 90)
+    body[[0, 127], :2] = True
+    counts = 4 * histogram(celsius, body, 2, 0.5)
+    assert {int(i): counts[i] for i in np.flatnonzero(counts)} == {0: 1, 50: 0.75, 51: 0.25, 201: 2}
+
+
+def test_blobs_of_both_polarities_are_found_only_on_the_body():
+    levels, body = np.full((128, 64), 120, np.uint8), np.zeros((128, 64), bool)
+    body[:, :40] = True
+    levels[20:31, 10:20], levels[80:91, 10:20], levels[50:60, 50:60] = 180, 60, 200
+    assert set(map(tuple, find_blobs(levels, body).tolist())) == {(25, 180), (85, 60)}
+
+
+def made_up(rng, most_variants):
+    counts = rng.integers(0, 4, rng.integers(1, most_variants + 1)).astype(np.int32)
+    return {
+        "histograms": np.sqrt(rng.dirichlet(np.full(12, 0.3), len(counts))).astype(np.float32),
+        "blobs": rng.integers((128, 256), size=(counts.sum(), 2)).astype(np.uint8),
+        "blob_counts": counts,
+    }
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.0, 0.3, 1.0]), st.integers(1, 3))
+def test_fast_matching_equals_the_plain_version(seed, beta, gallery_variants):
+    rng = np.random.default_rng(seed)
+    probes = [made_up(rng, 4) for _ in range(rng.integers(1, 6))]
+    gallery = [made_up(rng, gallery_variants) for _ in range(rng.integers(1, 6))]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matching, "_VARIANTS_PER_TILE", 4)
+        patch.setattr(matching, "_VARIANTS_PER_BLOCK", 8)
+        fast = matching.distances(probes, gallery, beta)
+    assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["untranslated", "translated", "thermalgan-plus"])
+def test_the_other_matchers_run(name, tmp_path):
+    settings = {} if name == "untranslated" else {"translator_set": '{"g1_steps": 1, "g2_steps": 1}'}
+    if name == "thermalgan-plus":
+        import timm
+        from safetensors.torch import save_file
+
+        save_file(timm.create_model("resnet18").state_dict(), "r.safetensors")
+        settings |= {"steps": 1, "backbone_file": "r.safetensors"}
+    reidbench.train(name, out="w", data_options=TINY, set=settings)
+    trained = reidbench.run(name, "paired", data_options=TINY, set=settings)
+    assert (
+        reidbench.run(name, "paired", data_options=TINY, weights="w").record.trials == trained.record.trials
+    )
+
+
+def test_untrained_generators_are_a_setting(train):
+    translator = TwoStep(g1_steps=0, g2_steps=0)
+    translator.fit(train, [])
+    assert (
+        np.abs(translator.translate([s.image for s in train if s.modality == "visible"][:2], 3)).mean() < 10
+    )

@@ -1,0 +1,124 @@
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from toy_methods import CALLS, TINY, Centred, General
+
+import reidbench
+from reidbench import UserError, arrays
+from reidbench.runs import signatures
+
+
+def fits():
+    return sum(call[0] == "fit" for call in CALLS)
+
+
+def cached(pattern):
+    return sorted(Path(os.environ["REIDBENCH_CACHE"]).rglob(pattern))
+
+
+def test_training_is_reused_until_something_that_decides_it_changes(run):
+    first = run(Centred)
+    assert run(Centred).record.training == first.record.training
+    run(Centred, "paired", set={"gain": 0.5})
+    run(Centred, data_options=TINY | {"identities": 5})
+    assert fits() == 1
+    for count, change in enumerate(
+        [{"seed": 1}, {"set": {"side": 4}}, {"data_options": TINY | {"seed": 1}}], 2
+    ):
+        run(Centred, **change)
+        assert fits() == count
+
+
+def test_slow_signatures_are_reused_and_kept_apart_by_parameter(run, monkeypatch):
+    monkeypatch.setattr(signatures, "_WORTH_KEEPING_SECONDS", 0)
+    first = {method: run(method, "paired").metrics for method in (General, Centred)}
+    CALLS.clear()
+    for method in first:
+        assert run(method, "paired").metrics == first[method]
+        run(method, "single-shot")
+    assert not CALLS
+    assert run(Centred, "paired", set={"gain": 0}).metrics != first[Centred]
+
+
+def test_editing_a_methods_helper_misses_the_cache_and_a_comment_does_not(run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("mine.py").write_text(
+        "import my_helper\nimport toy_methods\nclass Mine(toy_methods.Centred):\n    pass\n"
+    )
+    for helper, expected in (("A = 1", 1), ("A = 1  # why", 1), ("A = 2", 2)):
+        Path("my_helper.py").write_text(helper)
+        monkeypatch.delitem(sys.modules, "mine", raising=False)
+        importlib.invalidate_caches()
+        run("mine:Mine")
+        assert fits() == expected
+
+
+def test_a_class_made_in_a_function_is_never_cached(run):
+    class Local(Centred):
+        pass
+
+    run(Local), run(Local)
+    assert fits() == 2
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:40], lambda data: data[:-3] + b"\x01\x02\x03"])
+def test_damaged_entries_are_made_again(run, monkeypatch, capsys, damage):
+    monkeypatch.setattr(signatures, "_WORTH_KEEPING_SECONDS", 0)
+    first = run(Centred).metrics
+    for path in cached("*.safetensors"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert run(Centred).metrics == first
+    assert capsys.readouterr().err.count("is damaged") == 2
+    assert fits() == 2
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(run, monkeypatch, capsys):
+    Path("file").touch()
+    monkeypatch.setenv("REIDBENCH_CACHE", "file/cache")
+    assert run(Centred).record.training[0].weights
+    assert "Nothing is added to the cache" in capsys.readouterr().err
+
+
+def test_ctrl_c_while_writing_leaves_no_weights_and_no_record(run, monkeypatch):
+    def interrupted(path, *_):
+        with open(path, "wb") as file:
+            file.write(b"half")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(arrays, "save_file", lambda _, path, __: interrupted(path))
+        run(Centred, out="out")
+    assert [path.name for path in cached("*") if path.is_file() and path.name != "lock"] == []
+    monkeypatch.setattr(Path, "write_bytes", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(Centred, out="out")
+    assert list(Path("out").iterdir()) == []
+
+
+def test_weights_from_train_stand_in_for_training(run, cli, monkeypatch):
+    reidbench.train(Centred, out="w.safetensors", data_options=TINY, set={"side": 4})
+    expected = run(Centred, set={"side": 4, "gain": 0.5})
+    monkeypatch.setenv("REIDBENCH_CACHE", "empty")
+    result = run(Centred, weights="w.safetensors", set={"gain": 0.5})
+    assert (result.metrics, result.record.training) == (expected.metrics, expected.record.training)
+    assert fits() == 1
+    for options, message in [
+        ({"method": "osn"}, "belong to"),
+        ({"method": Centred, "set": {"side": 8}}, "already trained"),
+        ({"method": Centred, "split": "val"}, "test images or identities"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            run(weights="w.safetensors", **options)
+    with pytest.raises(UserError, match="already exists"):
+        reidbench.train(Centred, out="w.safetensors", data_options=TINY)
+
+
+def test_a_pickle_is_not_taken_for_weights(run):
+    Path("w.pth").write_bytes(b"\x80\x04cos\nsystem\n(S'touch ran'\ntR.")
+    with pytest.raises(UserError, match="not a safetensors file"):
+        run(Centred, weights="w.pth")
+    assert not Path("ran").exists()
