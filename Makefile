@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint verify benchmarks boards
+.PHONY: demo test lint verify
 
 demo: .venv/installed
 	$(BIN)/reidbench run --method thermalgan --protocol multi-shot

@@ -2,7 +2,7 @@
 
 python benchmarks/networks.py [quick|paper]
 
-The plain loop is Pillow, torchvision transforms, a DataLoader and float32, with the better of 0 and 2 workers.
+The plain loop is Pillow, torchvision transforms, float32, and a DataLoader with 0 or 2 workers.
 """
 
 import copy
@@ -111,7 +111,8 @@ def time_training(folder: Path, data: Dataset, method: Any) -> None:
 
     theirs = min(best_of(1, lambda workers=workers: plain(workers)) for workers in (0, 2))
     print(
-        f"Training {method.steps} steps: {ours:.1f} s. Plain loop: {theirs:.1f} s, {theirs / ours:.1f} times as long."
+        f"Training {method.steps} steps: {ours:.1f} s. "
+        f"Plain loop: {theirs:.1f} s, {theirs / ours:.1f} times as long."
     )
 
 
@@ -150,7 +151,8 @@ def time_features(folder: Path, data: Dataset, method: Any) -> None:
         for name, (q, g) in features.items()
     }
     print(
-        f"Files to features, {sum(map(len, sides)):,} images: {fast:.1f} s in {method.context.used['precision']}. "
+        f"Files to features, {sum(map(len, sides)):,} images: {fast:.1f} s "
+        f"in {method.context.used['precision']}. "
         f"Plain loop: {slow:.1f} s, {slow / fast:.1f} times as long. "
         f"mAP {100 * scores['ours'].metrics['map']:.2f} against {100 * scores['plain'].metrics['map']:.2f}."
     )

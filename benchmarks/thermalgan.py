@@ -67,7 +67,8 @@ def main() -> None:
     plain = best_of(2, one_at_a_time)
     print(
         f"Colour image to {method.variants} signatures: {1000 * fast / len(images):.1f} ms. "
-        f"One variant at a time in float32: {1000 * plain / len(images):.1f} ms, {plain / fast:.1f} times as long."
+        f"One variant at a time in float32: {1000 * plain / len(images):.1f} ms, "
+        f"{plain / fast:.1f} times as long."
     )
 
 

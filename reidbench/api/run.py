@@ -48,7 +48,7 @@ def run(method: Any, protocol: Any, *, out: str | Path | None = None, **options:
     """
     evaluation = Evaluation(RunRequest(method=method, protocol=protocol, **options))
     folder = None if out is None else check_writable(Path(out).expanduser())
-    results = []
+    results: list[FoldResult] = []
     for fold in evaluation.folds:
         if len(evaluation.folds) > 1:
             notice(f"Fold {fold.number} of {len(evaluation.folds)}.")

@@ -46,4 +46,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="reidbench")
 def main() -> None:
     """Benchmark colour-to-thermal person re-identification."""
+    # PyTorch's threads spin for a long time by default, and slow each other tenfold on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     sys.path.append(os.getcwd())  # so that module:Class finds a file in the current folder

@@ -62,7 +62,7 @@ def apply(**choices: Any) -> None:
 def bench(as_json: bool, **choices: Any) -> None:
     """Measure a translator's error, diversity and realism."""
     from reidbench.api.translate import translation_bench
-    from reidbench.report.translation_metrics import heading
+    from reidbench.report.translation_boards import heading
 
     with redirect_stdout(sys.stderr):
         record, files = translation_bench(**choices)

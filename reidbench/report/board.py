@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from reidbench.hashing import digest
+from reidbench.report.generated import Picture
 from reidbench.report.table import Table
 from reidbench.runs.record import Provenance, setting_text
 from reidbench.scoring.scores import Scores
@@ -28,6 +29,7 @@ class Board:
     words: Sequence[str]  # that make its file name
     fingerprint: str  # of all that its rows share
     curves: Mapping[str, Scores] = field(default_factory=dict)  # by row name
+    picture: Picture | None = None  # in place of a plot of the curves
     breakdowns: Sequence[Table] = ()  # for the page alone
 
 

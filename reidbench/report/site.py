@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reidbench.errors import UserError
 from reidbench.hashing import digest
 from reidbench.report.board import Board, grouped
 from reidbench.report.formats import csv_text, latex, markdown, markdown_text
@@ -14,9 +13,13 @@ from reidbench.report.generated import Output, Picture
 from reidbench.report.page import page
 from reidbench.report.published import PUBLISHED
 from reidbench.report.reid_boards import reid_boards
+from reidbench.report.translation_boards import translation_boards
 from reidbench.runs.record import Provenance
 
-BOARDS_BY_KIND: dict[str, Callable[[Sequence[Any]], list[Board]]] = {"reid": reid_boards}
+BOARDS_BY_KIND: dict[str, Callable[[Sequence[Any]], list[Board]]] = {
+    "reid": reid_boards,
+    "translation": translation_boards,
+}
 _INTRODUCTION = """\
 # Leaderboards
 
@@ -30,8 +33,6 @@ def make_boards(sections: Mapping[str, Sequence[Provenance]]) -> dict[str, Board
     boards = []
     for section, records in sorted(sections.items()):
         for kind, alike in grouped(records, lambda record: record.kind).items():
-            if kind not in BOARDS_BY_KIND:
-                raise UserError(f"Records of the kind '{kind}' have no board. Move them to another folder.")
             made = sorted(
                 BOARDS_BY_KIND[str(kind)](alike), key=lambda board: (*board.words, board.fingerprint)
             )
@@ -57,9 +58,12 @@ def site(boards: Mapping[str, Board]) -> dict[str, Output]:
         files[f"tables/{slug}.csv"] = csv_text(table)
         files[f"tables/{slug}.tex"] = latex(table, slug)
         readme += [f"## {title}\n", text, f"[CSV](tables/{slug}.csv), [LaTeX](tables/{slug}.tex)\n"]
-        if slug in boards and boards[slug].curves:
-            files[f"plots/{slug}.png"] = _cmc_plot(boards[slug])
-            readme.append(f"![CMC curves](plots/{slug}.png)\n")
+        if slug in boards:
+            picture = boards[slug].picture
+            files[f"plots/{slug}.png"] = picture or _cmc_plot(boards[slug])
+            readme.append(
+                f"![{'Realism against diversity' if picture else 'CMC curves'}](plots/{slug}.png)\n"
+            )
     return {"README.md": "\n".join(readme), **files}
 
 

@@ -108,5 +108,6 @@ def model_key(model: Model, training_only: bool = False) -> str | None:
     """Of a model's code, version and parameters, and its parts'. None means that nothing may be cached."""
     ignored = model.after_training if training_only else ()
     parameters = {name: value for name, value in stated_parameters(model).items() if name not in ignored}
-    code = [source_digest(type(model)), *(model_key(part, training_only) for part in model.parts.values())]
+    cls: type = type(model)
+    code = [source_digest(cls), *(model_key(part, training_only) for part in model.parts.values())]
     return digest(version("reidbench"), model.version, code, parameters) if all(code) else None

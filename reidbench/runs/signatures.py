@@ -77,7 +77,7 @@ def _keep(entry: CacheEntry, signatures: list[Any], header: dict[str, Any]) -> N
     fields = [signature if isinstance(signature, dict) else {_WHOLE: signature} for signature in signatures]
     arrays = {}
     for name, first in fields[0].items():
-        column = [own.get(name) if own.keys() == fields[0].keys() else None for own in fields]
+        column: list[Any] = [own.get(name) if own.keys() == fields[0].keys() else None for own in fields]
         if not (isinstance(name, str) and _alike(first, column)):
             return
         arrays[f"values {name}"] = np.concatenate([array.ravel() for array in column])

@@ -1,19 +1,22 @@
-"""Hold the figures that a record states against the ranks that it stores."""
+"""Hold the figures that a record states against the ranks or values that it stores."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from reidbench.runs.record import Provenance, Record
+from reidbench.runs.record import Provenance, Record, TranslationRecord
 
 _ROUNDING = 1e-9  # machines differ in the last bits of a sum
 
 
 def discrepancies(record: Provenance) -> list[str]:
-    """Empty for a sound record, and for a kind that stores no ranks."""
-    if not isinstance(record, Record):
-        return []
+    """Empty for a sound record."""
+    if isinstance(record, TranslationRecord):
+        return [
+            f"metrics.{text} by its values" for text in differences(record.metrics, record.means(), _ROUNDING)
+        ]
+    assert isinstance(record, Record)
     return [
         f"{field}.{difference} by its ranks"
         for field in ("metrics", "intervals", "chance", "queries")

@@ -50,8 +50,8 @@ class Bench:
         ]
         if len(self._pairs) < 2:
             raise UserError(
-                f"The benchmark needs at least two aligned test pairs, and has {len(self._pairs)} from {dataset.name}. "
-                "Give the two images of one instant the same `pair`."
+                f"The benchmark needs at least two aligned test pairs, and has {len(self._pairs)} "
+                f"from {dataset.name}. Give the two images of one instant the same `pair`."
             )
         check_unseen(self._own.traces(), "its own train split", dataset, test)
         self.setup.check(self._own, test)

@@ -52,6 +52,6 @@ def _load_lpips() -> torch.nn.Module:
         return LearnedPerceptualImagePatchSimilarity("alex", normalize=True)
     except OSError as error:
         raise UserError(
-            f"LPIPS needs torchvision's AlexNet weights, which are not cached and cannot be downloaded ({error}). "
-            "--diversity dinov2 measures diversity with DINOv2 features in its place."
+            f"LPIPS needs torchvision's AlexNet weights, which are not cached and cannot be downloaded "
+            f"({error}). --diversity dinov2 measures diversity with DINOv2 features in its place."
         ) from error

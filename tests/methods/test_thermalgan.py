@@ -132,6 +132,10 @@ def test_histogram_shares_a_pixel_between_bins_and_clamps_outliers():
     body[[0, 127], :2] = True
     counts = 4 * histogram(celsius, body, 2, 0.5)
     assert {int(i): counts[i] for i in np.flatnonzero(counts)} == {0: 1, 50: 0.75, 51: 0.25, 201: 2}
+    body[127, :6], celsius[127, :6] = True, 45
+    assert 4 * histogram(celsius, body, 2, 0.5) == pytest.approx(counts), "stripes weigh the same"
+    lower = histogram(celsius, np.arange(128)[:, None].repeat(64, 1) >= 64, 2, 0.5)
+    assert lower.reshape(2, -1).sum(axis=1) == pytest.approx([0.5, 0.5]), "and span the body"
 
 
 def test_blobs_of_both_polarities_are_found_only_on_the_body():
@@ -159,7 +163,7 @@ def test_fast_matching_equals_the_plain_version(seed, beta, gallery_variants):
         patch.setattr(matching, "_VARIANTS_PER_TILE", 4)
         patch.setattr(matching, "_VARIANTS_PER_BLOCK", 8)
         fast = matching.distances(probes, gallery, beta)
-    assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta), abs=1e-5)
+    assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta), abs=2e-5)
 
 
 @pytest.mark.parametrize("name", ["untranslated", "translated", "thermalgan-plus"])

@@ -71,9 +71,8 @@ def uncalibrated():
         PIL.Image.fromarray(mask).save(f"m{number}.png")
         for modality, shape in (("visible", (30, 50, 3)), ("infrared", (30, 50))):
             PIL.Image.fromarray(rng.integers(256, size=shape, dtype=np.uint8)).save(f"{modality}{number}.png")
-            rows.append(
-                f"{modality}{number}.png,,{modality},{'train' if number < 5 else 'test'},{number},m{number}.png"
-            )
+            split = "train" if number < 5 else "test"
+            rows.append(f"{modality}{number}.png,,{modality},{split},{number},m{number}.png")
     Path("scenes.csv").write_text("\n".join(rows))
     return "scenes.csv"
 
@@ -193,6 +192,13 @@ def test_bench(random_networks, diversity):
     record = load_record(varied.files["record"])
     assert (record.means(), record.unit, record.pairs) == (varied.metrics, "°C", 4)
     assert varied.files["samples"].exists()
+    assert reidbench.leaderboard("out").boards == {"simulator (simulated), translation": 2}
+    assert {"lpips": "LPIPS", "dinov2": "DINOv2 distance"}[diversity] in Path("out/README.md").read_text(
+        "utf-8"
+    )
+    assert not reidbench.leaderboard("out", check=True).problems
+    record.model_copy(update={"metrics": record.metrics | {"ssim": 1}}).save(varied.files["record"])
+    assert "metrics.ssim" in reidbench.leaderboard("out", check=True).problems[0]
 
 
 def test_bench_errors_are_in_the_datas_own_units(cli, random_networks, uncalibrated):

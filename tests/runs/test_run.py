@@ -42,7 +42,8 @@ def test_the_recorded_command_repeats_the_run(cli, run):
 def test_json_stays_clean_when_a_plugin_prints(cli):
     Path("chatty.py").write_text(
         "from reidbench_plugins.hog import Hog\n"
-        "class Chatty(Hog):\n    def embed(self, images):\n        print('hi')\n        return super().embed(images)\n"
+        "class Chatty(Hog):\n    def embed(self, images):\n"
+        "        print('hi')\n        return super().embed(images)\n"
     )
     result = cli("run", "--method", "chatty:Chatty", "--protocol", "paired", *TINY_FLAGS, "--json")
     assert json.loads(result.stdout)["cmc"][-1] == 1

@@ -19,7 +19,8 @@ KILLED = """
 import reidbench, toy_methods
 from reidbench.training import loop
 loop._Clock.checkpoint_due = lambda clock: clock._done % 7 == 0
-reidbench.train(toy_methods.Linear, out="never.safetensors", data_options=toy_methods.TINY, set={"optimiser": %r})
+settings = {"optimiser": %r}
+reidbench.train(toy_methods.Linear, out="never.safetensors", data_options=toy_methods.TINY, set=settings)
 """
 
 

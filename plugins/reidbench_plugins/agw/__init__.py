@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Gt, Interval
 
 from reidbench import NetworkMethod
 from reidbench.learned import Share
@@ -24,22 +24,24 @@ class Agw(NetworkMethod):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {
-
-                "backbone": "resnet50.tv_in1k",
-                "stages": 4,
-                "last_stride": 1,
-                "size": (288, 144),
-                "shift": 10
-            ,
-            "identities_per_batch": 8, "images_per_identity": 4, "jitter": 0, "skip_dark": False,
-            "optimiser": "nesterov", "learning_rate": 0.1, "backbone_rate": 0.1, "weight_decay": 5e-4,
-
-                "epochs": 80,
-                "steps": None,
-                "schedule": "steps",
-                "warm_up": 10 / 80,
-                "drops": (20 / 80, 50 / 80)
-            ,
+            "backbone": "resnet50.tv_in1k",
+            "stages": 4,
+            "last_stride": 1,
+            "size": (288, 144),
+            "shift": 10,
+            "identities_per_batch": 8,
+            "images_per_identity": 4,
+            "jitter": 0,
+            "skip_dark": False,
+            "optimiser": "nesterov",
+            "learning_rate": 0.1,
+            "backbone_rate": 0.1,
+            "weight_decay": 5e-4,
+            "epochs": 80,
+            "steps": None,
+            "schedule": "steps",
+            "warm_up": 10 / 80,
+            "drops": (20 / 80, 50 / 80),
         },
     }
 
@@ -47,7 +49,9 @@ class Agw(NetworkMethod):
     backbone_file: Path | None = None
     stages: Annotated[int, Interval(ge=3, le=4)] = 3
     last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
-    steps: Annotated[int, Ge(0)] | None = 400
+    epochs: Annotated[float, Ge(0)] | None = 20
+    steps: Annotated[int, Ge(0)] | None = 500
+    learning_rate: Annotated[float, Gt(0)] = 1e-3
 
     def network(self, identities: int, pretrained: bool) -> AgwNetwork:
         from reidbench_plugins.agw.network import AgwNetwork
@@ -69,7 +73,7 @@ class Caj(Agw):
         "paper": {**Agw.presets["paper"], "epochs": 100, "warm_up": 0.1, "drops": (0.2, 0.5), "erasing": 0.5},
     }
 
-    steps: Annotated[int, Ge(0)] | None = 280
+    steps: Annotated[int, Ge(0)] | None = 400
     erasing: Share = 0.1
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from timm.models.resnet import ResNet
@@ -55,7 +55,7 @@ class AgwNetwork(nn.Module):
                 layer.stride = (settings.last_stride,) * 2
         self.backbone = nn.Sequential()
         for stage, info, non_local in zip(stages, resnet.feature_info[1:], _NON_LOCAL_BLOCKS, strict=False):
-            width, blocks = int(info["num_chs"]), list(stage.children())
+            width, blocks = cast(int, info["num_chs"]), list(stage.children())
             for place, block in enumerate(blocks):
                 self.backbone.append(block)
                 if place >= len(blocks) - non_local:

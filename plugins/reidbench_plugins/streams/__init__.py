@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from annotated_types import Interval
+from annotated_types import Ge, Gt, Interval
 
 from reidbench import NetworkMethod
 from reidbench.learned import Share
@@ -25,36 +25,43 @@ class OneStream(NetworkMethod):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {
-
-                "size": (224, 224),
-                "width": 64,
-                "stripes": 1,
-                "invert": 0,
-                "unit_length": False,
-                "label_smoothing": 0
-            ,
-            "optimiser": "sgd", "learning_rate": 0.01, "weight_decay": 5e-4, "schedule": "steps",
-            "warm_up": 0, "drops": (0.75,), "epochs": 80, "steps": None, "jitter": 0, "skip_dark": False,
+            "size": (224, 224),
+            "width": 64,
+            "stripes": 1,
+            "invert": 0,
+            "cosine_scale": None,
+            "optimiser": "sgd",
+            "learning_rate": 0.01,
+            "weight_decay": 5e-4,
+            "schedule": "steps",
+            "warm_up": 0,
+            "drops": (0.75,),
+            "epochs": 80,
+            "steps": None,
+            "jitter": 0,
+            "skip_dark": False,
         },
     }
 
-    width: Annotated[int, Interval(ge=2, le=256)] = 24
+    width: Annotated[int, Interval(ge=2, le=256)] = 16
     stripes: Annotated[int, Interval(ge=1, le=8)] = 4  # pooled apart before the feature
-    unit_length: bool = True
-    label_smoothing: Share = 0.1
+    cosine_scale: Annotated[float, Gt(0)] | None = 10  # of a softmax over cosines; None gives the plain one
+    steps: Annotated[int, Ge(0)] | None = 3000
+    weight_decay: Annotated[float, Ge(0)] = 0.3
+    shift: Annotated[int, Interval(ge=0, le=64)] = 2
+    jitter: Share = 0.5
+    invert: Share = 0.5
 
     def network(self, identities: int, pretrained: bool) -> StreamNetwork:
         from reidbench_plugins.streams.network import StreamNetwork
 
-        return StreamNetwork(self.entrance, self.width, self.stripes, identities, self.unit_length)
+        return StreamNetwork(self.entrance, self.width, self.stripes, identities, self.cosine_scale)
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
         from torch.nn.functional import cross_entropy
 
-        scores = network.classifier(network.features(batch["visible"], batch["infrared"]))
-        return {
-            "identity": cross_entropy(scores, batch["labels"].repeat(2), label_smoothing=self.label_smoothing)
-        }
+        scores = network.identity_scores(network(batch["visible"], batch["infrared"]))
+        return {"identity": cross_entropy(scores, batch["labels"].repeat(2))}
 
 
 class TwoStream(OneStream):

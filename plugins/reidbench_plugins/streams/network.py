@@ -32,9 +32,11 @@ def _shallow(channels: int, width: int) -> nn.Module:
 
 
 class StreamNetwork(nn.Module):
-    def __init__(self, entrance: str, width: int, stripes: int, identities: int, unit_length: bool) -> None:
+    def __init__(
+        self, entrance: str, width: int, stripes: int, identities: int, cosine_scale: float | None
+    ) -> None:
         super().__init__()
-        self.padded, self.unit_length = entrance == "padded", unit_length
+        self.padded, self.cosine_scale = entrance == "padded", cosine_scale
         streams = 2 if entrance == "separate" else 1
         self.shallow = nn.ModuleList(_shallow(2 if self.padded else 1, width) for _ in range(streams))
         self.deep = nn.Sequential(*(_Block(width * scale, 2 * width * scale, 2) for scale in (1, 2, 4)))
@@ -44,9 +46,9 @@ class StreamNetwork(nn.Module):
             nn.Linear(8 * width * stripes, _FEATURES, bias=False),
             nn.BatchNorm1d(_FEATURES),
         )
-        self.classifier = nn.Linear(_FEATURES, identities)
+        self.classifier = nn.Linear(_FEATURES, identities, bias=not cosine_scale)
 
-    def features(self, visible: Tensor, infrared: Tensor) -> Tensor:
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
         sides = [grey(visible) - 0.5, infrared - 0.5]
         if self.padded:
             sides = [
@@ -55,8 +57,12 @@ class StreamNetwork(nn.Module):
         if len(self.shallow) == 1:
             sides = [torch.cat(sides).contiguous(memory_format=torch.channels_last)]
         x = torch.cat([stream(side) for stream, side in zip(self.shallow, sides, strict=True) if len(side)])
-        return self.feature(self.deep(x))
+        features = self.feature(self.deep(x)).float()
+        return functional.normalize(features) if self.cosine_scale else features
 
-    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
-        features = self.features(visible, infrared).float()
-        return functional.normalize(features) if self.unit_length else features
+    def identity_scores(self, features: Tensor) -> Tensor:
+        if self.cosine_scale:
+            return self.cosine_scale * functional.linear(
+                features, functional.normalize(self.classifier.weight)
+            )
+        return self.classifier(features)

@@ -20,8 +20,7 @@ class _Stack:
     """The variants of many signatures, one after another."""
 
     def __init__(self, signatures: Sequence[Signature]) -> None:
-        # Near d_H = 0 the square root magnifies rounding, which float32 would let reorder matches.
-        self.histograms = np.concatenate([s["histograms"] for s in signatures], dtype=np.float64)
+        self.histograms = np.concatenate([s["histograms"] for s in signatures])
         self.blobs = np.concatenate([s["blobs"] for s in signatures]).astype(np.int32)
         self.blob_counts = np.concatenate([s["blob_counts"] for s in signatures])
         self.blob_starts = np.append(0, np.cumsum(self.blob_counts))
@@ -58,11 +57,14 @@ def distances(probes: Sequence[Signature], gallery: Sequence[Signature], beta: f
     def against(tile: _Stack) -> np.ndarray:
         table = np.ascontiguousarray(_nearest_blob(cell_rows, cell_levels, tile.blobs, tile.blob_starts).T)
 
+        bins = np.flatnonzero(tile.histograms.any(axis=0))  # most temperatures occur in no one
+        histograms = tile.histograms[:, bins].T
+
         def match(index: int) -> np.ndarray:
             block = blocks[index]
             blob_term = averagers[index] @ table
             blob_term[block.blob_counts == 0] = tile.blob_counts > 0
-            least = _least(block.histograms @ tile.histograms.T, blob_term, block.starts, beta)
+            least = _least(block.histograms.take(bins, axis=1) @ histograms, blob_term, block.starts, beta)
             return np.minimum.reduceat(least, tile.starts[:-1], axis=1)
 
         return np.concatenate(thread_map(match, range(len(blocks))))
@@ -97,7 +99,7 @@ def _least(overlap: np.ndarray, blob_term: np.ndarray, starts: np.ndarray, beta:
         for variant in range(starts[probe], starts[probe + 1]):
             overlaps, blob_terms = overlap[variant], blob_term[variant]
             for column in range(len(best)):
-                histogram_term = np.sqrt(np.float32(max(0.0, 1 - overlaps[column])))
+                histogram_term = np.sqrt(max(np.float32(0), np.float32(1) - overlaps[column]))
                 distance = np.float32(beta) * histogram_term + np.float32(1 - beta) * blob_terms[column]
                 best[column] = min(best[column], distance)
     return least

@@ -26,8 +26,8 @@ class SignatureMatcher(Method):
 
     variants: Annotated[int, Interval(ge=1, le=256)] = 16
     beta: Annotated[float, Interval(ge=0, le=1)] = 0.5  # 1 is the histogram alone, and 0 the blobs alone
-    stripes: Annotated[int, Interval(ge=1, le=32)] = 8
-    bin_width: Annotated[float, Interval(ge=0.1, le=10)] = 0.5  # °C
+    stripes: Annotated[int, Interval(ge=1, le=64)] = 32
+    bin_width: Annotated[float, Interval(ge=0.1, le=10)] = 3  # °C
     sca: bool = True
 
     def thermal_variants(self, images: Sequence[Image]) -> Iterable[Any]:

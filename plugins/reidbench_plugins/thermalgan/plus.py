@@ -1,4 +1,4 @@
-"""ThermalGAN with a learned matcher. Ablations show that the signature, more than the translation, holds it back."""
+"""ThermalGAN with a learned matcher, since the signature holds it back even on real thermal probes."""
 
 from __future__ import annotations
 

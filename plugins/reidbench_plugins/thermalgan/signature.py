@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import cv2
+import numba
 import numpy as np
 
 from reidbench_plugins.thermalgan.levels import LOWEST_CELSIUS, SHAPE, Signature, to_levels
@@ -30,17 +31,31 @@ def signature(
 
 
 def histogram(celsius: np.ndarray, body: np.ndarray, stripes: int, bin_width: float) -> np.ndarray:
-    """Each pixel is shared between its two nearest bins. All the stripes together sum to 1."""
+    """Stripes run from the top of the body to its bottom and weigh the same. Together they sum to 1.
+
+    Each pixel is shared between its two nearest bins.
+    """
     bins = math.ceil((_HIGHEST_CELSIUS - LOWEST_CELSIUS) / bin_width) + 1
-    pixels = np.flatnonzero(body)
-    position = np.clip((celsius.ravel()[pixels] - LOWEST_CELSIUS) / bin_width, 0, bins - 1)
-    below = np.minimum(position.astype(np.intp), bins - 2)
-    upper_share = position - below
-    below += pixels // SHAPE[1] * stripes // SHAPE[0] * bins
-    size = stripes * bins
-    return (np.bincount(below, 1 - upper_share, size) + np.bincount(below + 1, upper_share, size)) / len(
-        pixels
-    )
+    counts = _count(celsius, body, stripes, bins, bin_width)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return shares.ravel() / shares.sum()
+
+
+@numba.njit(cache=True, nogil=True)
+def _count(celsius: np.ndarray, body: np.ndarray, stripes: int, bins: int, bin_width: float) -> np.ndarray:
+    widths = body.sum(axis=1)
+    rows = np.flatnonzero(widths >= min(2, widths.max()))  # a stray pixel does not stretch the body
+    top, height = rows[0], rows[-1] + 1 - rows[0]
+    counts = np.zeros((stripes, bins))
+    for row in range(top, top + height):
+        stripe = counts[(row - top) * stripes // height]
+        for column in range(body.shape[1]):
+            if body[row, column]:
+                position = min(max((celsius[row, column] - LOWEST_CELSIUS) / bin_width, 0), bins - 1)
+                below = min(int(position), bins - 2)
+                stripe[below] += 1 - (position - below)
+                stripe[below + 1] += position - below
+    return counts
 
 
 def find_blobs(levels: np.ndarray, body: np.ndarray) -> np.ndarray:

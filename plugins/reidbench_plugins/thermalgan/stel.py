@@ -44,7 +44,7 @@ def learn_maps(images: np.ndarray) -> np.ndarray:
 def body_mask(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
     body = _infer(levels.ravel(), maps).reshape(SHAPE)
     outside = cv2.copyMakeBorder(body, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
-    cv2.floodFill(outside, None, (0, 0), 2)  # type: ignore[call-overload]
+    cv2.floodFill(outside, None, (0, 0), 2)
     filled = outside[1:-1, 1:-1] != 2
     if np.count_nonzero(filled) < _SMALLEST_BODY * filled.size:
         return ellipse_maps()[0].reshape(SHAPE) > 0.5

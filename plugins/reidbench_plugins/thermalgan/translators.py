@@ -26,39 +26,53 @@ class GeneratorSettings(Model):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {
-            "size": (512, 512), "zoom": 542 / 512, "flip": False, "dropout": 0.5, "g1_norm": "instance",
-            "width": 64, "g1_width": 64, "discriminator_width": 64, "g1_batch": 1, "g2_batch": 1,
-            "g1_steps": _PAPER_STEPS, "g2_steps": _PAPER_STEPS, "learning_rate": 2e-4,
-            "l1_weight": 10, "contrast_weight": 100, "adversarial_share": 1, "temperature_noise": 0,
+            "size": (512, 512),
+            "zoom": 542 / 512,
+            "flip": False,
+            "dropout": 0.5,
+            "g1_norm": "instance",
+            "width": 64,
+            "g1_width": 64,
+            "discriminator_width": 64,
+            "g1_batch": 1,
+            "g2_batch": 1,
+            "g1_steps": _PAPER_STEPS,
+            "g2_steps": _PAPER_STEPS,
+            "learning_rate": 2e-4,
+            "l1_weight": 10,
+            "anchor_weight": 1,
+            "contrast_weight": 100,
+            "adversarial_share": 1,
+            "temperature_noise": 0,
         },
     }
     after_training: ClassVar[tuple[str, ...]] = ("add_contrast",)
 
     size: tuple[Side, Side] | None = None  # height and width; by default 128×64, or 96×128 for wide scenes
-    width: Width = 16
-    g1_width: Width = 8
-    discriminator_width: Width = 8
+    width: Width = 12  # of G2
+    g1_width: Width = 12
+    discriminator_width: Width = 4
     g1_norm: Literal["batch", "instance"] = "batch"  # instance norm erases T everywhere but the first layer
     dropout: Annotated[float, Interval(ge=0, lt=1)] = 0
-    g1_steps: Steps = 1000
-    g2_steps: Steps = 2000
+    g1_steps: Steps = 4000
+    g2_steps: Steps = 4000
     g1_batch: BatchSize = 8
     g2_batch: BatchSize = 8
     learning_rate: Annotated[float, Gt(0)] = 2e-3
     flip: bool = True
     zoom: Annotated[float, Interval(ge=1, le=2)] = 1  # enlarge by this, and crop at random
-    temperature_noise: Weight = 1.5  # °C, added to T and S alike, so that G1 cannot guess T from the scenery
-    adversarial_share: Annotated[float, Interval(ge=0, le=1)] = 0.1  # of the steps
+    temperature_noise: Weight = 0.7  # °C added to T and S alike, or G1 would guess T from the scenery
+    adversarial_share: Annotated[float, Interval(ge=0, le=1)] = 0.05  # of the steps
     latent: Literal["temperatures", "noise"] = "temperatures"
     one_step: bool = False  # G1 draws the thermal image itself, and there is no G2
     add_contrast: bool = True
     gan_vae_weight: Weight = 1
-    l1_weight: Weight = 1000
+    l1_weight: Weight = 3000
     gan_weight: Weight = 1
     latent_weight: Weight = 0.5
     kl_weight: Weight = 0.01
-    anchor_weight: Weight = 1
-    contrast_weight: Weight = 1000
+    anchor_weight: Weight = 1000  # must keep pace with l1_weight, or E drifts away from real temperatures
+    contrast_weight: Weight = 3000
 
 
 class TwoStep(GeneratorSettings, Translator):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Gt, Interval
 
 from reidbench import Image, NetworkMethod, Sample, State
 from reidbench.learned import Share
@@ -20,17 +20,22 @@ if TYPE_CHECKING:
     from reidbench_plugins.tone.network import DualPath
 
 _PUBLISHED = {
-
-        "size": (227, 227),
-        "shift": 14,
-        "flip": False,
-        "jitter": 0,
-        "skip_dark": False,
-        "dropout": 0.5,
-        "stages": None
-    ,
-    "identities_per_batch": 64, "images_per_identity": 1, "epochs": None, "schedule": "constant",
-    "optimiser": "sgd", "learning_rate": 0.001, "backbone_rate": 1, "weight_decay": 0,
+    "size": (227, 227),
+    "shift": 14,
+    "flip": False,
+    "jitter": 0,
+    "invert": 0,
+    "skip_dark": False,
+    "dropout": 0.5,
+    "stages": None,
+    "identities_per_batch": 64,
+    "images_per_identity": 1,
+    "epochs": None,
+    "schedule": "constant",
+    "optimiser": "sgd",
+    "learning_rate": 0.001,
+    "backbone_rate": 1,
+    "weight_decay": 0,
 }
 
 
@@ -43,7 +48,14 @@ class _DualPathMethod(NetworkMethod):
     embedding: Annotated[int, Interval(ge=2, le=8192)] = 256
     dropout: Share = 0
     batch_norm: bool = True
-    steps: Annotated[int, Ge(0)] | None = 400
+    epochs: Annotated[float, Ge(0)] | None = 20
+    steps: Annotated[int, Ge(0)] | None = 500
+    identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 32
+    images_per_identity: Annotated[int, Interval(ge=1, le=64)] = 1
+    learning_rate: Annotated[float, Gt(0)] = 4e-3
+    backbone_rate: Annotated[float, Ge(0)] = 0.2
+    jitter: Share = 0.3
+    invert: Share = 0.25
 
     def network(self, identities: int, pretrained: bool) -> DualPath:
         from reidbench_plugins.tone.network import DualPath

@@ -1,4 +1,4 @@
-"""HCML: a map for each modality (V and T) that draws one person's images together, and a metric M over both."""
+"""HCML: a map for each modality (V and T) that draws a person's images together, and one metric M."""
 
 from __future__ import annotations
 

@@ -10,10 +10,22 @@ from reidbench.data.simulator.chance import Dice
 
 # As in ThermalWorld: a mall's halls, its entrances, its underground passages and its garden.
 _AIR_CELSIUS = {
-    4: 22.5, 5: 21.5, 6: 23.0, 11: 22.0,
-    1: 18.0, 3: 19.5, 7: 16.5, 8: 20.5, 10: 17.5, 12: 19.0, 14: 15.5,
-    2: 16.0, 9: 17.0, 13: 15.0,
-    15: 13.5, 16: 12.0,
+    4: 22.5,
+    5: 21.5,
+    6: 23.0,
+    11: 22.0,
+    1: 18.0,
+    3: 19.5,
+    7: 16.5,
+    8: 20.5,
+    10: 17.5,
+    12: 19.0,
+    14: 15.5,
+    2: 16.0,
+    9: 17.0,
+    13: 15.0,
+    15: 13.5,
+    16: 12.0,
 }
 _PANORAMA = (160, 640)
 

@@ -17,12 +17,30 @@ Part = IntEnum(
 
 # Typical insulation in clo. Each person's own is this times a factor that no camera sees in colour.
 _INSULATION = {
-    "vest": 0.22, "tee": 0.3, "shirt": 0.42, "sweater": 0.85, "hoodie": 1.05,
-    "jacket": 1.5, "coat": 2.3, "puffer": 3.8,
-    "shorts": 0.6, "skirt": 1.1, "leggings": 0.3, "jeans": 0.65, "trousers": 0.95,
-    "sandals": 0.25, "trainers": 1.3, "boots": 2.6,
-    "bald": 0.08, "short": 0.4, "bob": 0.8, "long": 0.95, "ponytail": 0.65,
-    "none": 1.0, "cap": 1.1, "beanie": 1.7,
+    "vest": 0.22,
+    "tee": 0.3,
+    "shirt": 0.42,
+    "sweater": 0.85,
+    "hoodie": 1.05,
+    "jacket": 1.5,
+    "coat": 2.3,
+    "puffer": 3.8,
+    "shorts": 0.6,
+    "skirt": 1.1,
+    "leggings": 0.3,
+    "jeans": 0.65,
+    "trousers": 0.95,
+    "sandals": 0.25,
+    "trainers": 1.3,
+    "boots": 2.6,
+    "bald": 0.08,
+    "short": 0.4,
+    "bob": 0.8,
+    "long": 0.95,
+    "ponytail": 0.65,
+    "none": 1.0,
+    "cap": 1.1,
+    "beanie": 1.7,
 }
 _HIDDEN_SPREAD = 0.25  # deviation of the factor's logarithm
 _AIR_LAYER = 0.75  # clo of the still air around a body

@@ -1,0 +1,104 @@
+"""Boards of translation records."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+from reidbench.hashing import digest
+from reidbench.report.board import Board, Row, data_title, gather, grouped, outside_training
+from reidbench.report.generated import Picture
+from reidbench.report.table import Cell, Column, Table
+from reidbench.runs.record import TranslationRecord
+
+_PAINTED = "body_error_painted"
+_HIGHER_IS_BETTER = ("ssim", "diversity")
+_HEADINGS = {
+    "body_error_true_t": "Body error, true T ({unit})",
+    "body_error_painted": "Body error, T painted on mask ({unit})",
+    "body_error_best": "Body error, best of 16 ({unit})",
+    "body_error_any": "Body error, mean of 16 ({unit})",
+    "image_error_true_t": "Image error, true T ({unit})",
+    "image_error_best": "Image error, best of 16 ({unit})",
+    "image_error_any": "Image error, mean of 16 ({unit})",
+    "contrast_error": "Contrast error ({unit})",
+    "ssim": "SSIM",
+    "diversity": "Diversity ({diversity})",
+    "realism": "Realism distance (DINOv2 MMD²)",
+}
+
+
+def heading(metric: str, record: TranslationRecord) -> str:
+    diversity = {"lpips": "LPIPS", "dinov2": "DINOv2 distance"}[record.diversity]
+    return _HEADINGS.get(metric, metric).format(unit=record.unit, diversity=diversity)
+
+
+def translation_boards(records: Sequence[TranslationRecord]) -> list[Board]:
+    return [_board(group) for group in grouped(records, _conditions).values()]
+
+
+def _conditions(record: TranslationRecord) -> str:
+    return digest(record.data.fingerprint, record.split_fingerprint, record.diversity)
+
+
+def _means(row: Row[TranslationRecord]) -> dict[str, float]:
+    return {name: fmean(record.metrics[name] for record in row.records) for name in row.records[0].metrics}
+
+
+def _board(records: list[TranslationRecord]) -> Board:
+    first, rows = records[0], gather(records, lambda record: record.method.label)
+    means = {row.name: _means(row) for row in rows}
+    order = "body_error_best" if "body_error_best" in first.metrics else "image_error_best"
+    rows.sort(key=lambda row: (round(means[row.name].get(order, 0), 9), row.name))
+    shown = [name for name in _HEADINGS if name != _PAINTED]
+    digits = {name: 2 if first.unit == "°C" and "error" in name else 3 for name in shown}
+    columns = [
+        Column(heading(name, first), digits[name], "high" if name in _HIGHER_IS_BETTER else "low")
+        for name in shown
+    ]
+    cells = [
+        [
+            Cell(row.name),
+            Cell(outside_training(row.records[0])),
+            *(Cell(means[row.name].get(name)) for name in shown),
+            Cell(len(row.records) if len(row.records) > 1 else None),
+            Cell(fmean(record.timings.get("train", 0) for record in row.records)),
+        ]
+        for row in rows
+    ]
+    table = Table(
+        f"{data_title(first)}, translation",
+        [
+            Column("Translator"),
+            Column("Outside training data"),
+            *columns,
+            Column("Seeds", 0),
+            Column("Train (s)", 0),
+        ],
+        cells,
+        _notes(records),
+    )
+
+    def draw(path: Path) -> None:
+        from reidbench.report.translation import save_realism_against_diversity  # --check needs no matplotlib
+
+        save_realism_against_diversity(
+            points, heading("diversity", first), heading("realism", first), table.title, path
+        )
+
+    points = {
+        name: (round(own.get("diversity", 0), 9), round(own.get("realism", 0), 9))
+        for name, own in means.items()
+    }
+    picture = Picture(digest(table.title, _conditions(first), points), draw)
+    words = (first.data.name, "translation")
+    return Board(table.without_empty_columns(), rows, words, _conditions(first), picture=picture)
+
+
+def _notes(records: list[TranslationRecord]) -> list[str]:
+    first = records[0]
+    notes = [f"Errors are mean absolute differences over {first.pairs} test pairs."]
+    if _PAINTED in first.metrics:
+        painted = f"{first.metrics[_PAINTED]:.3g} {first.unit}"
+        notes.append(f"Painting the true T on the true mask gives a body error of {painted}.")
+    notes.append("Realism is a distance between distributions of features, and no judgement by people.")
+    return notes + [note for note in first.notes if all(note in record.notes for record in records)]
