@@ -87,8 +87,11 @@ def random_networks(monkeypatch):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_each_baseline_trains_on_its_own_losses(name):
-    reidbench.train(translator=name, out="w", data_options=TINY, set=BRIEF)
+@pytest.mark.parametrize(
+    "preset", [{}, {"preset": "paper", "size": (64, 64), "g1_width": 4, "discriminator_width": 4}]
+)
+def test_each_baseline_trains_on_its_own_losses(name, preset):
+    reidbench.train(translator=name, out="w", data_options=TINY, set=BRIEF | preset)
     curves = Weights.load("w").fit.curves
     assert curves.keys() == {"G1"}
     assert {loss for loss in curves["G1"] if not loss.startswith(("discriminator", "step"))} == LOSSES[name]

@@ -32,6 +32,7 @@ class Agw(NetworkMethod):
             "identities_per_batch": 8,
             "images_per_identity": 4,
             "jitter": 0,
+            "invert": 0,
             "skip_dark": False,
             "optimiser": "nesterov",
             "learning_rate": 0.1,
@@ -52,6 +53,8 @@ class Agw(NetworkMethod):
     epochs: Annotated[float, Ge(0)] | None = 20
     steps: Annotated[int, Ge(0)] | None = 500
     learning_rate: Annotated[float, Gt(0)] = 1e-3
+    jitter: Share = 0.4
+    invert: Share = 0.25
 
     def network(self, identities: int, pretrained: bool) -> AgwNetwork:
         from reidbench_plugins.agw.network import AgwNetwork
@@ -73,7 +76,9 @@ class Caj(Agw):
         "paper": {**Agw.presets["paper"], "epochs": 100, "warm_up": 0.1, "drops": (0.2, 0.5), "erasing": 0.5},
     }
 
-    steps: Annotated[int, Ge(0)] | None = 400
+    steps: Annotated[int, Ge(0)] | None = 520
+    identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 12
+    learning_rate: Annotated[float, Gt(0)] = 1.5e-3
     erasing: Share = 0.1
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:

@@ -43,13 +43,15 @@ class OneStream(NetworkMethod):
         },
     }
 
-    width: Annotated[int, Interval(ge=2, le=256)] = 16
+    width: Annotated[int, Interval(ge=2, le=256)] = 32
     stripes: Annotated[int, Interval(ge=1, le=8)] = 4  # pooled apart before the feature
     cosine_scale: Annotated[float, Gt(0)] | None = 10  # of a softmax over cosines; None gives the plain one
-    steps: Annotated[int, Ge(0)] | None = 3000
+    steps: Annotated[int, Ge(0)] | None = 2000
+    identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 32
+    images_per_identity: Annotated[int, Interval(ge=1, le=64)] = 1
     weight_decay: Annotated[float, Ge(0)] = 0.3
     shift: Annotated[int, Interval(ge=0, le=64)] = 2
-    jitter: Share = 0.5
+    jitter: Share = 0.4
     invert: Share = 0.5
 
     def network(self, identities: int, pretrained: bool) -> StreamNetwork:

@@ -5,16 +5,33 @@ Their `quick` step counts give each the training time that ThermalGAN's two gene
 
 from typing import Literal
 
-from reidbench_plugins.thermalgan.translators import Steps, TwoStep, Weight
+from reidbench_plugins.thermalgan.translators import Steps, TwoStep, Weight, Width
 
 
-class BicycleGan(TwoStep):
-    """BicycleGAN: cVAE-GAN and cLR-GAN together."""
-
+class _Baseline(TwoStep):
     latent: Literal["temperatures", "noise"] = "noise"
     one_step: bool = True
+    g1_width: Width = 16
     anchor_weight: Weight = 0
-    g1_steps: Steps = 8000
+    # In the published proportion to l1_weight. With less, random codes would mean nothing to G1.
+    kl_weight: Weight = 3
+    latent_weight: Weight = 150
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        lacking = {
+            name for name in cls.parameter_names() if name.endswith("_weight") and not getattr(cls, name)
+        }
+        cls.presets = {
+            preset: {name: value for name, value in values.items() if name not in lacking}
+            for preset, values in TwoStep.presets.items()
+        }
+
+
+class BicycleGan(_Baseline):
+    """BicycleGAN: cVAE-GAN and cLR-GAN together."""
+
+    g1_steps: Steps = 5000
 
 
 class CvaeGanPlusPlus(BicycleGan):
@@ -27,13 +44,16 @@ class CvaeGan(CvaeGanPlusPlus):
     """cVAE-GAN: reconstruct the thermal image from its own encoding."""
 
     gan_weight: Weight = 0
+    g1_steps: Steps = 5200
 
 
 class ClrGan(BicycleGan):
     """cLR-GAN: draw from a random code, which the encoder must recover. It never sees the true image."""
 
     gan_vae_weight: Weight = 0
+    latent_weight: Weight = 0.5
     l1_weight: Weight = 0
+    g1_steps: Steps = 4400
     kl_weight: Weight = 0
 
 
@@ -43,3 +63,4 @@ class Pix2pixNoise(BicycleGan):
     gan_vae_weight: Weight = 0
     latent_weight: Weight = 0
     kl_weight: Weight = 0
+    g1_steps: Steps = 6400

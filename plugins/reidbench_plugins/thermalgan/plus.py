@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, cast
 import numpy as np
 
 from reidbench import Image, Sample, Translator
+from reidbench.learned import Share
 from reidbench.progress import progress
 from reidbench.translator import load_translator
 from reidbench_plugins.agw import Agw
@@ -34,6 +35,8 @@ class ThermalGanPlus(Agw):
         "paper": {**Agw.presets["paper"], "translator_set": {"preset": "paper"}},
     }
 
+    jitter: Share = 0.2
+    invert: Share = 0
     translator: str = "thermalgan"
     translator_set: dict[str, Any] = field(default_factory=dict)
     shown: Literal["thermal", "both", "grey"] = (

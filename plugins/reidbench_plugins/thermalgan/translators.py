@@ -40,6 +40,8 @@ class GeneratorSettings(Model):
             "g2_steps": _PAPER_STEPS,
             "learning_rate": 2e-4,
             "l1_weight": 10,
+            "latent_weight": 0.5,
+            "kl_weight": 0.01,
             "anchor_weight": 1,
             "contrast_weight": 100,
             "adversarial_share": 1,
@@ -121,17 +123,15 @@ class TwoStep(GeneratorSettings, Translator):
         seen = np.unique(np.where(np.isnan(seen), self._mean, seen), axis=0)
         if len(seen) <= count:
             return self._codes(seen[np.arange(count) % len(seen)])
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # an empty cluster keeps its first centre, which is fine
+        # An empty cluster keeps its first centre, which is fine.
+        with warnings.catch_warnings(action="ignore"):
             return self._codes(kmeans2(seen, count, 30, minit="++", seed=rng)[0])
 
     def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
         if count not in self._typical_codes:
             self._typical_codes[count] = self._variety(count)
-        return self._generators.generate(images, np.stack([self._typical_codes[count]] * len(images)))[
-            "thermal"
-        ]
+        codes = np.stack([self._typical_codes[count]] * len(images))
+        return self._generators.generate(images, codes)["thermal"]
 
     def typical_temperatures(self) -> dict[int, float]:
         if self.latent == "noise":

@@ -109,7 +109,7 @@ class ToneHcml(Tone):
     }
 
     components: Annotated[int, Ge(1)] = 128
-    rounds: Annotated[int, Ge(0)] = 100
+    rounds: Annotated[int, Ge(0)] = 5  # more overfit so few identities
 
     @cached_property
     def parts(self) -> dict[str, Tone]:
