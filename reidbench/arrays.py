@@ -39,8 +39,11 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[st
         "checksum": digest(text, arrays_digest(contiguous)),
     }
     with atomic_file(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
         try:
             save_file(contiguous, scratch, metadata)
+            scratch.chmod(usual_mode)  # safetensors makes a file that only its owner can read
         except SafetensorError as error:
             raise UserError(f"Cannot write {path}: {error}") from error
 

@@ -14,6 +14,7 @@ from reidbench.errors import UserError
 from reidbench.image import Image
 from reidbench.method import EmbeddingMethod
 from reidbench.model import Need, State
+from reidbench.progress import notice
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -67,7 +68,12 @@ class NetworkMethod(EmbeddingMethod):
         network, people = self._network, min(self.identities_per_batch, batches.identities)
         augment = training.Augmentation(self.shift, self.flip, self.jitter, self.invert)
         per_epoch = batches.images_per_epoch / (people * self.images_per_identity)
-        limits = [self.steps, None if self.epochs is None else math.ceil(self.epochs * per_epoch)]
+        limits = {
+            "steps": self.steps,
+            "epochs": None if self.epochs is None else math.ceil(self.epochs * per_epoch),
+        }
+        steps, limit = min((count, name) for name, count in limits.items() if count is not None)
+        notice(f"Training ends after {steps:,} steps, as {limit}={getattr(self, limit):g} comes first.")
         schedules = {
             "cosine": training.warm_up_cosine(self.warm_up),
             "steps": training.warm_up_steps(self.warm_up, self.drops),
@@ -80,7 +86,7 @@ class NetworkMethod(EmbeddingMethod):
             network,
             [training.Update(optimiser, lambda batch: self.losses(network, batch))],
             lambda rng: batches.draw(rng, people, self.images_per_identity, augment),
-            steps=min(limit for limit in limits if limit is not None),
+            steps=steps,
             context=self.context,
             schedule=schedules[self.schedule],
         )

@@ -25,6 +25,10 @@ class Translator(Model):
         """By mask class (0 is the background), the temperatures that `translate_at` takes, if any."""
         return {}
 
+    def variant_temperatures(self, count: int) -> np.ndarray | None:
+        """(count, classes): the temperatures behind the variants of `translate`, if it has them."""
+        return None
+
     def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
         """Those temperatures as measured in a real image, with NaN for an absent class."""
         raise NotImplementedError(f"{type(self).__name__} takes no temperatures.")

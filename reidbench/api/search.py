@@ -9,6 +9,7 @@ from reidbench.data.open import open_images
 from reidbench.errors import UserError
 from reidbench.image import Modality
 from reidbench.method import Method
+from reidbench.progress import notice
 from reidbench.runs.gallery import search_gallery
 from reidbench.runs.request import Request
 from reidbench.runs.setup import ready_for
@@ -45,21 +46,37 @@ def search(
     """
     if top < 1:
         raise UserError(f"Cannot list {top} matches. Ask for at least 1.")
+    sides = [[paths] if isinstance(paths, str | Path) else paths for paths in (probes, gallery)]
+    target = _picture_path(picture, [*sides[0], *sides[1]]) if picture else None
     queries, items = (
-        open_images([paths] if isinstance(paths, str | Path) else paths, modality, data_options or {})
-        for paths, modality in ((probes, probe_modality), (gallery, gallery_modality))
+        open_images(paths, modality, data_options or {})
+        for paths, modality in zip(sides, (probe_modality, gallery_modality), strict=True)
     )
+    for note in dict.fromkeys([*queries.notes, *items.notes]):
+        notice(note)
     ready = ready_for(
         Request(method=method, **options), Method, items if gallery_modality == "infrared" else queries
     )
     found = search_gallery(ready, queries, items, top, approximate)
-    if picture:
-        _draw(queries, items, found, Path(picture).expanduser())
+    if target:
+        _draw(queries, items, found, target)
     return [
         Match(probe.path, rank, items.entries[index].path, distance)
         for probe, indices, distances in zip(queries.entries, found.indices, found.distances, strict=True)
         for rank, (index, distance) in enumerate(zip(indices.tolist(), distances.tolist(), strict=True), 1)
     ]
+
+
+def _picture_path(picture: str | Path, inputs: Sequence[str | Path]) -> Path:
+    path = Path(picture).expanduser()
+    if path.suffix.lower() != ".png":
+        raise UserError(f"The picture is a PNG, so {path} must end in .png.")
+    for source in inputs:
+        if path.resolve().is_relative_to(Path(source).expanduser().resolve()):
+            raise UserError(
+                f"The picture {path} would land among the images in {source}. Give --picture elsewhere."
+            )
+    return path
 
 
 def _draw(queries: Dataset, items: Dataset, found: Neighbours, path: Path) -> None:

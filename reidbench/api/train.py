@@ -8,6 +8,7 @@ from reidbench.files import check_writable
 from reidbench.method import Method
 from reidbench.model import Model
 from reidbench.runs.fitting import whole_state
+from reidbench.runs.plugin import kind_name
 from reidbench.runs.request import Request
 from reidbench.runs.setup import Setup
 from reidbench.runs.training_set import TrainingSet
@@ -26,6 +27,10 @@ def train(
 
     if (method is None) == (translator is None):
         raise UserError("Give either --method or --translator.")
+    if foreign := options.keys() & {"train_data", "train_data_options", "weights", "split"}:
+        raise UserError(
+            f"train takes no {', '.join(sorted(foreign))}. It learns from the train split of `data`."
+        )
     path = Path(out).expanduser()
     if path.is_dir() or (path.exists() and not overwrite):
         raise UserError(f"{path} already exists. Name a new file, or pass --overwrite to replace a file.")
@@ -40,9 +45,11 @@ def train(
     state = whole_state(ready.model)
     if state is None or ready.fit is None:
         raise UserError(f"{setup.plugin.name} cannot be saved: it does not define state() and load_state().")
-    Weights(setup.plugin.info, setup.plugin.cls.__name__, ready.fit, state, training.traces()).save(path)
+    Weights(
+        setup.plugin.info, kind_name(base), setup.plugin.cls.__name__, ready.fit, state, training.traces()
+    ).save(path)
     files = {"weights": path}
     if any(ready.fit.curves.values()):
-        files["losses"] = path.with_suffix(".losses.png")
+        files["losses"] = path.with_name(f"{path.name}.losses.png")
         save_losses(ready.fit.curves, setup.plugin.info.label, files["losses"])
     return files

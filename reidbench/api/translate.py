@@ -80,13 +80,17 @@ def translate(
     with atomic_folder(target) as folder:
         ready = ready_for(request, kind_of(request), sources)
         model, calibrated = translator_in(ready.model), bool(ready.fit and ready.fit.info.data.calibrated)
-        chosen = _temperatures(model, temperatures or {}, calibrated) if count == 1 else {}
+        chosen = (
+            _temperatures(model, temperatures or {}, calibrated)
+            if count == 1
+            else model.variant_temperatures(count)
+        )
         names, written = _distinct_names([entry.path for entry in sources.entries]), {}
         with progress("Translating", len(names)) as advance:
             for name, entry in zip(names, sources.entries, strict=True):
                 colour = sources.reader.image(entry)
-                if chosen:
-                    (maps,) = at_temperatures(model, [colour], np.array([list(chosen.values())]))
+                if chosen is not None:
+                    (maps,) = at_temperatures(model, [colour], chosen[None])
                 else:
                     (maps,) = variants(model, [colour], count)
                 for number in range(count):
@@ -97,10 +101,12 @@ def translate(
                 advance(1)
         about = {
             "unit": _unit(calibrated),
-            "temperatures": {
-                label: round(float(_in_units("thermal", np.array(t), calibrated)), 3)
-                for label, t in chosen.items()
-            },
+            "temperatures": [  # one table for each variant, by class
+                dict(zip(model.typical_temperatures(), row, strict=True))
+                for row in (
+                    [] if chosen is None else _in_units("thermal", chosen, calibrated).round(3).tolist()
+                )
+            ],
             "sources": written,
         }
         if format == "tiff":
@@ -120,8 +126,8 @@ def _in_units(step: str, celsius: np.ndarray, calibrated: bool) -> np.ndarray:
     ).pixels
 
 
-def _temperatures(model: Translator, asked: Mapping[Any, Any], calibrated: bool) -> dict[int, float]:
-    """By class, in °C. A class that the user leaves out keeps its training mean."""
+def _temperatures(model: Translator, asked: Mapping[Any, Any], calibrated: bool) -> np.ndarray | None:
+    """One row, by class, in °C. A class that the user leaves out keeps its training mean."""
     chosen = dict(model.typical_temperatures())
     if asked and not chosen:
         raise UserError("This translator takes no temperatures. Use --count for several variants.")
@@ -142,7 +148,7 @@ def _temperatures(model: Translator, asked: Mapping[Any, Any], calibrated: bool)
                 f"The temperature of {name} is '{text}'. Give a number from {low} to {high}, {scale}."
             )
         chosen[labels[str(name)]] = float(Image(np.array(value), "infrared", calibrated).celsius())
-    return chosen
+    return np.array([list(chosen.values())]) if chosen else None
 
 
 def _distinct_names(paths: Sequence[str]) -> list[str]:

@@ -41,6 +41,10 @@ class Reader(ABC):
     def content_keys(self, entries: Sequence[Entry]) -> list[str]:
         """One digest per entry, of all that decides its pixels, mask and S. Never of its location."""
 
+    def picture_keys(self, entries: Sequence[Entry]) -> list[str]:
+        """Digests of the images alone, which no mask or reading option changes."""
+        return self.content_keys(entries)
+
     def mask(self, entry: Entry) -> np.ndarray | None:
         """Class indices at the image's size; 0 is background."""
         return None

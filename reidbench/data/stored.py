@@ -51,6 +51,10 @@ class FileReader(Reader):
         columns = (2 * np.arange(width) + 1) * layer.shape[1] // (2 * width)
         return layer[np.ix_(rows, columns)]
 
+    def picture_keys(self, entries: Sequence[Entry]) -> list[str]:
+        files = file_digests(self.root, (entry.path for entry in entries))
+        return [files[entry.path] for entry in entries]
+
     def content_keys(self, entries: Sequence[Entry]) -> list[str]:
         files = file_digests(self.root, (p for e in entries for p in (e.path, e.mask, e.segmentation) if p))
         files[""] = ""

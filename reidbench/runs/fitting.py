@@ -74,6 +74,7 @@ def fit(model: Model, training: TrainingSet) -> Fit:
     reports = [_fit_member(member, training) for _, member in walk(model) if fits_itself(member)]
     state = whole_state(model)
     used = {key: value for report in reports for key, value in report["used"].items()}
+    curves = {stage: own for report in reports for stage, own in report["curves"].items()}
     info = TrainingInfo(
         data=data_info(training.dataset),
         fingerprint=training.fingerprint,
@@ -81,16 +82,20 @@ def fit(model: Model, training: TrainingSet) -> Fit:
         identities=len(training.identities),
         seed=model.context.seed,
         weights=None if state is None else arrays_digest(state),
+        steps={stage: int(own["step"][-1]) for stage, own in curves.items() if own},
         seconds=round(sum(report["seconds"] for report in reports), 2),
         cpu=reports[0]["cpu"],
         device=used.get("device"),
         precision=used.get("precision"),
     )
-    return Fit(info, {stage: curves for report in reports for stage, curves in report["curves"].items()})
+    return Fit(info, curves)
 
 
 def _fit_member(model: Model, training: TrainingSet) -> dict[str, Any]:
-    entry = CacheEntry("models", training_key(model, training, model.context))
+    # A part that is trained again may differ in its last bits, and what was built on it is then void.
+    key, parts = training_key(model, training, model.context), list(map(whole_state, model.parts.values()))
+    digests = [arrays_digest(state) for state in parts if state is not None]
+    entry = CacheEntry("models", digest(key, digests) if key and len(digests) == len(parts) else None)
     with entry.exclusively() as folder:
         return _recall(model, entry) or _train(model, training, folder)
 

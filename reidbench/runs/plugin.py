@@ -54,6 +54,10 @@ class Plugin(Generic[Kind]):
         )
 
 
+def kind_name(cls: type[Model]) -> registry.Kind:
+    return "method" if issubclass(cls, Method) else "translator"
+
+
 def load_plugin(
     source: str | type[Kind] | Kind,
     base: type[Kind],
@@ -61,8 +65,7 @@ def load_plugin(
     data_preset: str | None = None,
 ) -> Plugin[Kind]:
     """`source` is a registered name, `module:Class`, a class, or an instance whose parameters are taken."""
-    kind: registry.Kind = "method" if issubclass(base, Method) else "translator"
-    settings = dict(settings)
+    kind, settings = kind_name(base), dict(settings)
     if isinstance(source, str):
         point = registry.find(kind, source)
         cls, name, reference, distribution = (

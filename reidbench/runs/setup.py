@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, Generic
 
 from reidbench.data.dataset import Dataset
@@ -19,7 +18,7 @@ from reidbench.runs.fitting import Fit, fit, give_context, load_whole_state
 from reidbench.runs.plugin import Kind, load_plugin, model_key
 from reidbench.runs.record import TrainingInfo
 from reidbench.runs.request import Request
-from reidbench.runs.training_set import TrainingSet, check_unseen, data_info
+from reidbench.runs.training_set import TrainingSet, data_info
 from reidbench.runs.weights import Weights
 
 _CALIBRATION_NOTE = "Only one of the training data and this data is in °C; 0 to 1 stands for 15 to 40 °C."
@@ -37,28 +36,29 @@ class Setup(Generic[Kind]):
         self.request = request
         self.dataset = dataset or _scored_on(open_dataset(request.data, request.data_options), request.split)
         self.weights = Weights.load(request.weights) if request.weights else None
+        other = open_dataset(request.train_data, request.train_data_options) if request.train_data else None
         if self.weights:
             self.plugin = self.weights.plugin(request.method, base, request.set)
         else:
-            self.plugin = load_plugin(request.method, base, request.set, self.dataset.preset)
+            self.plugin = load_plugin(request.method, base, request.set, (other or self.dataset).preset)
         self.learns = self.plugin.build().learns()
-
-    @cached_property
-    def outside(self) -> TrainingSet | None:
-        if not (self.request.train_data and self.learns):
-            return None
-        return TrainingSet.of(open_dataset(self.request.train_data, self.request.train_data_options))
+        self.outside = TrainingSet.of(other) if other and self.learns else None
+        self._warnings: list[str] = []
 
     def check(self, own: TrainingSet, test: Sequence[int]) -> None:
         """Refuse, before any work, training data that is unfit or that holds test people."""
+        tuning = self.request.split == "val"
         if self.weights:
-            check_unseen(self.weights.traces, self.weights.fit.info.data.name, self.dataset, test)
-        elif self.learns:
-            (self.outside or own).check_suits(
-                self.plugin.build(), self.plugin.name, self.dataset.identity_hint
+            self._warnings += self.weights.traces.check(
+                self.weights.fit.info.data.name, self.dataset, test, tuning
             )
+        elif self.learns:
+            training = self.outside or own
+            training.check_suits(self.plugin.build(), self.plugin.name, self.dataset.identity_hint)
         if self.outside:
-            check_unseen(self.outside.traces(), self.outside.dataset.name, self.dataset, test)
+            self._warnings += self.outside.traces().check(
+                self.outside.dataset.name, self.dataset, test, tuning
+            )
 
     def ready(self, own: TrainingSet) -> Ready[Kind]:
         """`own` is what the scored data set offers for training."""
@@ -103,6 +103,7 @@ class Setup(Generic[Kind]):
             f"Trained on other data: {origin}.": outside,
             _CALIBRATION_NOTE: differs,
         }
+        holding = [text for text, holds in remarks.items() if holds]
         return {
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "method": self.plugin.info,
@@ -112,9 +113,7 @@ class Setup(Generic[Kind]):
             "outside_training": outside,
             "calibration_differs": differs,
             "seed": self.request.seed,
-            "notes": list(
-                dict.fromkeys([*(text for text, holds in remarks.items() if holds), *dataset.notes, *notes])
-            ),
+            "notes": list(dict.fromkeys([*holding, *self._warnings, *dataset.notes, *notes])),
             "hardware": environment.hardware(used),
             "libraries": environment.libraries(),
         }

@@ -1,4 +1,4 @@
-"""The images that a model learns from, and the guards that keep test people out of them."""
+"""The images that a model learns from."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
-from reidbench.hashing import digest, hashed_number
+from reidbench.hashing import digest
 from reidbench.model import Model, Need
+from reidbench.runs.leaks import Traces
 from reidbench.runs.record import DataInfo
 
 _HOW_TO_SUPPLY = (
-    "Name another data set with --train-data, or set `split` to train in some of the manifest's rows."
+    "Set `split` to train in some of the manifest's rows, or train on other data "
+    "(--train-data; for `reidbench train`, --data)."
 )
 
 
@@ -69,24 +69,8 @@ class TrainingSet:
         if "pairs" in _needs(model) and not in_both_modalities("pair"):
             raise UserError(
                 f"{name} learns from aligned pairs, and the train split of {data} has none. Give the two "
-                "images of one instant the same `pair`, or name another data set with --train-data."
+                "images of one instant the same `pair`, or train on other data."
             )
 
-    def traces(self) -> np.ndarray:
-        return _traces(self.dataset, [*self.train, *self.val])
-
-
-def _traces(dataset: Dataset, indices: Sequence[int]) -> np.ndarray:
-    """Hashes of some images and of their people. Other data sets reuse identities' names for other people."""
-    images = {hashed_number(dataset.content_keys[index]) for index in indices}
-    people = {dataset.entries[index].identity for index in indices} - {""}
-    return np.array(sorted(images | {hashed_number(dataset.name, person) for person in people}), np.uint64)
-
-
-def check_unseen(traces: np.ndarray, trained_on: str, dataset: Dataset, test: Sequence[int]) -> None:
-    """Refuse to score a model on images or people that it was trained on."""
-    if shared := int(np.isin(_traces(dataset, test), traces).sum()):
-        raise UserError(
-            f"The training data ({trained_on}) holds {shared} of the test images or identities of "
-            f"{dataset.name}, so the scores would mean nothing. Train on other people."
-        )
+    def traces(self) -> Traces:
+        return Traces.of(self.dataset, self.train, self.val)

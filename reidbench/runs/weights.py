@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import ValidationError
 
 from reidbench.arrays import load_arrays, save_arrays
 from reidbench.errors import UserError, invalid
 from reidbench.model import Curves, State
 from reidbench.runs.fitting import Fit
-from reidbench.runs.plugin import Kind, Plugin, load_plugin
+from reidbench.runs.leaks import Traces
+from reidbench.runs.plugin import Kind, Plugin, kind_name, load_plugin
 from reidbench.runs.record import ModelInfo, Part, TrainingInfo
 
-_TRACES = "traces"
+_REFERENCE = re.compile(r"[\w.]+:[\w.]+")  # module:Class
 
 
 class _Header(Part):
     method: ModelInfo
+    kind: str
     class_name: str
     training: TrainingInfo
     curves: Curves
@@ -30,16 +32,25 @@ class _Header(Part):
 @dataclass(frozen=True, eq=False)
 class Weights:
     method: ModelInfo
+    kind: str
     class_name: str
     fit: Fit
     state: State
-    traces: np.ndarray  # of the training images and identities
+    traces: Traces
 
     def save(self, path: Path) -> None:
         header = _Header(
-            method=self.method, class_name=self.class_name, training=self.fit.info, curves=self.fit.curves
+            method=self.method,
+            kind=self.kind,
+            class_name=self.class_name,
+            training=self.fit.info,
+            curves=self.fit.curves,
         )
-        save_arrays(path, self.state | {_TRACES: self.traces}, header.model_dump())
+        save_arrays(
+            path,
+            self.state | {f"traces.{name}": own for name, own in self.traces._asdict().items()},
+            header.model_dump(),
+        )
 
     @classmethod
     def load(cls, path: Path | str) -> Weights:
@@ -48,8 +59,10 @@ class Weights:
             header = _Header.model_validate(stored)
         except ValidationError as error:
             raise invalid(f"{path} is not a file from `reidbench train`", error, most=1) from error
-        traces = arrays.pop(_TRACES)
-        return cls(header.method, header.class_name, Fit(header.training, header.curves), arrays, traces)
+        traces = Traces(*(arrays.pop(f"traces.{name}") for name in Traces._fields))
+        return cls(
+            header.method, header.kind, header.class_name, Fit(header.training, header.curves), arrays, traces
+        )
 
     def plugin(
         self, source: str | type[Kind] | Kind, base: type[Kind], settings: Mapping[str, Any]
@@ -57,21 +70,27 @@ class Weights:
         """The model that the user names, set up as it was trained. A file never chooses what is imported."""
         # Files that training started from are part of the weights by now.
         trained = {name: value for name, value in self.method.parameters.items() if not _is_file(value)}
+        for name, value in trained.items():
+            if isinstance(value, str) and _REFERENCE.fullmatch(value) and settings.get(name) != value:
+                raise UserError(
+                    f"These weights name the code {value}. If you trust it, add --set {name}={value}."
+                )
         try:
             named = load_plugin(source, base, {})
         except UserError:  # it may have a parameter with no default
             named = load_plugin(source, base, trained)
         if named.cls.__name__ != self.class_name:
             raise UserError(
-                f"These weights belong to '{self.method.reference}' ({self.class_name}), "
-                f"not to '{named.reference}' ({named.cls.__name__})."
+                f"These weights belong to the {self.kind} '{self.method.reference}', not to the "
+                f"{kind_name(base)} '{named.reference}'. `reidbench train --{kind_name(base)}` makes those."
             )
         if str(named.cls.version) != self.method.version:
             raise UserError(
                 f"These weights are for version {self.method.version} of {named.name}, and version "
                 f"{named.cls.version} is installed. Install that version, or train again."
             )
-        if fixed := sorted(set(settings) - set(named.cls.after_training)):
+        changed = {name for name, value in settings.items() if trained.get(name) != value}
+        if fixed := sorted(changed - set(named.cls.after_training)):
             raise UserError(
                 f"{', '.join(fixed)} cannot be set for weights that are already trained. "
                 f"What can: {', '.join(named.cls.after_training) or 'nothing'}."

@@ -15,6 +15,5 @@ def optimiser_for(
     ]
     if name == "adamw":
         return torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
-    return torch.optim.SGD(
-        groups, rate, momentum=0.9, weight_decay=decay, nesterov=name == "nesterov", fused=True
-    )
+    # Not fused: that leaves the momentum uninitialised when float16's first step overflows and is skipped.
+    return torch.optim.SGD(groups, rate, momentum=0.9, weight_decay=decay, nesterov=name == "nesterov")

@@ -15,7 +15,7 @@ from reidbench.progress import progress
 from reidbench.runs.record import TranslationRecord, means_of
 from reidbench.runs.request import Request, command_line
 from reidbench.runs.setup import Setup
-from reidbench.runs.training_set import TrainingSet, check_unseen
+from reidbench.runs.training_set import TrainingSet
 from reidbench.translation.outputs import kind_of, translator_in
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Bench:
                 f"The benchmark needs at least two aligned test pairs, and has {len(self._pairs)} "
                 f"from {dataset.name}. Give the two images of one instant the same `pair`."
             )
-        check_unseen(self._own.traces(), "its own train split", dataset, test)
+        self._own.traces().check("its own train split", dataset, test, tuning=False)
         self.setup.check(self._own, test)
         self.split_fingerprint = digest(dataset.fingerprint_of(test), len(self._pairs))
 

@@ -61,7 +61,9 @@ class Judge:
         informed: list[np.ndarray | None] = [None] * len(batch)
         if translator.typical_temperatures():
             true_t = np.array(list(map(translator.temperatures_of, truths, masks)))
-            informed = [maps["thermal"][0] for maps in at_temperatures(translator, colours, true_t, truths)]
+            informed = [
+                maps["thermal"][0] for maps in at_temperatures(translator, colours, true_t[:, None], truths)
+            ]
         for colour, truth, mask, made, told in zip(colours, truths, masks, blind, informed, strict=True):
             number = len(self._features)
             for name, value in pair_errors(truth.celsius(), mask, made, told).items():

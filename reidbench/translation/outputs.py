@@ -38,8 +38,8 @@ def variants(
 def at_temperatures(
     translator: Translator, images: Sequence[Image], temperatures: np.ndarray, sized_as: Sequence[Image] = ()
 ) -> list[Maps]:
-    """From one row of temperatures for each image."""
-    return _by_image(translator.translate_at(images, temperatures[:, None]), sized_as or images, 1)
+    """From (images, variants, classes) temperatures."""
+    return _by_image(translator.translate_at(images, temperatures), sized_as or images, temperatures.shape[1])
 
 
 def _by_image(maps: Mapping[str, np.ndarray], images: Sequence[Image], count: int) -> list[Maps]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torchmetrics.image.kid import poly_mmd
+from torchmetrics.image.kid import poly_kernel
 from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
 
 from reidbench.errors import UserError
@@ -44,7 +44,10 @@ class Perception:
 
 def kernel_distance(pairs: list[torch.Tensor]) -> float:
     """From each pair's real and made features, the unbiased squared MMD under KID's cubic kernel."""
-    return float(poly_mmd(*torch.stack(pairs, dim=1).double()))
+    real, made = torch.stack(pairs, dim=1).double()
+    terms = poly_kernel(real, real) + poly_kernel(made, made) - 2 * poly_kernel(real, made)
+    # The two images of one pair are no independent draws, so the cross term loses its diagonal too.
+    return float(terms.fill_diagonal_(0).sum() / (len(pairs) * (len(pairs) - 1)))
 
 
 def _load_lpips() -> torch.nn.Module:

@@ -78,7 +78,9 @@ def test_the_latent_loss_trains_g1_and_not_the_encoder():
     game = objectives.Bicycle(UNet(3, 2, 6, nn.InstanceNorm2d, 2), 2, 2, weights, 0, 1)
     z, image = torch.randn(2, 2), torch.rand(2, 1, 128, 64)
     batch = {"colour": image.expand(-1, 3, -1, -1), "target": image, "z": z, "random_z": -z}
-    game.generator_losses(batch | {"present": torch.ones(2, 2), "contested": True})["latent"].backward()
+    batch |= {"present": torch.ones(2, 2), "random_present": torch.zeros(2, 2), "contested": True}
+    assert game.generator_losses(batch)["latent"] == 0, "absent classes are masked"
+    game.generator_losses(batch | {"random_present": torch.ones(2, 2)})["latent"].backward()
     assert not any(parameter.grad.any() for parameter in game.encoder.parameters())
     assert game.generator.last.weight.grad.abs().sum() > 0
 

@@ -143,7 +143,7 @@ def test_scenes_without_identities_get_one_temperature_for_each_class(cli, photo
         "translate", "apply", photo, "--weights", "w", "--out", "out", "--temperature", "5=0.8", "--panel"
     )
     assert result.exit_code == 0, result.output
-    temperatures = json.loads(Path("out/translation.json").read_text("utf-8"))["temperatures"]
+    temperatures = json.loads(Path("out/translation.json").read_text("utf-8"))["temperatures"][0]
     assert temperatures == pytest.approx({"0": 0.5, "2": 0.5, "5": 0.8}, abs=0.05)
     assert PIL.Image.open("out/panels/photo.png").width > 3 * PIL.Image.open("out/photo.png").width
 
@@ -154,6 +154,25 @@ def test_a_methods_weights_translate_too_and_namesakes_stay_apart(photo):
     paths = reidbench.translate([photo, "photo.png"], out="out", weights="w", count=3, format="npy")
     assert len(set(paths)) == 6
     assert not np.array_equal(*map(np.load, paths[:2]))
+    second = json.loads(Path("out/translation.json").read_text("utf-8"))["temperatures"][1]
+    (again,) = reidbench.translate(photo, out="again", weights="w", temperatures=second, format="npy", seed=5)
+    assert np.load(again) == pytest.approx(np.load(paths[1]), abs=0.2)
+
+
+def test_weights_never_choose_what_is_imported():
+    settings = {"translator": f"{__name__}:Painter"}
+    reidbench.train("translated", out="w", data_options=TINY, set=settings)
+    with pytest.raises(UserError, match="If you trust it"):
+        reidbench.run("translated", "paired", data_options=TINY, weights="w")
+    assert reidbench.run("translated", "paired", data_options=TINY, weights="w", set=settings).record.training
+
+
+def test_variants_do_not_depend_on_the_seed_of_the_run_that_loads_the_weights(photo):
+    reidbench.train(translator="bicyclegan", out="w", data_options=TINY, set=BRIEF, seed=3)
+    options = {"translator": "bicyclegan", "weights": "w", "format": "npy"}
+    assert np.array_equal(
+        *(np.load(reidbench.translate(photo, out=str(s), seed=s, **options)[0]) for s in (0, 3))
+    )
 
 
 def test_errors_on_a_small_case():
@@ -177,10 +196,11 @@ def test_kernel_distance_against_loops():
     real, made = pairs.double().numpy().transpose(1, 0, 2)
 
     def mean_kernel(a, b):
-        return np.mean([(a[i] @ b[j] / 3 + 1) ** 3 for i, j in np.ndindex(5, 5) if a is not b or i != j])
+        return np.mean([(a[i] @ b[j] / 3 + 1) ** 3 for i, j in np.ndindex(5, 5) if i != j])
 
     expected = mean_kernel(real, real) + mean_kernel(made, made) - 2 * mean_kernel(real, made)
     assert perception.kernel_distance(list(pairs)) == pytest.approx(expected)
+    assert perception.kernel_distance(list(pairs[:, [0, 0]])) == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize("diversity", ["lpips", "dinov2"])

@@ -1,10 +1,11 @@
 import importlib
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from toy_methods import CALLS, TINY, Centred, General
+from toy_methods import CALLS, TINY, Centred, General, Stacked
 
 import reidbench
 from reidbench import UserError, arrays
@@ -55,6 +56,16 @@ def test_editing_a_methods_helper_misses_the_cache_and_a_comment_does_not(run, t
         importlib.invalidate_caches()
         run("mine:Mine")
         assert fits() == expected
+
+
+def test_a_model_is_trained_again_when_its_part_comes_out_differently(run, monkeypatch):
+    run(Stacked), run(Stacked)
+    assert CALLS.count("stacked") == 1
+    part = next(path for path in cached("weights.safetensors") if arrays.load_arrays(path)[0])
+    state, header = arrays.load_arrays(part)
+    arrays.save_arrays(part, {"mean": state["mean"] + 1e-3}, header)
+    run(Stacked)
+    assert CALLS.count("stacked") == 2
 
 
 def test_a_class_made_in_a_function_is_never_cached(run):
@@ -109,10 +120,15 @@ def test_weights_from_train_stand_in_for_training(run, cli, monkeypatch):
     for options, message in [
         ({"method": "osn"}, "belong to"),
         ({"method": Centred, "set": {"side": 8}}, "already trained"),
-        ({"method": Centred, "split": "val"}, "test images or identities"),
     ]:
         with pytest.raises(UserError, match=message):
             run(weights="w.safetensors", **options)
+    assert run(Centred, weights="w.safetensors", split="val").record.split == "val"
+    assert (
+        Path("w.safetensors").stat().st_mode == Path(shutil.copyfile("w.safetensors", "copy")).stat().st_mode
+    )
+    with pytest.raises(UserError, match="takes no train_data"):
+        reidbench.train(Centred, out="other", train_data="simulator")
     with pytest.raises(UserError, match="already exists"):
         reidbench.train(Centred, out="w.safetensors", data_options=TINY)
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import PIL.Image
 import pytest
 from toy_methods import CALLS, TINY, Centred, General, Thumbnail
@@ -174,6 +175,8 @@ def test_hash_seeds_and_row_order_change_nothing(folder):
         (["--method", "hog", "--set", "cell=big"], "valid integer"),
         (["--method", "thermalgan", "--set", "preset=huge"], "Available: paper, quick"),
         (["--method", "thermalgan", "--set", "size=100,64"], "multiple of 32"),
+        (["--method", "thermalgan", "--set", "kl_weight=0"], "gan_vae_weight must be 0"),
+        (["--method", "hog", "--train-data", "nope.csv"], "No such file"),
         (["--method", "thermalgan", "--rerank"], "for embedding methods"),
         (["--method", "osn", "--device", "abacus"], "Cannot use device 'abacus'"),
         (["--method", "osn", "--data-option", "train_identities=0"], "learns from identities"),
@@ -209,6 +212,27 @@ def test_test_people_in_the_training_data_are_refused(folder):
     with pytest.raises(UserError, match="'test0000' is in both"):
         reidbench.run("hog", "paired", data=folder / "shared.csv")
     assert not CALLS
+
+
+def test_renaming_or_unmasking_does_not_hide_a_leak(folder, cli):
+    table = pd.read_csv(folder / "manifest.csv", dtype=str)
+    test = table[table.split == "test"]
+    early = test.pair.str[-3:] < "008"
+    test[early].to_csv(folder / "test.csv", index=False)
+    test[~early].assign(split="train").to_csv(folder / "other-frames.csv", index=False)
+    test.assign(split="train", identity="x" + test.identity, mask="").to_csv(
+        folder / "renamed.csv", index=False
+    )
+    for name in ("other-frames.csv", "renamed.csv"):
+        reidbench.train(Centred, data=folder / name, out=name)
+        for source in ({"train_data": folder / name}, {"weights": name}):
+            with pytest.raises(UserError, match="test images or identities"):
+                reidbench.run(Centred, "paired", data=folder / "test.csv", **source)
+
+    test.assign(identity=test.identity.str.replace("test", "train")).to_csv(folder / "test.csv", index=False)
+    options = {"train_data": "simulator", "train_data_options": TINY}
+    notes = reidbench.run(Centred, "paired", data=folder / "test.csv", **options).record.notes
+    assert any(note.startswith("6 test identities have namesakes") for note in notes)
 
 
 def test_outside_training_is_flagged(folder):

@@ -65,3 +65,11 @@ def test_a_learner_needs_weights_or_training_data(sides):
     reidbench.train(Centred, out="w.safetensors", data_options=TINY)
     trained = reidbench.search(Centred, *sides, train_data="simulator", train_data_options=TINY)
     assert reidbench.search(Centred, *sides, weights="w.safetensors") == trained
+
+
+@pytest.mark.parametrize("picture", ["probes/00.png", "gallery/sheet.png", "sheet.jpg"])
+def test_the_picture_never_lands_on_the_inputs(sides, picture):
+    before = Path("probes/00.png").read_bytes()
+    with pytest.raises(UserError, match="picture"):
+        reidbench.search(Thumbnail, "probes/00.png", "gallery", picture=picture)
+    assert Path("probes/00.png").read_bytes() == before

@@ -54,6 +54,17 @@ def test_seeds_decide_the_weights_and_the_callers_random_state_is_left_alone():
     assert Path("a.losses.png").exists()
 
 
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
+def test_float16_training_survives_its_first_overflows(optimiser):
+    torch.use_deterministic_algorithms(True)  # which fills uninitialised memory with NaN
+    try:
+        fit = weights_hash("w", precision="float16", set={"optimiser": optimiser, "steps": 12})
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert (fit.info.precision, fit.info.steps) == ("float16", {"network": 12})
+    assert all(np.isfinite(array).all() for array in Weights.load("w").state.values())
+
+
 def test_divergence_is_an_error_and_caches_nothing():
     with pytest.raises(UserError, match="diverged"):
         weights_hash("w", set={"optimiser": "sgd", "learning_rate": 1e30})

@@ -1,5 +1,6 @@
 """Small methods for testing the harness. They live in a file so that the cache can fingerprint them."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import cv2
@@ -38,6 +39,21 @@ class Centred(Thumbnail):
 
     def embed(self, images):
         return super().embed(images) - self.gain * self._mean
+
+
+class Stacked(Thumbnail):
+    @cached_property
+    def parts(self):
+        return {"inner": Centred()}
+
+    def fit(self, train, val):
+        CALLS.append("stacked")
+
+    def state(self):
+        return {}
+
+    def load_state(self, state):
+        pass
 
 
 class General(Method):

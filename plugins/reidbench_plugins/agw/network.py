@@ -53,6 +53,8 @@ class AgwNetwork(nn.Module):
         for layer in stages[-1].modules():
             if isinstance(layer, nn.Conv2d | nn.AvgPool2d) and layer.stride in (2, (2, 2)):
                 layer.stride = (settings.last_stride,) * 2
+                if isinstance(layer, nn.AvgPool2d):
+                    layer.kernel_size = settings.last_stride
         self.backbone = nn.Sequential()
         for stage, info, non_local in zip(stages, resnet.feature_info[1:], _NON_LOCAL_BLOCKS, strict=False):
             width, blocks = cast(int, info["num_chs"]), list(stage.children())

@@ -60,7 +60,9 @@ class Generators(nn.Module):
             self.g2 = (
                 None if settings.one_step else UNet(4, width, depth, nn.BatchNorm2d, dropout=settings.dropout)
             )
-            initialise(self)
+            initialise(self.g1, settings.g1_start == "xavier")
+            if self.g2:
+                initialise(self.g2)
         on_device(self, settings.context).eval()
 
     def fit(self, pairs: Pairs, standardise: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -79,7 +81,7 @@ class Generators(nn.Module):
             targets = ((drawn.thermal if settings.one_step else drawn.segmentation) / self.first_range).clamp(
                 -1, 1
             )
-            codes, present = standardise(drawn.temperatures), np.isfinite(drawn.temperatures[:count])
+            codes, present = standardise(drawn.temperatures), np.isfinite(drawn.temperatures)
             if settings.latent == "noise":
                 codes, present = (
                     rng.standard_normal((count, self.latent), np.float32),
@@ -92,7 +94,8 @@ class Generators(nn.Module):
                 "other": targets[-count:],
                 "z": torch.from_numpy(codes[:count]),
                 "random_z": torch.from_numpy(codes[-count:]),
-                "present": torch.from_numpy(present),
+                "present": torch.from_numpy(present[:count]),
+                "random_present": torch.from_numpy(present[-count:]),
             }
 
         levels = pairs.temperatures / self.first_range
@@ -100,7 +103,7 @@ class Generators(nn.Module):
         weights = Weights(*(getattr(settings, f"{name}_weight") for name in Weights._fields))
         with seeded(settings.context, "G1's partners"):
             game = Bicycle(self.g1, self.latent, settings.discriminator_width, weights, mean, spread)
-            initialise(game.discriminators)
+            initialise(game.discriminators, settings.g1_start == "xavier")
         if settings.g1_steps:
             assert self.g1.last.bias is not None
             nn.init.constant_(self.g1.last.bias, float(np.arctanh(mean)))

@@ -22,6 +22,10 @@ _PROBES_AT_ONCE = 16
 class SignatureMatcher(Method):
     """Temperature histograms and MSER blobs of the body, compared by the paper's equation 3."""
 
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {"stripes": 1, "bin_width": 0.5},
+    }
     after_training: ClassVar[tuple[str, ...]] = ("variants", "beta", "stripes", "bin_width", "sca")
 
     variants: Annotated[int, Interval(ge=1, le=256)] = 16
@@ -94,6 +98,11 @@ class Untranslated(SignatureMatcher):
 class Translated(SignatureMatcher):
     """ThermalGAN's matcher, fed by any translator."""
 
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {**SignatureMatcher.presets["paper"], "translator_set": {"preset": "paper"}},
+    }
+
     translator: str = "bicyclegan"
     translator_set: dict[str, Any] = field(default_factory=dict)
 
@@ -108,7 +117,7 @@ class ThermalGan(SignatureMatcher, GeneratorSettings):
     needs: ClassVar[tuple[Need, ...]] = ("pairs",)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {**GeneratorSettings.presets["paper"], "stripes": 1, "bin_width": 0.5},
+        "paper": {**GeneratorSettings.presets["paper"], **SignatureMatcher.presets["paper"]},
     }
     after_training: ClassVar[tuple[str, ...]] = (
         SignatureMatcher.after_training + GeneratorSettings.after_training

@@ -109,10 +109,12 @@ class Encoder(nn.Module):
         return mean, log_variance
 
 
-def initialise(network: nn.Module) -> None:
-    """pix2pix's initial weights."""
+def initialise(network: nn.Module, xavier: bool = False) -> None:
+    """pix2pix's initial weights, or with `xavier`, BicycleGAN's."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.BatchNorm2d):
             nn.init.normal_(layer.weight, float(isinstance(layer, nn.BatchNorm2d)), 0.02)
+            if xavier and not isinstance(layer, nn.BatchNorm2d):
+                nn.init.xavier_normal_(layer.weight, gain=0.02)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)

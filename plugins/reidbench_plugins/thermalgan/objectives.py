@@ -42,7 +42,9 @@ def masked_l1(a: Tensor, b: Tensor, present: Tensor) -> Tensor:
 
 
 class Bicycle(nn.Module):
-    """Batches hold `colour`, `target`, its `z`, the classes `present`, `random_z` and `other` targets."""
+    """Batches hold `colour`, `target`, its `z` and the classes `present` in it, and for a contest a
+    `random_z`, its classes `random_present`, and `other` targets.
+    """
 
     def __init__(
         self,
@@ -83,7 +85,7 @@ class Bicycle(nn.Module):
             # E is frozen here only when something else trains it; otherwise G and E would collude.
             encode = (lambda x: functional_call(self.encoder, frozen, x)) if weights.kl else self.encoder
             recovered, _ = encode(self._standard(fakes["gan"]))
-            losses["latent"] = masked_l1(recovered, batch["random_z"], batch["present"])
+            losses["latent"] = masked_l1(recovered, batch["random_z"], batch["random_present"])
         for name, discriminator in self.discriminators.items() if contested else ():
             losses[name] = least_squares(discriminator(self._standard(fakes[name])), 1)
             batch[name] = fakes[name].detach()

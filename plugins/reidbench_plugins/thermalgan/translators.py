@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from annotated_types import Ge, Gt, Interval, MultipleOf
 
-from reidbench import Image, Sample, State, Translator
+from reidbench import Image, Sample, State, Translator, UserError
 from reidbench.hashing import hashed_number
 from reidbench.model import Model
 
@@ -31,6 +31,7 @@ class GeneratorSettings(Model):
             "flip": False,
             "dropout": 0.5,
             "g1_norm": "instance",
+            "g1_start": "xavier",
             "width": 64,
             "g1_width": 64,
             "discriminator_width": 64,
@@ -55,6 +56,7 @@ class GeneratorSettings(Model):
     g1_width: Width = 12
     discriminator_width: Width = 4
     g1_norm: Literal["batch", "instance"] = "batch"  # instance norm erases T everywhere but the first layer
+    g1_start: Literal["normal", "xavier"] = "normal"  # pix2pix's initial weights, or BicycleGAN's
     dropout: Annotated[float, Interval(ge=0, lt=1)] = 0
     g1_steps: Steps = 4000
     g2_steps: Steps = 4000
@@ -75,6 +77,12 @@ class GeneratorSettings(Model):
     kl_weight: Weight = 0.01
     anchor_weight: Weight = 1000  # must keep pace with l1_weight, or E drifts away from real temperatures
     contrast_weight: Weight = 3000
+
+    def __post_init__(self) -> None:
+        if self.gan_vae_weight and not self.kl_weight:
+            raise UserError("kl_weight=0 switches the encoder off, so gan_vae_weight must be 0 too.")
+        if not (self.l1_weight or self.gan_weight or self.gan_vae_weight):
+            raise UserError("G1 needs at least one of l1_weight, gan_weight and gan_vae_weight.")
 
 
 class TwoStep(GeneratorSettings, Translator):
@@ -116,7 +124,8 @@ class TwoStep(GeneratorSettings, Translator):
         """Codes that span the training data: k-means centres of its temperatures, or fixed noise."""
         from scipy.cluster.vq import kmeans2
 
-        rng = np.random.default_rng(hashed_number(self.context.seed, "variety"))
+        # Not the run's seed: saved weights must give the same variants under any.
+        rng = np.random.default_rng(hashed_number(0, "variety"))
         if self.latent == "noise":
             return rng.standard_normal((count, self._generators.latent))
         seen = self._known["temperatures"].astype(np.float64)
@@ -132,6 +141,9 @@ class TwoStep(GeneratorSettings, Translator):
             self._typical_codes[count] = self._variety(count)
         codes = np.stack([self._typical_codes[count]] * len(images))
         return self._generators.generate(images, codes)["thermal"]
+
+    def variant_temperatures(self, count: int) -> np.ndarray | None:
+        return None if self.latent == "noise" else self._variety(count) * self._spread + self._mean
 
     def typical_temperatures(self) -> dict[int, float]:
         if self.latent == "noise":

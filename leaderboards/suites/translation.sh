@@ -1,0 +1,8 @@
+#!/bin/sh
+# The translation board. Each translator has one core, and about the same time on it.
+set -e
+export OMP_NUM_THREADS=1
+for translator in thermalgan pix2pix-noise clr-gan cvae-gan cvae-gan-pp bicyclegan mean-image; do
+  reidbench translate bench --translator $translator --diversity dinov2 --out leaderboards/records
+done
+rm leaderboards/records/*.samples.png
