@@ -14,6 +14,8 @@ from reidbench_plugins.thermalgan.levels import CELSIUS_PER_LEVEL, LEVELS, SHAPE
 _TRAINING_ROUNDS, _INFERENCE_ROUNDS = 30, 10
 _LEAST_VARIANCE = (0.1 / CELSIUS_PER_LEVEL) ** 2
 _SMALLEST_BODY = 0.05
+# Inlined, because numba links fresh and cached copies of a helper differently, and their sums round apart.
+_compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
 
 
 def ellipse_maps() -> np.ndarray:
@@ -51,7 +53,7 @@ def body_mask(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
     return filled
 
 
-@numba.njit(cache=True, nogil=True)
+@_compiled
 def _infer(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
     palette = _start(levels, maps)
     posterior = np.empty((2, 2, len(levels)), np.float32)
@@ -60,7 +62,7 @@ def _infer(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
     return (posterior[0, 1] + posterior[1, 1] > 0.5).astype(np.uint8)
 
 
-@numba.njit(cache=True, nogil=True)
+@_compiled
 def _start(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
     """Rows: the component weights, then the mean and the variance of (background, body)."""
     palette = np.full((3, 2), 0.5)
@@ -69,7 +71,7 @@ def _start(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
     return palette
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@_compiled
 def _fit_palette(levels: np.ndarray, background: np.ndarray, body: np.ndarray, palette: np.ndarray) -> None:
     for part, weights in enumerate((background, body)):
         mass, first, second = np.float32(1e-6), np.float32(0), np.float32(0)
@@ -83,7 +85,7 @@ def _fit_palette(levels: np.ndarray, background: np.ndarray, body: np.ndarray, p
         palette[2, part] = max(second / mass - (first / mass) ** 2, _LEAST_VARIANCE)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@_compiled
 def _round(levels: np.ndarray, maps: np.ndarray, palette: np.ndarray, posterior: np.ndarray) -> None:
     """One EM round. Fills `posterior[component, part, pixel]` and updates `palette`."""
     weight, mean, variance = palette[0], palette[1], palette[2]
