@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from reidbench.api.suite import suite as suite
     from reidbench.api.train import train as train
     from reidbench.api.translate import translate as translate
-    from reidbench.api.translate import translation_bench as translation_bench
+    from reidbench.api.translation_bench import translation_bench as translation_bench
     from reidbench.data.samples import Sample as Sample
     from reidbench.errors import UserError as UserError
     from reidbench.image import Image as Image
@@ -45,7 +45,7 @@ _HOMES = {
     "suite": "api.suite",
     "train": "api.train",
     "translate": "api.translate",
-    "translation_bench": "api.translate",
+    "translation_bench": "api.translation_bench",
     "score": "scoring.api",
 }
 __all__ = list(_HOMES)

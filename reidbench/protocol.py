@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -15,6 +14,7 @@ from reidbench.errors import UserError, invalid, unknown
 from reidbench.hashing import digest
 from reidbench.image import Modality
 from reidbench.scoring.rules import RULES
+from reidbench.toml_files import read_toml
 
 FORMAT = 1
 MAX_TRIALS = 1000
@@ -158,15 +158,7 @@ def _registered(name: str) -> Traversable:
 
 def _read(file: Traversable, descendants: tuple[str, ...] = ()) -> dict[str, Any]:
     """A file's keys, laid over those of the protocol that it extends."""
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"The protocol file {file} is not TOML in UTF-8: {error}") from error
-    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-        raise UserError(
-            f"The protocol file {file} has format {table['format']}, and this reidbench reads only "
-            f"format {FORMAT}. Upgrade reidbench."
-        )
+    table = read_toml(file, "protocol", FORMAT)
     if "extends" not in table:
         return table
     parent = str(table.pop("extends"))

@@ -1,23 +1,21 @@
-"""`reidbench.translate` and `reidbench.translation_bench`."""
+"""`reidbench.translate`."""
 
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import PIL.Image
 
 from reidbench.data.open import open_images
 from reidbench.errors import UserError, unknown
-from reidbench.files import atomic_folder, check_writable
+from reidbench.files import atomic_folder
 from reidbench.image import NOMINAL_CELSIUS, Image
-from reidbench.progress import progress
-from reidbench.runs.record import TranslationRecord
+from reidbench.progress import notice, progress
 from reidbench.runs.request import Request
 from reidbench.runs.setup import ready_for
-from reidbench.translation.bench import Bench, BenchRequest
 from reidbench.translation.outputs import Maps, at_temperatures, kind_of, translator_in, variants
 from reidbench.translator import Translator
 
@@ -25,34 +23,6 @@ Format = Literal["npy", "tiff", "png"]
 _KELVIN = 273.15
 _MOST_VARIANTS = 64
 _PLAUSIBLE = {True: (-40, 40), False: (0, 1)}  # by calibration; ThermalGAN's S ends at ±40 °C
-
-
-class BenchResult(NamedTuple):
-    record: TranslationRecord
-    files: dict[str, Path]
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return self.record.metrics
-
-
-def translation_bench(translator: Any, *, out: str | Path | None = None, **options: Any) -> BenchResult:
-    """Measure a translator on aligned test pairs. Files are written only if `out` is given.
-
-    The other keywords are `pairs`, `diversity` and `dinov2_file`, and those of `run` but for `rerank`.
-    """
-    from reidbench.report.translation import save_samples
-
-    bench = Bench(BenchRequest(method=translator, **options))
-    folder = None if out is None else check_writable(Path(out).expanduser())
-    record, shown = bench.run()
-    if folder is None:
-        return BenchResult(record, {})
-    files = {"record": folder / f"{bench.stem}.json", "samples": folder / f"{bench.stem}.samples.png"}
-    record.save(files["record"])
-    data = record.data.name + " (simulated)" * record.data.simulated
-    save_samples(shown, f"{record.method.label} on {data}", files["samples"])
-    return BenchResult(record, files)
 
 
 def translate(
@@ -71,6 +41,8 @@ def translate(
     `temperatures` is by mask class, or by "background" and, if there is one class, "person". The other
     keywords are `weights`, `train_data`, `train_data_options`, `set`, `seed`, `device` and `precision`.
     """
+    from reidbench.training import is_lit
+
     if format not in get_args(Format):
         raise unknown("format", format, get_args(Format))
     if not 1 <= count <= _MOST_VARIANTS or (temperatures and count > 1):
@@ -89,6 +61,8 @@ def translate(
         with progress("Translating", len(names)) as advance:
             for name, entry in zip(names, sources.entries, strict=True):
                 colour = sources.reader.image(entry)
+                if not is_lit(colour):
+                    notice(f"{entry.path} is all but black, so whatever its translation shows is invented.")
                 if chosen is not None:
                     (maps,) = at_temperatures(model, [colour], chosen[None])
                 else:
@@ -99,19 +73,7 @@ def translate(
                     _write(own, colour if panel else None, calibrated, folder / f"{stem}.{format}")
                     written[f"{stem}.{format}"] = Path(entry.path).name
                 advance(1)
-        about = {
-            "unit": _unit(calibrated),
-            "temperatures": [  # one table for each variant, by class
-                dict(zip(model.typical_temperatures(), row, strict=True))
-                for row in (
-                    [] if chosen is None else _in_units("thermal", chosen, calibrated).round(3).tolist()
-                )
-            ],
-            "sources": written,
-        }
-        if format == "tiff":
-            about["tiff"] = "°C = 0.01 × value − 273.15" if calibrated else "level = value / 65535"
-        (folder / "translation.json").write_text(json.dumps(about, indent=1, ensure_ascii=False), "utf-8")
+        _write_summary(model, chosen, calibrated, format, written, folder / "translation.json")
     return [target / name for name in written]
 
 
@@ -178,3 +140,22 @@ def _write(maps: Maps, colour: Image | None, calibrated: bool, path: Path) -> No
         if colour:
             (path.parent / "panels").mkdir(exist_ok=True)
             save_panel(colour, maps, _unit(calibrated), path.parent / "panels" / f"{path.stem}.png")
+
+
+def _write_summary(
+    model: Translator,
+    chosen: np.ndarray | None,
+    calibrated: bool,
+    format: Format,
+    sources: dict[str, str],
+    path: Path,
+) -> None:
+    rows = [] if chosen is None else _in_units("thermal", chosen, calibrated).round(3).tolist()
+    summary = {
+        "unit": _unit(calibrated),
+        "temperatures": [dict(zip(model.typical_temperatures(), row, strict=True)) for row in rows],
+        "sources": sources,
+    }
+    if format == "tiff":
+        summary["tiff"] = "°C = 0.01 × value − 273.15" if calibrated else "level = value / 65535"
+    path.write_text(json.dumps(summary, indent=1, ensure_ascii=False), "utf-8")

@@ -38,7 +38,7 @@ def apply(**choices: Any) -> None:
     from reidbench.api.translate import translate
 
     written = translate(**choices)
-    click.echo(f"Wrote {len(written):,} images to {choices['out']}. Their unit is in translation.json.")
+    click.echo(f"Images written to {choices['out']}: {len(written):,}. Their unit is in translation.json.")
 
 
 @command.command()
@@ -61,7 +61,7 @@ def apply(**choices: Any) -> None:
 @options.together(options.computing, options.results, options.as_json)
 def bench(as_json: bool, **choices: Any) -> None:
     """Measure a translator's error, diversity and realism."""
-    from reidbench.api.translate import translation_bench
+    from reidbench.api.translation_bench import translation_bench
     from reidbench.report.translation_boards import heading
 
     with redirect_stdout(sys.stderr):

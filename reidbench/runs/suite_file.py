@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -17,6 +16,7 @@ from reidbench.model import Precision
 from reidbench.protocol import protocol_names
 from reidbench.runs.evaluation import RunRequest
 from reidbench.runs.record import setting_text
+from reidbench.toml_files import read_toml
 
 FORMAT = 1
 Name = Annotated[str, Field(min_length=1)]
@@ -146,15 +146,7 @@ def _with_values(name: str, values: dict[str, Any]) -> str:
 def _validated(path: Path) -> _Suite:
     if not path.is_file():
         raise UserError(f"The suite file {path} does not exist.")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"The suite file {path} is not TOML in UTF-8: {error}") from error
-    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-        raise UserError(
-            f"The suite file {path} has format {table['format']}, and this reidbench reads only "
-            f"format {FORMAT}. Upgrade reidbench."
-        )
+    table = read_toml(path, "suite", FORMAT)
     try:
         # As JSON values, since a TOML date is of no use to a record.
         return _Suite.model_validate(to_jsonable_python(table))

@@ -1,0 +1,36 @@
+"""`reidbench.translation_bench`."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reidbench.files import check_writable
+from reidbench.runs.record import TranslationRecord
+from reidbench.translation.bench import Bench, BenchRequest
+
+
+class BenchResult(NamedTuple):
+    record: TranslationRecord
+    files: dict[str, Path]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.record.metrics
+
+
+def translation_bench(translator: Any, *, out: str | Path | None = None, **options: Any) -> BenchResult:
+    """Measure a translator on aligned test pairs. Files are written only if `out` is given.
+
+    The other keywords are `pairs`, `diversity` and `dinov2_file`, and those of `run` but for `rerank`.
+    """
+    from reidbench.report.board import data_title
+    from reidbench.report.translation import save_samples
+
+    bench = Bench(BenchRequest(method=translator, **options))
+    folder = None if out is None else check_writable(Path(out).expanduser())
+    record, shown = bench.run()
+    if folder is None:
+        return BenchResult(record, {})
+    files = {"record": folder / f"{bench.stem}.json", "samples": folder / f"{bench.stem}.samples.png"}
+    record.save(files["record"])
+    save_samples(shown, f"{record.method.label} on {data_title(record)}", files["samples"])
+    return BenchResult(record, files)
