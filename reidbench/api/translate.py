@@ -126,7 +126,7 @@ def _distinct_names(paths: Sequence[str]) -> list[str]:
 
 
 def _write(maps: Maps, colour: Image | None, calibrated: bool, path: Path) -> None:
-    thermal = maps["thermal"]
+    thermal = maps["thermal"] if calibrated else maps["thermal"].clip(0, 1)
     if path.suffix == ".npy":
         np.save(path, thermal)
     elif path.suffix == ".tiff":
