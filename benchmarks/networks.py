@@ -27,7 +27,7 @@ from reidbench.data.samples import samples
 from reidbench.runs.plugin import load_plugin
 from reidbench.runs.signatures import describe
 
-SIZES = {"quick": (60, 60), "paper": (8, 3)}  # test identities, and training steps
+SIZES = {"quick": (60, 60), "paper": (30, 3)}  # test identities, and training steps
 
 
 def as_files(folder: Path, identities: int) -> Dataset:
