@@ -8,7 +8,6 @@ import numpy as np
 
 from reidbench.files import check_writable
 from reidbench.progress import notice
-from reidbench.report.board import data_title
 from reidbench.report.reid_boards import label
 from reidbench.runs.evaluation import Evaluation, FoldResult, RunRequest
 from reidbench.runs.record import Record
@@ -33,7 +32,7 @@ class Result:
     @property
     def title(self) -> str:
         record = self.record
-        return f"{label(record)}, {record.protocol.name}, {data_title(record)}"
+        return f"{label(record)}, {record.protocol.name}, {record.data.title}"
 
     def to_dict(self) -> dict[str, Any]:
         about = self.record.model_dump(include={"method", "data", "seed", "timings"})

@@ -22,7 +22,6 @@ def translation_bench(translator: Any, *, out: str | Path | None = None, **optio
 
     The other keywords are `pairs`, `diversity` and `dinov2_file`, and those of `run` but for `rerank`.
     """
-    from reidbench.report.board import data_title
     from reidbench.report.translation import save_samples
 
     bench = Bench(BenchRequest(method=translator, **options))
@@ -32,5 +31,5 @@ def translation_bench(translator: Any, *, out: str | Path | None = None, **optio
         return BenchResult(record, {})
     files = {"record": folder / f"{bench.stem}.json", "samples": folder / f"{bench.stem}.samples.png"}
     record.save(files["record"])
-    save_samples(shown, f"{record.method.label} on {data_title(record)}", files["samples"])
+    save_samples(shown, f"{record.method.label} on {record.data.title}", files["samples"])
     return BenchResult(record, files)

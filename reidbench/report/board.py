@@ -40,15 +40,12 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Hash
     return groups
 
 
-def data_title(record: Provenance) -> str:
-    return record.data.name + " (simulated)" * record.data.simulated
+def shared_notes(records: Sequence[Provenance]) -> list[str]:
+    return [note for note in records[0].notes if all(note in record.notes for record in records)]
 
 
 def outside_training(record: Provenance) -> str:
-    if not (record.outside_training and record.training):
-        return ""
-    source = record.training[0].data
-    return source.name + " (simulated)" * source.simulated
+    return record.training[0].data.title if record.outside_training and record.training else ""
 
 
 def _trained_on(record: Provenance) -> str:
@@ -100,7 +97,7 @@ def provenance(record: Provenance) -> dict[str, str]:
         "Method": f"{method.reference}, version {method.version}, from {method.distribution}",
         "Preset": method.preset,
         "Parameters": ", ".join(f"{name}={setting_text(v)}" for name, v in method.parameters.items()),
-        "Data": f"{data_title(record)}, fingerprint {record.data.fingerprint[:12]}",
+        "Data": f"{record.data.title}, fingerprint {record.data.fingerprint[:12]}",
         "Training": "; ".join(
             f"{fold.images:,} images of {fold.data.name}, {fold.seconds:,.0f} s on "
             f"{fold.cpu if fold.device in (None, 'cpu') else fold.device}, "

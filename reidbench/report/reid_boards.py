@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from reidbench.hashing import digest
-from reidbench.report.board import Board, Row, data_title, gather, grouped, outside_training
+from reidbench.report.board import Board, Row, gather, grouped, outside_training, shared_notes
 from reidbench.report.cameras import rank1_by_camera
 from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.record import Record
@@ -51,7 +51,7 @@ def _board(records: list[Record]) -> Board:
     rows.sort(key=lambda row: ([-round(scores[row.name].metrics[m], 9) for m in ("rank1", "map")], row.name))
     seeded = any(len(row.records) > 1 for row in rows)
     table = Table(
-        f"{data_title(first)}, {first.protocol.name}",
+        f"{first.data.title}, {first.protocol.name}",
         _COLUMNS,
         [_cells(row, scores[row.name], seeded) for row in rows],
         _notes(records, seeded),
@@ -105,8 +105,7 @@ def _notes(records: list[Record], seeded: bool) -> list[str]:
         "Re-ranking uses the other test images.": any(record.rerank for record in records),
         "The rows were timed on different hardware.": len(processors) > 1 or len(devices) > 1,
     }
-    shared = [note for note in records[0].notes if all(note in record.notes for record in records)]
-    return [*(text for text, holds in remarks.items() if holds), *shared]
+    return [*(text for text, holds in remarks.items() if holds), *shared_notes(records)]
 
 
 def _cameras(curves: dict[str, Scores]) -> list[Table]:

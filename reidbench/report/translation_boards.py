@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from reidbench.hashing import digest
-from reidbench.report.board import Board, Row, data_title, gather, grouped, outside_training
+from reidbench.report.board import Board, Row, gather, grouped, outside_training, shared_notes
 from reidbench.report.generated import Picture
 from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.record import TranslationRecord
@@ -66,7 +66,7 @@ def _board(records: list[TranslationRecord]) -> Board:
         for row in rows
     ]
     table = Table(
-        f"{data_title(first)}, translation",
+        f"{first.data.title}, translation",
         [
             Column("Translator"),
             Column("Outside training data"),
@@ -101,4 +101,4 @@ def _notes(records: list[TranslationRecord]) -> list[str]:
         painted = f"{first.metrics[_PAINTED]:.3g} {first.unit}"
         notes.append(f"Painting the true T on the true mask gives a body error of {painted}.")
     notes.append("Realism is a distance between distributions of features, and no judgement by people.")
-    return notes + [note for note in first.notes if all(note in record.notes for record in records)]
+    return notes + shared_notes(records)

@@ -56,7 +56,7 @@ class Evaluation:
         if request.rerank and not compares_vectors(self.setup.plugin.build()):
             raise UserError(f"--rerank is for embedding methods, and {self.setup.plugin.name} is not one.")
         for fold in self.folds:
-            self.setup.check(_training_set(fold), _test_images(fold))
+            self.setup.check(TrainingSet.of_fold(fold), _test_images(fold))
 
     @cached_property
     def split_fingerprint(self) -> str:
@@ -70,7 +70,7 @@ class Evaluation:
         )
 
     def run_fold(self, fold: Fold, with_examples: bool = False) -> FoldResult:
-        ready, rerank = self.setup.ready(_training_set(fold)), self.request.rerank
+        ready, rerank = self.setup.ready(TrainingSet.of_fold(fold)), self.request.rerank
         method, images = ready.model, _test_images(fold)
         described = describe(method, ready.key, fold.dataset, images)
         started = time.perf_counter()
@@ -116,10 +116,6 @@ class Evaluation:
             images=sum(result.images for result in results),
             trials=[ranks.to_dict() for ranks in scores.trials],
         )
-
-
-def _training_set(fold: Fold) -> TrainingSet:
-    return TrainingSet(fold.dataset, fold.train, fold.val)
 
 
 def _test_images(fold: Fold) -> list[int]:

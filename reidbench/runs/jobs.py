@@ -32,7 +32,7 @@ class Job:
         setup = self.evaluation.setup
         if setup.weights:
             return set()
-        training = setup.outside or TrainingSet(self.fold.dataset, self.fold.train, self.fold.val)
+        training = setup.outside or TrainingSet.of_fold(self.fold)
         learners = [model for _, model in walk(setup.plugin.build()) if fits_itself(model)]
         return {key for model in learners if (key := training_key(model, training, setup.request.context()))}
 

@@ -54,6 +54,10 @@ class DataInfo(Part):
     calibrated: bool
     complete: bool  # False when its counts differ from the published ones
 
+    @property
+    def title(self) -> str:
+        return self.name + " (simulated)" * self.simulated
+
 
 class ProtocolInfo(Part):
     name: str

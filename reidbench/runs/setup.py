@@ -96,7 +96,7 @@ class Setup(Generic[Kind]):
         dataset, source = self.dataset, training[0].data if training else None
         outside = bool(source and source.fingerprint != dataset.fingerprint)
         differs = bool(source and source.calibrated != dataset.calibrated)
-        origin = f"{source.name}{' (simulated)' * source.simulated}" if source else ""
+        origin = source.title if source else ""
         remarks = {
             "The data is simulated, so these scores say nothing about real cameras.": dataset.simulated,
             "These scores are on the validation split.": self.request.split == "val",

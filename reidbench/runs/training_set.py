@@ -8,6 +8,7 @@ from functools import cached_property
 
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
+from reidbench.folds import Fold
 from reidbench.hashing import digest
 from reidbench.model import Model, Need
 from reidbench.runs.leaks import Traces
@@ -40,6 +41,10 @@ class TrainingSet:
         return cls(
             dataset, *([i for i, split in enumerate(splits) if split == name] for name in ("train", "val"))
         )
+
+    @classmethod
+    def of_fold(cls, fold: Fold) -> TrainingSet:
+        return cls(fold.dataset, fold.train, fold.val)
 
     @cached_property
     def fingerprint(self) -> str:

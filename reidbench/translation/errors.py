@@ -15,15 +15,16 @@ def pair_errors(
     """`blind` is the variants made from colour alone, and `informed` the one made with the true T."""
     body = mask > 0 if mask is not None and mask.any() else None
     errors: dict[str, float | None] = {}
+    gaps = np.abs(blind - truth)
     for name, region in (("body", body), ("image", np.ones(truth.shape, bool))):
-        by_variant = None if region is None else np.abs(blind - truth)[:, region].mean(axis=1)
+        by_variant = None if region is None else gaps[:, region].mean(axis=1)
         errors[f"{name}_error_any"] = None if by_variant is None else float(by_variant.mean())
         errors[f"{name}_error_best"] = None if by_variant is None else float(by_variant.min())
         known = region is not None and informed is not None
         errors[f"{name}_error_true_t"] = float(np.abs(informed - truth)[region].mean()) if known else None
     errors["body_error_painted"] = None if body is None or mask is None else _painted_error(truth, mask)
     # The variant is chosen by its whole image, as every translator can be asked for it.
-    best = blind[np.abs(blind - truth).mean(axis=(1, 2)).argmin()]
+    best = blind[gaps.mean(axis=(1, 2)).argmin()]
     difference = (best - truth) if body is None else (best - truth)[body]
     errors["contrast_error"] = float(np.abs(difference - difference.mean()).mean())
     errors["ssim"] = _ssim(best, truth) if min(truth.shape) >= _SSIM_WINDOW else None
