@@ -229,6 +229,15 @@ def read_image(
         return Image(scale.apply(values, found), modality, scale.calibrates(found))
 
 
+def read_picture(path: File) -> np.ndarray:
+    """An 8-bit picture as it is shown: (H, W) if it is stored as grey, and else RGB."""
+    with _reading(path):
+        stored = _stored(path)
+        if (encoding := _encoding(stored)) != "8-bit":
+            raise UserError(f"it is {encoding}, and YOLO frames are 8-bit. Export them all on one scale.")
+        return stored
+
+
 def read_mask(path: File) -> np.ndarray:
     """Class indices: a palette image's indices, or grey levels."""
     with _reading(path):

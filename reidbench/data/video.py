@@ -54,7 +54,7 @@ def crop_clip(clip: Clip, folder: Path, identity_prefix: str, *, tinted: bool = 
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
+def opened_video(path: Path) -> Iterator[cv2.VideoCapture]:
     if not path.is_file():
         raise UserError(f"No such video: {path}.")
     video = cv2.VideoCapture(str(path.absolute()))
@@ -87,7 +87,7 @@ def _require_aligned(clip: Clip, videos: Sequence[cv2.VideoCapture]) -> None:
 
 def _frames(clip: Clip, boxes: Sequence[Box]) -> Iterator[tuple[list[Box], np.ndarray, np.ndarray]]:
     """Each tracked frame's boxes and two RGB pictures. Read in order, since seeking is not frame-exact."""
-    with _opened(clip.visible) as visible, _opened(clip.infrared) as infrared:
+    with opened_video(clip.visible) as visible, opened_video(clip.infrared) as infrared:
         _require_aligned(clip, [visible, infrared])
         position = 0
         for number, here in groupby(boxes, lambda box: box.frame):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -95,9 +95,20 @@ def _fit_member(model: Model, training: TrainingSet) -> dict[str, Any]:
     # A part that is trained again may differ in its last bits, and what was built on it is then void.
     key, parts = training_key(model, training, model.context), list(map(whole_state, model.parts.values()))
     digests = [arrays_digest(state) for state in parts if state is not None]
-    entry = CacheEntry("models", digest(key, digests) if key and len(digests) == len(parts) else None)
+    dataset = training.dataset
+
+    def learn() -> None:
+        notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
+        model.fit(samples(dataset, training.train), samples(dataset, training.val))
+
+    return learn_once(model, digest(key, digests) if key and len(digests) == len(parts) else None, learn)
+
+
+def learn_once(model: Model, key: str | None, learn: Callable[[], None]) -> dict[str, Any]:
+    """Call `learn`, unless the cache has the model's state under `key`. Return the training's report."""
+    entry = CacheEntry("models", key)
     with entry.exclusively() as folder:
-        return _recall(model, entry) or _train(model, training, folder)
+        return _recall(model, entry) or _train(model, learn, folder)
 
 
 def _recall(model: Model, entry: CacheEntry) -> dict[str, Any] | None:
@@ -108,12 +119,11 @@ def _recall(model: Model, entry: CacheEntry) -> dict[str, Any] | None:
     return None
 
 
-def _train(model: Model, training: TrainingSet, folder: Path | None) -> dict[str, Any]:
-    context, dataset = model.context, training.dataset
+def _train(model: Model, learn: Callable[[], None], folder: Path | None) -> dict[str, Any]:
+    context = model.context
     context.checkpoints = folder and folder / "checkpoints"
-    notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
     started = time.perf_counter()
-    model.fit(samples(dataset, training.train), samples(dataset, training.val))
+    learn()
     seconds = time.perf_counter() - started + context.resumed_seconds
     report = {"seconds": seconds, "cpu": cpu_name(), "used": dict(context.used), "curves": context.curves}
     if folder and (state := model.state()) is not None:

@@ -150,7 +150,35 @@ def means_of(values: dict[str, list[float | None]]) -> dict[str, float]:
     return {name: sum(own) / len(own) for name, own in known.items() if own}
 
 
-KINDS: dict[str, type[Provenance]] = {"reid": Record, "translation": TranslationRecord}
+class BlockScores(Part):
+    precision: float
+    recall: float
+    map50: float
+    map50_95: float
+
+
+class DetectionRecord(Provenance):
+    kind: Literal["detection"] = "detection"
+    real: int  # training frames
+    synthetic: int
+    synthesiser: ModelInfo | None
+    blocks: dict[str, BlockScores] = Field(min_length=1)  # by test folder; each metric is their mean
+
+    def means(self) -> dict[str, float]:
+        return block_means(self.blocks)
+
+
+def block_means(blocks: dict[str, BlockScores]) -> dict[str, float]:
+    return means_of(
+        {name: [getattr(block, name) for block in blocks.values()] for name in BlockScores.model_fields}
+    )
+
+
+KINDS: dict[str, type[Provenance]] = {
+    "reid": Record,
+    "translation": TranslationRecord,
+    "detection": DetectionRecord,
+}
 
 
 def load_record(path: Path | str) -> Provenance:

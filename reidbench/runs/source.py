@@ -10,7 +10,10 @@ from pathlib import Path
 from reidbench.hashing import digest
 
 _CORE = Path(__file__).parents[1]
-_CORE_THAT_SHAPES_RESULTS = ("reidbench.training", "reidbench.learned", "reidbench.image")
+_CORE_THAT_SHAPES_RESULTS = (
+    *("reidbench.training", "reidbench.learned", "reidbench.image"),
+    *("reidbench.augmentation", "reidbench.detection"),
+)
 
 
 @cache  # by class: the code that runs is the code that was imported, whatever the file says later

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from reidbench.runs.record import Provenance, Record, TranslationRecord
+from reidbench.runs.record import DetectionRecord, Provenance, Record, TranslationRecord
 
 _ROUNDING = 1e-9  # machines differ in the last bits of a sum
 
 
 def discrepancies(record: Provenance) -> list[str]:
     """Empty for a sound record."""
-    if isinstance(record, TranslationRecord):
+    if isinstance(record, TranslationRecord | DetectionRecord):
         return [
             f"metrics.{text} by its values" for text in differences(record.metrics, record.means(), _ROUNDING)
         ]
