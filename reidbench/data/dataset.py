@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from reidbench.image import Image, Modality
 from reidbench.settings import Configurable
 
 Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 class Entry(NamedTuple):
@@ -72,6 +73,10 @@ class Dataset:
     official_draws: Callable[[], Mapping[tuple[str, str], np.ndarray]] | None = None
     rows: Mapping[str, int] = field(default_factory=dict)  # each path's row in its manifest, for messages
 
+    @property
+    def splits_by_fold(self) -> Sequence[Sequence[Split | None]]:
+        return self.fold_splits or [[entry.split for entry in self.entries]]
+
     @cached_property
     def content_keys(self) -> list[str]:
         return self.reader.content_keys(self.entries)
@@ -83,8 +88,8 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        splits = self.fold_splits or [[entry.split for entry in self.entries]]
-        tagged = sorted(zip(self.content_keys, *([s or "" for s in fold] for fold in splits), strict=True))
+        splits = ([split or "" for split in fold] for fold in self.splits_by_fold)
+        tagged = sorted(zip(self.content_keys, *splits, strict=True))
         return digest(self.fingerprint_of(range(len(self.entries))), tagged, sorted(self.dark_cameras))
 
 

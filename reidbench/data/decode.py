@@ -1,4 +1,4 @@
-"""Image files to pixels: every infrared encoding, on one scale that never depends on the picture."""
+"""Image files to pixels, with a refusal that names the file for whatever is damaged or too large."""
 
 from __future__ import annotations
 
@@ -6,77 +6,22 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
 from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGELENGTH, IMAGEWIDTH, ImageFileDirectory_v2
 
+from reidbench.data.infrared import Encoding, InfraredScale, one_channel
 from reidbench.errors import UserError
 from reidbench.image import Image, Modality
 
 File = str | os.PathLike[str]
-Encoding = Literal["8-bit", "16-bit", "floating-point", "FLIR radiometric"]
 
 MOST_PIXELS = 40_000_000
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".npy")
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
-_FULL_SCALE = {"8-bit": 255.0, "16-bit": 65535.0}
-_PLAUSIBLE_MEAN_CELSIUS = (-60.0, 100.0)
-# Mean spread between the channels, of 255. Video compression leaves about 3 in a grey picture.
-_MOST_TINT = 12
-
-
-@dataclass(frozen=True)
-class InfraredScale:
-    """How stored numbers become pixels: °C by `scale` and `offset`, or 0 to 1 across `span`."""
-
-    scale: float | None = None
-    offset: float | None = None
-    span: tuple[float, float] | None = None
-    tinted: bool = False  # take the brightness of a coloured picture, as near-infrared cameras need
-
-    def __post_init__(self) -> None:
-        if self.span and self._linear:
-            raise UserError("Give infrared_range, or infrared_scale and infrared_offset, but not both.")
-        if self.span and self.span[0] >= self.span[1]:
-            raise UserError(f"infrared_range must be LOW,HIGH with LOW below HIGH, not {self.span}.")
-        if self.scale == 0:
-            raise UserError("infrared_scale cannot be 0. Centikelvin, for example, take 0.01.")
-
-    @property
-    def _linear(self) -> bool:
-        return self.scale is not None or self.offset is not None
-
-    def calibrates(self, encoding: Encoding) -> bool:
-        return self._linear or (self.span is None and encoding not in _FULL_SCALE)
-
-    def apply(self, values: np.ndarray, encoding: Encoding) -> np.ndarray:
-        if encoding == "FLIR radiometric" and self._linear:
-            raise UserError("it already holds °C. Leave out infrared_scale and infrared_offset.")
-        if self._linear:
-            return (values.astype(np.float64) * (self.scale or 1) + (self.offset or 0)).astype(np.float32)
-        pixels = values.astype(np.float32)
-        if self.span:
-            return np.clip((pixels - self.span[0]) / (self.span[1] - self.span[0]), 0, 1)
-        if encoding in _FULL_SCALE:
-            return pixels / _FULL_SCALE[encoding]
-        if encoding == "floating-point":
-            _require_plausible_celsius(pixels)
-        return pixels
-
-
-def _require_plausible_celsius(pixels: np.ndarray) -> None:
-    low, high = pixels.min(), pixels.max()
-    coldest, hottest = _PLAUSIBLE_MEAN_CELSIUS
-    if not coldest <= pixels.mean() <= hottest or -1 <= low < high <= 1:
-        raise UserError(
-            f"its values, {low:.6g} to {high:.6g}, do not look like °C. Set the data option "
-            "infrared_offset=-273.15 for kelvin, infrared_range=LOW,HIGH for uncalibrated values, "
-            "or infrared_scale=1 if they are °C."
-        )
 
 
 @contextmanager
@@ -177,24 +122,9 @@ def _encoding(stored: Any) -> Encoding:
         return "floating-point"
     if stored.dtype == np.uint8:
         return "8-bit"
-    if stored.min() < 0 or stored.max() > _FULL_SCALE["16-bit"]:
+    if stored.min() < 0 or stored.max() > np.iinfo(np.uint16).max:
         raise UserError("its counts lie outside 0 to 65,535. Save it as floating-point °C.")
     return "16-bit"
-
-
-def one_channel(values: np.ndarray, *, tinted: bool = False) -> np.ndarray:
-    """The grey that three channels store. A false-colour picture is refused."""
-    if values.ndim == 2:
-        return values
-    red, green, blue = np.moveaxis(values, -1, 0).astype(np.float32, order="C")
-    if not tinted:
-        tint = (np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)).mean()
-        if tint > (_MOST_TINT if values.dtype == np.uint8 else 0):
-            raise UserError(
-                "it is in colour, and a false-colour picture is not a temperature map. Export grey or raw "
-                "images, or for a near-infrared camera set the data option infrared_tinted=true."
-            )
-    return green + 0.299 * (red - green) + 0.114 * (blue - green)  # luma, exact where the channels agree
 
 
 def _visible(stored: Any) -> np.ndarray:
@@ -224,8 +154,6 @@ def read_image(
                 "Export it as the others were, or leave it out."
             )
         values = stored.celsius if found == "FLIR radiometric" else one_channel(stored, tinted=scale.tinted)
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            raise UserError("it holds NaN or infinite values. Fill them in, or leave the file out.")
         return Image(scale.apply(values, found), modality, scale.calibrates(found))
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import xxhash
+
 from reidbench.errors import UserError
 from reidbench.files import cache_folder, write_file
 from reidbench.hashing import digest, file_digest
@@ -18,10 +20,8 @@ SETTLED_SECONDS = 2.0
 
 def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
     """The digest of each path, which is absolute or starts at `root`."""
-    memo = cache_folder("digests", digest(str(root.resolve())) + ".json")
-    known: dict[str, list[str]] = {}
-    with suppress(OSError, ValueError):
-        known = dict(json.loads(memo.read_bytes()))
+    memo = cache_folder("digests", digest(str(root.resolve())))
+    known = _recall(memo)
     settled = time.time() - SETTLED_SECONDS
     folder, wanted, digests, learnt = os.fspath(root), set(paths), {}, False
     with progress("Fingerprinting files", len(wanted)) as advance:
@@ -31,11 +31,11 @@ def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
                 status = os.stat(file)
                 # Unlike the modification time, the change time cannot be put back by a copying tool.
                 stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-                known_stamp, content = known.get(path, ("", ""))
+                known_stamp, _, content = known.get(path, "").rpartition(":")
                 if stamp != known_stamp:
                     content = file_digest(file)
                     if status.st_ctime < settled:
-                        known[path], learnt = [stamp, content], True
+                        known[path], learnt = f"{stamp}:{content}", True
             except OSError as error:
                 raise UserError(
                     f"Cannot read {file}: {error.strerror}. Restore it, or leave it out."
@@ -44,5 +44,15 @@ def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
             advance(1)
     if learnt:
         with suppress(OSError):  # a read-only cache costs only time
-            write_file(memo, json.dumps(known))
+            body = json.dumps(known).encode()
+            write_file(memo, xxhash.xxh3_64_hexdigest(body).encode() + b"\n" + body)
     return digests
+
+
+def _recall(memo: Path) -> dict[str, str]:
+    """Each path's stamp and digest. A damaged memo would give wrong fingerprints, so it has a checksum."""
+    with suppress(OSError), memo.open("rb") as file:
+        checksum, body = file.readline().strip(), file.read()
+        if checksum == xxhash.xxh3_64_hexdigest(body).encode():
+            return json.loads(body)
+    return {}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from reidbench.data.folders import levels
+from reidbench.data.folders import nearby_folders
 from reidbench.errors import UserError
 from reidbench.files import atomic_file
 from reidbench.progress import progress
@@ -58,7 +58,7 @@ def _download(address: str, name: str, target: Path) -> None:
 
 
 def _copy(folder: str, name: str, target: Path) -> None:
-    files = (inner / name for level in levels(Path(folder).expanduser()) for inner in level)
+    files = (inner / name for inner in nearby_folders(Path(folder).expanduser()))
     file = next(filter(Path.is_file, files), None)
     if file is None:
         raise UserError(f"There is no {name} in or under {folder}. Give the folder that holds it.")

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -34,10 +34,9 @@ def import_folders(
     pairing: Pairing | None,
     shares: Shares,
     options: Mapping[str, Any],
-) -> None:
+) -> Sequence[Entry]:
     """From `<identity>/<image>` or `<identity>/<camera>/<image>`. The images stay where they are."""
-    if visible.resolve() == infrared.resolve():
-        raise UserError(f"{visible} is given for both modalities. Put each modality in a folder of its own.")
+    _require_distinct(visible, infrared)
     roots: dict[Modality, Path] = {"visible": visible, "infrared": infrared}
 
     def entries(_: Path) -> list[Entry]:
@@ -48,11 +47,9 @@ def import_folders(
                     f"No identity in {root} ({', '.join(subfolders(root)[:3])}, ...) is in the other "
                     "modality's folder. Give each person's folder the same name in both."
                 )
-        starts = {side: Path(os.path.relpath(root.resolve(), out.resolve())) for side, root in roots.items()}
-        paired = _paired(sides[0], sides[1], pairing)
-        return [entry._replace(path=(starts[entry.modality] / entry.path).as_posix()) for entry in paired]
+        return _paired(sides[0], sides[1], pairing)
 
-    _write(out, entries, shares, options)
+    return _write(out, entries, roots, shares, options)
 
 
 def import_videos(
@@ -61,8 +58,10 @@ def import_videos(
     shared_ids: bool,
     shares: Shares,
     options: Mapping[str, Any],
-) -> None:
+) -> Sequence[Entry]:
     """From (visible, infrared, tracks) files. Unless `shared_ids`, each clip numbers its people afresh."""
+    for visible, infrared, _ in clips:
+        _require_distinct(visible, infrared)
     stems = [visible.stem for visible, _, _ in clips]
     cameras = stems if len(set(stems)) == len(stems) else [f"clip{n}" for n in range(1, len(clips) + 1)]
     tinted = Manifest.configured(options).infrared_tinted
@@ -76,22 +75,42 @@ def import_videos(
             )
         ]
 
-    _write(out, entries, shares, options)
+    return _write(out, entries, {}, shares, options)
+
+
+def _require_distinct(visible: Path, infrared: Path) -> None:
+    if visible.resolve() == infrared.resolve():
+        raise UserError(f"{visible} is given for both modalities. Give each a folder or video of its own.")
 
 
 def _write(
-    out: Path, entries: Callable[[Path], list[Entry]], shares: Shares, options: Mapping[str, Any]
-) -> None:
-    if min(shares) < 0 or sum(shares) > 1:
+    out: Path,
+    make_entries: Callable[[Path], list[Entry]],
+    roots: Mapping[Modality, Path],
+    shares: Shares,
+    options: Mapping[str, Any],
+) -> Sequence[Entry]:
+    """The entries' paths start at their modality's root, or without one, in the new folder."""
+    if not (min(shares) >= 0 and sum(shares) <= 1):
         raise UserError("The train and val fractions must not be negative, or add up to more than 1.")
     layout = Manifest.configured(options)
+    declared = {key: getattr(layout, key) for key in options}
     with atomic_folder(out) as folder:
-        write_manifest(
-            folder, _split(entries(folder), shares), {key: getattr(layout, key) for key in options}
-        )
+        entries = _split(make_entries(folder), shares)
         # A folder appears only if it opens, and its infrared encoding can be read.
+        write_manifest(folder, _seen_from(folder, entries, roots), declared)
         dataset = layout.read_file(folder / MANIFEST_NAME)
         dataset.reader.image(next(entry for entry in dataset.entries if entry.modality == "infrared"))
+        write_manifest(folder, _seen_from(out, entries, roots), declared)
+    return entries
+
+
+def _seen_from(folder: Path, entries: list[Entry], roots: Mapping[Modality, Path]) -> Iterator[Entry]:
+    starts = {
+        modality: Path(os.path.relpath(root.resolve(), folder.resolve())).as_posix() + "/"
+        for modality, root in roots.items()
+    }
+    return (entry._replace(path=starts.get(entry.modality, "") + entry.path) for entry in entries)
 
 
 def _split(entries: list[Entry], shares: Shares) -> list[Entry]:

@@ -1,12 +1,12 @@
 """The manifest: a CSV with one row per image, and an optional side file of options."""
 
-import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from reidbench.data.dataset import Dataset, Entry, Split
-from reidbench.data.folders import Locator
+from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
+from reidbench.data.locator import Locator
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 from reidbench.data.tables import read_table, read_text
@@ -15,11 +15,12 @@ from reidbench.image import Modality
 
 MANIFEST_NAME = "manifest.csv"
 SIDE_FILE_FORMAT = 1
+_MOST_SIDE_FILE_BYTES = 2**20
 MODALITIES: dict[str, Modality] = {
     **dict.fromkeys(("visible", "colour", "color", "rgb"), "visible"),
     **dict.fromkeys(("infrared", "thermal", "ir", "nir"), "infrared"),
 }
-_SPLITS: dict[str, Split] = {"train": "train", "val": "val", "test": "test", "": "test"}
+_SPLITS: dict[str, Split] = {"": "test", **{split: split for split in SPLITS}}
 _REQUIRED, _OPTIONAL = Entry._fields[:3], Entry._fields[3:]
 
 
@@ -28,9 +29,12 @@ def side_file(manifest: Path) -> Path:
 
 
 def _declared_options(path: Path) -> dict[str, Any]:
+    from pydantic_core import from_json
+
+    text = read_text(path, _MOST_SIDE_FILE_BYTES)
     try:
-        declared = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+        declared = from_json(text)  # unlike `json`, it refuses half a character and endless nesting
+    except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(declared, dict) or declared.pop("format", None) != SIDE_FILE_FORMAT:
         raise UserError(
@@ -49,7 +53,7 @@ class Manifest(FileLayout):
     def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> Self:
         """With the options of its side file, and over those the given ones."""
         path = side_file(manifest)
-        declared = _declared_options(path) if path.exists() else {}
+        declared = _declared_options(path) if os.path.lexists(path) else {}
         if isinstance(cameras := declared.get("dark_cameras"), list):
             declared["dark_cameras"] = [str(camera) for camera in cameras]
         try:

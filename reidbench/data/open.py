@@ -9,7 +9,7 @@ from typing import Any
 from reidbench import registry
 from reidbench.data.dataset import Dataset, Entry, Layout
 from reidbench.data.decode import IMAGE_SUFFIXES
-from reidbench.data.folders import file_names, images_under, levels
+from reidbench.data.folders import file_names, images_under, levels, nearby_folders
 from reidbench.data.manifest import MANIFEST_NAME, Manifest
 from reidbench.data.stored import FileLayout
 from reidbench.errors import UserError, unknown
@@ -17,8 +17,12 @@ from reidbench.image import Modality
 
 Options = Mapping[str, Any]
 _NO_OPTIONS: Options = MappingProxyType({})
-_ARCHIVES = (".zip", ".rar", ".7z", ".tar", ".gz", ".tgz")
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+_NOT_MANIFESTS = {
+    (".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"): "an archive. Unpack it, and give the folder.",
+    (".xlsx", ".xls", ".ods", ".numbers"): "a workbook. Save its sheet as 'CSV UTF-8', and give that file.",
+    (".mp4", ".avi", ".mov", ".mkv"): "a video. `reidbench data import` makes a data set from a pair.",
+    IMAGE_SUFFIXES: "one image. Give a manifest, or the folder of a whole data set.",
+}
 
 
 def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
@@ -29,7 +33,7 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
     if isinstance(source, str) and (source in registry.registered("dataset") or _names_a_class(source)):
         layout = _layout(source)
         # A copy of SYSU-MM01 may well sit in a folder named sysu.
-        inside = (folder for level in levels(path) for folder in level) if path.is_dir() else ()
+        inside = nearby_folders(path) if path.is_dir() else ()
         return layout.configured(options).open(next(filter(layout.recognises, inside), None))
     if path.is_dir():
         return _opener(path)(options)
@@ -73,12 +77,9 @@ def _layout(name: str) -> type[Layout]:
 
 
 def _open_manifest(path: Path, options: Options) -> Dataset:
-    if path.suffix.lower() in _ARCHIVES:
-        raise UserError(f"{path} is an archive. Unpack it, and give the folder.")
-    if path.suffix.lower() in _WORKBOOKS:
-        raise UserError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8', and give that file.")
-    if path.suffix.lower() in IMAGE_SUFFIXES:
-        raise UserError(f"{path} is one image. Give a manifest, or the folder of a whole data set.")
+    for suffixes, advice in _NOT_MANIFESTS.items():
+        if path.suffix.lower() in suffixes:
+            raise UserError(f"{path} is {advice}")
     return Manifest.for_file(path, options).read_file(path)
 
 

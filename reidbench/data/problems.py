@@ -8,15 +8,17 @@ from reidbench.errors import UserError
 _MOST_SHOWN = 5
 
 
+def first_few(problems: Sequence[str], advice: str = "") -> str:
+    hidden = len(problems) - _MOST_SHOWN
+    return "\n".join(problems[:_MOST_SHOWN]) + (f"\n... and {hidden:,} more.{advice}" if hidden > 0 else "")
+
+
 class DataProblems(UserError):
     """Carries every problem, and the sound part of the data, which `data check` goes on to examine."""
 
     def __init__(self, problems: Sequence[str], dataset: Dataset | None = None) -> None:
         self.problems, self.dataset = list(problems), dataset
-        lines = self.problems[:_MOST_SHOWN]
-        if len(problems) > _MOST_SHOWN:
-            lines.append(f"... and {len(problems) - _MOST_SHOWN:,} more. `reidbench data check` lists all.")
-        super().__init__("\n".join(lines))
+        super().__init__(first_few(problems, " `reidbench data check` lists all."))
 
     def __reduce__(self) -> tuple[type, tuple[list[str]]]:
         return DataProblems, (self.problems,)  # a worker's error travels without its data set
@@ -27,12 +29,8 @@ def place(dataset: Dataset, entry: Entry) -> str:
     return f"row {row} ({entry.path})" if row else entry.path
 
 
-def splits_by_fold(dataset: Dataset) -> Sequence[Sequence[Split | None]]:
-    return dataset.fold_splits or [[entry.split for entry in dataset.entries]]
-
-
 def shared_identities(dataset: Dataset, one: Split, other: Split) -> Iterator[str]:
-    for fold, splits in enumerate(splits_by_fold(dataset), 1):
+    for fold, splits in enumerate(dataset.splits_by_fold, 1):
         first: dict[Split | None, dict[str, Entry]] = {one: {}, other: {}}
         for entry, split in zip(dataset.entries, splits, strict=True):
             if entry.identity and split in first:

@@ -12,8 +12,9 @@ import numpy as np
 import xxhash
 
 from reidbench.data.dataset import Dataset, Entry, Layout, Reader
-from reidbench.data.decode import Encoding, InfraredScale, read_image, read_mask, usual_encoding
+from reidbench.data.decode import read_image, read_mask, usual_encoding
 from reidbench.data.digests import file_digests
+from reidbench.data.infrared import Encoding, InfraredScale
 from reidbench.errors import UserError
 from reidbench.hashing import digest
 from reidbench.image import Image

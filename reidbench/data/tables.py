@@ -1,26 +1,29 @@
 """Text files and CSV tables, as editors and spreadsheets save them."""
 
 import csv
-import io
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+from reidbench.data.problems import first_few
 from reidbench.errors import UserError
 from reidbench.progress import notice
 
 MOST_TEXT_BYTES = 256 * 2**20
+MOST_LINE_CHARACTERS = 2**17
+MOST_PROBLEMS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _DELIMITERS = ",;\t"
-_MOST_ROWS_ABOVE_THE_HEADER = 20
+_LINES_SEARCHED_FOR_THE_HEADER = 100
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
     try:
-        if path.stat().st_size > MOST_TEXT_BYTES:
-            raise UserError(f"{path} is past the limit of {MOST_TEXT_BYTES >> 20} MiB for a text file.")
+        if path.stat().st_size > most_bytes:
+            raise UserError(f"{path} is past the limit of {most_bytes >> 20} MiB. Is it the right file?")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -29,6 +32,19 @@ def read_text(path: Path) -> str:
         ) from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_lines(path: Path, problems: Sequence[str] = ()) -> Iterator[str]:
+    """Each line with its end. Gives up once the caller has gathered too many `problems` from them."""
+    for number, line in enumerate(re.finditer(r".*\n|.+", read_text(path)), 1):
+        if len(line[0]) > MOST_LINE_CHARACTERS:
+            raise UserError(
+                f"{path}, line {number} is past the limit of {MOST_LINE_CHARACTERS:,} characters. "
+                "Is it the right file?"
+            )
+        if len(problems) > MOST_PROBLEMS:
+            raise UserError(first_few(problems, f" Reading stopped at the limit of {MOST_PROBLEMS:,}."))
+        yield line[0]
 
 
 def as_text(cell: str) -> str:
@@ -40,17 +56,17 @@ def _unquoted(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell
 
 
-def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
-    for cells in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True):
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
         yield [cell.strip() for cell in cells]
 
 
-def _header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+def _header(path: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[str, int, list[str]]:
     """The delimiter, row number and names of the first row that has the most required columns."""
     candidates = [
         (delimiter, number, [cell.lower() for cell in cells])
         for delimiter in _DELIMITERS
-        for number, cells in enumerate(islice(_rows(text, delimiter), _MOST_ROWS_ABOVE_THE_HEADER), 1)
+        for number, cells in enumerate(_rows(lines, delimiter), 1)
         if any(cells)
     ]
     best = max(candidates, key=lambda row: len(set(required) & set(row[2])), default=(",", 1, []))
@@ -66,9 +82,13 @@ def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str], problems: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's number and its cells, in the order asked for. Malformed rows are added to `problems`."""
-    text = unicodedata.normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
+    lines = (
+        unicodedata.normalize("NFC", line).replace("\N{NO-BREAK SPACE}", " ")
+        for line in read_lines(path, problems)
+    )
+    head = list(islice(lines, _LINES_SEARCHED_FOR_THE_HEADER))
     try:
-        delimiter, header_row, header = _header(path, text, required)
+        delimiter, header_row, header = _header(path, head, required)
         wanted = [*required, *optional]
         for name in wanted:
             if header.count(name) > 1:
@@ -77,12 +97,11 @@ def read_table(
                 notice(
                     f"{path.name}: the column '{near[0]}' is ignored. If it is the {name}, name it '{name}'."
                 )
-        columns = [header.index(name) if name in header else None for name in wanted]
-        for number, cells in islice(enumerate(_rows(text, delimiter), 1), header_row, None):
+        columns = [header.index(name) if name in header else len(header) for name in wanted]
+        for number, cells in islice(enumerate(_rows(chain(head, lines), delimiter), 1), header_row, None):
             if not any(cells):
                 continue
-            cells += [""] * (len(header) - len(cells))
-            row = ["" if column is None else _unquoted(cells[column]) for column in columns]
+            row = [_unquoted(cells[column]) if column < len(cells) else "" for column in columns]
             if any(cells[len(header) :]):
                 problems.append(
                     f"{path.name}, row {number}: more cells than the header has. "

@@ -1,17 +1,17 @@
 """Person tracks in MOTChallenge's format: `frame,id,left,top,width,height,…`, with frames from 1."""
 
-import math
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from reidbench.data.problems import DataProblems
-from reidbench.data.tables import read_text
+from reidbench.data.problems import first_few
+from reidbench.data.tables import read_lines
 from reidbench.errors import UserError
 
 _COLUMNS = "frame,id,left,top,width,height"
 _HEADER = re.compile(r"frame\w*,\w*id,\w*(left|x)\w*,\w*(top|y)\w*,(\w*width|w),(\w*height|h)")
 _GROUND_TRUTH_COLUMNS = 9  # then the eighth is a class; in a tracker's ten it is a position
+_LARGEST_EXACT = 2**53  # past it, two ids could be read as one
 _PEDESTRIAN_OR_UNSTATED = (1, -1)
 
 
@@ -27,12 +27,12 @@ class Box(NamedTuple):
 def read_tracks(path: Path) -> list[Box]:
     """Boxes by frame, without those that the file marks as ignored or as not pedestrians."""
     boxes: dict[tuple[int, int], Box] = {}
-    problems = []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    problems: list[str] = []
+    for number, line in enumerate(read_lines(path, problems), 1):
         # With semicolons or tabs, a comma is no separator, so a decimal comma cannot shift the columns.
         separator = next((mark for mark in ";\t," if mark in line), None)
         cells = [cell.strip().strip('"') for cell in line.strip().rstrip(",;").split(separator)]
-        if not any(cells) or line.startswith("# ") or _HEADER.fullmatch(",".join(cells[:6]).lower()):
+        if not any(cells) or line.startswith("# ") or _HEADER.fullmatch(",".join(cells[:6])[:200].lower()):
             continue
         try:
             box = _box(cells)
@@ -44,7 +44,7 @@ def read_tracks(path: Path) -> list[Box]:
                 f"{path.name}, line {number}: track {box.track} has two boxes in frame {box.frame}."
             )
     if problems:
-        raise DataProblems(problems)
+        raise UserError(first_few(problems))
     if not boxes:
         raise UserError(f"{path} has no person boxes. Lines whose seventh value is 0 are ignored.")
     return sorted(boxes.values())
@@ -57,8 +57,8 @@ def _box(cells: list[str]) -> Box | None:
     except ValueError:
         shown = " | ".join(cells)[:80]
         raise ValueError(f"expected {_COLUMNS} as numbers with decimal points, not '{shown}'.") from None
-    if not all(map(math.isfinite, values)) or frame % 1 or track % 1:
-        raise ValueError(f"frame and id must be whole, and the box finite. The columns are {_COLUMNS}.")
+    if not all(abs(value) < _LARGEST_EXACT for value in values[:6]) or frame % 1 or track % 1:
+        raise ValueError(f"{_COLUMNS} must be finite and below 2^53, and frame and id whole.")
     if rest[:1] == [0] or (len(cells) == _GROUND_TRUTH_COLUMNS and rest[1] not in _PEDESTRIAN_OR_UNSTATED):
         return None
     if frame < 1:

@@ -10,16 +10,18 @@ import cv2
 import numpy as np
 
 from reidbench.data.dataset import Entry
-from reidbench.data.decode import MOST_PIXELS, one_channel
+from reidbench.data.decode import MOST_PIXELS
 from reidbench.data.export import save_pixels
+from reidbench.data.infrared import one_channel, tint
 from reidbench.data.tracks import Box, read_tracks
 from reidbench.errors import UserError
 from reidbench.image import Modality
-from reidbench.progress import progress
+from reidbench.progress import notice, progress
 
 CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
 CROP_HEIGHT, CROP_WIDTH = 128, 64
+_MOST_EXTRA_TINT = 4  # of 255: compression alone can put 3 more in one grey video than in another
 _MOST_MISMATCH = 0.01  # between the two videos' frame rates, and between their shapes
 
 
@@ -33,9 +35,14 @@ class Clip(NamedTuple):
 def crop_clip(clip: Clip, folder: Path, identity_prefix: str, *, tinted: bool = False) -> list[Entry]:
     """Save both crops of every box under `folder`. Boxes are in the visible video's pixels."""
     boxes = read_tracks(clip.tracks)
-    entries = []
+    entries: list[Entry] = []
     with progress(f"Cropping {clip.camera}", len(boxes)) as advance:
         for here, visible, infrared in _frames(clip, boxes):
+            if not (entries or tinted) and tint(infrared) > tint(visible) + _MOST_EXTRA_TINT:
+                notice(
+                    f"Warning: {clip.infrared} has more colour than {clip.visible}. "
+                    "Are --visible and --infrared swapped?"
+                )
             try:
                 grey = one_channel(infrared, tinted=tinted).round().astype(np.uint8)
             except UserError as error:

@@ -9,7 +9,8 @@ import pytest
 from built import pattern, save
 
 from reidbench import UserError
-from reidbench.data.decode import InfraredScale, read_image, read_mask
+from reidbench.data.decode import read_image, read_mask
+from reidbench.data.infrared import InfraredScale
 from reidbench.data.open import open_images
 
 COUNTS = np.array([[7000, 7100], [29315, 31015]], np.uint16)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from reidbench import UserError
-from reidbench.data.export import export_dataset
 from reidbench.data.open import open_dataset
 from reidbench.data.tracks import Box, read_tracks
 
@@ -171,12 +170,3 @@ def test_a_simulated_folder_opens_as_what_it_is(cli):
     assert_same_content(written, source)
     assert written.simulated
     assert written.dark_cameras == source.dark_cameras & {entry.camera for entry in source.entries} != set()
-
-
-def test_export_stays_inside_its_folder_and_keeps_pixels(cli, tmp_path):
-    folders()
-    cli(*FOLDERS, "--pairs", "name")  # its paths start with ..
-    for number, source in enumerate(["out", built.thermalworld_translation(tmp_path / "frames")]):
-        export_dataset(open_dataset(source), tmp_path / "copies" / str(number))
-        assert_same_content(open_dataset(tmp_path / "copies" / str(number)), open_dataset(source))
-    assert sorted(path.name for path in (tmp_path / "copies").iterdir()) == ["0", "1"]

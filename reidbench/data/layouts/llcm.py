@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from reidbench.data.dataset import Dataset, Entry
-from reidbench.data.folders import Locator
 from reidbench.data.layouts.published import camera_entries, completeness, listed_identities, listed_images
+from reidbench.data.locator import Locator
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 from reidbench.image import Modality
@@ -34,7 +34,7 @@ class Llcm(FileLayout):
             for path, label in sorted(dict(listed_images(listing, locator, problems)).items()):
                 camera = match[1] if (match := _CAMERA_IN_NAME.search(path)) else ""
                 # Training labels are a numbering of their own, unrelated to the test identities' numbers.
-                train.append(Entry(path, f"train{int(label):04d}", modality, camera, "train"))
+                train.append(Entry(path, f"train{label:04d}", modality, camera, "train"))
             for camera in cameras:
                 test += camera_entries(
                     folder, f"test_{side}/cam{camera}", camera, modality, test_identities, "test"

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reidbench.data.dataset import Dataset, Entry, Layout
-from reidbench.data.decode import InfraredScale
 from reidbench.data.download import Remote, obtain
 from reidbench.data.export import write_manifest
+from reidbench.data.infrared import InfraredScale
 from reidbench.data.manifest import MANIFEST_NAME, Manifest
-from reidbench.data.problems import DataProblems
 from reidbench.data.stored import FileReader
-from reidbench.data.tracks import read_tracks
+from reidbench.data.tracks import Box, read_tracks
 from reidbench.errors import UserError
 from reidbench.files import atomic_folder, cache_folder
 from reidbench.hashing import digest
@@ -47,12 +46,16 @@ class M3svd(Layout):
 
     def open(self, folder: Path | None) -> Dataset:
         recipe = _recipe()
-        crops = fetch(str(folder)) if folder else _crops_folder(recipe)
+        crops = _crops_folder(recipe)
+        if folder and not crops.exists():
+            fetch(str(folder))
         if not crops.exists():
             raise UserError("M3SVD is not in the cache. Run `reidbench data fetch m3svd` (a 20 MB download).")
         try:
             dataset = Manifest(name="m3svd").read_file(crops / MANIFEST_NAME)
-        except DataProblems as error:
+            if len(dataset.entries) != 2 * sum(map(len, _tracks().values())):
+                raise UserError("Its manifest has lost rows.")
+        except UserError as error:
             raise UserError(
                 f"{crops} is damaged. Remove it, and run `reidbench data fetch m3svd`."
             ) from error
@@ -69,18 +72,21 @@ class _CropReader(FileReader):
         return [digest(self.recipe, entry.path) for entry in entries]
 
 
+def _tracks() -> dict[str, list[Box]]:
+    return {path.stem: read_tracks(path) for path in TRACKS.glob("*.txt")}
+
+
 def _recipe() -> str:
     from reidbench.data import video
 
-    tracks = {path.stem: read_tracks(path) for path in TRACKS.glob("*.txt")}
-    return digest(dict(VIDEOS.sha256), tracks, video.CROP_VERSION, video.MARGIN)
+    return digest(dict(VIDEOS.sha256), _tracks(), video.CROP_VERSION, video.MARGIN)
 
 
 def _crops_folder(recipe: str) -> Path:
     return cache_folder("data", "m3svd", f"crops-{recipe[:12]}")
 
 
-def fetch(source: str | None = None) -> Path:
+def fetch(source: str | None = None) -> None:
     """Get the videos, from their authors' repository or from `source`, and crop them into the cache."""
     from filelock import FileLock
 
@@ -90,7 +96,7 @@ def fetch(source: str | None = None) -> Path:
     crops.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(crops.parent / "lock"):
         if crops.exists():
-            return crops
+            return
         videos = obtain(VIDEOS, crops.parent / "videos", source)
         with atomic_folder(crops) as folder:
             entries = []
@@ -98,4 +104,3 @@ def fetch(source: str | None = None) -> Path:
                 visible, infrared = (videos / side / f"{tracks.stem}.mp4" for side in ("visible", "infrared"))
                 entries += crop_clip(Clip(tracks.stem, visible, infrared, tracks), folder, "walker")
             write_manifest(folder, entries, {})
-    return crops

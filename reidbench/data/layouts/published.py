@@ -6,30 +6,38 @@ from pathlib import Path
 from typing import Any
 
 from reidbench.data.dataset import Entry, Split
-from reidbench.data.folders import Locator, file_names
-from reidbench.data.tables import read_text
+from reidbench.data.folders import file_names
+from reidbench.data.locator import Locator
+from reidbench.data.tables import read_lines
 from reidbench.errors import UserError
 from reidbench.image import Modality
+
+_MOST_DIGITS = 18
+
+
+def is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) <= _MOST_DIGITS
 
 
 def listed_identities(path: Path) -> list[str]:
     """Comma-separated numbers, as the four-digit names of their folders."""
-    numbers = re.findall(r"[^,\s]+", read_text(path))
-    if bad := [number for number in numbers if not number.isdecimal()]:
-        raise UserError(f"{path} must hold numbers separated by commas, but has '{bad[0][:40]}'.")
+    numbers = {number for line in read_lines(path) for number in re.findall(r"[^,\s]+", line)}
+    if bad := [number for number in numbers if not is_number(number)]:
+        raise UserError(f"{path} must hold numbers separated by commas, but has '{min(bad)[:40]}'.")
     return sorted({f"{int(number):04d}" for number in numbers})
 
 
-def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator[tuple[str, str]]:
+def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator[tuple[str, int]]:
     """The image and label of each `<path> <label>` line. Bad lines are added to `problems`."""
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(read_lines(path, problems), 1):
         words = line.strip().rsplit(maxsplit=1)
         if not words:
             continue
-        if len(words) != 2 or not words[1].isdecimal():
-            problems.append(f"{path.name}, line {number}: expected '<path> <label>', not '{line[:80]}'.")
+        if len(words) != 2 or not is_number(words[1]):
+            shown = line.strip()[:80]
+            problems.append(f"{path.name}, line {number}: expected '<path> <label>', not '{shown}'.")
         elif image := locator.find(words[0]):
-            yield image, words[1]
+            yield image, int(words[1])
         else:
             problems.append(f"{path.name}, line {number}: no such file: {words[0]}. Is the copy complete?")
 

@@ -4,8 +4,9 @@ import re
 from pathlib import Path, PurePosixPath
 
 from reidbench.data.dataset import Dataset, Entry, Split
-from reidbench.data.folders import Locator, file_names
+from reidbench.data.folders import file_names
 from reidbench.data.layouts.published import completeness, listed_images
+from reidbench.data.locator import Locator
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 from reidbench.image import Modality

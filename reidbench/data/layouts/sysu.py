@@ -8,7 +8,7 @@ import numpy as np
 
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.download import Remote, obtain
-from reidbench.data.folders import levels
+from reidbench.data.folders import nearby_folders
 from reidbench.data.layouts.published import camera_entries, completeness, listed_identities
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
@@ -69,7 +69,7 @@ def official_draws(folder: Path | None) -> Mapping[tuple[str, str], np.ndarray]:
     """By (camera, identity), where it has images: a trials × images matrix of places from 1."""
     from scipy.io import loadmat
 
-    places = [inner for level in levels(folder) for inner in level] if folder else []
+    places = nearby_folders(folder) if folder else ()
     files = (place / _DRAWS for place in (*places, cache_folder("data", "sysu-split")))
     path = next(filter(Path.is_file, files), None)
     if path is None:
@@ -79,7 +79,7 @@ def official_draws(folder: Path | None) -> Mapping[tuple[str, str], np.ndarray]:
         )
     try:
         if path.stat().st_size > _MOST_DRAWS_BYTES:
-            raise ValueError("it is far too large")
+            raise ValueError(f"it is past the limit of {_MOST_DRAWS_BYTES >> 20} MiB")
         draws = {
             (camera, f"{identity:04d}"): np.asarray(matrix, np.int64)
             for camera, cells in zip(_CAMERAS, loadmat(path)["rand_perm_cam"].ravel(), strict=True)

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 from reidbench.data.dataset import Dataset, Entry, Split
-from reidbench.data.folders import Locator, file_names, subfolders
-from reidbench.data.layouts.published import completeness
+from reidbench.data.folders import file_names, subfolders
+from reidbench.data.layouts.published import completeness, is_number
 from reidbench.data.layouts.thermalworld_scenes import InstanceReader, phase_folders, scene_entries
+from reidbench.data.locator import Locator
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 from reidbench.data.tables import read_table
@@ -103,7 +104,7 @@ def _with_cameras(entries: list[Entry], labels: Path, locator: Locator, problems
         where, pair = f"{labels.name}, row {number}", pairs.get(locator.find(path) or "")
         if pair is None:
             problems.append(f"{where}: {path} is not an image of the archive. Name one under {_COLOUR}/.")
-        elif not camera.isdecimal():
+        elif not is_number(camera):
             problems.append(f"{where}: the camera '{camera}' is not a number. Use the paper's, 1 to 16.")
         elif cameras.setdefault(pair, str(int(camera))) != str(int(camera)):
             problems.append(f"{where}: an earlier row gives this pair camera {cameras[pair]}.")

@@ -1,18 +1,19 @@
 """ThermalWorld's translation and VOC archives: aligned whole frames, matched by their files' stems."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from reidbench.data.dataset import Entry, Split
+from reidbench.data.dataset import SPLITS, Entry, Split
 from reidbench.data.folders import file_names, subfolders
 from reidbench.data.stored import FileReader
 from reidbench.errors import UserError
 from reidbench.hashing import digest
 
 _VOC_THERMAL = "ThermalImages"
-_SPLITS: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
+_SPLITS: dict[str, Split] = {split: split for split in SPLITS}
 
 
 class InstanceReader(FileReader):
@@ -55,7 +56,7 @@ def scene_entries(root: Path, colour_folder: str, problems: list[str]) -> tuple[
 
 
 def _by_stem(root: Path, folder: Path) -> dict[str, str]:
-    prefix = folder.relative_to(root).as_posix()
+    prefix = Path(os.path.relpath(folder, root)).as_posix()
     return {name.rpartition(".")[0]: f"{prefix}/{name}" for name in file_names(folder)}
 
 

@@ -2,8 +2,9 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,24 +13,12 @@ import xxhash
 
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.open import open_dataset
-from reidbench.data.problems import DataProblems, place, shared_identities, splits_by_fold
+from reidbench.data.problems import DataProblems, place, shared_identities
 from reidbench.errors import UserError
-from reidbench.hashing import hashed_number
 from reidbench.progress import progress
 from reidbench.threads import thread_map
 
-_BATCH = 256
 _MOST_SHAPE_MISMATCH = 0.05
-_SPLIT_ORDER = ("train", "val", "test")
-
-
-class Count(NamedTuple):
-    split: str
-    camera: str  # "all" for the whole split
-    identities: int
-    visible: int
-    infrared: int
-    pairs: int
 
 
 @dataclass
@@ -60,14 +49,11 @@ def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
     dataset = findings.dataset
     seen: dict[Entry, _Seen] = {}
     with progress("Reading images", len(dataset.entries)) as advance:
-        for start in range(0, len(dataset.entries), _BATCH):
-            batch = dataset.entries[start : start + _BATCH]
-            results = thread_map(lambda entry: _examine(dataset, entry), batch)
-            for entry, (image, faults) in zip(batch, results, strict=True):
-                findings.problems += faults
-                if image:
-                    seen[entry] = image
-            advance(len(batch))
+        results = thread_map(partial(_examine, dataset, advance), dataset.entries)
+    for entry, (image, faults) in zip(dataset.entries, results, strict=True):
+        findings.problems += faults
+        if image:
+            seen[entry] = image
     findings.readable = list(seen)
     if infrared := [image for entry, image in seen.items() if entry.modality == "infrared"]:
         findings.infrared_range = min(image.low for image in infrared), max(image.high for image in infrared)
@@ -77,7 +63,10 @@ def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
     return findings
 
 
-def _examine(dataset: Dataset, entry: Entry) -> tuple[_Seen | None, list[str]]:
+def _examine(
+    dataset: Dataset, advance: Callable[[int], None], entry: Entry
+) -> tuple[_Seen | None, list[str]]:
+    advance(1)
     where = f"Row {dataset.rows[entry.path]}: " if entry.path in dataset.rows else ""
     faults = []
     try:
@@ -96,7 +85,7 @@ def _examine(dataset: Dataset, entry: Entry) -> tuple[_Seen | None, list[str]]:
 def _note_duplicates(findings: Findings, seen: Mapping[Entry, _Seen]) -> None:
     """By pixels, so that a copy saved in another lossless format is found too."""
     dataset = findings.dataset
-    folds = splits_by_fold(dataset)
+    folds = dataset.splits_by_fold
     first: dict[str, int] = {}
     for index, entry in enumerate(dataset.entries):
         image = seen.get(entry)
@@ -142,35 +131,3 @@ def _lookalikes(dataset: Dataset) -> Iterator[str]:
         for labels in spellings.values():
             if len(labels) > 1:
                 yield f"The {column} labels {' and '.join(map(repr, labels))} look alike, yet differ."
-
-
-def counts(dataset: Dataset, *, by_camera: bool = True) -> list[Count]:
-    """For each split, its total and then each camera's share."""
-    rows = []
-    for split in _SPLIT_ORDER:
-        entries = [entry for entry in dataset.entries if entry.split == split]
-        cameras = defaultdict(list)
-        for entry in entries:
-            cameras[entry.camera].append(entry)
-        groups = [("all", entries)] if entries else []
-        if by_camera and any(cameras):  # in order, with 2 before 10
-            groups += sorted(cameras.items(), key=lambda group: group[0].zfill(9 * group[0].isdecimal()))
-        for camera, group in groups:
-            visible = sum(entry.modality == "visible" for entry in group)
-            pairs = sum(count > 1 for count in Counter(entry.pair for entry in group if entry.pair).values())
-            identities = len({entry.identity for entry in group} - {""})
-            rows.append(Count(split, camera or "none", identities, visible, len(group) - visible, pairs))
-    return rows
-
-
-def showcase(entries: list[Entry], per_split: int) -> list[list[Entry]]:
-    """For a contact sheet: a visible and an infrared image of some people in each split."""
-    people: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: hashed_number(entry.pair or entry.path)):
-        people[entry.split, entry.identity or entry.pair or entry.path].append(entry)
-    chosen = []
-    for split in _SPLIT_ORDER:
-        for person in [group for key, group in people.items() if key[0] == split][:per_split]:
-            first = {entry.modality: entry for entry in reversed(person)}
-            chosen.append([first[modality] for modality in sorted(first, reverse=True)])
-    return chosen

@@ -1,0 +1,1 @@
+"""`data check`: what it finds, and how that is shown."""
