@@ -1,6 +1,8 @@
 """Files of named arrays with a JSON header and a checksum: weights, checkpoints and cached signatures."""
 
 import json
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,7 +32,9 @@ def arrays_digest(arrays: Mapping[str, np.ndarray]) -> str:
     )
 
 
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> None:
+def save_arrays(
+    path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any], overwrite: bool = True
+) -> None:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(header)
     metadata = {
@@ -38,18 +42,20 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[st
         "header": text,
         "checksum": digest(text, arrays_digest(contiguous)),
     }
-    with atomic_file(path) as scratch:
+    with atomic_file(path, overwrite) as scratch:
         scratch.touch()
         usual_mode = scratch.stat().st_mode
         try:
             save_file(contiguous, scratch, metadata)
             scratch.chmod(usual_mode)  # safetensors makes a file that only its owner can read
         except SafetensorError as error:
+            if code := re.search(r"(?:os error|code:) (\d+)", str(error)):
+                raise OSError(int(code[1]), os.strerror(int(code[1])), str(scratch)) from error
             raise UserError(f"Cannot write {path}: {error}") from error
 
 
 def load_header(path: Path) -> dict[str, Any]:
-    """The header alone, unchecked."""
+    """The header alone. The checksum is not tested, so it may hold anything."""
     return _load(path, whole=False)[1]
 
 
@@ -65,7 +71,9 @@ def _load(path: Path, whole: bool) -> tuple[dict[str, np.ndarray], dict[str, Any
             ours = version == str(FORMAT)
             arrays = {name: file.get_tensor(name) for name in file.keys()} if whole and ours else {}  # noqa: SIM118
         header = json.loads(metadata["header"]) if ours else {}
-    except (SafetensorError, KeyError, ValueError) as error:
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error}.") from error
+    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is damaged, or is not a safetensors file: {error}") from error
     if version is None:
         raise UserError(f"{path} was not written by reidbench. Make weights with `reidbench train`.")

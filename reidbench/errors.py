@@ -1,7 +1,8 @@
-"""The error that stands for a mistake the user can fix."""
+"""The errors that stand for something the user can fix."""
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -12,6 +13,14 @@ if TYPE_CHECKING:
 
 class UserError(ValueError):
     """Its message names the cause and the fix. The command line prints it without a traceback."""
+
+
+class WriteError(OSError, UserError):
+    """Its `filename` is the file that was meant, and never the scratch file that stood in for it."""
+
+    def __str__(self) -> str:
+        full = self.errno in (errno.ENOSPC, errno.EDQUOT)
+        return f"Cannot write {self.filename}: {self.strerror}." + " Free space, or write elsewhere." * full
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

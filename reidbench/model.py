@@ -66,4 +66,8 @@ class Model(Configurable):
         raise NotImplementedError(f"{type(self).__name__} defines state() but not load_state().")
 
     def learns(self) -> bool:
-        return type(self).fit is not Model.fit or any(part.learns() for part in self.parts.values())
+        return fits_itself(self) or any(part.learns() for part in self.parts.values())
+
+
+def fits_itself(model: Model) -> bool:
+    return type(model).fit is not Model.fit

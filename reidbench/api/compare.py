@@ -5,8 +5,8 @@ from pathlib import Path
 
 from reidbench.errors import UserError, unknown
 from reidbench.report.reid_boards import METRIC_HEADINGS, conditions, label
-from reidbench.runs.record import Record, load_record
-from reidbench.runs.verification import discrepancies
+from reidbench.runs.record import Record
+from reidbench.runs.verification import load_sound_record
 from reidbench.scoring.resampling import interval
 
 
@@ -64,9 +64,7 @@ def _sound_record(source: str | Path | Record) -> Record:
     path = Path(source).expanduser()
     if not path.is_file():
         raise UserError(f"{path} is not a file. Give a .json record that `run` or `suite` wrote.")
-    record = load_record(path)
+    record = load_sound_record(path)
     if not isinstance(record, Record):
         raise UserError(f"{path} is a {record.kind} record. Only re-identification records can be compared.")
-    if faults := discrepancies(record):
-        raise UserError(f"{path}: {faults[0]}. Restore the record, or run it again.")
     return record

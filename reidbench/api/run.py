@@ -1,12 +1,13 @@
 """`reidbench.run`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reidbench.files import check_writable
+from reidbench.files import check_writable, dispensable
 from reidbench.progress import notice
 from reidbench.report.reid_boards import label
 from reidbench.runs.evaluation import Evaluation, FoldResult, RunRequest
@@ -64,12 +65,15 @@ def _write(result: Result, evaluation: Evaluation, first: FoldResult, stem: Path
     from reidbench.report.plots import save_cmc, save_losses
 
     files, record = result.files, result.record
-    files.update(
-        record=Path(f"{stem}.json"), cmc=Path(f"{stem}.cmc.png"), matches=Path(f"{stem}.matches.png")
-    )
-    record.save(files["record"])
-    save_cmc({record.method.label: record.scores}, result.title, files["cmc"])
-    save_matches(first.examples, evaluation.setup.dataset, result.title, files["matches"])
+    files["record"] = Path(f"{stem}.json")
+    record.keep(files["record"])
+    pictures = {
+        "cmc": partial(save_cmc, {record.method.label: record.scores}, result.title),
+        "matches": partial(save_matches, first.examples, evaluation.setup.dataset, result.title),
+    }
     if first.fit and any(first.fit.curves.values()):
-        files["losses"] = Path(f"{stem}.losses.png")
-        save_losses(first.fit.curves, record.method.label, files["losses"])
+        pictures["losses"] = partial(save_losses, first.fit.curves, record.method.label)
+    with dispensable("The record is saved."):
+        for name, draw in pictures.items():
+            draw(path := Path(f"{stem}.{name}.png"))
+            files[name] = path

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from reidbench.data.dataset import Dataset
 from reidbench.data.open import open_images
 from reidbench.errors import UserError
+from reidbench.files import check_writable
 from reidbench.image import Modality
 from reidbench.method import Method
 from reidbench.progress import notice
@@ -54,6 +55,8 @@ def search(
     )
     for note in dict.fromkeys([*queries.notes, *items.notes]):
         notice(note)
+    if target:
+        check_writable(target.parent)
     ready = ready_for(
         Request(method=method, **options), Method, items if gallery_modality == "infrared" else queries
     )

@@ -1,13 +1,14 @@
 """`reidbench.train`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reidbench.errors import UserError
-from reidbench.files import check_writable
+from reidbench.files import check_writable, dispensable, save_or_rescue
 from reidbench.method import Method
 from reidbench.model import Model
-from reidbench.runs.fitting import whole_state
+from reidbench.runs.parts import whole_state
 from reidbench.runs.plugin import kind_name
 from reidbench.runs.request import Request
 from reidbench.runs.setup import Setup
@@ -45,11 +46,14 @@ def train(
     state = whole_state(ready.model)
     if state is None or ready.fit is None:
         raise UserError(f"{setup.plugin.name} cannot be saved: it does not define state() and load_state().")
-    Weights(
-        setup.plugin.info, kind_name(base), setup.plugin.cls.__name__, ready.fit, state, training.traces()
-    ).save(path)
+    plugin = setup.plugin
+    weights = Weights(
+        plugin.info, kind_name(base), plugin.cls.__name__, ready.fit, state, training.traces, path
+    )
+    save_or_rescue(partial(weights.save, overwrite=overwrite), path)
     files = {"weights": path}
     if any(ready.fit.curves.values()):
-        files["losses"] = path.with_name(f"{path.name}.losses.png")
-        save_losses(ready.fit.curves, setup.plugin.info.label, files["losses"])
+        with dispensable("The weights are saved."):
+            save_losses(ready.fit.curves, plugin.info.label, picture := Path(f"{path}.losses.png"))
+            files["losses"] = picture
     return files

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reidbench.files import check_writable
+from reidbench.files import check_writable, dispensable
 from reidbench.runs.record import TranslationRecord
 from reidbench.translation.bench import Bench, BenchRequest
 
@@ -29,7 +29,10 @@ def translation_bench(translator: Any, *, out: str | Path | None = None, **optio
     record, shown = bench.run()
     if folder is None:
         return BenchResult(record, {})
-    files = {"record": folder / f"{bench.stem}.json", "samples": folder / f"{bench.stem}.samples.png"}
-    record.save(files["record"])
-    save_samples(shown, f"{record.method.label} on {record.data.title}", files["samples"])
+    files = {"record": folder / f"{bench.stem}.json"}
+    record.keep(files["record"])
+    with dispensable("The record is saved."):
+        picture = folder / f"{bench.stem}.samples.png"
+        save_samples(shown, f"{record.method.label} on {record.data.title}", picture)
+        files["samples"] = picture
     return BenchResult(record, files)

@@ -12,7 +12,7 @@ import xxhash
 from pydantic import Field, TypeAdapter, ValidationError
 
 from reidbench.errors import UserError
-from reidbench.files import write_file
+from reidbench.files import scratch_for, write_file
 from reidbench.hashing import file_digest
 from reidbench.scoring.labels import listed
 
@@ -59,17 +59,25 @@ class GeneratedFolder:
                 f"Will not overwrite what this command did not write, or what was edited since: "
                 f"{listed(foreign)}. Move or delete each, and build again."
             )
-        for name in self._left_over():
-            (self._folder / name).unlink()
-        ledger = {name: entry for name, entry in self._ledger.items() if name in self._outputs}
-        try:
-            for name, output in self._outputs.items():
-                if name in changing:
-                    _write(paths[name], output)
-                ledger[name] = _source(output), _content(paths[name])
-        finally:  # what was written before Ctrl-C is still ours
-            lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(ledger.items())]
-            write_file(self._folder / LEDGER, "{\n" + ",\n".join(lines) + "\n}\n")
+        with scratch_for(self._folder, self._folder) as staged:
+            self._stage(changing, staged)
+            # In this order, each file that exists matches the ledger wherever the process is killed.
+            for name in [*self._left_over(), *changing]:
+                (self._folder / name).unlink(missing_ok=True)
+            for name in [LEDGER, *changing]:
+                (self._folder / name).parent.mkdir(exist_ok=True)
+                (staged / name).replace(self._folder / name)
+
+    def _stage(self, changing: list[str], staged: Path) -> None:
+        """Write the new files and their ledger aside, so that a full disk leaves the old ones as they are."""
+        for name in changing:
+            _write(staged / name, self._outputs[name])
+        ledger = {
+            name: (_source(output), _content((staged if name in changing else self._folder) / name))
+            for name, output in self._outputs.items()
+        }
+        lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(ledger.items())]
+        write_file(staged / LEDGER, "{\n" + ",\n".join(lines) + "\n}\n")
 
     def _is_ours(self, name: str) -> bool:
         return name in self._ledger and self._ledger[name][1] == _content(self._folder / name)

@@ -1,7 +1,7 @@
-"""Entries of the cache. Losing or damaging one costs time, and never a result."""
+"""Entries of the cache. Losing or damaging one, or failing to write it, costs time and never a result."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,10 @@ from filelock import FileLock, Timeout
 
 from reidbench.arrays import load_arrays
 from reidbench.errors import UserError
-from reidbench.files import cache_folder, check_writable
+from reidbench.files import cache_folder, check_writable, dispensable
 from reidbench.progress import notice
+
+_NOT_KEPT = "Nothing is added to the cache, which REIDBENCH_CACHE can move."
 
 
 class CacheEntry:
@@ -19,37 +21,37 @@ class CacheEntry:
 
     def __init__(self, kind: str, key: str | None) -> None:
         self._folder = cache_folder(kind, key) if key else None
-        self._read_only = False
+        self._writable = True  # until a write fails, which is reported once
 
     def files(self, pattern: str) -> list[Path]:
-        return sorted(self._folder.glob(pattern)) if self._folder else []
+        with suppress(OSError):
+            return sorted(self._folder.glob(pattern)) if self._folder else []
+        return []
 
-    def writable_folder(self) -> Path | None:
-        if self._folder and not self._read_only:
-            try:
-                return check_writable(self._folder)
-            except UserError as error:
-                notice(f"{error} Nothing is added to the cache, which REIDBENCH_CACHE can move.")
-                self._read_only = True
-        return None
+    def keep(self, name: str, save: Callable[[Path], object]) -> bool:
+        """Whether the file could be written."""
+        if self._folder and self._writable:
+            with dispensable(_NOT_KEPT):
+                save(self._folder / name)
+                return True
+        self._writable = False
+        return False
 
     @contextmanager
-    def exclusively(self) -> Iterator[Path | None]:
-        """Wait for any other process that is filling this entry, then yield its folder."""
-        folder = self.writable_folder()
-        if folder is None:
+    def exclusively(self, work: str) -> Iterator[Path | None]:
+        """Wait for any other process that is doing this `work`. Yield the folder, if it can be written."""
+        if not (self._folder and self.keep("", check_writable)):
             yield None
             return
-        lock = FileLock(folder / "lock")
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            notice("Waiting for another process that is training the same model.")
-            lock.acquire()
-        try:
-            yield folder
-        finally:
-            lock.release()
+        lock = FileLock(self._folder / "lock")
+        with ExitStack() as held:
+            with suppress(OSError, NotImplementedError):  # without a lock, the work may be done twice
+                try:
+                    held.enter_context(lock.acquire(timeout=1))
+                except Timeout:
+                    notice(f"Waiting for another process that is {work}.")
+                    held.enter_context(lock)
+            yield self._folder
 
 
 def load_if_sound(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
@@ -57,4 +59,6 @@ def load_if_sound(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | 
         return load_arrays(path)
     except UserError as error:
         notice(f"{error} This cache entry is made again.")
+        with suppress(OSError):
+            path.unlink()
         return None

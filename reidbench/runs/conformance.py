@@ -18,8 +18,9 @@ from reidbench.method import Method
 from reidbench.progress import notice
 from reidbench.runs.comparing import compares_vectors, features
 from reidbench.runs.failures import PLUGIN_ERRORS, explain
-from reidbench.runs.fitting import fits_itself, give_context, load_whole_state, walk, whole_state
+from reidbench.runs.parts import give_context, learners, load_whole_state, whole_state
 from reidbench.runs.setup import Setup
+from reidbench.runs.signatures import describe_batch
 from reidbench.runs.training_set import TrainingSet
 
 TINY_SIMULATOR = {"identities": 4, "pairs": 8, "train_identities": 8, "val_identities": 2}
@@ -74,7 +75,7 @@ class Conformance:
     def _shapes(self) -> None:
         if not self._setup.learns:
             self._method = self._fitted()
-        self._signatures = _describe(self._method, self._images())
+        self._signatures = describe_batch(self._method, self._images())
         self._baseline = self._outputs(self._method, self._signatures)
         self._block = self._distances(self._method, self._signatures)
 
@@ -90,7 +91,7 @@ class Conformance:
 
     def _images_left_alone(self) -> None:
         images = self._images()
-        _describe(self._method, images)
+        describe_batch(self._method, images)
         if not all(np.array_equal(a.pixels, b.pixels) for a, b in zip(images, self._images(), strict=True)):
             raise UserError("The method changes the pixels that it is given. Work on a copy.")
 
@@ -103,7 +104,9 @@ class Conformance:
 
     def _batch_size(self) -> None:
         self._require_close(
-            self._outputs(self._method, [_describe(self._method, [image])[0] for image in self._images()]),
+            self._outputs(
+                self._method, [describe_batch(self._method, [image])[0] for image in self._images()]
+            ),
             "describing the images one at a time",
             "Use no statistic of the batch: put networks in eval() mode, and normalise each image alone.",
             self._tolerance,
@@ -112,7 +115,7 @@ class Conformance:
     def _order(self) -> None:
         order = np.random.default_rng(0).permutation(len(self._entries))
         images = self._images()
-        mixed = _describe(self._method, [images[index] for index in order])
+        mixed = describe_batch(self._method, [images[index] for index in order])
         self._require_close(
             self._outputs(self._method, [mixed[index] for index in np.argsort(order)]),
             "shuffling the images",
@@ -166,9 +169,8 @@ class Conformance:
 
     def _fitted(self) -> Method:
         method, training = self._fresh(), self._training
-        for _, member in walk(method):
-            if fits_itself(member):
-                member.fit(samples(training.dataset, training.train), samples(training.dataset, training.val))
+        for member in learners(method):
+            member.fit(samples(training.dataset, training.train), samples(training.dataset, training.val))
         return method
 
     def _images(self) -> list[Image]:
@@ -188,7 +190,9 @@ class Conformance:
     def _expect_same(
         self, method: Method, change: str, fix: str, tolerance: float = _SAME_ARITHMETIC
     ) -> None:
-        self._require_close(self._outputs(method, _describe(method, self._images())), change, fix, tolerance)
+        self._require_close(
+            self._outputs(method, describe_batch(method, self._images())), change, fix, tolerance
+        )
 
     def _require_close(self, found: np.ndarray, change: str, fix: str, tolerance: float) -> None:
         _require_close(self._baseline, found, change, fix, tolerance)
@@ -200,16 +204,6 @@ def _tried(name: str, check: Check) -> Finding:
     except PLUGIN_ERRORS as error:
         return Finding(name, "failed", explain(error))
     return Finding(name, "warning" if warning else "passed", warning or "")
-
-
-def _describe(method: Method, images: list[Image]) -> list[Any]:
-    signatures = list(method.describe(images))
-    if len(signatures) != len(images):
-        raise UserError(
-            f"The method gave {len(signatures)} signatures for a batch of {len(images)}. "
-            "Return one for each image, along the first axis."
-        )
-    return signatures
 
 
 def _block(method: Method, probes: Sequence[Any], gallery: Sequence[Any]) -> np.ndarray:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
 from reidbench.folds import Fold, make_folds
 from reidbench.hashing import digest
@@ -18,6 +17,7 @@ from reidbench.protocol import Protocol, load_protocol
 from reidbench.runs.comparing import compares_vectors, distances
 from reidbench.runs.examples import Example, ranked_examples
 from reidbench.runs.fitting import Fit
+from reidbench.runs.inputs import Inputs
 from reidbench.runs.record import ProtocolInfo, Record
 from reidbench.runs.request import Request, command_line, portable
 from reidbench.runs.setup import Setup
@@ -25,7 +25,6 @@ from reidbench.runs.signatures import describe
 from reidbench.runs.training_set import TrainingSet
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
-from reidbench.scoring.scores import summarise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +46,10 @@ class FoldResult:
 class Evaluation:
     """Making one checks the whole request, and does none of the work."""
 
-    def __init__(self, request: RunRequest, dataset: Dataset | None = None) -> None:
-        """`dataset` is another evaluation's, where both name the same data and split."""
+    def __init__(self, request: RunRequest, inputs: Inputs | None = None) -> None:
         self.request = request
         self.protocol = load_protocol(request.protocol)
-        self.setup = Setup(request, Method, dataset)
+        self.setup = Setup(request, Method, inputs=inputs)
         self.folds = make_folds(self.protocol, self.setup.dataset)
         if request.rerank and not compares_vectors(self.setup.plugin.build()):
             raise UserError(f"--rerank is for embedding methods, and {self.setup.plugin.name} is not one.")
@@ -87,20 +85,19 @@ class Evaluation:
     def record(self, results: Sequence[FoldResult]) -> Record:
         """From every fold's result, in order."""
         request, protocol, info = self.request, self.protocol, self.setup.plugin.info
-        scores = summarise([ranks for result in results for ranks in result.ranks])
         timings: Counter[str] = Counter()
         for result in results:
             timings.update(result.timings)
         named = protocol.name if isinstance(request.protocol, Protocol) else portable(request.protocol)
         arguments = [*request.arguments(info), *["--rerank"] * request.rerank]
-        return Record(
+        return Record.of(
+            [ranks for result in results for ranks in result.ranks],
             **self.setup.provenance(
                 [result.fit.info for result in results if result.fit],
                 results[0].used,
                 [note for fold in self.folds for note in fold.notes],
             ),
             command=command_line("run", "--method", info.reference, "--protocol", named, *arguments),
-            metrics=scores.metrics,
             split_fingerprint=self.split_fingerprint,
             timings={name: round(seconds, 3) for name, seconds in timings.items()},
             protocol=ProtocolInfo(
@@ -109,12 +106,7 @@ class Evaluation:
                 resolved=protocol.model_dump(mode="json"),
             ),
             rerank=request.rerank,
-            ap=scores.ap,
-            intervals=scores.intervals,
-            chance=scores.chance,
-            queries=scores.queries,
             images=sum(result.images for result in results),
-            trials=[ranks.to_dict() for ranks in scores.trials],
         )
 
 

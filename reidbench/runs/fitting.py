@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from reidbench.arrays import arrays_digest, save_arrays
 from reidbench.data.samples import samples
 from reidbench.hashing import digest
-from reidbench.model import Context, Curves, Model, State
+from reidbench.model import Context, Curves, Model
 from reidbench.progress import notice
 from reidbench.runs.cache import CacheEntry, load_if_sound
 from reidbench.runs.environment import cpu_name
+from reidbench.runs.parts import learners, whole_state
 from reidbench.runs.plugin import model_key
 from reidbench.runs.record import TrainingInfo
 from reidbench.runs.training_set import TrainingSet, data_info
 
-_WEIGHTS = "weights.safetensors"
+_WEIGHTS, _CHECKPOINTS = "weights.safetensors", "checkpoints"
 
 
 @dataclass(frozen=True)
@@ -29,49 +30,13 @@ class Fit:
     curves: Curves
 
 
-def walk(model: Model, prefix: str = "") -> Iterator[tuple[str, Model]]:
-    """A model's parts and then itself, each with the prefix of its arrays in a weights file."""
-    for name, part in model.parts.items():
-        yield from walk(part, f"{prefix}{name}/")
-    yield prefix, model
-
-
-def fits_itself(model: Model) -> bool:
-    return type(model).fit is not Model.fit
-
-
-def give_context(model: Model, context: Context) -> None:
-    for _, member in walk(model):
-        member.context = replace(context, curves={})  # `used` stays shared
-
-
-def whole_state(model: Model) -> State | None:
-    """None if the model or one of its parts cannot give what it learnt."""
-    whole: State = {}
-    for prefix, member in walk(model):
-        if fits_itself(member):
-            if (state := member.state()) is None:
-                return None
-            whole |= {f"{prefix}:{name}": array for name, array in state.items()}
-    return whole
-
-
-def load_whole_state(model: Model, whole: State) -> None:
-    for prefix, member in walk(model):
-        if fits_itself(member):
-            own = f"{prefix}:"
-            member.load_state(
-                {name.removeprefix(own): a for name, a in whole.items() if name.startswith(own)}
-            )
-
-
 def training_key(model: Model, training: TrainingSet, context: Context) -> str | None:
     key = model_key(model, training_only=True)
     return key and digest(key, training.fingerprint, context.seed, context.precision)
 
 
 def fit(model: Model, training: TrainingSet) -> Fit:
-    reports = [_fit_member(member, training) for _, member in walk(model) if fits_itself(member)]
+    reports = [_fit_member(member, training) for member in learners(model)]
     state = whole_state(model)
     used = {key: value for report in reports for key, value in report["used"].items()}
     curves = {stage: own for report in reports for stage, own in report["curves"].items()}
@@ -107,8 +72,12 @@ def _fit_member(model: Model, training: TrainingSet) -> dict[str, Any]:
 def learn_once(model: Model, key: str | None, learn: Callable[[], None]) -> dict[str, Any]:
     """Call `learn`, unless the cache has the model's state under `key`. Return the training's report."""
     entry = CacheEntry("models", key)
-    with entry.exclusively() as folder:
-        return _recall(model, entry) or _train(model, learn, folder)
+    with entry.exclusively("training the same model") as folder:
+        checkpoints = folder and folder / _CHECKPOINTS
+        report = _recall(model, entry) or _train(model, learn, entry, checkpoints)
+        if checkpoints and entry.files(_WEIGHTS):
+            shutil.rmtree(checkpoints, ignore_errors=True)
+        return report
 
 
 def _recall(model: Model, entry: CacheEntry) -> dict[str, Any] | None:
@@ -119,14 +88,15 @@ def _recall(model: Model, entry: CacheEntry) -> dict[str, Any] | None:
     return None
 
 
-def _train(model: Model, learn: Callable[[], None], folder: Path | None) -> dict[str, Any]:
+def _train(
+    model: Model, learn: Callable[[], None], entry: CacheEntry, checkpoints: Path | None
+) -> dict[str, Any]:
     context = model.context
-    context.checkpoints = folder and folder / "checkpoints"
+    context.checkpoints = checkpoints
     started = time.perf_counter()
     learn()
     seconds = time.perf_counter() - started + context.resumed_seconds
     report = {"seconds": seconds, "cpu": cpu_name(), "used": dict(context.used), "curves": context.curves}
-    if folder and (state := model.state()) is not None:
-        save_arrays(folder / _WEIGHTS, state, report)
-        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+    if (state := model.state()) is not None:
+        entry.keep(_WEIGHTS, lambda path: save_arrays(path, state, report))
     return report

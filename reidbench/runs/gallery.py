@@ -67,6 +67,5 @@ def _kept_index(key: str | None, build: Callable[[], VectorIndex]) -> VectorInde
         except UserError:
             notice(f"The cached index {path} is damaged, and is built again.")
     index = build()
-    if folder := entry.writable_folder():
-        index.save(folder / _INDEX)
+    entry.keep(_INDEX, index.save)
     return index

@@ -12,7 +12,8 @@ from reidbench.progress import notice
 from reidbench.runs import environment
 from reidbench.runs.evaluation import Evaluation, FoldResult
 from reidbench.runs.failures import PLUGIN_ERRORS, explain
-from reidbench.runs.fitting import fits_itself, training_key, walk
+from reidbench.runs.fitting import training_key
+from reidbench.runs.parts import learners
 from reidbench.runs.record import Hardware
 from reidbench.runs.training_set import TrainingSet
 
@@ -33,8 +34,8 @@ class Job:
         if setup.weights:
             return set()
         training = setup.outside or TrainingSet.of_fold(self.fold)
-        learners = [model for _, model in walk(setup.plugin.build()) if fits_itself(model)]
-        return {key for model in learners if (key := training_key(model, training, setup.request.context()))}
+        models = learners(setup.plugin.build())
+        return {key for model in models if (key := training_key(model, training, setup.request.context()))}
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reidbench.errors import UserError, invalid
-from reidbench.files import write_file
+from reidbench.files import save_or_rescue, write_file
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.scores import Scores, summarise
 
 FORMAT = 1
 MAX_RECORD_BYTES = 256 << 20
+FIGURES = ("metrics", "intervals", "chance", "queries")  # what a record states of its own ranks
 
 
 class Part(BaseModel):
@@ -113,6 +114,11 @@ class Provenance(Part):
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items()]
         write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
+    def keep(self, path: Path) -> None:
+        """Save a record that has just been made, so that a full disk does not take its scores with it."""
+        scores = ", ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
+        save_or_rescue(self.save, path, f"The scores were: {scores}.")
+
 
 class Record(Provenance):
     kind: Literal["reid"] = "reid"
@@ -124,6 +130,15 @@ class Record(Provenance):
     queries: dict[str, int]
     images: int  # described, over all folds
     trials: list[dict[str, Any]] = Field(min_length=1)
+
+    @classmethod
+    def of(cls, trials: list[TrialRanks], *, notes: list[str], rerank: bool, **fields: Any) -> Record:
+        scores = summarise(trials, notes=notes, transductive=rerank)
+        figures = {name: getattr(scores, name) for name in ("ap", *FIGURES)}
+        stored = [ranks.to_dict() for ranks in trials]
+        record = cls(trials=stored, notes=notes, rerank=rerank, **figures, **fields)
+        record.__dict__["scores"] = scores  # as `cached_property` would, so that they are worked out once
+        return record
 
     @cached_property
     def scores(self) -> Scores:
@@ -181,14 +196,23 @@ KINDS: dict[str, type[Provenance]] = {
 }
 
 
-def load_record(path: Path | str) -> Provenance:
-    path = Path(path)
-    if path.stat().st_size > MAX_RECORD_BYTES:
-        raise UserError(f"{path} is larger than {MAX_RECORD_BYTES >> 20} MB, the limit for a record.")
+def read_json(path: Path) -> Any:
     try:
-        stored = json.loads(path.read_bytes())
+        if path.stat().st_size <= MAX_RECORD_BYTES:
+            stored = json.loads(path.read_bytes())
+            # A name that was not UTF-8 on disk could go into no table or picture.
+            return json.loads(json.dumps(stored, ensure_ascii=False).encode(errors="replace"))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except MemoryError as error:
+        raise UserError(f"There is not enough memory to read {path}.") from error
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or is not JSON: {error}") from error
+    raise UserError(f"{path} is larger than {MAX_RECORD_BYTES >> 20} MB, the limit for a record.")
+
+
+def load_record(path: Path | str) -> Provenance:
+    stored = read_json(Path(path))
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         raise UserError(f"{path} is not a reidbench record: it has no format version.")
     if stored["format"] > FORMAT or str(stored.get("kind")) not in KINDS:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic
 
 from reidbench.data.dataset import Dataset
-from reidbench.data.open import open_dataset
 from reidbench.errors import UserError
 from reidbench.hashing import digest
 from reidbench.progress import notice
 from reidbench.runs import environment
-from reidbench.runs.fitting import Fit, fit, give_context, load_whole_state
+from reidbench.runs.fitting import Fit, fit
+from reidbench.runs.inputs import Inputs
+from reidbench.runs.parts import give_context
 from reidbench.runs.plugin import Kind, load_plugin, model_key
 from reidbench.runs.record import TrainingInfo
 from reidbench.runs.request import Request
 from reidbench.runs.training_set import TrainingSet, data_info
-from reidbench.runs.weights import Weights
 
 _CALIBRATION_NOTE = "Only one of the training data and this data is in °C; 0 to 1 stands for 15 to 40 °C."
 
@@ -32,17 +32,20 @@ class Ready(Generic[Kind]):
 
 
 class Setup(Generic[Kind]):
-    def __init__(self, request: Request, base: type[Kind], dataset: Dataset | None = None) -> None:
-        self.request = request
-        self.dataset = dataset or _scored_on(open_dataset(request.data, request.data_options), request.split)
-        self.weights = Weights.load(request.weights) if request.weights else None
-        other = open_dataset(request.train_data, request.train_data_options) if request.train_data else None
+    def __init__(
+        self, request: Request, base: type[Kind], dataset: Dataset | None = None, inputs: Inputs | None = None
+    ) -> None:
+        """`dataset` takes the place of the request's data. `inputs` may be shared with other setups."""
+        self.request, inputs = request, inputs or Inputs()
+        self.dataset = dataset or inputs.scored(request)
+        self.weights, other = inputs.weights(request), inputs.outside(request)
         if self.weights:
             self.plugin = self.weights.plugin(request.method, base, request.set)
         else:
-            self.plugin = load_plugin(request.method, base, request.set, (other or self.dataset).preset)
+            preset = (other.dataset if other else self.dataset).preset
+            self.plugin = load_plugin(request.method, base, request.set, preset)
         self.learns = self.plugin.build().learns()
-        self.outside = TrainingSet.of(other) if other and self.learns else None
+        self.outside = other if self.learns else None
         self._warnings: list[str] = []
 
     def check(self, own: TrainingSet, test: Sequence[int]) -> None:
@@ -56,9 +59,7 @@ class Setup(Generic[Kind]):
             training = self.outside or own
             training.check_suits(self.plugin.build(), self.plugin.name, self.dataset.identity_hint)
         if self.outside:
-            self._warnings += self.outside.traces().check(
-                self.outside.dataset.name, self.dataset, test, tuning
-            )
+            self._warnings += self.outside.traces.check(self.outside.dataset.name, self.dataset, test, tuning)
 
     def ready(self, own: TrainingSet) -> Ready[Kind]:
         """`own` is what the scored data set offers for training."""
@@ -66,7 +67,7 @@ class Setup(Generic[Kind]):
         give_context(model, context)
         fitted = None
         if self.weights:
-            load_whole_state(model, self.weights.state)
+            self.weights.restore(model)
             fitted = self.weights.fit
         elif self.learns:
             fitted = fit(model, self.outside or own)
@@ -119,21 +120,11 @@ class Setup(Generic[Kind]):
         }
 
 
-def _scored_on(dataset: Dataset, split: str) -> Dataset:
-    """For tuning: the validation split takes the test split's place, and the test images are dropped."""
-    if split == "test":
-        return dataset
-    if not any(entry.split == "val" for entry in dataset.entries):
-        raise UserError(
-            f"{dataset.name} has no val split. Set `split` to val for some of its training people."
-        )
-    kept = [e._replace(split="test") if e.split == "val" else e for e in dataset.entries if e.split != "test"]
-    return replace(dataset, name=f"{dataset.name}-val", entries=kept, fold_splits=(), official_draws=None)
-
-
-def ready_for(request: Request, base: type[Kind], images: Dataset) -> Ready[Kind]:
+def ready_for(
+    request: Request, base: type[Kind], images: Dataset, inputs: Inputs | None = None
+) -> Ready[Kind]:
     """A model to apply to unlabelled images. One that learns has to be told what from."""
-    setup = Setup(request, base, images)
+    setup = Setup(request, base, images, inputs)
     if setup.learns and not (request.weights or request.train_data):
         raise UserError(
             f"{setup.plugin.name} has to be trained. Give --weights from `reidbench train`, or --train-data "

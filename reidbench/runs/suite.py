@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
 from reidbench.progress import notice, progress
 from reidbench.runs.evaluation import Evaluation
 from reidbench.runs.failures import PLUGIN_ERRORS, explain
+from reidbench.runs.inputs import Inputs
 from reidbench.runs.jobs import Attempt, Finished, Job
-from reidbench.runs.record import load_record
 from reidbench.runs.suite_file import Cell
-from reidbench.runs.verification import discrepancies
+from reidbench.runs.verification import load_sound_record
 
 
 @dataclass
@@ -34,7 +33,8 @@ class Plan:
         self.outcomes: list[Outcome] = []
         self._out = out
         self._pending: dict[Evaluation, tuple[Outcome, dict[int, Finished]]] = {}
-        self._datasets: dict[str, Dataset] = {}
+        self._inputs = Inputs()
+        self._paths: set[Path] = set()
         with progress("Checking cells", len(cells)) as advance:
             for cell in cells:
                 self._add(cell)
@@ -65,18 +65,16 @@ class Plan:
 
     def _add(self, cell: Cell) -> None:
         try:
-            request = cell.resolved()
-            data = repr((request.data, request.data_options, request.split))
-            evaluation = Evaluation(request, self._datasets.get(data))
-            self._datasets[data] = evaluation.setup.dataset
+            evaluation = Evaluation(cell.resolved(), self._inputs)
             path = self._path(evaluation)
         except PLUGIN_ERRORS as error:
             self.outcomes.append(Outcome(cell.title, "failed", error=explain(error)))
             notice(f"{cell.title}: cannot run. {explain(error)}")
             return
-        if any(outcome.record == path for outcome in self.outcomes):
+        if path in self._paths:
             notice(f"{cell.title}: the same work as an earlier cell.")
             return
+        self._paths.add(path)
         self.outcomes.append(outcome := Outcome(cell.title, record=path))
         # Without a key, the file's name does not show whether the method has changed since.
         if evaluation.setup.plugin.info.key and (metrics := _metrics_if_sound(path)):
@@ -90,7 +88,7 @@ class Plan:
     def _save(self, evaluation: Evaluation, outcome: Outcome, folds: list[Finished]) -> None:
         record = evaluation.record([fold.result for fold in folds])
         machine = {"hardware": folds[0].hardware, "libraries": folds[0].libraries}
-        record.model_copy(update=machine).save(self._path(evaluation))
+        record.model_copy(update=machine).keep(self._path(evaluation))
         outcome.status, outcome.metrics = "done", record.metrics
 
 
@@ -98,10 +96,7 @@ def _metrics_if_sound(path: Path) -> dict[str, float] | None:
     if not path.exists():
         return None
     try:
-        record = load_record(path)
-        if faults := discrepancies(record):
-            raise UserError(f"{path}: {faults[0]}.")
+        return load_sound_record(path).metrics
     except UserError as error:
         notice(f"{error} Its cell is run again.")
         return None
-    return record.metrics

@@ -77,5 +77,6 @@ class TrainingSet:
                 "images of one instant the same `pair`, or train on other data."
             )
 
+    @cached_property
     def traces(self) -> Traces:
         return Traces.of(self.dataset, self.train, self.val)

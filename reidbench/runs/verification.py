@@ -1,13 +1,16 @@
 """Hold the figures that a record states against the ranks or values that it stores."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reidbench.runs.record import DetectionRecord, Provenance, Record, TranslationRecord
+from reidbench.errors import UserError
+from reidbench.runs.record import FIGURES, DetectionRecord, Provenance, Record, TranslationRecord, load_record
 
 _ROUNDING = 1e-9  # machines differ in the last bits of a sum
+_FAULTS_SHOWN = 3
 
 
 def discrepancies(record: Provenance) -> list[str]:
@@ -19,7 +22,7 @@ def discrepancies(record: Provenance) -> list[str]:
     assert isinstance(record, Record)
     return [
         f"{field}.{difference} by its ranks"
-        for field in ("metrics", "intervals", "chance", "queries")
+        for field in FIGURES
         for difference in differences(getattr(record, field), getattr(record.scores, field), _ROUNDING)
     ]
 
@@ -30,3 +33,15 @@ def differences(stated: Mapping[str, Any], found: Mapping[str, Any], tolerance: 
         for name in {**stated, **found}
         if not (name in stated and name in found and np.allclose(stated[name], found[name], 0, tolerance))
     ]
+
+
+def load_sound_record(path: Path) -> Provenance:
+    """Refuse, by the file's name, one whose figures are not those of its own ranks or values."""
+    record = load_record(path)
+    try:
+        faults = discrepancies(record)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    if faults:
+        raise UserError(f"{path}: {'; '.join(faults[:_FAULTS_SHOWN])}. Restore the record, or run it again.")
+    return record

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from reidbench.arrays import load_arrays, save_arrays
 from reidbench.errors import UserError, invalid
-from reidbench.model import Curves, State
+from reidbench.model import Curves, Model, State
+from reidbench.runs.failures import PLUGIN_ERRORS, explain
 from reidbench.runs.fitting import Fit
 from reidbench.runs.leaks import Traces
+from reidbench.runs.parts import load_whole_state
 from reidbench.runs.plugin import Kind, Plugin, kind_name, load_plugin
 from reidbench.runs.record import ModelInfo, Part, TrainingInfo
 
@@ -37,8 +40,9 @@ class Weights:
     fit: Fit
     state: State
     traces: Traces
+    path: Path
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, overwrite: bool = True) -> None:
         header = _Header(
             method=self.method,
             kind=self.kind,
@@ -50,6 +54,7 @@ class Weights:
             path,
             self.state | {f"traces.{name}": own for name, own in self.traces._asdict().items()},
             header.model_dump(),
+            overwrite,
         )
 
     @classmethod
@@ -59,10 +64,22 @@ class Weights:
             header = _Header.model_validate(stored)
         except ValidationError as error:
             raise invalid(f"{path} is not a file from `reidbench train`", error, most=1) from error
-        traces = Traces(*(arrays.pop(f"traces.{name}") for name in Traces._fields))
-        return cls(
-            header.method, header.kind, header.class_name, Fit(header.training, header.curves), arrays, traces
-        )
+        hashes = [arrays.pop(f"traces.{name}", np.empty(())) for name in Traces._fields]
+        if any(own.ndim != 1 for own in hashes):
+            raise UserError(
+                f"{path} has lost its list of what it was trained on. Restore it, or train again."
+            )
+        fit = Fit(header.training, header.curves)
+        return cls(header.method, header.kind, header.class_name, fit, arrays, Traces(*hashes), Path(path))
+
+    def restore(self, model: Model) -> None:
+        try:
+            load_whole_state(model, self.state)
+        except PLUGIN_ERRORS as error:
+            raise UserError(
+                f"{type(model).__name__} cannot load {self.path}: {explain(error).rstrip('.')}. "
+                "If its code has changed since these weights were made, train again."
+            ) from error
 
     def plugin(
         self, source: str | type[Kind] | Kind, base: type[Kind], settings: Mapping[str, Any]

@@ -12,6 +12,7 @@ from reidbench.errors import UserError, unknown
 from reidbench.hashing import digest
 from reidbench.image import NOMINAL_CELSIUS
 from reidbench.progress import progress
+from reidbench.runs.inputs import Inputs
 from reidbench.runs.record import TranslationRecord, means_of
 from reidbench.runs.request import Request, command_line
 from reidbench.runs.setup import Setup
@@ -38,7 +39,8 @@ class Bench:
     def __init__(self, request: BenchRequest) -> None:
         if request.diversity not in ("lpips", "dinov2"):
             raise unknown("diversity", request.diversity, ("lpips", "dinov2"))
-        self.request, self.setup = request, Setup(request, kind_of(request))
+        inputs = Inputs()
+        self.request, self.setup = request, Setup(request, kind_of(inputs.weights(request)), inputs=inputs)
         dataset = self.setup.dataset
         self._own = TrainingSet.of(dataset)
         held = {*self._own.train, *self._own.val}
@@ -53,7 +55,7 @@ class Bench:
                 f"The benchmark needs at least two aligned test pairs, and has {len(self._pairs)} "
                 f"from {dataset.name}. Give the two images of one instant the same `pair`."
             )
-        self._own.traces().check("its own train split", dataset, test, tuning=False)
+        self._own.traces.check("its own train split", dataset, test, tuning=False)
         self.setup.check(self._own, test)
         self.split_fingerprint = digest(dataset.fingerprint_of(test), len(self._pairs))
 

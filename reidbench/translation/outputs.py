@@ -9,7 +9,6 @@ from reidbench.errors import UserError
 from reidbench.image import Image
 from reidbench.method import Method
 from reidbench.model import Model
-from reidbench.runs.request import Request
 from reidbench.runs.weights import Weights
 from reidbench.translator import Translator
 
@@ -17,9 +16,9 @@ Maps = dict[str, np.ndarray]  # each (V, H, W), in °C: "thermal", and any steps
 _PART = "translator"
 
 
-def kind_of(request: Request) -> type[Model]:
+def kind_of(weights: Weights | None) -> type[Model]:
     """The weights of a whole method serve too, when it has a translator among its parts."""
-    names = Weights.load(request.weights).state if request.weights else {}
+    names = weights.state if weights else {}
     return Method if any(name.startswith(f"{_PART}/") for name in names) else Translator
 
 
