@@ -1,6 +1,7 @@
 """Files that are known by their hashes, from a server or from a folder."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -58,7 +59,7 @@ def _download(address: str, name: str, target: Path) -> None:
 
 
 def _copy(folder: str, name: str, target: Path) -> None:
-    files = (inner / name for inner in nearby_folders(Path(folder).expanduser()))
+    files = (inner / name for inner in nearby_folders(Path(os.path.expanduser(folder))))
     file = next(filter(Path.is_file, files), None)
     if file is None:
         raise UserError(f"There is no {name} in or under {folder}. Give the folder that holds it.")

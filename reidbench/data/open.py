@@ -1,5 +1,6 @@
 """From what a user names to a data set."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -29,15 +30,15 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
     """Open a registered name, a manifest, or a folder that holds a manifest or a known layout."""
     if source == "":
         raise UserError("The data set's name is empty. Give a manifest, a folder or a registered name.")
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if isinstance(source, str) and (source in registry.registered("dataset") or _names_a_class(source)):
         layout = _layout(source)
         # A copy of SYSU-MM01 may well sit in a folder named sysu.
-        inside = nearby_folders(path) if path.is_dir() else ()
+        inside = nearby_folders(path) if os.path.isdir(path) else ()
         return layout.configured(options).open(next(filter(layout.recognises, inside), None))
-    if path.is_dir():
+    if os.path.isdir(path):
         return _opener(path)(options)
-    if path.is_file():
+    if os.path.isfile(path):
         return _open_manifest(path, options)
     if path.suffix or len(path.parts) > 1 or isinstance(source, Path):
         raise UserError(f"No such file or folder: {path}.")
@@ -49,8 +50,8 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
 def open_images(sources: Sequence[str | Path], modality: Modality, options: Options = _NO_OPTIONS) -> Dataset:
     """Image files, and all images under any folders, without labels. Entries keep the paths as given."""
     paths: list[str] = []
-    for source in (Path(source).expanduser() for source in sources):
-        if not source.exists():
+    for source in (Path(os.path.expanduser(source)) for source in sources):
+        if not os.path.exists(source):
             raise UserError(f"No such file or folder: {source}.")
         files = [source / path for path in images_under(source)] if source.is_dir() else [source]
         if not files:
@@ -65,7 +66,7 @@ def _names_a_class(source: str) -> bool:
     return (
         attribute.isidentifier()
         and all(map(str.isidentifier, module.split(".")))
-        and not Path(source).exists()
+        and not os.path.exists(source)
     )
 
 

@@ -6,6 +6,9 @@ import built
 import numpy as np
 import PIL.Image
 
+from reidbench.data.check.sheet import sheet_rows
+from reidbench.data.open import open_dataset
+
 
 def test_sound_data(cli, tmp_path):
     manifest = built.people(tmp_path / "people", infrared_scale=0.1, infrared_offset=10)
@@ -49,6 +52,13 @@ def test_every_problem_is_listed_in_one_pass(cli, tmp_path):
         "[red]",
     ):
         assert expected in result.output
+
+
+def test_the_contact_sheet_keeps_only_small_copies_of_photographs(tmp_path):
+    built.save("large.png", np.zeros((3_000, 1_500), "u1"))
+    dataset = open_dataset(built.write_rows(tmp_path / "m.csv", [["large.png", "ana", "rgb"]]))
+    (((image, label), no_twin),) = sheet_rows(dataset.reader, dataset.entries)
+    assert (image.pixels.shape, label, no_twin) == ((600, 300, 3), "ana\ntest", None)
 
 
 def test_oddities_are_warnings(cli, tmp_path):

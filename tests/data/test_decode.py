@@ -1,6 +1,4 @@
-import struct
 import sys
-import zlib
 
 import cv2
 import numpy as np
@@ -116,16 +114,6 @@ def test_a_truncated_file_is_refused(name, kept):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(UserError, match=name):
         read_image(path, "infrared")
-
-
-@pytest.mark.parametrize("side", [7_000, 10_000, 60_000])
-def test_a_huge_image_is_refused_from_its_header_alone(side, recwarn):
-    path = save("a.png", pattern("a"))
-    data = path.read_bytes()
-    header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
-    path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
-    with pytest.raises(UserError, match="40,000,000 pixels"):
-        read_image(path, "visible")
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,13 @@ def test_the_fingerprint_follows_the_recipe_and_not_the_decoded_pixels(small_m3s
     assert len({first.fingerprint, wider, open_dataset("served").fingerprint}) == 3
 
 
+def test_a_cached_manifest_that_has_lost_rows_is_refused(small_m3svd):
+    manifest = open_dataset("served").reader.root / "manifest.csv"
+    manifest.write_bytes(b"".join(manifest.read_bytes().splitlines(keepends=True)[:-2]))
+    with pytest.raises(UserError, match="is damaged"):
+        open_dataset("m3svd")
+
+
 def test_fetched_sysu_draws_are_found(server, cli, monkeypatch):
     built.sysu(Path("served"))
     monkeypatch.setattr(sysu, "SPLIT_FILES", served(server, ["rand_perm_cam.mat"]))

@@ -80,6 +80,16 @@ def test_video_crops_come_from_the_right_frame_and_place(cli, size):
     assert (fifth > 75 / 255).mean() == pytest.approx(1 / 1.1**2, abs=0.03)  # the margin
 
 
+def test_swapped_videos_are_pointed_out_even_when_the_scene_is_drab(cli):
+    clip()
+    built.video(Path("v.avi"), tint=(1, 0.4, 0.4))
+    Path("t.txt").write_text("2,1,40,20,40,80\n")
+    assert "swapped" not in cli(*VIDEOS).output
+    swapped = cli(*VIDEOS[:3], "i.avi", "--infrared", "v.avi", *VIDEOS[6:], "--out", "swapped")
+    assert (swapped.exit_code, "swapped?" in swapped.stderr) == (0, True)
+    assert "both modalities" in cli(*VIDEOS[:3], "i.avi", *VIDEOS[4:], "--out", "twice").output
+
+
 def test_clips_share_identities_only_when_told(cli):
     clip()
     again = VIDEOS[2:8]
@@ -130,6 +140,7 @@ def test_tracks_as_tools_write_them(text):
         ("2;1;10,5;1;9;9", "decimal points"),
         ("#N/A,1,1,1,9,9", "expected frame,id"),
         ("2,1,nan,1,9,9", "finite"),
+        ("2,9007199254740993,1,1,9,9", "below 2"),
         ("1,1,5,5,9,9", "two boxes"),
         ("frame,id,x1,y1,x2,y2", "expected frame,id"),
     ],

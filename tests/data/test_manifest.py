@@ -11,6 +11,7 @@ from reidbench import UserError, registry
 from reidbench.data import digests
 from reidbench.data.open import open_dataset, open_images
 from reidbench.data.samples import samples
+from reidbench.files import cache_folder
 
 
 @pytest.fixture
@@ -117,6 +118,42 @@ def test_unchanged_files_are_not_read_again_and_a_disguised_change_is_seen(manif
     assert read == [str(image)]
 
 
+@pytest.mark.parametrize("damage", ["another digest", "cut short", "other JSON"])
+def test_a_damaged_memo_of_digests_is_ignored(manifest, monkeypatch, damage):
+    monkeypatch.setattr(digests, "SETTLED_SECONDS", -10)
+    before = open_dataset(manifest).fingerprint
+    (memo,) = cache_folder("digests").iterdir()
+    text = memo.read_text()
+    altered = text.replace(digests.file_digest(manifest.parent / "visible/0_0.png"), "0" * 32)
+    assert altered != text
+    memo.write_text({"another digest": altered, "cut short": text[:99], "other JSON": "5"}[damage])
+    assert open_dataset(manifest).fingerprint == before
+
+
+def test_opening_lists_folders_and_does_not_ask_after_each_file(manifest, monkeypatch):
+    asked, real = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **rest: asked.append(str(path)) or real(path, **rest))
+    open_dataset(manifest)
+    assert str(manifest) in asked
+    assert not [path for path in asked if path.endswith(".png")]
+
+
+def test_hidden_files_can_be_listed_and_dangling_links_cannot(tmp_path):
+    built.picture(tmp_path / ".store" / ".a.png", "a")
+    Path("gone.png").symlink_to("nowhere.png")
+    rows = [[".store/.a.png", "a", "rgb"], ["gone.png", "a", "ir"]]
+    with pytest.raises(UserError, match=r"^m\.csv, row 3: no such file: gone\.png[^\n]*$"):
+        open_dataset(built.write_rows(tmp_path / "m.csv", rows))
+
+
+def test_folders_that_link_to_each_other_are_walked_to_an_end():
+    for name, other in ("ab", "ba"):
+        built.picture(Path("gallery", name, "1.png"), name)
+        Path("gallery", name, "link").symlink_to(f"../{other}")
+    paths = [entry.path.removeprefix("gallery/") for entry in open_images(["gallery"], "visible").entries]
+    assert paths == ["a/1.png", "a/link/1.png", "b/1.png", "b/link/1.png"]
+
+
 def test_the_side_file_declares_options_and_given_ones_win(tmp_path):
     manifest = built.people(tmp_path, dark_cameras=[2], infrared_scale=0.1, infrared_offset=10, name="yard")
     declared, given = open_dataset(manifest), open_dataset(manifest, {"infrared_offset": "0"})
@@ -166,6 +203,9 @@ def test_a_folder_must_hold_exactly_one_data_set(manifest, tmp_path):
     [
         ("simulater", "Did you mean 'simulator'"),
         ("gone/manifest.csv", "No such file"),
+        ("~nobody-at-all/manifest.csv", "No such file"),
+        pytest.param("a" * 5_000 + ".csv", "No such file", id="too long a name"),
+        ("hall.mp4", "data import"),
         ("regdb", "give the folder"),
         ("set.zip", "Unpack it"),
         ("set.xlsx", "CSV UTF-8"),
@@ -174,7 +214,7 @@ def test_a_folder_must_hold_exactly_one_data_set(manifest, tmp_path):
     ],
 )
 def test_sources_that_cannot_be_opened(source, message):
-    for name in ("set.zip", "set.xlsx", "empty.csv"):
+    for name in ("set.zip", "set.xlsx", "empty.csv", "hall.mp4"):
         Path(name).touch()
     with pytest.raises(UserError, match=message):
         open_dataset(source)

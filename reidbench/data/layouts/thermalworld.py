@@ -1,5 +1,6 @@
 """ThermalWorld's ReID archive: `TV_FULL/<identity>/`, with `IR_32/` in °C or `IR_8/`."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -52,7 +53,7 @@ class ThermalWorld(FileLayout):
             "pairs": (len(entries) // 2, 8_125),
         }
         notes = ["The ReID archive holds 409 of the paper's 516 identities."]
-        labels = Path(self.cameras).expanduser() if self.cameras else folder / "cameras.csv"
+        labels = Path(os.path.expanduser(self.cameras)) if self.cameras else folder / "cameras.csv"
         if labelled := bool(self.cameras) or labels.exists():
             entries = _with_cameras(entries, labels, Locator(folder), problems)
         else:
