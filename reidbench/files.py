@@ -20,11 +20,16 @@ _SECONDS_TO_TAKE_A_LOCK = 60
 _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)  # which name no file
 
 
+def user_path(path: str | Path) -> Path:
+    """As in a shell, a `~name` that is no user's stays as it is. `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))
+
+
 def cache_folder(*parts: str) -> Path:
     """A folder inside the cache. It is made when something is first written to it."""
     from platformdirs import user_cache_dir
 
-    return Path(os.environ.get("REIDBENCH_CACHE") or user_cache_dir("reidbench"), *parts).expanduser()
+    return user_path(os.environ.get("REIDBENCH_CACHE") or user_cache_dir("reidbench")).joinpath(*parts)
 
 
 def check_writable(folder: Path) -> Path:

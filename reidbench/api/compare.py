@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reidbench.errors import UserError, unknown
+from reidbench.files import user_path
 from reidbench.report.reid_boards import METRIC_HEADINGS, conditions, label
 from reidbench.runs.record import Record
 from reidbench.runs.verification import load_sound_record
@@ -61,7 +62,7 @@ def compare(a: str | Path | Record, b: str | Path | Record, *, metric: str = "ra
 def _sound_record(source: str | Path | Record) -> Record:
     if isinstance(source, Record):
         return source
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         raise UserError(f"{path} is not a file. Give a .json record that `run` or `suite` wrote.")
     record = load_sound_record(path)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reidbench.errors import UserError
+from reidbench.files import user_path
 from reidbench.hashing import digest
 from reidbench.progress import notice
 from reidbench.report.generated import GeneratedFolder
@@ -34,7 +35,7 @@ def leaderboard(
     With `check`, write nothing and return the problems. `rerun` is a check too: it names methods whose
     records on the simulator are run again, and must give each metric, as a fraction, within `tolerance`.
     """
-    folder, methods = Path(folder).expanduser(), [rerun] if isinstance(rerun, str) else rerun
+    folder, methods = user_path(folder), [rerun] if isinstance(rerun, str) else rerun
     records, problems = read_records(folder)
     if problems and not (check or methods):
         raise UserError("\n".join([*problems, "Nothing was written."]))

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reidbench import registry
 from reidbench.errors import UserError
-from reidbench.files import atomic_folder, write_file
+from reidbench.files import atomic_folder, user_path, write_file
 
 _IMPORTED_NAMES = ("EmbeddingMethod", "Image", "Sequence", "Annotated", "Interval")
 
@@ -40,7 +40,7 @@ def new(name: str, *, out: str | Path | None = None) -> Path:
         "method.py": f"src/{module}/__init__.py",
         "test.py": "tests/test_method.py",
     }
-    folder = Path(out or name).expanduser()
+    folder = user_path(out or name)
     with atomic_folder(folder) as scratch:
         for template, path in files.items():
             text = templates.get_template(f"{template}.jinja").render(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reidbench.files import check_writable, dispensable
+from reidbench.files import check_writable, dispensable, user_path
 from reidbench.progress import notice
 from reidbench.report.reid_boards import label
 from reidbench.runs.evaluation import Evaluation, FoldResult, RunRequest
@@ -48,7 +48,7 @@ def run(method: Any, protocol: Any, *, out: str | Path | None = None, **options:
     `set`, `seed`, `device`, `precision` and `rerank`.
     """
     evaluation = Evaluation(RunRequest(method=method, protocol=protocol, **options))
-    folder = None if out is None else check_writable(Path(out).expanduser())
+    folder = None if out is None else check_writable(user_path(out))
     results: list[FoldResult] = []
     for fold in evaluation.folds:
         if len(evaluation.folds) > 1:

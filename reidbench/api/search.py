@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from reidbench.data.dataset import Dataset
 from reidbench.data.open import open_images
 from reidbench.errors import UserError
-from reidbench.files import check_writable
+from reidbench.files import check_writable, user_path
 from reidbench.image import Modality
 from reidbench.method import Method
 from reidbench.progress import notice
@@ -71,11 +71,11 @@ def search(
 
 
 def _picture_path(picture: str | Path, inputs: Sequence[str | Path]) -> Path:
-    path = Path(picture).expanduser()
+    path = user_path(picture)
     if path.suffix.lower() != ".png":
         raise UserError(f"The picture is a PNG, so {path} must end in .png.")
     for source in inputs:
-        if path.resolve().is_relative_to(Path(source).expanduser().resolve()):
+        if path.resolve().is_relative_to(user_path(source).resolve()):
             raise UserError(
                 f"The picture {path} would land among the images in {source}. Give --picture elsewhere."
             )

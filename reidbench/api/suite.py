@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from reidbench.files import check_writable
+from reidbench.files import check_writable, user_path
 from reidbench.progress import notice
 from reidbench.runs.cluster import connected, run_on_cluster
 from reidbench.runs.jobs import import_from, run_here
@@ -24,8 +24,8 @@ def suite(
 
     `scheduler` is a Dask scheduler's address or file, or a Dask client or cluster.
     """
-    cells = read_suite(Path(file).expanduser(), device)
-    folder, out = cells[0].folder, Path(out).expanduser()
+    cells = read_suite(user_path(file), device)
+    folder, out = cells[0].folder, user_path(out)
     if not dry_run:
         check_writable(out)
     import_from(folder)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from reidbench.errors import UserError
-from reidbench.files import check_writable, dispensable, save_or_rescue
+from reidbench.files import check_writable, dispensable, save_or_rescue, user_path
 from reidbench.method import Method
 from reidbench.model import Model
 from reidbench.runs.parts import whole_state
@@ -32,7 +32,7 @@ def train(
         raise UserError(
             f"train takes no {', '.join(sorted(foreign))}. It learns from the train split of `data`."
         )
-    path = Path(out).expanduser()
+    path = user_path(out)
     if path.is_dir() or (path.exists() and not overwrite):
         raise UserError(f"{path} already exists. Name a new file, or pass --overwrite to replace a file.")
     base: type[Model] = Method if translator is None else Translator

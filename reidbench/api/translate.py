@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from reidbench.data.open import open_images
 from reidbench.errors import UserError, unknown
-from reidbench.files import atomic_folder
+from reidbench.files import atomic_folder, user_path
 from reidbench.image import Image
 from reidbench.progress import notice, progress
 from reidbench.runs.inputs import Inputs
@@ -42,7 +42,7 @@ def translate(
     if not 1 <= count <= _MOST_VARIANTS or (temperatures and count > 1):
         raise UserError(f"Give either temperatures, or a count of variants from 1 to {_MOST_VARIANTS}.")
     sources = open_images([images] if isinstance(images, str | Path) else images, "visible")
-    request, target, inputs = Request(method=translator, **options), Path(out).expanduser(), Inputs()
+    request, target, inputs = Request(method=translator, **options), user_path(out), Inputs()
     with atomic_folder(target) as folder:
         ready = ready_for(request, kind_of(inputs.weights(request)), sources, inputs)
         model, calibrated = translator_in(ready.model), bool(ready.fit and ready.fit.info.data.calibrated)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reidbench.files import check_writable, dispensable
+from reidbench.files import check_writable, dispensable, user_path
 from reidbench.runs.record import TranslationRecord
 from reidbench.translation.bench import Bench, BenchRequest
 
@@ -25,7 +25,7 @@ def translation_bench(translator: Any, *, out: str | Path | None = None, **optio
     from reidbench.report.translation import save_samples
 
     bench = Bench(BenchRequest(method=translator, **options))
-    folder = None if out is None else check_writable(Path(out).expanduser())
+    folder = None if out is None else check_writable(user_path(out))
     record, shown = bench.run()
     if folder is None:
         return BenchResult(record, {})

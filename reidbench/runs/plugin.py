@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from reidbench import registry
 from reidbench.errors import UserError, unknown
+from reidbench.files import user_path
 from reidbench.hashing import digest, file_digest
 from reidbench.method import Method
 from reidbench.model import Model
@@ -98,9 +99,9 @@ def stated_parameters(model: Model) -> dict[str, Any]:
     stated = {}
     for name, value in model.parameters().items():
         if isinstance(value, Path):
-            if not value.expanduser().is_file():
+            if not user_path(value).is_file():
                 raise UserError(f"The parameter {name} names {value}, which is not a file.")
-            value = {"file": value.name, "digest": file_digest(value.expanduser())}
+            value = {"file": value.name, "digest": file_digest(user_path(value))}
         if isinstance(value, float) and value.is_integer():  # 1 and 1.0 are one setting
             value = int(value)
         stated[name] = to_jsonable_python(sorted(value) if isinstance(value, set | frozenset) else value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -17,6 +17,7 @@ from reidbench.scoring.scores import Scores, summarise
 FORMAT = 1
 MAX_RECORD_BYTES = 256 << 20
 FIGURES = ("metrics", "intervals", "chance", "queries")  # what a record states of its own ranks
+Seconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
 class Part(BaseModel):
@@ -105,7 +106,7 @@ class Provenance(Part):
     calibration_differs: bool  # between the training and the test data
     seed: int
     notes: list[str]
-    timings: dict[str, float]  # seconds; cached work counts at what it first cost
+    timings: dict[str, Seconds]  # cached work counts at what it first cost
     hardware: Hardware
     libraries: dict[str, str]
 

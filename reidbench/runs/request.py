@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from reidbench.errors import UserError, unknown
+from reidbench.files import user_path
 from reidbench.model import Context, Precision
 from reidbench.runs.record import ModelInfo, setting_text
 
@@ -65,7 +66,7 @@ def _text(value: Any) -> str:
 
 def portable(location: str | Path) -> str:
     """A path as seen from the current folder, or its last name alone where more might name a user."""
-    path = Path(location).expanduser() if str(location).startswith("~") else Path(location)
+    path = user_path(location)
     if not path.is_absolute() and ".." not in path.parts:
         return path.as_posix() if isinstance(location, Path) else location
     path, here = path.resolve(), Path.cwd().resolve()

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from reidbench import registry
 from reidbench.errors import UserError, invalid
+from reidbench.files import user_path
 from reidbench.model import Precision
 from reidbench.protocol import protocol_names
 from reidbench.runs.evaluation import RunRequest
@@ -89,7 +90,7 @@ class Cell:
         )
 
     def _path(self, text: str | Path) -> Path:
-        return self.folder / Path(text).expanduser()
+        return self.folder / user_path(text)
 
     def _name_or_path(self, text: str | Path) -> str | Path:
         """A misspelt name stays a name, so that its error lists the known ones."""

@@ -40,7 +40,7 @@ def load_sound_record(path: Path) -> Provenance:
     record = load_record(path)
     try:
         faults = discrepancies(record)
-    except UserError as error:
+    except (UserError, OverflowError) as error:
         raise UserError(f"{path}: {error}") from error
     if faults:
         raise UserError(f"{path}: {'; '.join(faults[:_FAULTS_SHOWN])}. Restore the record, or run it again.")

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from reidbench.arrays import load_arrays, save_arrays
 from reidbench.errors import UserError, invalid
+from reidbench.files import user_path
 from reidbench.model import Curves, Model, State
 from reidbench.runs.failures import PLUGIN_ERRORS, explain
 from reidbench.runs.fitting import Fit
@@ -59,7 +60,7 @@ class Weights:
 
     @classmethod
     def load(cls, path: Path | str) -> Weights:
-        arrays, stored = load_arrays(Path(path).expanduser())
+        arrays, stored = load_arrays(user_path(path))
         try:
             header = _Header.model_validate(stored)
         except ValidationError as error:

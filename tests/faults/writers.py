@@ -1,0 +1,50 @@
+"""Every command that writes. A new one needs only a line in COMMANDS, and its inputs in `make_inputs`."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+TINY = {"identities": 3, "pairs": 12, "train_identities": 2, "val_identities": 0}
+DATA = " ".join(f"--data-option {name}={value}" for name, value in TINY.items())
+SIZES = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in TINY.items())
+
+# Each runs in a copy of the inputs, and writes under `out`.
+COMMANDS = {
+    "run": "run --method frail:Centred --protocol paired --data people --out out",
+    "train": f"train --method frail:Network {DATA} --out out/weights --overwrite",
+    "suite": "suite suite.toml --out out",
+    "search": "search colour/a --gallery thermal --method frail:Thumbnail --picture out/found.png",
+    "leaderboard": "leaderboard out",
+    "new": "new my-method --out out/package",
+    "translate apply": "translate apply colour --translator mean-image --weights w --format npy --out out/t",
+    "translate bench": f"translate bench --translator mean-image {DATA} --pairs 2 --out out",
+    "data import": "data import --visible colour --infrared thermal --pairs name --out out/set",
+    "data simulate": f"data simulate out/set {SIZES}",
+}
+SUITE = """
+format = 1
+methods = ["frail:Thumbnail", "frail:Centred"]
+protocols = ["paired"]
+data = ["people"]
+"""
+
+
+def make_inputs(call):
+    """In the current folder. `call` runs a command there."""
+    rng = np.random.default_rng(0)
+    for side, shape in (("colour", (32, 16, 3)), ("thermal", (32, 16))):
+        for path in (Path(side, person, f"{number}.png") for person in "ab" for number in range(2)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            PIL.Image.fromarray(rng.integers(256, size=shape, dtype=np.uint8)).save(path)
+    Path("suite.toml").write_text(SUITE)
+    call(f"data simulate people {SIZES}")
+    call(f"train --translator mean-image {DATA} --out w")
+    # Boards that are one record out of date
+    call("suite suite.toml --out later")
+    Path("out").mkdir()
+    first, second = sorted(Path("later").iterdir())
+    shutil.move(first, "out")
+    call("leaderboard out")
+    shutil.move(second, "out")
