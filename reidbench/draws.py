@@ -12,15 +12,22 @@ from reidbench.errors import UserError
 from reidbench.hashing import hashed_number
 from reidbench.protocol import Protocol, Side
 from reidbench.scoring.labels import natural_order
-from reidbench.scoring.trial import Trial
+from reidbench.scoring.trial import Trial, starts_of
 
 # The images of each (identity, camera) in name order. The camera is empty when shots are per identity.
 Groups = dict[tuple[str, str], list[int]]
 OfficialDraws = Mapping[tuple[str, str], np.ndarray]
 
+MAX_DRAWS = 100_000_000  # a fold's trials times the images that each draws from
+
 
 def draw_trials(protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int]) -> list[Trial]:
-    entries = dataset.entries
+    entries, candidates = dataset.entries, len(probes) + len(gallery)
+    if protocol.trials * candidates > MAX_DRAWS:
+        raise UserError(
+            f"{protocol.trials:,} trials of {candidates:,} images are over the limit of {MAX_DRAWS:,} draws. "
+            f"Lower `trials` to {MAX_DRAWS // candidates:,}."
+        )
     probe_groups = _grouped(entries, probes, protocol.probes)
     gallery_groups = _grouped(entries, gallery, protocol.gallery)
     official: OfficialDraws = {}
@@ -38,7 +45,7 @@ def draw_trials(protocol: Protocol, dataset: Dataset, probes: list[int], gallery
         if protocol.probes.pooling == "none":
             starts, unprobed = np.arange(len(images) + 1), set()
         else:
-            starts = np.cumsum([0, *map(len, asked.values())])
+            starts = starts_of(np.array([len(members) for members in asked.values()], np.int64))
             unprobed = {identity for identity, _ in shown} - {identity for identity, _ in asked}
         trials.append(Trial(trial + 1, images, starts, _joined(shown), tuple(sorted(unprobed))))
     return trials

@@ -8,6 +8,8 @@ import numpy as np
 
 from reidbench.errors import UserError
 from reidbench.scoring.api import rank_split
+from reidbench.scoring.arrays import as_array
+from reidbench.scoring.refusals import check_count, refusing_what_overflows_memory
 from reidbench.scoring.rules import RULES, Rule
 from reidbench.scoring.scores import summarise
 
@@ -53,15 +55,16 @@ def evaluate_rank(
 
 
 def _evaluate(rule: Rule, max_rank: int, distances: Any, *labels: Any) -> Result:
-    if max_rank < 1:
-        raise UserError(f"max_rank is {max_rank}. It must be at least 1.")
+    check_count("max_rank", max_rank, 2**63 - 1)
     names = ("query_ids", "gallery_ids", "query_cameras", "gallery_cameras")
-    trials, notes = rank_split({"distances": distances, **dict(zip(names, labels, strict=False))}, rule)
+    with refusing_what_overflows_memory():
+        matrix = as_array(distances, "distances")
+        trials, notes = rank_split({"distances": matrix, **dict(zip(names, labels, strict=False))}, rule)
     scores = summarise(trials)
     if skipped := scores.queries["skipped"]:
-        notes.append(f"{skipped} of {len(distances)} queries have no match in the gallery, and are skipped.")
+        notes.append(f"{skipped} of {len(matrix)} queries have no match in the gallery, and are skipped.")
     for note in notes:
         warnings.warn(note, stacklevel=3)
-    cmc = np.ones(min(max_rank, np.shape(distances)[1]), np.float32)
+    cmc = np.ones(min(max_rank, matrix.shape[1]), np.float32)
     cmc[: len(scores.cmc)] = scores.cmc[: len(cmc)]
     return cmc, scores.metrics["map"], scores.metrics["minp"]

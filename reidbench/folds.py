@@ -101,6 +101,12 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
             "Identities with no probe in a trial stay in its gallery and count as skipped: "
             f"{listed(unprobed)}."
         )
+    on_both_sides = () if RULES[protocol.rule].excludes_same_camera else set(probes).intersection(gallery)
+    if any(not (protocol.exclude_twins and entries[image].pair) for image in on_both_sides):
+        notes.append(
+            "The same images may be drawn as probes and for the gallery, and an image then matches itself. "
+            "Give the two sides different `cameras`."
+        )
     return Fold(number, train, val, trials, tuple(notes), dataset)
 
 

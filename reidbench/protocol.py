@@ -1,18 +1,19 @@
-"""Protocols are TOML files. This module says what one may hold, and finds and reads them."""
+"""Protocols are TOML files. This module says what one may hold, and reads one."""
 
 from __future__ import annotations
 
-from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from reidbench import registry
 from reidbench.errors import UserError, invalid, unknown
 from reidbench.hashing import digest
 from reidbench.image import Modality
+from reidbench.protocol_packages import broken_providers as broken_providers
+from reidbench.protocol_packages import protocol_names as protocol_names
+from reidbench.protocol_packages import registered_file
 from reidbench.scoring.rules import RULES
 from reidbench.toml_files import read_toml
 
@@ -21,7 +22,15 @@ MAX_TRIALS = 1000
 
 
 def _camera_names(value: Any) -> Any:
-    return sorted({str(camera) for camera in value}) if isinstance(value, list | tuple) else value
+    if not isinstance(value, list | tuple) or any(isinstance(camera, list | dict) for camera in value):
+        raise ValueError('give a list of names or numbers, such as [1, 2] or ["gate"]')
+    return sorted({str(camera) for camera in value})
+
+
+def _shots(value: Any) -> Any:
+    if value != "all" and not (type(value) is int and value >= 1):
+        raise ValueError('give a whole number from 1, or "all"')
+    return value
 
 
 Cameras = Annotated[tuple[str, ...], BeforeValidator(_camera_names)]
@@ -37,7 +46,7 @@ class Side(_Table):
 
     modality: Modality
     cameras: Cameras = ()  # none named: all
-    shots: Count | Literal["all"] = "all"
+    shots: Annotated[int | Literal["all"], BeforeValidator(_shots)] = "all"
     per: Literal["identity", "camera"] = "identity"  # camera: for each identity in each camera
     draw: Literal["hash", "official", "ye"] = "hash"
 
@@ -98,22 +107,13 @@ class Protocol(_Table):
         return digest(self.model_dump(mode="json", exclude=wording, exclude_defaults=True))
 
 
-def protocol_names() -> list[str]:
-    return sorted(_catalogue()[0])
-
-
-def broken_providers() -> list[str]:
-    """Why each protocol package that cannot be read was passed over."""
-    return _catalogue()[1]
-
-
 def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
     """Read a registered protocol, or a user's file."""
     if isinstance(name_or_path, Protocol):
         return name_or_path
-    path = Path(name_or_path).expanduser()
+    path = Path(str(name_or_path)).expanduser()
     if str(name_or_path) in protocol_names() or not (path.suffix == ".toml" or path.is_file()):
-        table = {**_read(_registered(str(name_or_path))), "name": str(name_or_path)}
+        table = {**_read(registered_file(str(name_or_path))), "name": str(name_or_path)}
     elif path.is_file():
         table = {"name": path.stem, **_read(path)}
     else:
@@ -124,38 +124,6 @@ def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
         raise invalid(f"The protocol {name_or_path} is not valid", error) from error
 
 
-def _catalogue() -> tuple[dict[str, list[tuple[str, Traversable]]], list[str]]:
-    """Each name with the providers and files that claim it, and the failures of broken packages."""
-    claims: dict[str, list[tuple[str, Traversable]]] = {}
-    failures = []
-    for point in (point for points in registry.registered("protocol").values() for point in points):
-        provider = f"{registry.provider(point)} ({point.value})"
-        try:
-            contents = list(files(registry.load(point)).iterdir())
-        except UserError as error:
-            failures.append(str(error))
-            continue
-        except (TypeError, AttributeError, OSError):
-            failures.append(f"The protocol entry point of {provider} does not name a package.")
-            continue
-        for file in contents:
-            if file.name.endswith(".toml"):
-                claims.setdefault(file.name.removesuffix(".toml"), []).append((provider, file))
-    return claims, failures
-
-
-def _registered(name: str) -> Traversable:
-    claims, failures = _catalogue()
-    if name not in claims:
-        raise UserError(" ".join([str(unknown("protocol", name, claims)), *failures]))
-    if len(claims[name]) > 1:
-        rivals = " and ".join(provider for provider, _ in claims[name])
-        raise UserError(
-            f"The protocol name '{name}' is claimed by {rivals}. Uninstall one, or give the file's path."
-        )
-    return claims[name][0][1]
-
-
 def _read(file: Traversable, descendants: tuple[str, ...] = ()) -> dict[str, Any]:
     """A file's keys, laid over those of the protocol that it extends."""
     table = read_toml(file, "protocol", FORMAT)
@@ -164,7 +132,7 @@ def _read(file: Traversable, descendants: tuple[str, ...] = ()) -> dict[str, Any
     parent = str(table.pop("extends"))
     if parent in descendants:
         raise UserError(f"The protocol '{parent}' extends itself. Remove `extends` from {file}.")
-    merged = _read(_registered(parent), (*descendants, parent))
+    merged = _read(registered_file(parent), (*descendants, parent))
     for own_key in ("name", "description"):
         merged.pop(own_key, None)
     for key, value in table.items():

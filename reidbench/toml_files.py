@@ -6,12 +6,25 @@ from typing import Any
 
 from reidbench.errors import UserError
 
+MAX_BYTES = 1 << 20
+_MOST_DOTS = 3000  # in a line
+
 
 def read_toml(file: Traversable, kind: str, newest_format: int) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise UserError(
+            f"{file} is over 1 MiB, the limit for a {kind} file. Check that it is the right file."
+        )
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"The {kind} file {file} is not TOML in UTF-8: {error}") from error
+        # tomllib's memory grows with the square of a dotted key's length.
+        if sum(line.count(b".") ** 2 for line in content.split(b"\n")) > _MOST_DOTS**2:
+            raise ValueError("its lines hold thousands of dots, so break them up")
+        table = tomllib.loads(content.decode("utf-8-sig"))
+        repr(table)  # fails on numbers too long and tables too deep for any later step
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"The {kind} file {file} is not TOML in UTF-8 that can be read: {error}") from error
     if isinstance(table.get("format"), int) and table["format"] > newest_format:
         raise UserError(
             f"The {kind} file {file} has format {table['format']}, and this reidbench reads only "

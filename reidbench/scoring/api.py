@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError
 from reidbench.scoring.arrays import as_column, cuda_device
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
 from reidbench.scoring.feature_files import POOL_ARRAYS, SPLIT_ARRAYS, read_feature_file
@@ -17,6 +17,7 @@ from reidbench.scoring.labels import Labels, listed, numbered
 from reidbench.scoring.matches import Truth
 from reidbench.scoring.ranking import rank_fold, rank_trials
 from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.refusals import check_choice, check_count, refusing_what_overflows_memory
 from reidbench.scoring.rules import RULES, Rule
 from reidbench.scoring.scores import Scores, check_summary_options, summarise
 from reidbench.scoring.trial import Trial
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from reidbench.protocol import Protocol
 
 
+@refusing_what_overflows_memory()
 def score(
     file: str | Path | None = None,
     *,
@@ -50,10 +52,10 @@ def score(
         raise UserError(
             f"Give either --rule ({', '.join(RULES)}) for queries and a gallery, or --protocol for a pool."
         )
-    if rule is not None and rule not in RULES:
-        raise unknown("rule", rule, RULES)
-    for name in arrays.keys() - {*SPLIT_ARRAYS, *POOL_ARRAYS}:
-        raise unknown("array", name, SPLIT_ARRAYS + POOL_ARRAYS)
+    if rule is not None:
+        check_choice("rule", rule, RULES)
+    for name in arrays:
+        check_choice("array", name, SPLIT_ARRAYS + POOL_ARRAYS)
     arrays, junk = {name: array for name, array in arrays.items() if array is not None}, None
     if file is not None:
         if not isinstance(file, str | Path):
@@ -133,10 +135,8 @@ def _rank_pool(
     protocol = load_protocol(name)
     why = f"A protocol draws from a pool of all test images. For a ready split, use --rule {protocol.rule}."
     _require(arrays, "features", why=why)
-    if only_fold is not None and not 1 <= only_fold <= protocol.folds:
-        raise UserError(
-            f"'{protocol.name}' has folds 1 to {protocol.folds}, so there is no fold {only_fold}."
-        )
+    if only_fold is not None:
+        check_count(f"The fold of '{protocol.name}'", only_fold, protocol.folds)
     vectors, device = Vectors(arrays["features"], metric, "features"), cuda_device(arrays["features"])
     features = vectors.rows.reshape(vectors.images, vectors.per_image, -1)
     pool = open_pool(arrays, vectors.images, protocol, data)

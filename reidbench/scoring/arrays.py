@@ -19,13 +19,15 @@ def cuda_device(*values: Any) -> Any:
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
-    if _is_tensor(value):
-        value = value.detach().cpu()
-        return (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
     try:
+        if _is_tensor(value):
+            value = value.detach().cpu()
+            value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+        if np.ma.is_masked(value):
+            raise ValueError("some of its values are masked")
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise UserError(f"{name} is not an array with rows of one length: {error}") from error
+        raise UserError(f"{name} is not a dense array with rows of one length: {error}") from error
 
 
 def as_numbers(value: Any, name: str) -> np.ndarray:
@@ -44,6 +46,8 @@ def as_floats(value: Any, name: str) -> np.ndarray:
 def as_column(value: Any, name: str, length: int) -> np.ndarray:
     """One value for each image. MATLAB's 1 × N and N × 1 are welcome."""
     array = as_array(value, name)
+    if array.dtype.kind == "U" and isinstance(value, list | tuple):  # NumPy made text of any 7.0 or NaN in it
+        array = np.array(value, object)
     if array.size != length or max(array.shape, default=1) != length:
         raise UserError(f"{name} has shape {array.shape}, but there are {length} images. Give one for each.")
     return array.reshape(length)

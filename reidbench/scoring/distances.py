@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -15,7 +16,7 @@ from reidbench.errors import UserError
 from reidbench.progress import progress
 from reidbench.scoring import kernels
 from reidbench.scoring.arrays import as_floats, as_numbers, cuda_device
-from reidbench.scoring.vectors import Vectors
+from reidbench.scoring.vectors import Vectors, repeats_among
 from reidbench.threads import core_count, thread_map
 
 _VALUES_IN_FLIGHT = 80 << 20  # over all threads: 320 MB in float32
@@ -26,13 +27,14 @@ class Distances(ABC):
     shape: tuple[int, int]
     concurrent = True  # whether `block` may be called from several threads
     transductive = False  # whether a distance depends on the other images
+    separable = False  # whether `within` is offered; transductive distances must offer it
 
     @abstractmethod
     def block(self, rows: np.ndarray) -> np.ndarray:
         """The finite distances of some probes to the whole gallery: C-ordered, float32 or float64."""
 
     def within(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
-        """Transductive distances only: what they would be if no other images existed."""
+        """The distances of some probes and gallery images, as if no other images existed."""
         raise NotImplementedError
 
     def rows_per_block(self) -> int:
@@ -113,6 +115,8 @@ class FeatureDistances(Distances):
     The products run on the torch `device` if one is given, or on that of CUDA tensors.
     """
 
+    separable = True
+
     def __init__(self, probe_features: Any, gallery_features: Any, metric: str, device: Any = None) -> None:
         probes = Vectors(probe_features, metric, "query_features")
         gallery = Vectors(gallery_features, metric, "gallery_features")
@@ -127,11 +131,25 @@ class FeatureDistances(Distances):
         self._probes, self._probe_terms = self._prepared(probes, centre)
         self._gallery, self._gallery_terms = self._prepared(gallery, centre)
 
-        self._on_device = None
-        if device := device or cuda_device(probe_features, gallery_features):
+        self._place_on(device or cuda_device(probe_features, gallery_features))
+
+    def _place_on(self, device: Any) -> None:
+        self._device, self._on_device = device, None
+        if device:
             from reidbench.scoring.gpu import DeviceProducts
 
             self._on_device, self.concurrent = DeviceProducts(self._gallery, device), False
+
+    def within(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
+        part, (probes, gallery) = copy(self), map(_vector_rows, (rows, columns), self._per_image)
+        part.shape = (len(rows), len(columns))
+        part._probes, part._probe_terms = self._probes[probes], self._probe_terms[probes]
+        part._gallery, part._gallery_terms = self._gallery[gallery], self._gallery_terms[gallery]
+        kinds = np.arange(len(self._gallery))
+        kinds[self._repeats] = self._originals
+        part._repeats, part._originals = repeats_among(kinds[gallery])
+        part._place_on(self._device)
+        return part
 
     def _prepared(self, vectors: Vectors, centre: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The rows to multiply, and for each the term that turns its products into distances."""
@@ -148,7 +166,7 @@ class FeatureDistances(Distances):
 
     def block(self, rows: np.ndarray) -> np.ndarray:
         per_probe, per_item = self._per_image
-        vectors = (rows[:, None] * per_probe + np.arange(per_probe)).ravel()
+        vectors = _vector_rows(rows, per_probe)
         probes, terms = _take(self._probes, vectors), self._probe_terms[vectors]
         values = self._on_device(probes) if self._on_device else probes @ self._gallery.T
         if self._is_cosine and not self._is_centred:
@@ -177,6 +195,10 @@ def _even_blocks(rows: int, most: int) -> int:
     """The block size, up to `most`, that gives every core the same work."""
     rounds = -(-rows // (most * core_count()))
     return min(most, max(32, -(-rows // (rounds * core_count()))))
+
+
+def _vector_rows(images: np.ndarray, per_image: int) -> np.ndarray:
+    return (images[:, None] * per_image + np.arange(per_image)).ravel()
 
 
 def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

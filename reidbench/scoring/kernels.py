@@ -116,11 +116,13 @@ def count_ranks(
     room: np.ndarray,
     match_ranks: np.ndarray,
     identity_ranks: np.ndarray,
+    sort_from: int | None,
 ) -> None:
     """Write the (rank, tie size) of each match and query, by counting the items that beat or equal it.
 
     Query `queries[i]` has the distances `block[rows[i], columns]`, with `columns` ascending.
     `identities`, `matches`, `excluded` and `room` refer to places among those columns.
+    A query with `sort_from` matches or more has its rivals sorted. With None, no sort is even compiled.
     """
     values = np.empty(len(columns) + _STRETCH, block.dtype)
     owners = np.empty(len(columns), identities.dtype)
@@ -151,11 +153,18 @@ def count_ranks(
             rivals = _keep_up_to(values[: len(columns)], seen, worst, values, owners)
         for place in own_excluded:
             seen[place] = identities[place]
-        padded = values[: rivals + -rivals % _STRETCH]  # whole stretches leave no slow scalar tail
-        padded[rivals:] = np.inf
-        for match in range(first, last):
-            below, equal = _count(padded, row[columns[matches[match]]])
-            match_ranks[match, 0], match_ranks[match, 1] = below + 1, equal
+        if sort_from is not None and last - first >= sort_from:
+            ordered = np.sort(values[:rivals])
+            distances = row[columns[matches[first:last]]]
+            nearer = np.searchsorted(ordered, distances)
+            match_ranks[first:last, 0] = nearer + 1
+            match_ranks[first:last, 1] = np.searchsorted(ordered, distances, "right") - nearer
+        else:
+            padded = values[: rivals + -rivals % _STRETCH]  # whole stretches leave no slow scalar tail
+            padded[rivals:] = np.inf
+            for match in range(first, last):
+                below, equal = _count(padded, row[columns[matches[match]]])
+                match_ranks[match, 0], match_ranks[match, 1] = below + 1, equal
 
         leaders = _keep_up_to(values[:rivals], owners, best, values, owners)
         ahead = level = 0

@@ -1,6 +1,8 @@
 """What the labels alone decide in a trial: each query's true matches, and what is hidden from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from reidbench.scoring.rules import Rule
 from reidbench.scoring.trial import Trial, spans, starts_of
 
 MAX_MATCHES = 30_000_000  # pairs of a probe and a gallery image of its identity, in one trial
+MAX_FOLD_MATCHES = 10 * MAX_MATCHES  # the ranks of all trials are held together
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,25 @@ class Truth:
     cameras: Labels
     pairs: Labels | None = None  # given when aligned twins must not match
     pooling: str = "min"
+
+
+def check_match_counts(trials: Sequence[Trial], truth: Truth) -> None:
+    identities, total = truth.identities, 0
+    is_kept = identities.names != truth.rule.junk
+    for trial in trials:
+        sizes = np.bincount(identities.gallery[trial.gallery], minlength=len(is_kept)) * is_kept
+        count = int(sizes[identities.probes[trial.probes[trial.starts[:-1]]]].sum())
+        if count > MAX_MATCHES:
+            raise UserError(
+                f"The queries have {count:,} true matches in all, and the limit is {MAX_MATCHES:,}. "
+                "Check that the ids are identities, or score fewer queries at a time."
+            )
+        total += count
+    if total > MAX_FOLD_MATCHES:
+        raise UserError(
+            f"The {len(trials):,} trials have {total:,} true matches in all, and the limit is "
+            f"{MAX_FOLD_MATCHES:,}. Lower the protocol's `trials` or `shots`."
+        )
 
 
 class Matches:
@@ -66,22 +88,17 @@ class Matches:
 
     def query_cameras(self) -> np.ndarray:
         """Each query's camera. A set's cameras are joined by "+"."""
-        names = self._truth.cameras.names[self._truth.cameras.probes]
+        cameras = self._truth.cameras
+        names = cameras.names[cameras.probes[self.trial.probes]]
         if not self.trial.has_sets:
-            return names[self.trial.probes]
-        return np.array(
-            ["+".join(sorted(set(names[rows]), key=natural_order)) for rows in self.trial.probe_sets]
-        )
+            return names
+        each, bounds = names.tolist(), pairwise(self.trial.starts.tolist())
+        return np.array(["+".join(sorted(set(each[start:end]), key=natural_order)) for start, end in bounds])
 
     def _same_identity(self) -> tuple[np.ndarray, np.ndarray]:
         """Every (query, place) of one identity, in the order of the queries."""
         sizes = np.bincount(self.gallery_identities, minlength=len(self._truth.identities.names))
         counts = sizes[self.query_identities]
-        if counts.sum() > MAX_MATCHES:
-            raise UserError(
-                f"The queries have {counts.sum():,} true matches in all, and the limit is {MAX_MATCHES:,}. "
-                "Check that the ids are identities, or score fewer queries at a time."
-            )
         by_identity = np.argsort(self.gallery_identities, kind="stable")
         places = by_identity[spans(starts_of(sizes)[self.query_identities], counts)]
         return np.repeat(np.arange(len(counts)), counts), places

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,16 +11,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from reidbench.data.dataset import Dataset, Entry, Reader
-from reidbench.data.folders import levels
 from reidbench.errors import UserError
-from reidbench.files import cache_folder
 from reidbench.image import Modality
 from reidbench.protocol import Protocol
+from reidbench.scoring import sysu
 from reidbench.scoring.arrays import as_column
-from reidbench.scoring.feature_files import read_mat
 from reidbench.scoring.labels import distinct_text, listed
 
-_SYSU_PATH = re.compile(r"(?:.*/)?cam([1-6])/(\d+)/([^/]+)")
+MAX_POOL = 10_000_000  # images
 _MODALITIES: dict[str, Modality] = {"visible": "visible", "infrared": "infrared"}
 
 
@@ -56,16 +53,22 @@ def open_pool(arrays: Mapping[str, Any], count: int, protocol: Protocol, data: s
                 f"The pool has no `{name}`. Beside features, give ids, cameras and index; or paths."
             )
         names, codes = distinct_text(as_column(arrays[name], name, count), name)
-        return names[codes].tolist()
+        return names.astype(object)[codes].tolist()
 
-    folder = Path(data).expanduser() if data else None
+    if count > MAX_POOL:
+        raise UserError(f"The pool has {count:,} images, and the limit is {MAX_POOL:,}. Use --rule.")
+    location = Path(str(data)).expanduser() if data else None
     is_labelled = all(name in arrays for name in ("ids", "cameras", "index"))
-    if "paths" in arrays and data and not _holds_only_split_files(folder):
-        return _pool_of_dataset([path.replace("\\", "/") for path in text("paths")], data)
-    if folder and not folder.exists():
-        raise UserError(f"No such file or folder: {folder}.")
+    if "paths" in arrays and location and not sysu.holds_only_split_files(location):
+        return _pool_of_dataset(_with_slashes(text("paths")), str(data))
+    if location and not location.exists():
+        raise UserError(f"No such file or folder: {location}.")
+    folder = location if location and location.is_dir() else None
     if "paths" in arrays and not is_labelled:
-        identities, cameras, names = _sysu_labels(text("paths"), protocol)
+        labels = sysu.labels_in_paths(_with_slashes(text("paths")))
+        if protocol.rule != "sysu" or labels is None:
+            raise UserError("A pool with `paths` takes its labels from the data set. Give that with --data.")
+        identities, cameras, names = labels
     else:
         identities, cameras = text("ids"), text("cameras")
         names = [place.zfill(9) for place in text("index")]
@@ -82,24 +85,16 @@ def open_pool(arrays: Mapping[str, Any], count: int, protocol: Protocol, data: s
         raise UserError("Some images are in `paths` twice. Give each image one row.")
 
     rows = _test_rows(identities, protocol, folder)
-    draws = partial(_official_draws, folder)
+    draws = partial(sysu.gallery_draws, folder)
     dataset = Dataset("the pool", [entries[row] for row in rows], _NoPixels(), False, official_draws=draws)
     return Pool(dataset, np.array(rows))
 
 
-def _official_draws(folder: Path | None) -> Mapping[tuple[str, str], np.ndarray]:
-    from reidbench.data.layouts.sysu import official_draws
-
-    return official_draws(folder if folder and folder.is_dir() else None)
+def _with_slashes(paths: list[str]) -> list[str]:
+    return [path.replace("\\", "/") for path in paths]
 
 
-def _holds_only_split_files(folder: Path | None) -> bool:
-    if folder is None or not (folder / "rand_perm_cam.mat").is_file():
-        return False
-    return not any(item.is_dir() or item.suffix == ".csv" for item in folder.iterdir())
-
-
-def _pool_of_dataset(paths: list[str], data: str | Path) -> Pool:
+def _pool_of_dataset(paths: list[str], data: str) -> Pool:
     from reidbench.data.open import open_dataset
 
     dataset = open_dataset(data)
@@ -115,14 +110,6 @@ def _pool_of_dataset(paths: list[str], data: str | Path) -> Pool:
             raise UserError(f"Rows {entry_rows[image]} and {row} of `paths` both name {path}. Keep one.")
         entry_rows[image] = row
     return Pool(dataset, entry_rows)
-
-
-def _sysu_labels(paths: list[str], protocol: Protocol) -> tuple[list[str], list[str], list[str]]:
-    """SYSU-MM01's paths hold their labels, so the images need not be at hand."""
-    found = [match for path in paths if (match := _SYSU_PATH.fullmatch(path.replace("\\", "/")))]
-    if protocol.rule != "sysu" or len(found) < len(paths):
-        raise UserError("A pool with `paths` takes its labels from the data set. Give that with --data.")
-    return [match[2] for match in found], [match[1] for match in found], [match[3] for match in found]
 
 
 def _modalities(given: list[str] | None, cameras: list[str], protocol: Protocol) -> list[Modality]:
@@ -164,20 +151,5 @@ def _test_rows(identities: list[str], protocol: Protocol, folder: Path | None) -
     """A SYSU-MM01 pool may hold the training identities too."""
     if protocol.rule != "sysu" or not protocol.expects or len(set(identities)) <= protocol.expects.identities:
         return list(range(len(identities)))
-    test = _sysu_test_identities(folder)
+    test = sysu.tested_identities(folder)
     return [row for row, identity in enumerate(identities) if identity in test]
-
-
-def _sysu_test_identities(folder: Path | None) -> set[str]:
-    from reidbench.data.layouts.published import listed_identities
-
-    places = [inner for level in levels(folder) for inner in level] if folder and folder.is_dir() else []
-    for place in (*places, cache_folder("data", "sysu-split")):
-        if (place / "test_id.txt").is_file():
-            return set(listed_identities(place / "test_id.txt"))
-        if (place / "test_id.mat").is_file() and "id" in (stored := read_mat(place / "test_id.mat")):
-            return {name.zfill(4) for name in distinct_text(stored["id"].ravel(), "test_id.mat")[0]}
-    raise UserError(
-        "The pool holds more identities than SYSU-MM01's test set, and the list of test identities is not at "
-        "hand. Run `reidbench data fetch sysu-split`, or give the data set's folder with --data."
-    )

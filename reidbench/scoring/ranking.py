@@ -1,4 +1,4 @@
-"""Find where each true match ranks. One pass over the distances serves all trials, and nothing is sorted."""
+"""Find where each true match ranks. One pass over the distances serves all trials that overlap."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from reidbench.scoring.distances import Distances
 from reidbench.scoring.kernels import count_ranks
 from reidbench.scoring.labels import Labels, numbered
-from reidbench.scoring.matches import Matches, Truth
+from reidbench.scoring.matches import Matches, Truth, check_match_counts
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.rules import RULES
 from reidbench.scoring.trial import Trial, pool_rows, spans, starts_of
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from reidbench.data.dataset import Dataset
     from reidbench.folds import Fold
     from reidbench.protocol import Protocol
+
+_SMALL_MATRIX = 10_000_000
+_SORT_FROM = 2000  # matches; with fewer, counting the rivals of each is quicker than one sort
 
 
 def rank_fold(fold: Fold, dataset: Dataset, protocol: Protocol, distances: Distances) -> list[TrialRanks]:
@@ -47,9 +50,10 @@ def rank_trials(
     trials: Sequence[Trial], truth: Truth, distances: Distances, fold: int = 1
 ) -> list[TrialRanks]:
     """The trials' images are rows and columns of `distances`."""
-    if not distances.transductive:
-        return _rank_together(trials, truth, distances, fold)
+    check_match_counts(trials, truth)
     # One trial's re-ranking must not learn from the images that only other trials drew.
+    if not (distances.transductive or (distances.separable and _overlap_little(trials, distances.shape))):
+        return _rank_together(trials, truth, distances, fold)
     ranks = []
     for trial in trials:
         rows, columns = np.unique(trial.probes), Matches(trial, truth).columns
@@ -62,6 +66,12 @@ def rank_trials(
         own_trial = _renumbered(replace(trial, gallery=columns), rows, columns)
         ranks += _rank_together([own_trial], own_truth, distances.within(rows, columns), fold)
     return ranks
+
+
+def _overlap_little(trials: Sequence[Trial], shape: tuple[int, int]) -> bool:
+    """Whether a large matrix holds more distances than the trials would compute one by one."""
+    needed = sum(len(trial.probes) * len(trial.gallery) for trial in trials)
+    return shape[0] * shape[1] > max(_SMALL_MATRIX, needed)
 
 
 def _renumbered(trial: Trial, rows: np.ndarray, columns: np.ndarray) -> Trial:
@@ -115,7 +125,8 @@ class _Tally:
         if trial.has_sets:
             sizes = np.diff(trial.starts)[queries]
             members = self._places[spans(trial.starts[queries], sizes)]
-            block = pool_rows(block[np.ix_(members, found.columns)], starts_of(sizes), self._truth.pooling)
+            own = block if len(found.columns) == block.shape[1] else block.take(found.columns, axis=1)
+            block = pool_rows(own[members], starts_of(sizes), self._truth.pooling)
             rows, columns = np.arange(len(queries)), np.arange(len(found.columns))
         else:
             rows, columns = self._places[queries], found.columns
@@ -133,6 +144,7 @@ class _Tally:
             found.room,
             self._match_ranks,
             self._identity_ranks,
+            _SORT_FROM if found.match_counts[queries].max() >= _SORT_FROM else None,
         )
 
     def ranks(self, fold: int) -> TrialRanks:

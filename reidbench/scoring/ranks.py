@@ -11,11 +11,13 @@ from typing import Any, get_args
 import numpy as np
 
 from reidbench.errors import UserError
+from reidbench.scoring.matches import MAX_MATCHES
+from reidbench.scoring.refusals import refusing_what_overflows_memory
 from reidbench.scoring.rules import Level
 from reidbench.scoring.trial import starts_of
 
 MAX_GALLERY = 50_000_000
-_MAX_PACKED_BYTES = 1 << 30
+MAX_QUERIES = 10_000_000
 _QUERY_COUNTS = ("kept_images", "kept_identities", "identity_ranks", "identity_ties", "match_counts")
 
 
@@ -98,21 +100,22 @@ class TrialRanks:
         }
 
     @classmethod
+    @refusing_what_overflows_memory()
     def from_dict(cls, stored: Any) -> TrialRanks:
         try:
-            identities, cameras, *counts = _unpacked(stored["queries"], 2 + len(_QUERY_COUNTS))
-            gaps, ties, match_cameras = _unpacked(stored["matches"], 3)
+            identities, cameras, *counts = _unpacked(stored["queries"], 2 + len(_QUERY_COUNTS), MAX_QUERIES)
             per_query = dict(zip(_QUERY_COUNTS, counts, strict=True))
-            sizes, climbed = per_query["match_counts"], starts_of(gaps)
+            sizes = per_query["match_counts"]
+            gaps, ties, match_cameras = _unpacked(stored["matches"], 3, min(int(sizes.sum()), MAX_MATCHES))
             if sizes.sum() != len(gaps) or not sizes.all():
                 raise ValueError("the queries and the matches do not agree in number")
-            camera_names = np.array(stored["cameras"], str)
+            camera_names, climbed = _names(stored["cameras"]), starts_of(gaps)
             ranks = cls(
                 fold=stored["fold"],
                 trial=stored["trial"],
                 level=stored["level"],
                 skipped=stored["skipped"],
-                identities=np.array(stored["identities"], str)[identities],
+                identities=_names(stored["identities"])[identities],
                 cameras=camera_names[cameras],
                 match_ranks=climbed[1:] - np.repeat(climbed[starts_of(sizes)[:-1]], sizes),
                 match_ties=ties,
@@ -150,15 +153,21 @@ class TrialRanks:
             raise ValueError("no ranking could give these ranks and tie sizes")
 
 
+def _names(stored: Any) -> np.ndarray:
+    if not (isinstance(stored, list) and all(isinstance(name, str) for name in stored)):
+        raise ValueError("the identities and cameras must be lists of text")
+    return np.array(stored, str)
+
+
 def _packed(columns: list[np.ndarray]) -> str:
     """Little-endian uint32, stored a byte plane at a time, since the high planes are nearly all zero."""
     planes = np.stack(columns).astype("<u4").view(np.uint8).reshape(-1, 4).T
     return base64.b64encode(zlib.compress(planes.tobytes(), 6)).decode()
 
 
-def _unpacked(text: str, columns: int) -> np.ndarray:
+def _unpacked(text: str, columns: int, most_rows: int) -> np.ndarray:
     reader = zlib.decompressobj()
-    data = reader.decompress(base64.b64decode(text, validate=True), _MAX_PACKED_BYTES)
+    data = reader.decompress(base64.b64decode(text, validate=True), 4 * columns * most_rows + 1)
     if not (reader.eof and data):
         raise ValueError("a table is empty, cut short or too large")
     values = np.frombuffer(data, np.uint8).reshape(4, -1).T.copy().view("<u4")

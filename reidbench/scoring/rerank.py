@@ -33,7 +33,7 @@ class _Encoding(NamedTuple):
 class RerankedDistances(Distances):
     """Takes what `FeatureDistances` takes, with one vector an image. The work starts at the first block."""
 
-    transductive = True
+    transductive = separable = True
 
     def __init__(self, probe_features: Any, gallery_features: Any, metric: str, device: Any = None) -> None:
         self._probes = Vectors(probe_features, metric, "query_features")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, cast, get_args
 
 import numpy as np
 
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError
 from reidbench.scoring.metrics import METRICS, AveragePrecision, cmc_curve, query_metrics
 from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.refusals import check_choice, check_count
 from reidbench.scoring.resampling import interval, resampled_means
 
 
@@ -77,9 +77,6 @@ class Scores:
         """The most images that any query was ranked against."""
         return max(int(trial.kept_images.max()) for trial in self.trials)
 
-    def nauc_at(self, ranks: int) -> float:
-        return summarise(self.trials, self.ap, ranks).metrics["nauc"]
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "metrics": dict(self.metrics),
@@ -98,10 +95,9 @@ class Scores:
 
 
 def check_summary_options(ap: str, nauc_ranks: int | None) -> None:
-    if ap not in get_args(AveragePrecision):
-        raise unknown("AP definition", ap, get_args(AveragePrecision))
-    if nauc_ranks is not None and not (isinstance(nauc_ranks, Integral) and 1 <= nauc_ranks < 2**31):
-        raise UserError(f"nauc_ranks is {nauc_ranks!r}. Give the last rank that nAUC covers, from 1.")
+    check_choice("AP definition", ap, get_args(AveragePrecision))
+    if nauc_ranks is not None:
+        check_count("nauc_ranks", nauc_ranks)
 
 
 def summarise(

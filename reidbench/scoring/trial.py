@@ -24,9 +24,10 @@ class Trial:
 
 def pool_rows(block: np.ndarray, starts: np.ndarray, pooling: str) -> np.ndarray:
     """One row of distances for each probe set, where set i is block[starts[i] : starts[i + 1]]."""
+    sets = np.split(block, starts[1:-1])  # `reduceat` walks down each column, which is several times slower
     if pooling == "mean":
-        return np.add.reduceat(block, starts[:-1], dtype=np.float64) / np.diff(starts)[:, None]
-    return np.minimum.reduceat(block, starts[:-1])
+        return np.stack([rows.mean(axis=0, dtype=np.float64) for rows in sets])
+    return np.stack([rows.min(axis=0) for rows in sets])
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:

@@ -5,9 +5,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 import xxhash
 
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError
 from reidbench.scoring.arrays import as_floats
 from reidbench.scoring.kernels import squared_lengths
+from reidbench.scoring.refusals import check_choice
 from reidbench.threads import core_count, thread_map
 
 Metric = Literal["cosine", "euclidean"]
@@ -20,8 +21,7 @@ class Vectors:
     """The checked features of N images with V vectors each, as N·V rows."""
 
     def __init__(self, features: Any, metric: str, name: str) -> None:
-        if metric not in get_args(Metric):
-            raise unknown("metric", metric, get_args(Metric))
+        check_choice("metric", metric, get_args(Metric))
         array = as_floats(features, name)
         if array.ndim not in (2, 3) or 0 in array.shape:
             raise UserError(f"{name} has shape {array.shape}. It must be images × dimensions, and not empty.")
@@ -87,12 +87,15 @@ class Vectors:
     def repeats(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows that equal an earlier row, and for each the first such row."""
         _, groups, sizes = np.unique(self.squares, return_inverse=True, return_counts=True)
-        first_seen: dict[bytes, int] = {}
         suspects = np.flatnonzero(sizes[groups] > 1)  # equal rows have equal lengths
         # Adding zero turns −0.0 into 0.0.
-        keys = (xxhash.xxh3_128_digest((self.rows[row] + 0.0).data) for row in suspects)
-        firsts = np.array(
-            [first_seen.setdefault(key, row) for key, row in zip(keys, suspects.tolist(), strict=True)],
-            np.int64,
-        )
-        return suspects[firsts != suspects], firsts[firsts != suspects]
+        keys = [xxhash.xxh3_128_digest((self.rows[row] + 0.0).data) for row in suspects]
+        repeats, originals = repeats_among(np.array(keys, "S16"))
+        return suspects[repeats], suspects[originals]
+
+
+def repeats_among(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the keys that equal an earlier key, and for each the first such place."""
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(firsts[kinds] != np.arange(len(keys)))
+    return repeats, firsts[kinds[repeats]]

@@ -7,7 +7,7 @@ import pytest
 from made_up import reference
 
 from reidbench import UserError, score
-from reidbench.scoring import distances, matches
+from reidbench.scoring import distances
 
 SMALL = {"distances": [[0.1, 0.3, 0.2], [0.3, 0.2, 0.1]], "query_ids": [0, 1], "gallery_ids": [0, 0, 1]}
 
@@ -89,12 +89,6 @@ def test_the_distance_matrix_is_never_held_whole(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000 * 6000 * 4 / 10
-
-
-def test_too_many_matches_are_refused(monkeypatch):
-    monkeypatch.setattr(matches, "MAX_MATCHES", 2)
-    with pytest.raises(UserError, match=r"3 true matches.*limit is 2"):
-        score(rule="plain", **SMALL)
 
 
 def test_sysu_hides_all_of_camera_2_from_camera_3():

@@ -58,7 +58,9 @@ def test_metrics_and_chance_are_means_over_all_orders_of_ties(arrays, rule, ap):
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(("gallery", "dtype"), [(64, np.float32), (203, np.float32), (129, np.float64)])
-def test_long_galleries_in_several_blocks_agree_with_brute_force(rule, gallery, dtype):
+def test_long_galleries_in_several_blocks_agree_with_brute_force(rule, gallery, dtype, monkeypatch):
+    if gallery == 203:
+        monkeypatch.setattr("reidbench.scoring.ranking._SORT_FROM", 7)
     random = np.random.default_rng(gallery)
     query_ids, gallery_ids = random.integers(30, size=40), random.integers(-1, 28, gallery)
     distances = random.integers(8 * gallery, size=(40, gallery)) // (
@@ -101,8 +103,8 @@ def test_float64_distances_are_not_rounded_into_ties():
 
 def test_nauc_is_the_mean_of_the_curve_up_to_its_last_rank():
     scores = score(rule="plain", **reference("ties"))
-    assert scores.nauc_at(3) == pytest.approx(scores.cmc[:3].mean())
-    assert scores.nauc_at(10) == pytest.approx((scores.cmc.sum() + 3) / 10)
+    short, long = (summarise(scores.trials, nauc_ranks=last).metrics["nauc"] for last in (3, 10))
+    assert (short, long) == pytest.approx((scores.cmc[:3].mean(), (scores.cmc.sum() + 3) / 10))
 
 
 def hits(identities, is_hit):

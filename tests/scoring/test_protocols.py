@@ -73,6 +73,8 @@ def test_the_fingerprint_follows_what_decides_results():
         ('rule = "sisu"', "Did you mean 'sysu'"),
         ('[gallery]\ndraw = "ye"', 'needs per = "camera"'),
         ("trials = ", "not TOML"),
+        ("[gallery]\nshots = 0", 'gallery.shots: give a whole number from 1, or "all"$'),
+        ("[gallery]\ncameras = 1", "gallery.cameras: give a list"),
     ],
 )
 def test_mistakes_in_a_file_are_named(text, problem):
@@ -163,6 +165,30 @@ def test_pooled_trials_agree_with_brute_force(pooling, monkeypatch):
             kept = list(zip(row, owners, strict=True))
             queries.append(brute_force.query_scores(kept, entries[images[0]].identity, False, "step"))
         assert summarise([ranks]).metrics == pytest.approx(brute_force.summary(queries)[0])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.parametrize("shots", [1, 2])
+def test_trials_that_share_few_images_are_computed_apart_with_the_same_ranks(metric, shots, monkeypatch):
+    data, protocol = dataset(pairs()), load_protocol(protocol_file(f"trials = 3\n[probes]\nshots = {shots}"))
+    fold, random = only_fold(protocol, data), np.random.default_rng(0)
+    features = random.normal(100, size=(9, 2, 5))[random.integers(9, size=len(data.entries))]  # with repeats
+    distances = FeatureDistances(features[fold.probe_images] + 1, features[fold.gallery_images], metric)
+    together, widths, block = rank_fold(fold, data, protocol, distances), [], FeatureDistances.block
+    monkeypatch.setattr("reidbench.scoring.ranking._SMALL_MATRIX", 0)
+    monkeypatch.setattr(
+        FeatureDistances, "block", lambda self, rows: widths.append(self.shape[1]) or block(self, rows)
+    )
+    assert rank_fold(fold, data, protocol, distances) == together
+    assert widths == [6] * 3
+    assert any((trial.match_ties > 1).any() for trial in together)
+
+
+def test_images_that_could_match_themselves_get_a_note():
+    path = protocol_file('[probes]\nmodality = "infrared"')
+    unpaired = [entry._replace(pair="") for entry in pairs()]
+    assert "matches itself" in only_fold(path, dataset(unpaired)).notes[-1]
+    assert not only_fold(path, dataset(pairs())).notes
 
 
 def test_reranking_sees_one_trial_at_a_time():
