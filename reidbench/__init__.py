@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reidbench.api.augment import augment as augment
+    from reidbench.api.augment_study import augment_study as augment_study
     from reidbench.api.check import check as check
     from reidbench.api.compare import compare as compare
     from reidbench.api.leaderboard import leaderboard as leaderboard
@@ -36,6 +38,8 @@ _HOMES = {
     "State": "model",
     "Translator": "translator",
     "UserError": "errors",
+    "augment": "api.augment",
+    "augment_study": "api.augment_study",
     "check": "api.check",
     "compare": "api.compare",
     "leaderboard": "api.leaderboard",

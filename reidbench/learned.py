@@ -47,6 +47,8 @@ class NetworkMethod(EmbeddingMethod):
     jitter: Share = 0.2  # of brightness and contrast
     invert: Share = 0  # of the colour images: whether clothes are dark or light says nothing of their heat
     skip_dark: bool = True  # leave all-but-black colour images out of training
+    vae: Share = 0  # of the training images: these are decoded from between two of one person and modality
+    vae_steps: Annotated[int, Ge(1)] = 1000  # for each modality's VAE
 
     def network(self, identities: int, pretrained: bool) -> nn.Module:
         """`module(visible, infrared)` gives the embeddings of both, visible first. Either may be empty.
@@ -65,6 +67,8 @@ class NetworkMethod(EmbeddingMethod):
 
         batches = training.IdentityBatches(train, self.size, self.skip_dark)
         self._build(batches.identities, pretrained=True)
+        if self.vae:
+            batches.interpolate(self.vae, self.vae_steps, self.context)
         network, people = self._network, min(self.identities_per_batch, batches.identities)
         augment = training.Augmentation(self.shift, self.flip, self.jitter, self.invert)
         per_epoch = batches.images_per_epoch / (people * self.images_per_identity)

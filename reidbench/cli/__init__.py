@@ -23,6 +23,8 @@ _COMMANDS = (
     "new",
     "data",
     "translate",
+    "augment",
+    "augment-study",
 )
 
 
@@ -31,7 +33,7 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return import_module(f"reidbench.cli.{name}").command if name in _COMMANDS else None
+        return import_module(f"reidbench.cli.{name.replace('-', '_')}").command if name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -57,6 +57,17 @@ def together(*options: Callable[..., Any]) -> Callable[..., Any]:
 
 computing = together(seed, device, precision)
 training_source = together(train_data, train_data_options, weights)
+synthesis = together(
+    click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path)),
+    click.option(
+        "--backgrounds",
+        required=True,
+        type=click.Path(exists=True, path_type=Path),
+        help="A folder of empty scenes, videos, or subfolders of frames.",
+    ),
+    click.option("--person-class", type=click.IntRange(0), help="Needed if data.yaml does not tell."),
+    assignments("--set", "set", "Set a parameter of the synthesis, or its preset. Repeatable."),
+)
 
 
 def report_files(files: Mapping[str, Path]) -> None:

@@ -30,6 +30,8 @@ class Board:
     fingerprint: str  # of all that its rows share
     curves: Mapping[str, Scores] = field(default_factory=dict)  # by row name
     picture: Picture | None = None  # in place of a plot of the curves
+    caption: str = "CMC curves"
+    published: Table | None = None  # a paper's figures, to show beside it
     breakdowns: Sequence[Table] = ()  # for the page alone
 
 

@@ -1,6 +1,6 @@
 """CMC and loss curves. They are drawn without pyplot, which leaves a caller's figures and backend alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import fill
 
@@ -62,4 +62,23 @@ def save_losses(curves: Curves, title: str, path: Path) -> None:
         )
         axes.grid(alpha=0.3)
         axes.legend(fontsize=8)
+    save_figure(figure, path)
+
+
+def save_dots(
+    panels: Mapping[str, Mapping[str, Sequence[float]]], measure: str, title: str, path: Path
+) -> None:
+    """A panel for each key, with a line of dots for each of its rows. The panels have the same rows."""
+    names = list(next(iter(panels.values())))
+    figure = Figure(figsize=(3 + 2.4 * len(panels), 1.4 + 0.35 * len(names)), layout="constrained")
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (heading, rows) in zip(grid, panels.items(), strict=True):
+        for number, values in enumerate(rows.values()):
+            axes.plot(values, [number] * len(values), "o", alpha=0.7)
+        axes.set_title(plain(heading), fontsize=10)
+        axes.grid(alpha=0.3)
+    grid[0].set_yticks(range(len(names)), [plain(fill(name, 40)) for name in names])
+    grid[0].invert_yaxis()
+    figure.supxlabel(measure, fontsize=10)
+    figure.suptitle(plain(title), fontsize=11)
     save_figure(figure, path)

@@ -44,3 +44,26 @@ PUBLISHED = Table(
         "Zheng's leaderboard is a secondary source and does not name its data set, so RegDB is inferred.",
     ],
 )
+
+_NIKOLOV = (
+    ("200 real", 0.809, 0.461, 0.476, 0.213, 0.512, 0.243),
+    ("300 real", 0.826, 0.492, 0.620, 0.301, 0.585, 0.282),
+    ("200 real + 100 synthetic", 0.810, 0.458, 0.524, 0.259, 0.548, 0.246),
+    ("200 real + 200 synthetic", 0.795, 0.415, 0.494, 0.194, 0.494, 0.222),
+    ("200 real + 800 synthetic", 0.793, 0.420, 0.530, 0.222, 0.487, 0.215),
+    ("3,000 synthetic", 0.397, 0.171, 0.238, 0.079, 0.244, 0.091),
+)
+
+PUBLISHED_DETECTION = Table(
+    "Paper-reported: Nikolov (2024), Table 1",
+    [
+        Column("Training frames"),
+        *(Column(f"{month} {name}", 3) for month in ("Jan", "Apr", "Aug") for name in ("mAP50", "mAP50-95")),
+    ],
+    [list(map(Cell, figures)) for figures in _NIKOLOV],
+    [
+        "These figures were not measured with reidbench. They are of a pretrained YOLOv5s after 100 epochs, "
+        "on the January, April and August test sets of the Long-term Thermal Drift data, with no repeats "
+        "given. The detector and the frames differ, so compare only the order of the rows."
+    ],
+)

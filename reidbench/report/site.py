@@ -8,6 +8,7 @@ from typing import Any
 
 from reidbench.hashing import digest
 from reidbench.report.board import Board, grouped
+from reidbench.report.detection_boards import detection_boards
 from reidbench.report.formats import csv_text, latex, markdown, markdown_text
 from reidbench.report.generated import Output, Picture
 from reidbench.report.page import page
@@ -19,6 +20,7 @@ from reidbench.runs.record import Provenance
 BOARDS_BY_KIND: dict[str, Callable[[Sequence[Any]], list[Board]]] = {
     "reid": reid_boards,
     "translation": translation_boards,
+    "detection": detection_boards,
 }
 _INTRODUCTION = """\
 # Leaderboards
@@ -59,11 +61,11 @@ def site(boards: Mapping[str, Board]) -> dict[str, Output]:
         files[f"tables/{slug}.tex"] = latex(table, slug)
         readme += [f"## {title}\n", text, f"[CSV](tables/{slug}.csv), [LaTeX](tables/{slug}.tex)\n"]
         if slug in boards:
-            picture = boards[slug].picture
-            files[f"plots/{slug}.png"] = picture or _cmc_plot(boards[slug])
-            readme.append(
-                f"![{'Realism against diversity' if picture else 'CMC curves'}](plots/{slug}.png)\n"
-            )
+            board = boards[slug]
+            files[f"plots/{slug}.png"] = board.picture or _cmc_plot(board)
+            if board.published:
+                readme += [f"### {markdown_text(board.published.title)}\n", markdown(board.published)]
+            readme.append(f"![{board.caption}](plots/{slug}.png)\n")
     return {"README.md": "\n".join(readme), **files}
 
 

@@ -91,7 +91,14 @@ def _board(records: list[TranslationRecord]) -> Board:
     }
     picture = Picture(digest(table.title, _conditions(first), points), draw)
     words = (first.data.name, "translation")
-    return Board(table.without_empty_columns(), rows, words, _conditions(first), picture=picture)
+    return Board(
+        table.without_empty_columns(),
+        rows,
+        words,
+        _conditions(first),
+        picture=picture,
+        caption="Realism against diversity",
+    )
 
 
 def _notes(records: list[TranslationRecord]) -> list[str]:

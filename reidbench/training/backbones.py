@@ -1,5 +1,6 @@
 """Pretrained networks from timm, by name. A missing download is an error, and never random weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ def create_backbone(
     pretrained: bool,
     file: Path | None = None,
     option: str = "--set backbone_file=",
+    strides: Sequence[int] = (),
 ) -> Any:
     """A timm model without its classifier. `file` holds its weights, in place of a download.
 
-    `option` is how a user gives that file, for error messages.
+    `option` is how a user gives that file, for error messages. With `strides`, the model gives a list of
+    its feature maps at those strides, and has no later layers.
     """
     try:
         config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
@@ -40,20 +43,28 @@ def create_backbone(
             )
         )
     options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+    options |= _stages(name, strides) if strides else {"num_classes": 0}
     if not pretrained:
-        return timm.create_model(name, num_classes=0, **options)
+        return timm.create_model(name, **options)
     file = file.expanduser() if file else _download(name, config.hf_hub_id, option)
     if file.suffix != ".safetensors":  # other formats are pickles, which can run code
         raise UserError(f"Weights must be a .safetensors file, and {file} is not.")
     try:
         overlay = {"file": str(file), "custom_load": False}
-        return timm.create_model(
-            name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **options
-        )
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
     except (RuntimeError, SafetensorError) as error:
         raise UserError(
             f"{file} does not hold weights for {name}: {' '.join(str(error).split())[:200]}"
         ) from error
+
+
+def _stages(name: str, strides: Sequence[int]) -> dict[str, Any]:
+    try:
+        with torch.device("meta"):
+            offered = timm.create_model(name, features_only=True).feature_info.reduction()
+        return {"features_only": True, "out_indices": [offered.index(stride) for stride in strides]}
+    except (RuntimeError, ValueError) as error:
+        raise UserError(f"{name} has no feature maps at strides {list(strides)}. Try a ResNet.") from error
 
 
 def _download(name: str, repository: str | None, option: str) -> Path:

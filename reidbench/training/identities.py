@@ -10,6 +10,8 @@ import torch
 
 from reidbench.data.samples import Sample
 from reidbench.errors import UserError
+from reidbench.model import Context
+from reidbench.training.interpolation import Interpolator
 from reidbench.training.loop import Batch
 from reidbench.training.pixels import Bank, is_lit, network_pixels, stacked, unit_range
 
@@ -87,6 +89,15 @@ class IdentityBatches:
                 "Fewer than two training identities have both an infrared and a lit colour image."
             )
         self.images_per_epoch = max(sum(len(p[modality]) for p in self._people) for modality in _MODALITIES)
+        self._interpolators: dict[str, Interpolator] = {}
+        self._interpolated = 0.0
+
+    def interpolate(self, share: float, steps: int, context: Context) -> None:
+        """Train a VAE for each modality. From then on, `share` of the images that are drawn come from it."""
+        self._interpolated = share
+        for modality in _MODALITIES:
+            indices = [index for person in self._people for index in person[modality]]
+            self._interpolators[modality] = Interpolator(self._bank, indices, steps, context, modality)
 
     def draw(
         self, rng: np.random.Generator, identities: int, images_each: int, augment: Augmentation
@@ -96,7 +107,17 @@ class IdentityBatches:
         for modality in _MODALITIES:
             # Someone with too few images repeats them, evenly.
             chosen = [np.resize(rng.permutation(self._people[p][modality]), images_each) for p in people]
-            batch[modality] = augment(
-                [arrays[0] for arrays in self._bank.take(np.concatenate(chosen).tolist())], rng
-            )
+            indices = np.concatenate(chosen)
+            images = [arrays[0] for arrays in self._bank.take(indices.tolist())]
+            if self._interpolated and len(
+                rows := np.flatnonzero(rng.random(len(images)) < self._interpolated)
+            ):
+                # The partner is of the same person, since a blend of two people has no identity.
+                partners = [rng.choice(self._people[people[row // images_each]][modality]) for row in rows]
+                made = self._interpolators[modality].between(
+                    indices[rows].tolist(), partners, rng.random(len(rows))
+                )
+                for row, image in zip(rows, made, strict=True):
+                    images[row] = image
+            batch[modality] = augment(images, rng)
         return batch

@@ -1,0 +1,38 @@
+"""`reidbench.augment_study`."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reidbench.detection.study import Study, StudyRequest
+from reidbench.files import check_writable, save_or_rescue
+from reidbench.progress import notice
+from reidbench.report.detection_boards import detection_boards
+from reidbench.report.table import Table
+from reidbench.runs.record import DetectionRecord
+
+
+class StudyResult(NamedTuple):
+    records: list[DetectionRecord]
+    table: Table  # its notes say whether each gain exceeds the spread of the seeds
+    files: list[Path]
+
+
+def augment_study(path: str | Path, *, out: str | Path | None = None, **options: Any) -> StudyResult:
+    """Test whether synthetic frames help a detector. Records are written only if `out` is given.
+
+    The other keywords are `backgrounds`, `test` (a list), `more`, `person_class`, `set`, `detector`,
+    `repeats`, `seed`, `device` and `precision`.
+    """
+    study = Study(StudyRequest(path=path, **options))
+    folder = None if out is None else check_writable(Path(out).expanduser())
+    conditions, records, files = study.conditions(), [], []
+    for number, condition in enumerate(conditions, 1):
+        notice(
+            f"Detector {number} of {len(conditions)}: {condition.real_frames:,} real and "
+            f"{condition.synthetic:,} synthetic frames, seed {condition.seed}."
+        )
+        records.append(study.run(condition))
+        if folder:
+            files.append(folder / study.file_name(condition))
+            save_or_rescue(records[-1].save, files[-1])
+    return StudyResult(records, detection_boards(records)[0].table, files)

@@ -1,0 +1,1 @@
+"""Synthetic pedestrians for detectors, after Nikolov (2024)."""

@@ -1,0 +1,107 @@
+"""Empty scenes: still pictures, or the temporal median of a video or of a folder of frames."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from reidbench.augmentation.channels import without_tint
+from reidbench.data.decode import read_picture
+from reidbench.data.folders import file_names, subfolders
+from reidbench.data.video import opened_video
+from reidbench.errors import UserError
+from reidbench.progress import progress
+from reidbench.threads import thread_map
+
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv")
+MOST_BACKGROUND_BYTES = 2 << 30
+_MEDIAN_OF = 51  # frames, spread over the whole recording
+_FEWEST_FRAMES = 3
+_SMALLEST_SIDE = 16
+
+
+def read_backgrounds(path: str | Path) -> list[np.ndarray]:
+    """(H, W, C) bytes, for each picture in the folder, each video under it and each subfolder of frames."""
+    root = Path(path).expanduser()
+    if (root / "labels").is_dir():
+        raise UserError(
+            f"{root} is a YOLO folder, and its people would go unlabelled. Give a folder of empty scenes, of "
+            "videos, or of subfolders that each hold one recording's frames."
+        )
+    sources = [root] if root.is_file() else [root / name for name in file_names(root)] + _recordings(root)
+    if not sources:
+        raise UserError(f"There are no pictures, videos or folders of frames in {root}.")
+    backgrounds, room = [], MOST_BACKGROUND_BYTES
+    with progress("Reading backgrounds", len(sources)) as advance:
+        for start in range(0, len(sources), 8):
+            for background in thread_map(_background, sources[start : start + 8]):
+                backgrounds.append(background)
+                room -= background.nbytes
+                advance(1)
+            if room < 0:
+                raise UserError(
+                    f"The backgrounds in {root} pass the limit of {MOST_BACKGROUND_BYTES >> 30} GB of pixels "
+                    f"after {len(backgrounds):,} of them. Give fewer."
+                )
+    return backgrounds
+
+
+def _recordings(folder: Path) -> list[Path]:
+    found = [folder / name for name in file_names(folder, VIDEO_SUFFIXES)]
+    for inner in (folder / name for name in subfolders(folder)):
+        if not folder.resolve().is_relative_to(inner.resolve()):  # a link back up would never end
+            found += [inner] * bool(file_names(inner)) + _recordings(inner)
+    return found
+
+
+def _background(source: Path) -> np.ndarray:
+    if source.is_dir():
+        names = file_names(source)
+        pixels = _median([_still(source / names[index]) for index in _spread(len(names))], source)
+    elif source.suffix.lower() in VIDEO_SUFFIXES:
+        pixels = _median(_video_frames(source), source)
+    else:
+        pixels = _still(source)
+    if min(pixels.shape[:2]) < _SMALLEST_SIDE:
+        raise UserError(
+            f"{source} is too small to be a background: its sides must be {_SMALLEST_SIDE} or more."
+        )
+    return pixels
+
+
+def _still(path: Path) -> np.ndarray:
+    return without_tint(np.atleast_3d(read_picture(path)))
+
+
+def _spread(count: int) -> list[int]:
+    return np.unique(np.linspace(0, count - 1, min(count, _MEDIAN_OF)).round()).astype(int).tolist()
+
+
+def _video_frames(path: Path) -> list[np.ndarray]:
+    """Evenly spaced frames. A header's count may be wrong, so the spacing doubles as the video goes on."""
+    frames: list[np.ndarray] = []
+    spacing, number = 1, 0
+    with opened_video(path) as video:
+        while video.grab():
+            if number % spacing == 0 and (picture := video.retrieve()[1]) is not None:
+                frames.append(without_tint(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)))
+            if len(frames) > _MEDIAN_OF:
+                frames, spacing = frames[::2], spacing * 2
+            number += 1
+    return frames
+
+
+def _median(frames: Sequence[np.ndarray], source: Path) -> np.ndarray:
+    if len(frames) < _FEWEST_FRAMES:
+        raise UserError(
+            f"{source} has {len(frames)} frames, and a median needs {_FEWEST_FRAMES}. "
+            "Put finished backgrounds directly in the backgrounds folder."
+        )
+    if len({frame.shape[:2] for frame in frames}) > 1:
+        raise UserError(f"The frames of {source} differ in size, so they are not one recording. Split them.")
+    stack = np.stack(np.broadcast_arrays(*frames), axis=-1)
+    stack.sort(kind="stable")  # a radix sort, for bytes
+    return stack[..., len(frames) // 2].copy()

@@ -1,0 +1,171 @@
+"""YOLO folders: `images/x.jpg` with `labels/x.txt`, whose lines are `class cx cy w h` from 0 to 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import yaml
+
+from reidbench.data.decode import read_picture
+from reidbench.data.folders import images_under, subfolders
+from reidbench.data.tables import read_text
+from reidbench.errors import UserError
+from reidbench.hashing import digest, file_digest
+from reidbench.progress import notice
+from reidbench.threads import thread_map
+
+_PERSON_NAMES = ("person", "people", "pedestrian", "pedestrians", "human")
+_HELD_OUT = ("val", "test")  # how the names of split folders start
+_MOST_CLASSES = 10_000
+
+
+class Frame(NamedTuple):
+    image: Path
+    boxes: np.ndarray  # (N, 4) people: left, top, right and bottom as fractions, which may pass the edge
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (H, W, C) pixels, and the boxes in pixels."""
+        pixels = np.atleast_3d(read_picture(self.image))
+        return pixels, self.boxes * np.tile(pixels.shape[1::-1], 2)
+
+
+@dataclass(frozen=True, eq=False)
+class YoloFolder:
+    name: str
+    frames: Sequence[Frame]
+    person: int  # the class
+    class_names: Sequence[str]
+
+    @cached_property
+    def image_digests(self) -> list[str]:
+        return thread_map(file_digest, [frame.image for frame in self.frames])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.image_digests, [frame.boxes.round(6).tolist() for frame in self.frames])
+
+
+def read_yolo(path: str | Path, person: int | None = None) -> YoloFolder:
+    """Of a folder that has splits, only `train` is read."""
+    root = Path(path).expanduser()
+    images, labels = _halves(root)
+    names = images_under(images)
+    if not names:
+        raise UserError(f"There are no images in {images}.")
+    files = [(labels / name).with_suffix(".txt") for name in names]
+    # As in YOLOv5, a frame with no label file shows nobody.
+    rows = [_rows(file) if file.is_file() else np.empty((0, 5)) for file in files]
+    if missing := sum(not file.is_file() for file in files):
+        notice(f"{missing:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
+    classes = sorted({int(number) for own in rows for number in own[:, 0]})
+    class_names = _class_names(root)
+    person = _person_class(root, classes, class_names) if person is None else person
+    if others := sum(int((own[:, 0] != person).sum()) for own in rows):
+        notice(f"People are class {person}. {others:,} boxes of other classes in {root} are left out.")
+    frames = [
+        Frame(images / name, _corners(own[own[:, 0] == person, 1:]))
+        for name, own in zip(names, rows, strict=True)
+    ]
+    last = max([*classes, *class_names, person])
+    if last >= _MOST_CLASSES:
+        raise UserError(f"{root} has class {last:,}, and class numbers must be below {_MOST_CLASSES:,}.")
+    known = {person: "person"} | class_names
+    return YoloFolder(
+        root.resolve().name, frames, person, [known.get(n, f"class{n}") for n in range(last + 1)]
+    )
+
+
+def _halves(root: Path) -> tuple[Path, Path]:
+    if root.absolute().parent.name == "images":  # one split, such as images/val
+        return root, root.absolute().parents[1] / "labels" / root.name
+    for images, labels in (
+        ("images/train", "labels/train"),
+        ("images", "labels"),
+        ("train/images", "train/labels"),
+    ):
+        if (root / images).is_dir() and (root / labels).is_dir():
+            if held := [name for name in subfolders(root / images) if name.lower().startswith(_HELD_OUT)]:
+                raise UserError(
+                    f"{root / images} holds '{held[0]}' but no folder named 'train', so held-out frames "
+                    "would be learnt from. Name the training folders images/train and labels/train."
+                )
+            return root / images, root / labels
+    raise UserError(
+        f"{root} is not a YOLO folder. It needs images/ and labels/, images/train/ and labels/train/, "
+        "or train/images/ and train/labels/."
+    )
+
+
+def _rows(file: Path) -> np.ndarray:
+    lines = [(number, line) for number, line in enumerate(read_text(file).splitlines(), 1) if line.strip()]
+    return np.array([_row(line, f"{file}, line {number}") for number, line in lines]).reshape(-1, 5)
+
+
+def _row(line: str, where: str) -> list[float]:
+    try:
+        kind, x, y, width, height = row = [float(word) for word in line.split()]
+    except ValueError as error:
+        raise UserError(
+            f"{where} is not five numbers, `class cx cy w h`, with spaces between them: {line[:60]!r}. "
+            "Export boxes, without polygons or confidences."
+        ) from error
+    if not (kind.is_integer() and kind >= 0):
+        raise UserError(f"{where}: the class must be a whole number from 0, not {kind:g}.")
+    if not (0 < width <= 2 and 0 < height <= 2):
+        raise UserError(
+            f"{where}: the box is {width:g} by {height:g}. Sizes are fractions of the frame, above 0. "
+            "If these are pixels, divide them by the frame's width and height."
+        )
+    if not (abs(x - 0.5) < (1 + width) / 2 and abs(y - 0.5) < (1 + height) / 2):
+        raise UserError(f"{where}: the box lies wholly outside the frame. Correct or remove the line.")
+    return row
+
+
+def _corners(centred: np.ndarray) -> np.ndarray:
+    return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
+
+
+def _class_names(root: Path) -> dict[int, str]:
+    here = root.absolute()
+    nearby = [here, here.parent] + [here.parent.parent] * (here.parent.name == "images")
+    file = next(filter(Path.is_file, (near / "data.yaml" for near in nearby)), None)
+    if file is None:
+        return {}
+    try:
+        names = yaml.load(read_text(file), yaml.BaseLoader)["names"]  # every scalar stays text
+        numbered = names.items() if isinstance(names, dict) else enumerate(names)
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise TypeError("they are not a list of words")
+        return {int(number): name.strip() for number, name in numbered}
+    except (yaml.YAMLError, TypeError, KeyError, ValueError, AttributeError, RecursionError) as error:
+        raise UserError(f"Cannot read the list `names` from {file}: {error}") from error
+
+
+def _person_class(root: Path, classes: Sequence[int], names: dict[int, str]) -> int:
+    named = [number for number, name in names.items() if name.lower() in _PERSON_NAMES]
+    if len(named) == 1:
+        return named[0]
+    if len(classes) > 1:
+        listed = ", ".join(f"{n} ({names[n]})" if n in names else str(n) for n in classes[:20])
+        raise UserError(f"{root} has boxes of classes {listed}. Say which are people, with --person-class N.")
+    return classes[0] if classes else 0
+
+
+def label_text(boxes: np.ndarray, person: int) -> str:
+    """`boxes` are corners, as fractions."""
+    centred = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+    return "".join(f"{person} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n" for x, y, w, h in centred.tolist())
+
+
+def data_yaml(folder: Path, class_names: Sequence[str]) -> str:
+    # YOLOv5 takes a relative path from its own folder, and needs a `val`.
+    about = {"path": str(folder.resolve()), "train": "images", "val": "images"}
+    return (
+        "# These frames are synthetic. Point `val` at real ones before you trust a score.\n"
+        + yaml.safe_dump(about | {"nc": len(class_names), "names": list(class_names)}, sort_keys=False)
+    )

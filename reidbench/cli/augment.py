@@ -1,0 +1,25 @@
+"""`reidbench augment`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reidbench.cli import options
+
+
+@click.command("augment")
+@options.synthesis
+@click.option("--count", required=True, type=int, help="Frames to make.")
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder.")
+@options.computing
+def command(**choices: Any) -> None:
+    """Make labelled frames of synthetic people.
+
+    PATH is a YOLO folder of real frames, and so is what comes out.
+    """
+    from reidbench.api.augment import augment
+
+    made = augment(**choices)
+    click.echo(f"Frames written to {made.folder}: {made.frames:,}, with {made.people:,} people.")
+    options.report_files({"preview": made.preview})

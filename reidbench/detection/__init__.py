@@ -1,0 +1,1 @@
+"""A person detector, and the study of whether synthetic frames help it."""

@@ -1,0 +1,102 @@
+"""Boards of the augmentation study's records."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from reidbench.hashing import digest
+from reidbench.report.board import Board, Row, gather, grouped
+from reidbench.report.generated import Picture
+from reidbench.report.published import PUBLISHED_DETECTION
+from reidbench.report.table import Cell, Column, Table
+from reidbench.runs.record import DetectionRecord, setting_text
+
+_HEADINGS = {"precision": "P", "recall": "R", "map50": "mAP50", "map50_95": "mAP50-95"}
+_JUDGED = ("map50", "map50_95")
+
+
+def detection_boards(records: Sequence[DetectionRecord]) -> list[Board]:
+    return [_board(group) for group in grouped(records, _conditions).values()]
+
+
+def _conditions(record: DetectionRecord) -> str:
+    return digest(
+        record.data.fingerprint, record.split_fingerprint, list(record.blocks), record.method.parameters
+    )
+
+
+def label(record: DetectionRecord) -> str:
+    parts = [f"{record.real:,} real"] * bool(record.real)
+    if made := record.synthesiser:
+        changed = ({"preset": made.preset} if made.preset != "quick" else {}) | made.changed
+        pasted = changed.get("source") == "real" and changed.pop("source")
+        changes = ", ".join(f"{name}={setting_text(value)}" for name, value in changed.items())
+        kind = "of pasted real crops" if pasted else "synthetic"
+        parts.append(f"{record.synthetic:,} {kind}" + f" ({changes})" * bool(changes))
+    return " + ".join(parts)
+
+
+def _order(row: Row[DetectionRecord]) -> tuple[object, ...]:
+    first = row.records[0]
+    return not first.real, first.synthetic, first.real, row.name
+
+
+def _board(records: list[DetectionRecord]) -> Board:
+    first, rows = records[0], sorted(gather(records, label), key=_order)
+    places = [(block, metric) for block in first.blocks for metric in _HEADINGS]
+    columns = [Column(f"{block} {_HEADINGS[metric]}", 3, "high") for block, metric in places]
+    cells = [
+        [
+            Cell(row.name),
+            Cell(len(row.records)),
+            *(Cell(fmean(_values(row, block, metric))) for block, metric in places),
+        ]
+        for row in rows
+    ]
+    notes = [
+        "Each figure is a mean over the seeds. P and R are precision and recall, where F1 is highest.",
+        f"Every detector trained for {first.method.parameters.get('steps')} steps.",
+        *_verdicts(rows),
+    ]
+    table = Table(
+        f"{first.data.title}, detection",
+        [Column("Training frames"), Column("Seeds", 0), *columns],
+        cells,
+        notes,
+    )
+
+    def draw(path: Path) -> None:
+        from reidbench.report.plots import save_dots  # --check needs no matplotlib
+
+        save_dots(dots, "mAP50, with a dot for each seed", table.title, path)
+
+    dots = {block: {row.name: _values(row, block, "map50") for row in rows} for block in first.blocks}
+    return Board(
+        table,
+        rows,
+        (first.data.name, "detection"),
+        _conditions(first),
+        picture=Picture(digest(table.title, dots), draw),
+        caption="mAP50 on each test block",
+        published=PUBLISHED_DETECTION,
+    )
+
+
+def _values(row: Row[DetectionRecord], block: str, metric: str) -> list[float]:
+    return [getattr(record.blocks[block], metric) for record in row.records]
+
+
+def _verdicts(rows: Sequence[Row[DetectionRecord]]) -> Iterator[str]:
+    """Each repeated row against the repeated rows above it."""
+    repeated = [row for row in rows if len(row.records) > 1]
+    for number, row in enumerate(repeated):
+        for other in repeated[:number]:
+            findings = "; ".join(_finding(row, other, metric) for metric in _JUDGED)
+            yield f"{row.name} against {other.name}, averaged over the blocks: {findings}."
+
+
+def _finding(row: Row[DetectionRecord], other: Row[DetectionRecord], metric: str) -> str:
+    ours, theirs = ([record.metrics[metric] for record in own.records] for own in (row, other))
+    gain, spread = fmean(ours) - fmean(theirs), max(max(own) - min(own) for own in (ours, theirs))
+    verdict = "exceeds" if abs(gain) > spread else "is within"
+    return f"{_HEADINGS[metric]} {gain:+.3f}, which {verdict} the seeds' range of {spread:.3f}"

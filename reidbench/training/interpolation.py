@@ -1,0 +1,60 @@
+"""New training images for re-identification, between two images of one person in one modality."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from reidbench.model import Context
+from reidbench.training import vae
+from reidbench.training.pixels import Bank, resized, stacked, unit_range
+from reidbench.training.schedules import warm_up_cosine
+
+_WIDTH, _LATENT, _BATCH = 16, 64, 16
+_LEARNING_RATE, _KL_WEIGHT = 2e-3, 0.1
+
+
+class Interpolator:
+    """A VAE of one modality's training images, which are the bank's items at `indices`."""
+
+    def __init__(
+        self, bank: Bank, indices: Sequence[int], steps: int, context: Context, modality: str
+    ) -> None:
+        self._bank, self._context = bank, context
+        like = np.atleast_3d(bank.take(indices[:1])[0][0])
+        self._size, self._type = like.shape[:2], like.dtype
+        height, width = (side - side % vae.SIDE_MULTIPLE for side in self._size)
+        self._canvas = (height, width)
+        parts = [indices[start : start + 64] for start in range(0, len(indices), 64)]
+        # Temperatures may pass 0 and 1, which the VAE's output cannot.
+        extremes = [float(end) for part in parts for end in self._images(part).aminmax()]
+        self._low, self._span = min(extremes), max(extremes) - min(extremes) or 1
+        self._vae = vae.new_vae(self._canvas, like.shape[2], _WIDTH, _LATENT, context)
+        vae.train_vae(
+            self._vae,
+            lambda rng: self._inputs(rng.choice(indices, _BATCH).tolist()),
+            steps=steps,
+            learning_rate=_LEARNING_RATE,
+            kl_weight=_KL_WEIGHT,
+            context=context,
+            schedule=warm_up_cosine(0.05),
+            stage=f"{modality} VAE",
+        )
+        latents = np.concatenate([vae.encoded(self._vae, self._inputs(part), context) for part in parts])
+        self._latents = dict(zip(indices, latents, strict=True))
+
+    def between(self, first: Sequence[int], second: Sequence[int], shares: np.ndarray) -> list[np.ndarray]:
+        """Images like the bank's, each `shares[i]` of the way from `first[i]` to `second[i]`."""
+        start, end = (np.stack([self._latents[index] for index in own]) for own in (first, second))
+        images = (
+            vae.decoded(self._vae, vae.between(start, end, shares), self._context) * self._span + self._low
+        )
+        if self._type == np.uint8:
+            images = (images * 255).round().astype(np.uint8)
+        return [resized(image.squeeze(), self._size) for image in images]
+
+    def _images(self, indices: Sequence[int]) -> torch.Tensor:
+        return unit_range(stacked(resized(arrays[0], self._canvas) for arrays in self._bank.take(indices)))
+
+    def _inputs(self, indices: Sequence[int]) -> torch.Tensor:
+        return ((self._images(indices) - self._low) / self._span).clamp(0, 1)
