@@ -1,7 +1,9 @@
 """Find plugins by their entry points, importing only the one that is asked for."""
 
+import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, Literal
 
 from reidbench.errors import UserError, unknown
@@ -33,9 +35,16 @@ def find(kind: Kind, name: str) -> EntryPoint:
     if points:
         return points[0]
     module, _, attribute = name.partition(":")
+    if module.endswith(".py"):
+        raise UserError(
+            f"Name the {kind} by its module, as {Path(module).stem}:{attribute or 'Class'}, and not by its "
+            "file. The file must be in the current folder, or installed."
+        )
     if all(part.isidentifier() for part in (*module.split("."), *attribute.split("."))):
         return EntryPoint(name=attribute, value=name, group=f"reidbench.{kind}s")
-    raise unknown(kind, name, registered(kind))
+    raise UserError(
+        f"{unknown(kind, name, registered(kind))} Install a plugin to add one, or give module:Class."
+    )
 
 
 def load(point: EntryPoint) -> Any:
@@ -44,5 +53,12 @@ def load(point: EntryPoint) -> Any:
     except (Exception, SystemExit) as error:  # a plugin's import may raise anything
         raise UserError(
             f"Cannot import '{point.name}' from {point.value} ({provider(point)}): "
-            f"{type(error).__name__}: {error}"
+            f"{type(error).__name__}: {error}{_shadow_hint(point.module)}"
         ) from error
+
+
+def _shadow_hint(module: str) -> str:
+    """The current folder is searched last, so a file called test.py or random.py is never found."""
+    own, found = Path(f"{module}.py"), getattr(sys.modules.get(module), "__file__", None)
+    hidden = found and own.is_file() and own.resolve() != Path(found).resolve()
+    return f". Rename {own}, which is hidden by {found}." if hidden else ""

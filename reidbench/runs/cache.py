@@ -59,6 +59,7 @@ def load_if_sound(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | 
         return load_arrays(path)
     except UserError as error:
         notice(f"{error} This cache entry is made again.")
-        with suppress(OSError):
-            path.unlink()
+        if not isinstance(error.__cause__, OSError):  # one that could not be read just now may be sound
+            with suppress(OSError):
+                path.unlink()
         return None

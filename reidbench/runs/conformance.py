@@ -138,12 +138,6 @@ class Conformance:
     def _round_trip(self) -> str | None:
         if (state := whole_state(self._method)) is None:
             return "Without state() and load_state(), every run trains anew, and `train` cannot save it."
-        if odd := [
-            name for name, a in state.items() if not (isinstance(a, np.ndarray) and a.dtype.kind in "biuf")
-        ]:
-            raise UserError(
-                f"state() must give numeric NumPy arrays, and '{odd[0].partition(':')[2]}' is not one."
-            )
         with tempfile.TemporaryDirectory() as folder:
             save_arrays(path := Path(folder, "state.safetensors"), state, {})
             load_whole_state(restored := self._fresh(), load_arrays(path)[0])

@@ -16,7 +16,7 @@ from reidbench.model import Context, Curves, Model
 from reidbench.progress import notice
 from reidbench.runs.cache import CacheEntry, load_if_sound
 from reidbench.runs.environment import cpu_name
-from reidbench.runs.parts import learners, whole_state
+from reidbench.runs.parts import learners, own_state, whole_state
 from reidbench.runs.plugin import model_key
 from reidbench.runs.record import TrainingInfo
 from reidbench.runs.training_set import TrainingSet, data_info
@@ -97,6 +97,6 @@ def _train(
     learn()
     seconds = time.perf_counter() - started + context.resumed_seconds
     report = {"seconds": seconds, "cpu": cpu_name(), "used": dict(context.used), "curves": context.curves}
-    if (state := model.state()) is not None:
+    if (state := own_state(model)) is not None:
         entry.keep(_WEIGHTS, lambda path: save_arrays(path, state, report))
     return report

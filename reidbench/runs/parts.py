@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from reidbench.errors import UserError
 from reidbench.model import Context, Model, State, fits_itself
 
 
@@ -23,12 +26,22 @@ def give_context(model: Model, context: Context) -> None:
         member.context = replace(context, curves={})  # `used` stays shared
 
 
+def own_state(model: Model) -> State | None:
+    state = model.state()
+    for name, array in (state or {}).items():
+        if not (isinstance(array, np.ndarray | np.generic) and array.dtype.kind in "biufc"):
+            raise UserError(
+                f"{type(model).__name__}.state() must give numeric NumPy arrays, and '{name}' is not one."
+            )
+    return state
+
+
 def whole_state(model: Model) -> State | None:
     """None if the model or one of its parts cannot give what it learnt."""
     whole: State = {}
     for prefix, member in walk(model):
         if fits_itself(member):
-            if (state := member.state()) is None:
+            if (state := own_state(member)) is None:
                 return None
             whole |= {f"{prefix}:{name}": array for name, array in state.items()}
     return whole

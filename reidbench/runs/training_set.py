@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
 
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
@@ -25,6 +26,8 @@ def data_info(dataset: Dataset) -> DataInfo:
 
 
 def _needs(model: Model) -> set[Need]:
+    if not set(model.needs) <= set(get_args(Need)):
+        raise UserError(f"{type(model).__name__}.needs must be a tuple of some of {get_args(Need)}.")
     return set(model.needs).union(*map(_needs, model.parts.values()))
 
 

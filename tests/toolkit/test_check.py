@@ -1,7 +1,10 @@
 import json
+import re
+from pathlib import Path
 
 import outside
 import pytest
+from toys import TINY
 
 import reidbench
 
@@ -24,6 +27,7 @@ def test_sound_methods_pass(method):
         ("SortsByModality", "order", "in the order given"),
         ("NormalisesTheBlock", "distances by pair", "own two signatures"),
         ("Forgets", "state round trip", "load_state()"),
+        ("KeepsAList", "state round trip", "numeric NumPy arrays"),
         ("IgnoresTheSeed", "repeatable training", "self.context.seed"),
     ],
 )
@@ -47,6 +51,33 @@ def test_warnings_do_not_fail(cli, method, check):
 def test_the_tolerance_and_settings_are_used(cli):
     assert cli("check", "toys:RoundsByBatch", "--tolerance", 1e-4).exit_code == 1
     assert "slice step cannot be zero" in cli("check", "toys:Thumbnail", "--set", "step=0").output
+
+
+@pytest.mark.parametrize(
+    ("method", "advice"),
+    [
+        ("./mine.py:Mine", "as mine:Mine"),
+        ("mine", "Install a plugin"),
+        ("json:Mine", "Rename json.py"),
+        ("toys:KeepsAList", "'projection' is not one"),
+        ("toys:NeedsAWord", "needs must be a tuple"),
+    ],
+)
+def test_an_authors_first_slips_are_explained(tmp_path, method, advice):
+    (tmp_path / "json.py").write_text("class Mine: pass")
+    with pytest.raises(reidbench.UserError, match=advice):
+        reidbench.run(method, "paired", data_options=TINY)
+
+
+def test_the_methods_in_the_manual_pass(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```python\n# (\w+)\.py\n(.*?class (\w+).*?)```", page, re.DOTALL)
+    assert len(examples) == page.count("```python")
+    for module, code, _ in examples:
+        (tmp_path / f"{module}.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    for module, _, name in examples:
+        assert {finding.status for finding in reidbench.check(f"{module}:{name}")} == {"passed"}
 
 
 @pytest.mark.parametrize("name", ["My Method", "../up", "1st", "hog", "plugins"])

@@ -135,6 +135,15 @@ class IgnoresTheSeed(Learner):
         self._projection = np.random.default_rng().normal(size=(112, 8))
 
 
+class KeepsAList(Learner):
+    def state(self):
+        return {"projection": self._projection.tolist()}
+
+
+class NeedsAWord(Learner):
+    needs = "identities"
+
+
 class Stateless(Learner):
     def state(self):
         return None
