@@ -1,4 +1,4 @@
-"""Time opening and fingerprinting a large data set, and HOG from files to features.
+"""CPU time and peak memory of opening large data sets, and of HOG from files to features. Linux only.
 
 python benchmarks/data.py
 """
@@ -8,65 +8,76 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 import PIL.Image
 from skimage.feature import hog
-from timing import best_of
 
 from reidbench.data.dataset import Entry
 from reidbench.data.digests import SETTLED_SECONDS
 from reidbench.data.export import write_manifest
 from reidbench.data.open import open_dataset
-from reidbench.threads import core_count, thread_map
+from reidbench.threads import thread_map
 from reidbench_plugins.hog import Hog
 
-MANY_IMAGES = 45_000
+SIZES = (45_000, 450_000)
+IMAGES_PER_IDENTITY = 90
 HOG_IMAGES = 1_000
 BATCH = 250
+OPENING = """
+import re, sys, time
+from reidbench.data.open import open_dataset
+open_dataset(sys.argv[1]).fingerprint
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(f"{time.process_time():.2f} s and {peak >> 10} MiB")
+"""
 
 
-def build(folder: Path) -> None:
-    """Simulated 128×64 JPEGs in SYSU-MM01's layout, repeated to its size, with a manifest beside them."""
+def save_pictures(folder: Path) -> list[Path]:
+    """Simulated 128×64 JPEGs, visible and infrared by turns."""
     source = open_dataset(
         "simulator", {"identities": 10, "pairs": 50, "train_identities": 0, "val_identities": 0}
     )
-    pictures = []
-    for entry in source.entries:
+    pictures = [folder / f"{number}.jpg" for number in range(len(source.entries))]
+    for entry, picture in zip(source.entries, pictures, strict=True):
         image = source.reader.image(entry)
         pixels = image.pixels if entry.modality == "visible" else (image.grey().clip(0, 1) * 255).astype("u1")
-        PIL.Image.fromarray(pixels).convert("RGB").save(folder / "picture.jpg", quality=90)
-        pictures.append((folder / "picture.jpg").read_bytes())
-    entries = []
-    for number in range(MANY_IMAGES):
-        modality = source.entries[number % len(pictures)].modality
-        identity, camera = f"{number // 90:04d}", "1" if modality == "visible" else "3"
-        entries.append(
-            Entry(f"sysu/cam{camera}/{identity}/{number % 90:04d}.jpg", identity, modality, camera)
-        )
-        (folder / entries[-1].path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / entries[-1].path).write_bytes(pictures[number % len(pictures)])
-    write_manifest(folder, entries, {})
-    (folder / "sysu" / "exp").mkdir()
-    for split, identities in (("train", range(300)), ("val", range(300, 400)), ("test", range(400, 500))):
+        PIL.Image.fromarray(pixels).convert("RGB").save(picture, quality=90)
+    return pictures
+
+
+def linked_entries(folder: Path, pictures: list[Path], images: int) -> Iterator[Entry]:
+    for number in range(images):
+        person, take = divmod(number, IMAGES_PER_IDENTITY)
+        modality, camera = ("infrared", "3") if number % 2 else ("visible", "1")
+        path = f"sysu/cam{camera}/{person:04d}/{take:04d}.jpg"
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).hardlink_to(pictures[number % len(pictures)])
+        yield Entry(path, f"{person:04d}", modality, camera)
+
+
+def build(folder: Path, pictures: list[Path], images: int) -> None:
+    """Hard links to the pictures in SYSU-MM01's layout, with a manifest beside them."""
+    (folder / "sysu" / "exp").mkdir(parents=True)
+    write_manifest(folder, linked_entries(folder, pictures, images), {})
+    splits = np.array_split(np.arange(images // IMAGES_PER_IDENTITY), 3)
+    for split, identities in zip(("train", "val", "test"), splits, strict=True):
         (folder / "sysu" / "exp" / f"{split}_id.txt").write_text(",".join(map(str, identities)))
     time.sleep(SETTLED_SECONDS)
 
 
-def time_opening(source: Path) -> None:
+def measure_opening(source: Path, images: int) -> None:
     """In new processes, with Python's start and the imports included."""
-    code = "import sys; from reidbench.data.open import open_dataset; open_dataset(sys.argv[1]).fingerprint"
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", code, source], check=True)
-    first = time.perf_counter() - start
-    again = best_of(3, lambda: subprocess.run([sys.executable, "-c", code, source], check=True))
-    print(
-        f"Open and fingerprint {MANY_IMAGES:,} images, {source.name}: {first:.2f} s, unchanged {again:.2f} s"
+    first, again = (
+        subprocess.check_output([sys.executable, "-c", OPENING, source], text=True).strip() for _ in range(2)
     )
+    print(f"Open and fingerprint {images:,} images, {source.name}: {first}; unchanged: {again}")
 
 
-def time_hog(folder: Path) -> None:
+def measure_hog(folder: Path) -> None:
     dataset, method = open_dataset(folder), Hog()
     entries = dataset.entries[:HOG_IMAGES]
 
@@ -79,21 +90,24 @@ def time_hog(folder: Path) -> None:
             with PIL.Image.open(folder / entry.path) as picture:
                 hog(np.asarray(picture.convert("L").resize((64, 128))), 9, (8, 8), (2, 2), "L2-Hys")
 
-    fast, slow = (best_of(3, work) / HOG_IMAGES * 1000 for work in (ours, plain))
-    print(
-        f"HOG from files on {core_count()} cores: {fast:.2f} ms an image; "
-        f"Pillow and scikit-image: {slow:.2f} ms ({slow / fast:.1f} times as long)"
+    fast, slow = (
+        min(repeat(work, timer=time.process_time, repeat=3, number=1)) / HOG_IMAGES * 1000
+        for work in (ours, plain)
     )
+    print(f"HOG from files: {fast:.2f} ms an image; Pillow and scikit-image: {slow:.2f} ms")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        os.environ["REIDBENCH_CACHE"] = str(folder / "cache")
-        build(folder)
-        time_opening(folder / "manifest.csv")
-        time_opening(folder / "sysu")
-        time_hog(folder)
+        root = Path(name)
+        os.environ["REIDBENCH_CACHE"] = str(root / "cache")
+        pictures = save_pictures(root)
+        for images in SIZES:
+            folder = root / str(images)
+            build(folder, pictures, images)
+            measure_opening(folder / "manifest.csv", images)
+            measure_opening(folder / "sysu", images)
+        measure_hog(root / str(SIZES[0]))
 
 
 if __name__ == "__main__":

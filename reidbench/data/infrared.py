@@ -10,7 +10,7 @@ from reidbench.errors import UserError
 Encoding = Literal["8-bit", "16-bit", "floating-point", "FLIR radiometric"]
 
 _FULL_SCALE = {"8-bit": 255.0, "16-bit": 65535.0}
-_PLAUSIBLE_MEAN_CELSIUS = (-60.0, 100.0)
+PLAUSIBLE_MEAN_CELSIUS = (-60.0, 100.0)
 # Mean spread between the channels, of 255. Video compression leaves about 3 in a grey picture.
 _MOST_TINT = 12
 
@@ -65,7 +65,7 @@ class InfraredScale:
 
 def _require_plausible_celsius(pixels: np.ndarray) -> None:
     low, high = pixels.min(), pixels.max()
-    coldest, hottest = _PLAUSIBLE_MEAN_CELSIUS
+    coldest, hottest = PLAUSIBLE_MEAN_CELSIUS
     if not coldest <= pixels.mean() <= hottest or -1 <= low < high <= 1:
         raise UserError(
             f"its values, {low:.6g} to {high:.6g}, do not look like °C. Set the data option "

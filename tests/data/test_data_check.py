@@ -61,6 +61,12 @@ def test_the_contact_sheet_keeps_only_small_copies_of_photographs(tmp_path):
     assert (image.pixels.shape, label, no_twin) == ((600, 300, 3), "ana\ntest", None)
 
 
+def test_a_scale_that_gives_unlikely_temperatures_is_a_warning(cli, tmp_path):
+    eight_bit_as_centikelvin = built.people(tmp_path, infrared_scale=0.01, infrared_offset=-273.15)
+    result = cli("data", "check", eight_bit_as_centikelvin)
+    assert (result.exit_code, "Warning: No temperature lies between" in result.output) == (0, True)
+
+
 def test_oddities_are_warnings(cli, tmp_path):
     rows = built.people_rows(tmp_path)
     built.save(rows[0][0], np.zeros((16, 16), "u1"))

@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 
 from reidbench.data.dataset import Dataset, Entry
+from reidbench.data.infrared import PLAUSIBLE_MEAN_CELSIUS
 from reidbench.data.open import open_dataset
 from reidbench.data.problems import DataProblems, place, shared_identities
 from reidbench.errors import UserError
@@ -57,6 +58,7 @@ def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
     findings.readable = list(seen)
     if infrared := [image for entry, image in seen.items() if entry.modality == "infrared"]:
         findings.infrared_range = min(image.low for image in infrared), max(image.high for image in infrared)
+    _note_unlikely_temperatures(findings)
     _note_duplicates(findings, seen)
     findings.warnings += [*shared_identities(dataset, "train", "val"), *_lookalikes(dataset)]
     findings.warnings += _oddities(dataset, seen)
@@ -80,6 +82,16 @@ def _examine(
             faults.append(f"{where}{error}")
     content = f"{pixels.shape}{xxhash.xxh3_128_hexdigest(pixels.data)}"
     return _Seen(content, pixels.shape[1] / pixels.shape[0], float(pixels.min()), float(pixels.max())), faults
+
+
+def _note_unlikely_temperatures(findings: Findings) -> None:
+    if findings.infrared_range and findings.dataset.calibrated:
+        (low, high), (coldest, hottest) = findings.infrared_range, PLAUSIBLE_MEAN_CELSIUS
+        if high < coldest or low > hottest:
+            findings.warnings.append(
+                f"No temperature lies between {coldest:g} and {hottest:g} °C. "
+                "Are infrared_scale and infrared_offset right for these files?"
+            )
 
 
 def _note_duplicates(findings: Findings, seen: Mapping[Entry, _Seen]) -> None:
