@@ -26,7 +26,7 @@ _SMALLEST_SIDE = 16
 def read_backgrounds(path: str | Path) -> list[np.ndarray]:
     """(H, W, C) bytes, for each picture in the folder, each video under it and each subfolder of frames."""
     root = Path(path).expanduser()
-    if (root / "labels").is_dir():
+    if (root / "labels").is_dir() or (root.name == "images" and root.with_name("labels").is_dir()):
         raise UserError(
             f"{root} is a YOLO folder, and its people would go unlabelled. Give a folder of empty scenes, of "
             "videos, or of subfolders that each hold one recording's frames."

@@ -32,13 +32,14 @@ def find_figure(crop: np.ndarray) -> Figure | None:
     contrast = crop - border[len(border) // 2]  # the median, which a neighbour's arm does not move
     height, width = crop.shape[:2]
     if crop.shape[2] == 1:  # people are warmer than their surroundings or cooler, and clutter is both
-        strength = contrast[..., 0] * np.sign(contrast[height // 6 : -height // 4, width // 2].sum())
+        torso = contrast[height // 6 : -height // 4, width // 4 : width - width // 4]
+        strength = contrast[..., 0] * np.sign(torso.sum())
     else:
         strength = np.linalg.norm(contrast, axis=2)
     levels = strength.clip(0, 255).astype(np.uint8)
-    otsu = cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)[0]
-    # Otsu's threshold tends to part the face from the coat, and the coat is wanted too.
-    count, pieces, facts, _ = cv2.connectedComponentsWithStats((levels > 0.7 * otsu).view(np.uint8))
+    # Otsu's threshold tends to part the face from the coat, so it only tells how strong the person is.
+    strong = cv2.mean(levels, cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)[1])[0]
+    count, pieces, facts, _ = cv2.connectedComponentsWithStats((levels > 0.35 * strong).view(np.uint8))
     if count < 2:
         return None
     areas = facts[:, cv2.CC_STAT_AREA]
@@ -48,6 +49,7 @@ def find_figure(crop: np.ndarray) -> Figure | None:
     left, top, across, down = cv2.boundingRect(mask)
     if down < _LEAST_HEIGHT * height:
         return None
+    contrast[strength < 0] = 0  # sharpening leaves a dark ring
     return Figure(contrast, mask, np.array([left, top, left + across, top + down], float))
 
 

@@ -1,0 +1,99 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from drawn import background_folder, yolo_folder
+
+import reidbench
+from reidbench import UserError
+from reidbench.augmentation.yolo import read_yolo
+from reidbench.detection.coco import coco_scores
+from reidbench.detection.detector import Detector, _window, scale_for
+from reidbench.report.detection_boards import detection_boards
+from reidbench.runs.record import load_record
+
+TINY_DETECTOR = {"steps": 2, "batch": 2, "window": 48, "pretrained": False, "width": 8}
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return {
+        "path": yolo_folder(tmp_path / "harbour/train", 4),
+        "more": yolo_folder(tmp_path / "harbour/more", 2, seed=1),
+        "test": [yolo_folder(tmp_path / name, 1, seed=len(name)) for name in ("june", "<b>=july")],
+        "backgrounds": background_folder(tmp_path / "empty"),
+    }
+
+
+def test_metrics_match_a_case_worked_by_hand():
+    def frame(boxes, **more):
+        return {"boxes": torch.tensor(boxes).float(), "labels": torch.zeros(len(boxes), dtype=int)} | more
+
+    true = [[0, 0, 10, 100], [20, 0, 30, 100], [40, 0, 50, 100], [60, 0, 70, 100]]
+    found = [[0, 0, 10, 100], [80, 0, 90, 100], [20, 0, 30, 72]]  # exact, wrong, and an overlap of 0.72
+    scores = coco_scores([frame(found, scores=torch.tensor([0.9, 0.8, 0.7]))], [frame(true)])
+    both, one = (26 + 25 * 2 / 3) / 101, 26 / 101  # COCO samples precision at 101 recalls
+    assert scores.model_dump() == pytest.approx(
+        {"precision": 2 / 3, "recall": 0.5, "map50": both, "map50_95": (both + one) / 2}, abs=1e-6
+    )
+    assert coco_scores([frame(np.empty((0, 4)), scores=torch.empty(0))], [frame(true)]).map50 == 0
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_training_windows_boxes_cover_its_people(seed):
+    pixels = np.zeros((90, 120, 3), np.uint8)
+    pixels[30:60, 50:62] = 255
+    window, boxes = _window(pixels, np.array([[50.0, 30, 62, 60]]), 100, np.random.default_rng(seed))
+    weights = window[..., 0] / 255
+    centre = [(weights.sum(axis) * (np.arange(100) + 0.5)).sum() / weights.sum() for axis in (0, 1)]
+    np.testing.assert_allclose(boxes.reshape(2, 2).mean(0), centre, atol=0.2)
+
+
+def test_the_detector_finds_people_in_frames_larger_than_its_windows(tmp_path):
+    train, test = (read_yolo(yolo_folder(tmp_path / str(n), seed=n, sizes=[(192, 256)])) for n in (0, 1))
+    detector = Detector.configured({"steps": 80, "window": 64, "learning_rate": 2e-3, "pretrained": False})
+    detector.learn(train.frames, scale_for(train.frames))
+    assert scale_for(train.frames) < 0.8
+    assert coco_scores(*detector.detect(test.frames)).map50 > 0.8
+
+
+def test_the_study_runs_every_condition_and_makes_a_board(cli, folders):
+    words = [folders["path"], "--backgrounds", folders["backgrounds"], "--more", folders["more"]]
+    words += [word for block in folders["test"] for word in ("--test", block)]
+    words += [word for item in TINY_DETECTOR.items() for word in ("--detector", "{}={}".format(*item))]
+    result = cli("augment-study", *words, "--set", "source=pixels", "--repeats", 2, "--json")
+    assert result.exit_code == 0, result.output
+    summary = json.loads(result.stdout)
+    main = [(4, 0), (4, 2), (4, 2)]
+    assert [(run["real"], run["synthetic"]) for run in summary["runs"]] == [
+        *main,
+        *[(6, 0), (4, 4), (4, 16), (0, 60)],
+        *main,
+    ]
+    records = list(map(load_record, summary["files"]))
+    assert len({record.training[0].weights for record in records}) == len(set(summary["files"])) == 10
+    assert {record.training[0].steps["detector"] for record in records} == {2}
+    assert str(Path.cwd()) not in Path(summary["files"][1]).read_text()
+
+    assert reidbench.leaderboard("results").boards == {"harbour, detection": 7}
+    assert reidbench.leaderboard("results", check=True).problems == []
+    assert "Nikolov" in Path("results/README.md").read_text()
+    assert "<b>=july" not in Path("results/index.html").read_text()
+
+    def verdict(*scores):
+        runs = [records[index] for index in (0, 7, 1, 8)]
+        metrics = [{"map50": score, "map50_95": score} for score in scores]
+        changed = [run.model_copy(update={"metrics": own}) for run, own in zip(runs, metrics, strict=True)]
+        return detection_boards(changed)[0].table.notes[-1]
+
+    assert "mAP50 +0.025, which is within the seeds' range of 0.030" in verdict(0.5, 0.52, 0.52, 0.55)
+    assert "mAP50 -0.100, which exceeds the seeds' range of 0.020" in verdict(0.5, 0.52, 0.41, 0.41)
+
+
+def test_a_test_frame_among_the_training_frames_is_refused(folders):
+    shutil.copy(folders["more"] / "images/1.png", folders["test"][0] / "images/renamed.png")
+    with pytest.raises(UserError, match=r"renamed\.png is also a training frame"):
+        reidbench.augment_study(**folders, detector=TINY_DETECTOR)
