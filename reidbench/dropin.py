@@ -65,6 +65,6 @@ def _evaluate(rule: Rule, max_rank: int, distances: Any, *labels: Any) -> Result
         notes.append(f"{skipped} of {len(matrix)} queries have no match in the gallery, and are skipped.")
     for note in notes:
         warnings.warn(note, stacklevel=3)
-    cmc = np.ones(min(max_rank, matrix.shape[1]), np.float32)
+    cmc = np.ones(min(int(max_rank), matrix.shape[1]), np.float32)
     cmc[: len(scores.cmc)] = scores.cmc[: len(cmc)]
     return cmc, scores.metrics["map"], scores.metrics["minp"]

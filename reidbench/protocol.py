@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib.resources.abc import Traversable
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -111,7 +112,7 @@ def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
     """Read a registered protocol, or a user's file."""
     if isinstance(name_or_path, Protocol):
         return name_or_path
-    path = Path(str(name_or_path)).expanduser()
+    path = Path(expanduser(str(name_or_path)))
     if str(name_or_path) in protocol_names() or not (path.suffix == ".toml" or path.is_file()):
         table = {**_read(registered_file(str(name_or_path))), "name": str(name_or_path)}
     elif path.is_file():

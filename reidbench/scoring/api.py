@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ from reidbench.scoring.vectors import Vectors
 
 if TYPE_CHECKING:
     from reidbench.protocol import Protocol
+
+_LARGEST_SYSU_GALLERY = 3010
 
 
 @refusing_what_overflows_memory()
@@ -60,7 +63,7 @@ def score(
     if file is not None:
         if not isinstance(file, str | Path):
             raise UserError("The first argument is a file's path. Give arrays by name, as in distances=...")
-        stored, junk = read_feature_file(Path(file).expanduser())
+        stored, junk = read_feature_file(Path(expanduser(file)))
         arrays = stored | arrays
 
     if protocol is not None:
@@ -70,6 +73,11 @@ def score(
     else:
         chosen = RULES[str(rule)]
         trials, notes = rank_split(arrays, replace(chosen, junk=junk or chosen.junk), metric, rerank)
+        if rule == "sysu" and trials[0].kept_images.max() > _LARGEST_SYSU_GALLERY:
+            notes.append(
+                "This gallery is larger than any of SYSU-MM01's, whose published scores are means over ten "
+                "drawn galleries. For those, save one pool of features and use --protocol sysu-all-single."
+            )
     return summarise(trials, ap, nauc_ranks, notes=notes, transductive=rerank)
 
 
@@ -100,7 +108,15 @@ def rank_split(
             f"{listed(others)}. If they are numbered otherwise, it excludes the wrong images."
         )
     trial = Trial(1, np.arange(rows), np.arange(rows + 1), np.arange(columns))
-    return rank_trials([trial], truth, distances), notes
+    trials = rank_trials([trial], truth, distances)
+    if "distances" in arrays and _is_backwards(trials[0]):
+        notes.append("Matches rank far below chance. If the distances are similarities, negate them.")
+    return trials, notes
+
+
+def _is_backwards(ranks: TrialRanks) -> bool:
+    """Whether enough matches lie, on average, in the last quarter of their lists."""
+    return len(ranks) >= 20 and ranks.match_ranks.mean() > 1 + 0.75 * ranks.kept_images.mean()
 
 
 def _split_distances(arrays: Mapping[str, Any], metric: str, rerank: bool) -> Distances:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -57,7 +58,7 @@ def open_pool(arrays: Mapping[str, Any], count: int, protocol: Protocol, data: s
 
     if count > MAX_POOL:
         raise UserError(f"The pool has {count:,} images, and the limit is {MAX_POOL:,}. Use --rule.")
-    location = Path(str(data)).expanduser() if data else None
+    location = Path(expanduser(str(data))) if data else None
     is_labelled = all(name in arrays for name in ("ids", "cameras", "index"))
     if "paths" in arrays and location and not sysu.holds_only_split_files(location):
         return _pool_of_dataset(_with_slashes(text("paths")), str(data))
@@ -85,8 +86,9 @@ def open_pool(arrays: Mapping[str, Any], count: int, protocol: Protocol, data: s
         raise UserError("Some images are in `paths` twice. Give each image one row.")
 
     rows = _test_rows(identities, protocol, folder)
-    draws = partial(sysu.gallery_draws, folder)
-    dataset = Dataset("the pool", [entries[row] for row in rows], _NoPixels(), False, official_draws=draws)
+    tested, draws = [entries[row] for row in rows], partial(sysu.gallery_draws, folder)
+    notes = sysu.notes_on_missing_images(tested) if protocol.rule == "sysu" else ()
+    dataset = Dataset("the pool", tested, _NoPixels(), False, official_draws=draws, notes=notes)
     return Pool(dataset, np.array(rows))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from reidbench.data.dataset import Entry
 from reidbench.data.folders import nearby_folders
 from reidbench.errors import UserError
 from reidbench.files import cache_folder
@@ -13,6 +14,7 @@ from reidbench.scoring.feature_files import open_mats
 from reidbench.scoring.labels import distinct_text
 
 _PATH = re.compile(r"(?:.*/)?cam([1-6])/(\d+)/([^/]+)")
+_TEST_IDENTITIES, _TEST_IMAGES = 96, 10_578
 
 
 def labels_in_paths(paths: list[str]) -> tuple[list[str], list[str], list[str]] | None:
@@ -21,6 +23,17 @@ def labels_in_paths(paths: list[str]) -> tuple[list[str], list[str], list[str]] 
     if len(found) < len(paths):
         return None
     return [match[2] for match in found], [match[1] for match in found], [match[3] for match in found]
+
+
+def notes_on_missing_images(entries: list[Entry]) -> tuple[str, ...]:
+    """Ye's draws take any pool, such as the images of one trial, and then draw other galleries than his."""
+    identities, cameras = {entry.identity for entry in entries}, {entry.camera for entry in entries}
+    if (len(identities), len(cameras)) != (_TEST_IDENTITIES, 6) or len(entries) == _TEST_IMAGES:
+        return ()
+    return (
+        f"The pool has {len(entries):,} test images where SYSU-MM01 has {_TEST_IMAGES:,}, "
+        "so these scores are not comparable with published ones.",
+    )
 
 
 def holds_only_split_files(folder: Path) -> bool:

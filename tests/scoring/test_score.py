@@ -96,6 +96,35 @@ def test_a_pool_counted_from_zero_is_refused(name, problem):
         score(protocol="sysu-all-ye", **pool | {name: pool[name] - 1})
 
 
+def test_sysu_scores_that_cannot_be_compared_with_published_ones_get_a_note():
+    pool = reference("sysu-pool")
+    is_query = np.isin(pool["cameras"], [3, 6])
+
+    def split_notes(is_shown):
+        sides, kinds = {"query": is_query, "gallery": ~is_query & is_shown}, ("features", "ids", "cameras")
+        arrays = {f"{side}_{kind}": pool[kind][rows] for side, rows in sides.items() for kind in kinds}
+        return score(rule="sysu", **arrays).notes
+
+    assert not split_notes(pool["index"] <= 10)
+    assert "--protocol sysu-all-single" in split_notes(True)[0]
+    some = {name: array[pool["index"] == 1] for name, array in pool.items()}
+    assert "where SYSU-MM01 has 10,578" in score(protocol="sysu-all-ye", **some).notes[0]
+    assert "comparable" not in str(score(protocol="sysu-all-ye", **pool).notes)
+
+
+def test_similarities_given_as_distances_get_a_note():
+    labels = {"rule": "plain", "query_ids": range(30), "gallery_ids": range(30)}
+    assert "negate them" in score(distances=np.eye(30), **labels).notes[0]
+    for distances in (-np.eye(30), np.ones((30, 30)), np.random.default_rng(0).random((30, 30))):
+        assert not score(distances=distances, **labels).notes
+
+
+@pytest.mark.parametrize("arguments", [{"file": "~$a.npz"}, {"protocol": "~$a.toml"}, {"data": "~$a"}])
+def test_a_tilde_that_names_no_user_is_part_of_the_path(arguments):
+    with pytest.raises(UserError, match=r"~\$a"):
+        score(**{"protocol": "paired", "features": [[1]]} | arguments)
+
+
 def test_zhengs_junk_is_dropped_under_any_rule():
     assert score(REFERENCE / "pytorch_result.mat", rule="plain").gallery == 840
 
