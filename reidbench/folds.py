@@ -53,7 +53,7 @@ class Fold:
 
 
 def make_folds(protocol: Protocol, dataset: Dataset) -> list[Fold]:
-    splits = dataset.fold_splits or [[entry.split for entry in dataset.entries]]
+    splits = dataset.splits_by_fold
     if len(splits) < protocol.folds:
         raise _misfit(
             protocol,

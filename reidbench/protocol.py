@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from importlib.resources.abc import Traversable
-from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from reidbench.errors import UserError, invalid, unknown
+from reidbench.files import user_path
 from reidbench.hashing import digest
 from reidbench.image import Modality
 from reidbench.protocol_packages import broken_providers as broken_providers
@@ -112,7 +112,7 @@ def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
     """Read a registered protocol, or a user's file."""
     if isinstance(name_or_path, Protocol):
         return name_or_path
-    path = Path(expanduser(str(name_or_path)))
+    path = user_path(str(name_or_path))
     if str(name_or_path) in protocol_names() or not (path.suffix == ".toml" or path.is_file()):
         table = {**_read(registered_file(str(name_or_path))), "name": str(name_or_path)}
     elif path.is_file():

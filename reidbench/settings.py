@@ -45,7 +45,7 @@ class Configurable:
         readings = [value]
         if isinstance(value, str):  # a command line has no other way to give None, a tuple or a table
             readings = [None] * (value.lower() in ("none", "null")) + [value, value.strip("[]()").split(",")]
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 readings.append(json.loads(value))
         errors = []
         for reading in readings:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from reidbench.augmentation.backgrounds import read_backgrounds
 from reidbench.augmentation.yolo import data_yaml, read_yolo
 from reidbench.errors import UserError
-from reidbench.files import atomic_folder
+from reidbench.files import atomic_folder, user_path
 from reidbench.model import Context, Precision
 from reidbench.runs.plugin import load_plugin
 
@@ -37,7 +37,7 @@ def augment(
     """Learn the people in the YOLO folder `path`, and fill the new folder `out` with `count` frames."""
     if not 1 <= count <= MOST_FRAMES:
         raise UserError(f"count must be from 1 to {MOST_FRAMES:,}, not {count:,}.")
-    out = Path(out).expanduser()
+    out = user_path(out)
     with atomic_folder(out) as scratch:
         source, empty = read_yolo(path, person_class), read_backgrounds(backgrounds)
 

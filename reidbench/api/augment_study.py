@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reidbench.detection.study import Study, StudyRequest
-from reidbench.files import check_writable, save_or_rescue
+from reidbench.files import check_writable, user_path
 from reidbench.progress import notice
 from reidbench.report.detection_boards import detection_boards
 from reidbench.report.table import Table
@@ -24,7 +24,7 @@ def augment_study(path: str | Path, *, out: str | Path | None = None, **options:
     `repeats`, `seed`, `device` and `precision`.
     """
     study = Study(StudyRequest(path=path, **options))
-    folder = None if out is None else check_writable(Path(out).expanduser())
+    folder = None if out is None else check_writable(user_path(out))
     conditions, records, files = study.conditions(), [], []
     for number, condition in enumerate(conditions, 1):
         notice(
@@ -34,5 +34,5 @@ def augment_study(path: str | Path, *, out: str | Path | None = None, **options:
         records.append(study.run(condition))
         if folder:
             files.append(folder / study.file_name(condition))
-            save_or_rescue(records[-1].save, files[-1])
+            records[-1].keep(files[-1])
     return StudyResult(records, detection_boards(records)[0].table, files)

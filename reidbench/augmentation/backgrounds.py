@@ -13,6 +13,7 @@ from reidbench.data.decode import read_picture
 from reidbench.data.folders import file_names, subfolders
 from reidbench.data.video import opened_video
 from reidbench.errors import UserError
+from reidbench.files import user_path
 from reidbench.progress import progress
 from reidbench.threads import thread_map
 
@@ -25,7 +26,7 @@ _SMALLEST_SIDE = 16
 
 def read_backgrounds(path: str | Path) -> list[np.ndarray]:
     """(H, W, C) bytes, for each picture in the folder, each video under it and each subfolder of frames."""
-    root = Path(path).expanduser()
+    root = user_path(path)
     if (root / "labels").is_dir() or (root.name == "images" and root.with_name("labels").is_dir()):
         raise UserError(
             f"{root} is a YOLO folder, and its people would go unlabelled. Give a folder of empty scenes, of "

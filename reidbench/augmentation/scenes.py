@@ -98,7 +98,7 @@ def write_scenes(
 ) -> tuple[int, list[Frame]]:
     """Fill `images/` and `labels/`. Return the number of people, and the first few frames."""
     for half in ("images", "labels"):
-        (folder / half).mkdir()
+        (folder / half).mkdir(parents=True)
     people, first = 0, list[Frame]()
     with progress("Writing frames", count) as advance:
         for start in range(0, count, _FRAMES_AT_ONCE):

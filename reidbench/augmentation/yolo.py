@@ -15,6 +15,7 @@ from reidbench.data.decode import read_picture
 from reidbench.data.folders import images_under, subfolders
 from reidbench.data.tables import read_text
 from reidbench.errors import UserError
+from reidbench.files import user_path
 from reidbench.hashing import digest, file_digest
 from reidbench.progress import notice
 from reidbench.threads import thread_map
@@ -52,7 +53,7 @@ class YoloFolder:
 
 def read_yolo(path: str | Path, person: int | None = None) -> YoloFolder:
     """Of a folder that has splits, only `train` is read."""
-    root = Path(path).expanduser()
+    root = user_path(path)
     images, labels = _halves(root)
     names = images_under(images)
     if not names:

@@ -58,5 +58,5 @@ def command(as_json: bool, **choices: Any) -> None:
     )
     for probe, rank, match, distance in matches:
         table.add_row(Text(probe if rank == 1 else ""), str(rank), Text(match), f"{distance:.4f}")
-    Console().print(table)
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)  # a pipe gets whole paths
     options.report_files({"picture": choices["picture"]})

@@ -1,7 +1,6 @@
 """Files that are known by their hashes, from a server or from a folder."""
 
 import hashlib
-import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from reidbench.data.folders import nearby_folders
 from reidbench.errors import UserError
-from reidbench.files import atomic_file
+from reidbench.files import atomic_file, user_path
 from reidbench.progress import progress
 
 _TIMEOUT_SECONDS = 30
@@ -59,7 +58,7 @@ def _download(address: str, name: str, target: Path) -> None:
 
 
 def _copy(folder: str, name: str, target: Path) -> None:
-    files = (inner / name for inner in nearby_folders(Path(os.path.expanduser(folder))))
+    files = (inner / name for inner in nearby_folders(user_path(folder)))
     file = next(filter(Path.is_file, files), None)
     if file is None:
         raise UserError(f"There is no {name} in or under {folder}. Give the folder that holds it.")

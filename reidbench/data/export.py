@@ -1,6 +1,7 @@
 """Write the parts of a manifest folder: its images, and its labels."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,7 +20,8 @@ def save_pixels(path: Path, pixels: np.ndarray) -> None:
     """Without loss, as .npy or PNG."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".npy":
-        np.save(path, pixels, allow_pickle=False)
+        np.save(content := io.BytesIO(), pixels, allow_pickle=False)
+        path.write_bytes(content.getbuffer())  # on a full disk, NumPy would cut the file short in silence
     else:
         PIL.Image.fromarray(pixels).save(path, "PNG", compress_level=3)
 

@@ -14,6 +14,7 @@ from reidbench.data.folders import file_names, images_under, levels, nearby_fold
 from reidbench.data.manifest import MANIFEST_NAME, Manifest
 from reidbench.data.stored import FileLayout
 from reidbench.errors import UserError, unknown
+from reidbench.files import user_path
 from reidbench.image import Modality
 
 Options = Mapping[str, Any]
@@ -30,7 +31,7 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
     """Open a registered name, a manifest, or a folder that holds a manifest or a known layout."""
     if source == "":
         raise UserError("The data set's name is empty. Give a manifest, a folder or a registered name.")
-    path = Path(os.path.expanduser(source))
+    path = user_path(source)
     if isinstance(source, str) and (source in registry.registered("dataset") or _names_a_class(source)):
         layout = _layout(source)
         # A copy of SYSU-MM01 may well sit in a folder named sysu.
@@ -50,7 +51,7 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
 def open_images(sources: Sequence[str | Path], modality: Modality, options: Options = _NO_OPTIONS) -> Dataset:
     """Image files, and all images under any folders, without labels. Entries keep the paths as given."""
     paths: list[str] = []
-    for source in (Path(os.path.expanduser(source)) for source in sources):
+    for source in (user_path(source) for source in sources):
         if not os.path.exists(source):
             raise UserError(f"No such file or folder: {source}.")
         files = [source / path for path in images_under(source)] if source.is_dir() else [source]

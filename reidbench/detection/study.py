@@ -19,6 +19,7 @@ from reidbench.augmentation.yolo import YoloFolder, read_yolo
 from reidbench.detection.coco import coco_scores
 from reidbench.detection.detector import Detector, scale_for
 from reidbench.errors import UserError
+from reidbench.files import scratch_for
 from reidbench.hashing import digest
 from reidbench.model import Context, Precision
 from reidbench.runs import environment
@@ -125,8 +126,9 @@ class Study:
     def run(self, condition: Condition) -> DetectionRecord:
         detector, context = self._detector.build(), self.request.context(condition.seed)
         detector.context = context
-        with tempfile.TemporaryDirectory(prefix="reidbench-") as scratch:
-            folders = [*condition.real, *self._synthesised(condition, Path(scratch))]
+        temporary = Path(tempfile.gettempdir())
+        with scratch_for(temporary, temporary) as scratch:
+            folders = [*condition.real, *self._synthesised(condition, scratch)]
             frames = [frame for folder in folders for frame in folder.frames]
             content = [folder.fingerprint for folder in folders]
             key = digest(self._detector.info.key, content, self._scale, context.seed, context.precision)

@@ -59,7 +59,12 @@ def _board(records: list[Record]) -> Board:
     curves = {row.name: scores[row.name] for row in rows}
     words = (first.data.name, first.protocol.name)
     return Board(
-        table.without_empty_columns(), rows, words, digest(conditions(first)), curves, None, _cameras(curves)
+        table.without_empty_columns(),
+        rows,
+        words,
+        digest(conditions(first)),
+        curves,
+        breakdowns=_cameras(curves),
     )
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reidbench.errors import UserError
+from reidbench.files import user_path
 from reidbench.scoring.arrays import as_column, cuda_device
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
 from reidbench.scoring.feature_files import POOL_ARRAYS, SPLIT_ARRAYS, read_feature_file
@@ -63,7 +63,7 @@ def score(
     if file is not None:
         if not isinstance(file, str | Path):
             raise UserError("The first argument is a file's path. Give arrays by name, as in distances=...")
-        stored, junk = read_feature_file(Path(expanduser(file)))
+        stored, junk = read_feature_file(user_path(file))
         arrays = stored | arrays
 
     if protocol is not None:

@@ -14,7 +14,7 @@ from reidbench.errors import UserError
 from reidbench.scoring.trial import spans
 
 if TYPE_CHECKING:
-    from reidbench.scoring.mat_files import MatFile
+    from reidbench.mat_files import MatFile
 
 SPLIT_ARRAYS = (
     "query_features",
@@ -60,7 +60,7 @@ def read_feature_file(path: Path) -> FeatureFile:
 
 
 def open_mats(paths: Sequence[Path]) -> list[MatFile]:
-    from reidbench.scoring.mat_files import MatFile  # only .mat files pay for importing SciPy
+    from reidbench.mat_files import MatFile  # only .mat files pay for importing SciPy
 
     _check_size(paths[0], sum(path.stat().st_size for path in paths))
     files = [MatFile(path) for path in paths]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from os.path import expanduser
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from reidbench.data.dataset import Dataset, Entry, Reader
 from reidbench.errors import UserError
+from reidbench.files import user_path
 from reidbench.image import Modality
 from reidbench.protocol import Protocol
 from reidbench.scoring import sysu
@@ -58,7 +58,7 @@ def open_pool(arrays: Mapping[str, Any], count: int, protocol: Protocol, data: s
 
     if count > MAX_POOL:
         raise UserError(f"The pool has {count:,} images, and the limit is {MAX_POOL:,}. Use --rule.")
-    location = Path(expanduser(str(data))) if data else None
+    location = user_path(str(data)) if data else None
     is_labelled = all(name in arrays for name in ("ids", "cameras", "index"))
     if "paths" in arrays and location and not sysu.holds_only_split_files(location):
         return _pool_of_dataset(_with_slashes(text("paths")), str(data))

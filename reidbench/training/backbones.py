@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from reidbench.errors import UserError
+from reidbench.files import user_path
 
 _WEIGHTS = "model.safetensors"
 
@@ -46,7 +47,7 @@ def create_backbone(
     options |= _stages(name, strides) if strides else {"num_classes": 0}
     if not pretrained:
         return timm.create_model(name, **options)
-    file = file.expanduser() if file else _download(name, config.hf_hub_id, option)
+    file = user_path(file) if file else _download(name, config.hf_hub_id, option)
     if file.suffix != ".safetensors":  # other formats are pickles, which can run code
         raise UserError(f"Weights must be a .safetensors file, and {file} is not.")
     try:

@@ -11,6 +11,7 @@ from torch import nn
 
 from reidbench.arrays import load_arrays, save_arrays
 from reidbench.errors import UserError
+from reidbench.files import dispensable
 from reidbench.progress import notice
 from reidbench.training.states import load_module_state, module_state, tensors_under
 
@@ -30,7 +31,8 @@ def save(path: Path, network: nn.Module, optimisers: Sequence[torch.optim.Optimi
             for name, value in moments.items():
                 if value is not None:
                     arrays[f"optimiser{number}.{parameter}.{name}"] = torch.as_tensor(value).cpu().numpy()
-    save_arrays(path, arrays, asdict(at))
+    with dispensable("Training goes on without this checkpoint."):
+        save_arrays(path, arrays, asdict(at))
 
 
 def resume(path: Path | None, network: nn.Module, optimisers: Sequence[torch.optim.Optimizer]) -> Position:

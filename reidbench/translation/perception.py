@@ -35,7 +35,7 @@ class Perception:
     def diversity(self, variants: np.ndarray) -> float:
         """The mean distance from each variant of one input to the next: 16 pairs for 16 variants."""
         if self._lpips is None:
-            features = self.features(variants)
+            features = self.features(variants).double()
             return float((1 - torch.cosine_similarity(features, features.roll(1, 0))).clamp(min=0).mean())
         images = self._tensor(variants).expand(-1, 3, -1, -1)
         with torch.no_grad():

@@ -5,12 +5,12 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from drawn import TINY_VAE, background_folder, contents, draw_person, ground, height_at, yolo_folder
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import reidbench
+from drawn import TINY_VAE, background_folder, contents, draw_person, ground, height_at, yolo_folder
 from reidbench import UserError
 from reidbench.augmentation.backgrounds import read_backgrounds
 from reidbench.augmentation.crops import Rules, cut_crops
@@ -112,7 +112,7 @@ def test_the_paper_preset_pads_with_black_and_the_feature_loss_trains(real, empt
 def test_squat_cut_off_and_crowded_people_are_not_learnt_from(tmp_path):
     real = yolo_folder(tmp_path / "real", frames=2)
     first, second, _ = np.loadtxt(real / "labels/0.txt")
-    rows = [first * [1, 1, 1, 2.2, 1], second, second + [0, 0.02, 0, 0, 0], [0, 0.99, 0.5, 0.08, 0.3]]
+    rows = [first * [1, 1, 1, 2.2, 1], second, second + np.eye(5)[1] / 50, [0, 0.99, 0.5, 0.08, 0.3]]
     np.savetxt(real / "labels/0.txt", rows)
     crops = cut_crops(read_yolo(real).frames, Rules((64, 32), True, 2, True, 0.5), most=99)
     np.testing.assert_allclose(crops.place[:, :2], np.loadtxt(real / "labels/1.txt")[:, 1:3], atol=0.01)

@@ -1,11 +1,11 @@
 import cv2
 import numpy as np
 import pytest
-from drawn import draw_person, ground
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from drawn import draw_person, ground
 from reidbench.augmentation.blending import blended, find_figure, poisson
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from drawn import background_folder, yolo_folder
 
 import reidbench
+from drawn import background_folder, yolo_folder
 from reidbench import UserError
 from reidbench.augmentation.yolo import read_yolo
 from reidbench.detection.coco import coco_scores

@@ -1,5 +1,6 @@
 """A folder in which a command runs, and what can be read from it afterwards."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,4 +53,4 @@ def _content(path):
         record = load_record(path).model_dump(exclude={"created", "timings"})
         return record | {"training": [fold["weights"] for fold in record["training"]]}
     except UserError:
-        return path.read_bytes()
+        return re.sub(rb"(?m)^path: .*", b"", path.read_bytes())  # data.yaml names its own folder

@@ -64,11 +64,6 @@ def assert_recovers(theatre, name, stage):
     assert not list(stage.folder.glob("cache/models/*/checkpoints/*"))
 
 
-def excuse_checkpoints(ending):
-    if re.search(r"Error: Cannot write \S*/checkpoints/", ending.output):
-        pytest.xfail("checkpoint.save does not yet write under files.dispensable")
-
-
 def assert_explained(theatre, name, stage, ending, cause):
     if ending.status or stage.outputs() != theatre.unharmed(name).after:
         assert re.search(rf"Cannot write \S*out\S*: {cause}", ending.output), ending.output
@@ -103,7 +98,6 @@ def test_a_full_output_disk_is_named(theatre, name, tries):
 def test_a_cache_that_takes_nothing_costs_no_result(theatre, name, kind, cause):
     expected, stage = theatre.unharmed(name).after, theatre.stage(name)
     ending = stage.run(COMMANDS[name], Fault(kind, 0, ("cache",)))
-    excuse_checkpoints(ending)
     assert ending.status == 0, ending.output
     assert stage.outputs() == expected and stage.leftover_bytes() == 0
     assert "Cannot" not in ending.output or re.search(rf"Cannot write \S*/cache/\S*: {cause}", ending.output)
@@ -228,7 +222,6 @@ def test_a_real_disk_fills(theatre, name, full, kilobytes):
     stage = theatre.stage(name)
     with small_disk(stage.folder / full, kilobytes) as remount:
         ending = stage.run(COMMANDS[name])
-        excuse_checkpoints(ending)
         assert ending.status == 0 or full == "out", ending.output
         assert_explained(theatre, name, stage, ending, NO_SPACE)
         remount("size=50m")

@@ -6,9 +6,13 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
+from drawn import background_folder, yolo_folder
+
 TINY = {"identities": 3, "pairs": 12, "train_identities": 2, "val_identities": 0}
 DATA = " ".join(f"--data-option {name}={value}" for name, value in TINY.items())
 SIZES = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in TINY.items())
+STREET = "street --backgrounds empty"
+DETECTOR = " ".join(f"--detector {text}" for text in ("steps=1", "batch=2", "window=32", "pretrained=false"))
 
 # Each runs in a copy of the inputs, and writes under `out`.
 COMMANDS = {
@@ -22,6 +26,8 @@ COMMANDS = {
     "translate bench": f"translate bench --translator mean-image {DATA} --pairs 2 --out out",
     "data import": "data import --visible colour --infrared thermal --pairs name --out out/set",
     "data simulate": f"data simulate out/set {SIZES}",
+    "augment": f"augment {STREET} --count 2 --set steps=30 --set width=4 --set batch=4 --out out/frames",
+    "augment-study": f"augment-study {STREET} --test test --set source=real --repeats 1 {DETECTOR} --out out",
 }
 SUITE = """
 format = 1
@@ -38,6 +44,9 @@ def make_inputs(call):
         for path in (Path(side, person, f"{number}.png") for person in "ab" for number in range(2)):
             path.parent.mkdir(parents=True, exist_ok=True)
             PIL.Image.fromarray(rng.integers(256, size=shape, dtype=np.uint8)).save(path)
+    yolo_folder(Path("street"), frames=1)
+    yolo_folder(Path("test"), frames=1, seed=1)
+    background_folder(Path("empty"))
     Path("suite.toml").write_text(SUITE)
     call(f"data simulate people {SIZES}")
     call(f"train --translator mean-image {DATA} --out w")

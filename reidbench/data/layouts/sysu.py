@@ -67,7 +67,7 @@ def fetch_split(source: str | None = None) -> Path:
 
 def official_draws(folder: Path | None) -> Mapping[tuple[str, str], np.ndarray]:
     """By (camera, identity), where it has images: a trials × images matrix of places from 1."""
-    from scipy.io import loadmat
+    from reidbench.mat_files import MatFile
 
     places = nearby_folders(folder) if folder else ()
     files = (place / _DRAWS for place in (*places, cache_folder("data", "sysu-split")))
@@ -78,11 +78,11 @@ def official_draws(folder: Path | None) -> Mapping[tuple[str, str], np.ndarray]:
             "Run `reidbench data fetch sysu-split`, or put that file in the data folder."
         )
     try:
-        if path.stat().st_size > _MOST_DRAWS_BYTES:
+        if path.stat().st_size > _MOST_DRAWS_BYTES or (stored := MatFile(path)).size > _MOST_DRAWS_BYTES:
             raise ValueError(f"it is past the limit of {_MOST_DRAWS_BYTES >> 20} MiB")
         draws = {
             (camera, f"{identity:04d}"): np.asarray(matrix, np.int64)
-            for camera, cells in zip(_CAMERAS, loadmat(path)["rand_perm_cam"].ravel(), strict=True)
+            for camera, cells in zip(_CAMERAS, stored["rand_perm_cam"].ravel(), strict=True)
             for identity, matrix in enumerate(cells.ravel(), 1)
             if matrix.size
         }

@@ -1,6 +1,5 @@
 """ThermalWorld's ReID archive: `TV_FULL/<identity>/`, with `IR_32/` in °C or `IR_8/`."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +12,7 @@ from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 from reidbench.data.tables import read_table
 from reidbench.errors import UserError
+from reidbench.files import user_path
 from reidbench.hashing import hashed_number
 
 _COLOUR = "TV_FULL"
@@ -53,7 +53,7 @@ class ThermalWorld(FileLayout):
             "pairs": (len(entries) // 2, 8_125),
         }
         notes = ["The ReID archive holds 409 of the paper's 516 identities."]
-        labels = Path(os.path.expanduser(self.cameras)) if self.cameras else folder / "cameras.csv"
+        labels = user_path(self.cameras) if self.cameras else folder / "cameras.csv"
         if labelled := bool(self.cameras) or labels.exists():
             entries = _with_cameras(entries, labels, Locator(folder), problems)
         else:
