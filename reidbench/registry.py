@@ -2,7 +2,7 @@
 
 import sys
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import Distribution, EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +21,12 @@ def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
 
 
 def provider(point: EntryPoint) -> str:
-    return f"{point.dist.name} {point.dist.version}" if point.dist else "unpackaged"
+    return _name_and_version(point.dist) if point.dist else "unpackaged"
+
+
+@cache  # each read of a field parses the whole metadata file again
+def _name_and_version(distribution: Distribution) -> str:
+    return f"{distribution.name} {distribution.version}"
 
 
 def find(kind: Kind, name: str) -> EntryPoint:

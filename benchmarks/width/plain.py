@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+_MATCHES_SHOWN, _CONTACTS_SHOWN = 104, 24
+
 
 def evaluate(distances: Any, data: Any) -> tuple[float, float]:
     """Rank-1 and mAP under the Market rule, by sorting each query's row."""
@@ -82,8 +84,23 @@ def _plot(values: Any, path: Any) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure()
-    figure.subplots().plot(values)
-    figure.savefig(path)
+    axes = figure.subplots()
+    axes.legend(axes.plot(values), map(str, range(99)))
+    figure.savefig(path, dpi=130)
+
+
+def _sheet(images: Any, columns: int) -> None:
+    """A bare grid, where reidbench draws a labelled one. `images` are files or arrays."""
+    import PIL.Image
+
+    pictures = [
+        (PIL.Image.fromarray if isinstance(own, np.ndarray) else PIL.Image.open)(own) for own in images
+    ]
+    width, height = pictures[0].size
+    sheet = PIL.Image.new("RGB", (columns * width, -(-len(images) // columns) * height))
+    for number, picture in enumerate(pictures):
+        sheet.paste(picture.convert("RGB"), (number % columns * width, number // columns * height))
+    sheet.save("out.sheet.png")
 
 
 def run_hog(folder: str) -> None:
@@ -96,6 +113,7 @@ def run_hog(folder: str) -> None:
     vectors = np.array([hog(picture, 9, (8, 8), (2, 2)) for picture in pictures], np.float32)
     squares = (vectors**2).sum(axis=1)
     _multi_shot(table, lambda a, b: squares[a, None] + squares[b] - 2 * vectors[a] @ vectors[b].T)
+    _sheet([f"{folder}/{path}" for path in table.path[:_MATCHES_SHOWN]], 13)
 
 
 def _model(name: str, weights: str, kind: str = "Method") -> Any:
@@ -135,6 +153,7 @@ def run_thermalgan(options: dict[str, int], weights: str) -> None:
     table = table[(table.modality == "infrared") | ~table.camera.isin(data.dark_cameras)]
     signature = cache(lambda index: method.describe([data.reader.image(data.entries[index])])[0])
     _multi_shot(table, lambda a, b: plain_matching.distances(map(signature, a), map(signature, b), 0.5))
+    _sheet([data.reader.image(data.entries[index]).pixels for index in table.index[:_MATCHES_SHOWN]], 13)
 
 
 def _loader(paths: list[Any], *augmentations: Any, **batches: Any) -> Any:
@@ -155,11 +174,11 @@ def search(probe: str, gallery: str, weights: str) -> None:
 
     network = _model("agw", weights)._network
     with torch.no_grad():
-        batches = _loader(sorted(Path(gallery).rglob("*.jpg")), batch_size=64)
+        batches = _loader(files := sorted(Path(gallery).rglob("*.jpg")), batch_size=64)
         vectors = _unit(np.concatenate([network(batch[:0], batch) for batch in batches]))
         (batch,) = _loader([probe])
         nearest = np.argsort(-vectors @ network(batch, batch[:0])[0].numpy())[:10]
-    _plot(nearest, "out.png")
+    _sheet([probe, *(files[index] for index in nearest)], 11)
 
 
 def train(folder: str, steps: int) -> None:
@@ -213,7 +232,7 @@ def check_data(folder: str) -> None:
     pixels = (np.asarray(PIL.Image.open(path)) for path in paths)
     table[["low", "mean", "high"]] = [(own.min(), own.mean(), own.max()) for own in pixels]
     print(table.hash.duplicated().sum(), table.groupby(["modality", "camera"]).describe())
-    _plot(table["mean"][:100], "out.png")
+    _sheet(paths[:_CONTACTS_SHOWN], 8)
 
 
 def import_folders(folder: str) -> None:
@@ -329,3 +348,4 @@ def augment(count: int, settings: dict[str, int]) -> None:
             lines.append([0, centre[0] / 384, centre[1] / 288, height / 768, height / 288])
         cv2.imwrite(f"out/{number}.jpg", frame)
         np.savetxt(f"out/{number}.txt", lines, "%g")
+    _sheet([f"out/{number}.jpg" for number in range(12)], 4)

@@ -1,18 +1,24 @@
 """`reidbench.augment`."""
 
-from collections.abc import Mapping
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from annotated_types import Interval
 
 from reidbench.augmentation.backgrounds import read_backgrounds
+from reidbench.augmentation.request import SynthesisRequest
 from reidbench.augmentation.yolo import data_yaml, read_yolo
-from reidbench.errors import UserError
 from reidbench.files import atomic_folder, user_path
-from reidbench.model import Context, Precision
+from reidbench.report.augmentation import save_preview
 from reidbench.runs.plugin import load_plugin
 
-MOST_FRAMES = 1_000_000
 _PREVIEWED = 4
+
+
+class AugmentRequest(SynthesisRequest):
+    count: Annotated[int, Interval(ge=1, le=1_000_000)]
+    out: Path
 
 
 class Augmented(NamedTuple):
@@ -22,40 +28,29 @@ class Augmented(NamedTuple):
     preview: Path
 
 
-def augment(
-    path: str | Path,
-    *,
-    backgrounds: str | Path,
-    count: int,
-    out: str | Path,
-    person_class: int | None = None,
-    set: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    precision: Precision = "auto",
-) -> Augmented:
-    """Learn the people in the YOLO folder `path`, and fill the new folder `out` with `count` frames."""
-    if not 1 <= count <= MOST_FRAMES:
-        raise UserError(f"count must be from 1 to {MOST_FRAMES:,}, not {count:,}.")
-    out = user_path(out)
+def augment(path: str | Path, **options: Any) -> Augmented:
+    """Learn the people in the YOLO folder `path`, and fill the new folder `out` with `count` frames.
+
+    It needs `backgrounds`, `count` and `out`, and also takes `person_class`, `set`, `seed`, `device` and
+    `precision`.
+    """
+    request = AugmentRequest.configured({"path": path, **options})
+    out = user_path(request.out)
     with atomic_folder(out) as scratch:
-        source, empty = read_yolo(path, person_class), read_backgrounds(backgrounds)
+        source, empty = read_yolo(request.path, request.person_class), read_backgrounds(request.backgrounds)
 
         # These take seconds to import, so the folders are checked first.
         from reidbench.augmentation.scenes import write_scenes
         from reidbench.augmentation.synthesiser import Synthesiser
-        from reidbench.report.augmentation import save_preview
 
-        synthesiser = load_plugin(Synthesiser, Synthesiser, set or {}).build()
-        synthesiser.context = Context(seed=seed, requested_device=device, precision=precision)
+        synthesiser = load_plugin(Synthesiser, Synthesiser, request.set).build()
+        synthesiser.context = request.context(request.seed)
         synthesiser.learn(source)
-        people, shown = write_scenes(synthesiser, empty, count, scratch, source.person)
+        frames = write_scenes(synthesiser, empty, request.count, scratch, source.person)
+        first = list(islice(frames, _PREVIEWED))
+        people = sum(len(frame.boxes) for frame in chain(first, frames))
         (scratch / "data.yaml").write_text(data_yaml(out, source.class_names), encoding="ascii")
         peopled = [frame for frame in source.frames if len(frame.boxes)]
-        save_preview(
-            peopled[:: max(1, len(peopled) // _PREVIEWED)][:_PREVIEWED],
-            shown[:_PREVIEWED],
-            synthesiser.walks(_PREVIEWED),
-            scratch / "preview.png",
-        )
-    return Augmented(out, count, people, out / "preview.png")
+        real = peopled[:: max(1, len(peopled) // _PREVIEWED)][:_PREVIEWED]
+        save_preview(real, first, synthesiser.walks(_PREVIEWED), scratch / "preview.png")
+    return Augmented(out, request.count, people, out / "preview.png")

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reidbench.detection.study import Study, StudyRequest
+from reidbench.detection.material import StudyRequest
+from reidbench.detection.study import Study
 from reidbench.files import check_writable, user_path
 from reidbench.progress import notice
 from reidbench.report.detection_boards import detection_boards
@@ -23,7 +24,7 @@ def augment_study(path: str | Path, *, out: str | Path | None = None, **options:
     The other keywords are `backgrounds`, `test` (a list), `more`, `person_class`, `set`, `detector`,
     `repeats`, `seed`, `device` and `precision`.
     """
-    study = Study(StudyRequest(path=path, **options))
+    study = Study(StudyRequest.configured({"path": path, **options}))
     folder = None if out is None else check_writable(user_path(out))
     conditions, records, files = study.conditions(), [], []
     for number, condition in enumerate(conditions, 1):

@@ -1,14 +1,18 @@
 """`reidbench.translate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+
+from reidbench.data.dataset import Dataset
 from reidbench.data.open import open_images
 from reidbench.errors import UserError, unknown
 from reidbench.files import atomic_folder, user_path
 from reidbench.image import Image
 from reidbench.progress import notice, progress
+from reidbench.report.drawing import thermal_picture, write_png
 from reidbench.runs.inputs import Inputs
 from reidbench.runs.request import Request
 from reidbench.runs.setup import ready_for
@@ -16,6 +20,7 @@ from reidbench.translation.files import Format, distinct_names, write_summary, w
 from reidbench.translation.outputs import Maps, at_temperatures, kind_of, translator_in, variants
 from reidbench.translation.temperatures import chosen_temperatures, in_units, unit
 
+_IMAGES_AT_ONCE, _PIXELS_AT_ONCE = 16, 1 << 20
 _MOST_VARIANTS = 64
 
 
@@ -53,35 +58,47 @@ def translate(
         )
         names, written = distinct_names([entry.path for entry in sources.entries]), {}
         with progress("Translating", len(names)) as advance:
-            for name, entry in zip(names, sources.entries, strict=True):
-                colour = sources.reader.image(entry)
-                if not is_lit(colour):
-                    notice(f"{entry.path} is all but black, so whatever its translation shows is invented.")
+            for batch in _batches(sources, count):
+                colours = list(batch.values())
                 if chosen is not None:
-                    (maps,) = at_temperatures(model, [colour], chosen[None])
+                    made = at_temperatures(model, colours, np.stack([chosen] * len(batch)))
                 else:
-                    (maps,) = variants(model, [colour], count)
-                for number in range(count):
-                    stem = name if count == 1 else f"{name}.{number + 1:02d}"
-                    own = {step: in_units(step, values[number], calibrated) for step, values in maps.items()}
-                    _write(own, colour if panel else None, calibrated, folder / f"{stem}.{format}")
-                    written[f"{stem}.{format}"] = Path(entry.path).name
-                advance(1)
+                    made = variants(model, colours, count)
+                for (index, colour), maps in zip(batch.items(), made, strict=True):
+                    source = sources.entries[index].path
+                    if not is_lit(colour):
+                        notice(f"{source} is all but black, so whatever its translation shows is invented.")
+                    for number in range(count):
+                        name = names[index] + f".{number + 1:02d}" * (count > 1) + f".{format}"
+                        own = {
+                            step: in_units(step, values[number], calibrated) for step, values in maps.items()
+                        }
+                        _write(own, colour if panel else None, calibrated, folder / name)
+                        written[name] = Path(source).name
+                advance(len(batch))
         write_summary(model, chosen, calibrated, format, written, folder / "translation.json")
     return [target / name for name in written]
+
+
+def _batches(sources: Dataset, variants_each: int) -> Iterator[dict[int, Image]]:
+    """Images by index: as many at once as a network gains from, and one at a time if they are large."""
+    batch: dict[int, Image] = {}
+    pixels = 0
+    for index, entry in enumerate(sources.entries):
+        batch[index] = sources.reader.image(entry)
+        pixels += batch[index].pixels[..., 0].size * variants_each
+        if pixels >= _PIXELS_AT_ONCE or len(batch) == _IMAGES_AT_ONCE or index == len(sources.entries) - 1:
+            yield batch
+            batch, pixels = {}, 0
 
 
 def _write(maps: Maps, colour: Image | None, calibrated: bool, path: Path) -> None:
     thermal = maps["thermal"] if calibrated else maps["thermal"].clip(0, 1)
     if path.suffix == ".png":
-        _draw(None, {"thermal": thermal}, calibrated, path)
+        write_png(thermal_picture(thermal, unit(calibrated)), path)
     else:
         write_values(thermal, calibrated, path)
     if colour:
-        _draw(colour, maps, calibrated, path.parent / "panels" / f"{path.stem}.png")
+        from reidbench.report.translation import save_panel  # only panels need matplotlib
 
-
-def _draw(colour: Image | None, maps: Maps, calibrated: bool, path: Path) -> None:
-    from reidbench.report.translation import save_panel
-
-    save_panel(colour, maps, unit(calibrated), path)
+        save_panel(colour, maps, unit(calibrated), path.parent / "panels" / f"{path.stem}.png")

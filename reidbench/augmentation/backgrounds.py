@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 
 from reidbench.augmentation.channels import without_tint
+from reidbench.augmentation.yolo_layout import find_halves
 from reidbench.data.decode import read_picture
 from reidbench.data.folders import file_names, subfolders
 from reidbench.data.video import opened_video
 from reidbench.errors import UserError
 from reidbench.files import user_path
-from reidbench.progress import progress
+from reidbench.progress import notice, progress
 from reidbench.threads import thread_map
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv")
@@ -27,11 +28,6 @@ _SMALLEST_SIDE = 16
 def read_backgrounds(path: str | Path) -> list[np.ndarray]:
     """(H, W, C) bytes, for each picture in the folder, each video under it and each subfolder of frames."""
     root = user_path(path)
-    if (root / "labels").is_dir() or (root.name == "images" and root.with_name("labels").is_dir()):
-        raise UserError(
-            f"{root} is a YOLO folder, and its people would go unlabelled. Give a folder of empty scenes, of "
-            "videos, or of subfolders that each hold one recording's frames."
-        )
     sources = [root] if root.is_file() else [root / name for name in file_names(root)] + _recordings(root)
     if not sources:
         raise UserError(f"There are no pictures, videos or folders of frames in {root}.")
@@ -47,10 +43,17 @@ def read_backgrounds(path: str | Path) -> list[np.ndarray]:
                     f"The backgrounds in {root} pass the limit of {MOST_BACKGROUND_BYTES >> 30} GB of pixels "
                     f"after {len(backgrounds):,} of them. Give fewer."
                 )
+    if medians := [source for source in sources if source.is_dir()]:
+        notice(f"Backgrounds: {len(sources):,}. Each subfolder, such as {medians[0]}, gives one: its median.")
     return backgrounds
 
 
 def _recordings(folder: Path) -> list[Path]:
+    if find_halves(folder):
+        raise UserError(
+            f"{folder} holds YOLO frames, and their people would go unlabelled. Give a folder of empty "
+            "scenes, of videos, or of subfolders that each hold one recording's frames."
+        )
     found = [folder / name for name in file_names(folder, VIDEO_SUFFIXES)]
     for inner in (folder / name for name in subfolders(folder)):
         if not folder.resolve().is_relative_to(inner.resolve()):  # a link back up would never end

@@ -1,6 +1,6 @@
 """Put a person on a background. Pixels here are (H, W, C) float32, from 0 to 255."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import cv2
@@ -57,17 +57,21 @@ def blended(crop: np.ndarray, figure: Figure, target: np.ndarray, blend: Blend) 
     """The target with the person in it. None if they would not be seen there, or would show a box's edge."""
     if blend == "mask" and figure.spills:
         return None
-    result = _through_mask(figure, target) if blend == "mask" else poisson(crop, target).clip(0, 255)
+    result = _through_mask(crop, figure, target) if blend == "mask" else poisson(crop, target).clip(0, 255)
     return result if max(cv2.mean(cv2.absdiff(result, target), figure.mask)) >= _FAINTEST else None
 
 
-def _through_mask(figure: Figure, target: np.ndarray) -> np.ndarray:
-    """A Poisson blend of the person on level ground, which casts no halo, seen through their mask."""
+def _on_its_ground(figure: Figure, target: np.ndarray) -> np.ndarray:
+    """A Poisson blend of a grey person from level ground, which casts no halo."""
     ground = _harmonic(target)
-    room = sum(cv2.mean(np.where(figure.contrast > 0, 255 - ground, ground), figure.mask))
+    room = sum(cv2.mean(np.where(figure.contrast > 0, 255 - ground, ground), figure.mask)) / target.shape[2]
     wanted = np.sum(cv2.meanStdDev(np.abs(figure.contrast), mask=figure.mask))
     # Fading a person to fit on hot ground keeps the detail that clipping would turn flat white.
-    person = (ground + figure.contrast * min(1.0, float(room / wanted))).clip(0, 255)
+    return (ground + figure.contrast * min(1.0, float(room / wanted))).clip(0, 255)
+
+
+def _through_mask(crop: np.ndarray, figure: Figure, target: np.ndarray) -> np.ndarray:
+    person = _on_its_ground(figure, target) if crop.shape[2] == 1 else crop  # colours must not shift
     # The outline carries the contrast, so the mask is grown past it before its edge is softened.
     alpha = cv2.blur(cv2.dilate(figure.mask, _SQUARE).astype(np.float32), (3, 3))
     alpha[:: len(alpha) - 1] = alpha[:, :: alpha.shape[1] - 1] = 0
@@ -93,7 +97,7 @@ def _harmonic(values: np.ndarray) -> np.ndarray:
     return planes.transpose(1, 2, 0)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _sine_basis(length: int) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvectors and eigenvalues of the second difference. At these sizes, matrices beat an FFT."""
     values, numbers = np.arange(1, length + 1) * np.pi / (length + 1), np.arange(1, length + 1)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import yaml
 
+from reidbench.augmentation.yolo_layout import describe, halves_of
 from reidbench.data.decode import read_picture
-from reidbench.data.folders import images_under, subfolders
+from reidbench.data.folders import images_under
 from reidbench.data.tables import read_text
 from reidbench.errors import UserError
 from reidbench.files import user_path
@@ -21,7 +22,6 @@ from reidbench.progress import notice
 from reidbench.threads import thread_map
 
 _PERSON_NAMES = ("person", "people", "pedestrian", "pedestrians", "human")
-_HELD_OUT = ("val", "test")  # how the names of split folders start
 _MOST_CLASSES = 10_000
 
 
@@ -51,11 +51,20 @@ class YoloFolder:
         return digest(self.image_digests, [frame.boxes.round(6).tolist() for frame in self.frames])
 
 
-def read_yolo(path: str | Path, person: int | None = None) -> YoloFolder:
+def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = False) -> YoloFolder:
     """Of a folder that has splits, only `train` is read."""
     root = user_path(path)
-    images, labels = _halves(root)
-    names = images_under(images)
+    (images, labels, is_train_split), (class_names, held_out) = halves_of(root), describe(root)
+    found, here = images_under(images), images.absolute()
+    names = [
+        name
+        for name in found
+        if is_train_split or held_out.isdisjoint([Path(Path(name).name), *(here / name).parents])
+    ]
+    if for_testing and (is_train_split or names != found):
+        raise UserError(f"{root} has several splits. Give the folder of the one to test on.")
+    if names != found:
+        notice(f"{len(found) - len(names):,} frames that {root} lists under val or test are left out.")
     if not names:
         raise UserError(f"There are no images in {images}.")
     files = [(labels / name).with_suffix(".txt") for name in names]
@@ -64,8 +73,9 @@ def read_yolo(path: str | Path, person: int | None = None) -> YoloFolder:
     if missing := sum(not file.is_file() for file in files):
         notice(f"{missing:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
     classes = sorted({int(number) for own in rows for number in own[:, 0]})
-    class_names = _class_names(root)
     person = _person_class(root, classes, class_names) if person is None else person
+    if person not in classes:
+        raise UserError(f"No .txt file in {labels} has a box of class {person}, which stands for people.")
     if others := sum(int((own[:, 0] != person).sum()) for own in rows):
         notice(f"People are class {person}. {others:,} boxes of other classes in {root} are left out.")
     frames = [
@@ -78,27 +88,6 @@ def read_yolo(path: str | Path, person: int | None = None) -> YoloFolder:
     known = {person: "person"} | class_names
     return YoloFolder(
         root.resolve().name, frames, person, [known.get(n, f"class{n}") for n in range(last + 1)]
-    )
-
-
-def _halves(root: Path) -> tuple[Path, Path]:
-    if root.absolute().parent.name == "images":  # one split, such as images/val
-        return root, root.absolute().parents[1] / "labels" / root.name
-    for images, labels in (
-        ("images/train", "labels/train"),
-        ("images", "labels"),
-        ("train/images", "train/labels"),
-    ):
-        if (root / images).is_dir() and (root / labels).is_dir():
-            if held := [name for name in subfolders(root / images) if name.lower().startswith(_HELD_OUT)]:
-                raise UserError(
-                    f"{root / images} holds '{held[0]}' but no folder named 'train', so held-out frames "
-                    "would be learnt from. Name the training folders images/train and labels/train."
-                )
-            return root / images, root / labels
-    raise UserError(
-        f"{root} is not a YOLO folder. It needs images/ and labels/, images/train/ and labels/train/, "
-        "or train/images/ and train/labels/."
     )
 
 
@@ -131,29 +120,13 @@ def _corners(centred: np.ndarray) -> np.ndarray:
     return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
 
 
-def _class_names(root: Path) -> dict[int, str]:
-    here = root.absolute()
-    nearby = [here, here.parent] + [here.parent.parent] * (here.parent.name == "images")
-    file = next(filter(Path.is_file, (near / "data.yaml" for near in nearby)), None)
-    if file is None:
-        return {}
-    try:
-        names = yaml.load(read_text(file), yaml.BaseLoader)["names"]  # every scalar stays text
-        numbered = names.items() if isinstance(names, dict) else enumerate(names)
-        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-            raise TypeError("they are not a list of words")
-        return {int(number): name.strip() for number, name in numbered}
-    except (yaml.YAMLError, TypeError, KeyError, ValueError, AttributeError, RecursionError) as error:
-        raise UserError(f"Cannot read the list `names` from {file}: {error}") from error
-
-
 def _person_class(root: Path, classes: Sequence[int], names: dict[int, str]) -> int:
     named = [number for number, name in names.items() if name.lower() in _PERSON_NAMES]
     if len(named) == 1:
         return named[0]
-    if len(classes) > 1:
-        listed = ", ".join(f"{n} ({names[n]})" if n in names else str(n) for n in classes[:20])
-        raise UserError(f"{root} has boxes of classes {listed}. Say which are people, with --person-class N.")
+    if len(classes) > 1 or names:
+        listed = ", ".join(f"{n} ({names[n]})" if n in names else str(n) for n in [*(names or classes)][:20])
+        raise UserError(f"{root} has the classes {listed}. Say which are people, with --person-class N.")
     return classes[0] if classes else 0
 
 

@@ -1,5 +1,7 @@
 """The command line: thin commands over the Python API."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -50,4 +52,7 @@ def main() -> None:
     """Benchmark colour-to-thermal person re-identification."""
     # PyTorch's threads spin for a long time by default, and slow each other tenfold on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Collecting cycles as often as Python does, and again at exit, slows every import of torch or numba.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.path.append(os.getcwd())  # so that module:Class finds a file in the current folder

@@ -17,13 +17,16 @@ from reidbench.errors import UserError
 
 
 def save_pixels(path: Path, pixels: np.ndarray) -> None:
-    """Without loss, as .npy or PNG."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Without loss, as .npy, .tiff or PNG."""
+    content = io.BytesIO()  # given the file itself, a library may miss that a full disk cut it short
     if path.suffix == ".npy":
-        np.save(content := io.BytesIO(), pixels, allow_pickle=False)
-        path.write_bytes(content.getbuffer())  # on a full disk, NumPy would cut the file short in silence
+        np.save(content, pixels, allow_pickle=False)
     else:
-        PIL.Image.fromarray(pixels).save(path, "PNG", compress_level=3)
+        PIL.Image.fromarray(pixels).save(
+            content, "TIFF" if path.suffix == ".tiff" else "PNG", compress_level=1
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.getbuffer())
 
 
 def write_manifest(folder: Path, entries: Iterable[Entry], options: Mapping[str, Any]) -> None:

@@ -1,6 +1,8 @@
 """Aligned person crops, from a pair of videos and their tracks."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -17,11 +19,13 @@ from reidbench.data.tracks import Box, read_tracks
 from reidbench.errors import UserError
 from reidbench.image import Modality
 from reidbench.progress import notice, progress
+from reidbench.threads import core_count
 
 CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
 CROP_HEIGHT, CROP_WIDTH = 128, 64
 _MOST_EXTRA_TINT = 4  # of 255: compression alone can put 3 more in one grey video than in another
+_CROPS_IN_HAND = 64  # being saved while the next frames are decoded
 _MOST_MISMATCH = 0.01  # between the two videos' frame rates, and between their shapes
 
 
@@ -36,18 +40,12 @@ def crop_clip(clip: Clip, folder: Path, identity_prefix: str, *, tinted: bool = 
     """Save both crops of every box under `folder`. Boxes are in the visible video's pixels."""
     boxes = read_tracks(clip.tracks)
     entries: list[Entry] = []
-    with progress(f"Cropping {clip.camera}", len(boxes)) as advance:
+    with progress(f"Cropping {clip.camera}", len(boxes)) as advance, ThreadPoolExecutor(core_count()) as pool:
+        saving: deque[Future[None]] = deque()
         for here, visible, infrared in _frames(clip, boxes):
-            if not (entries or tinted) and tint(infrared) > tint(visible) + _MOST_EXTRA_TINT:
-                notice(
-                    f"Warning: {clip.infrared} has more colour than {clip.visible}. "
-                    "Are --visible and --infrared swapped?"
-                )
-            try:
-                grey = one_channel(infrared, tinted=tinted).round().astype(np.uint8)
-            except UserError as error:
-                raise UserError(f"Cannot use {clip.infrared}: {error}") from error
-            sides: dict[Modality, np.ndarray] = {"visible": visible, "infrared": grey}
+            if not tinted:
+                _check_colours(clip, visible, infrared, first=not entries)
+            sides: dict[Modality, np.ndarray] = {"visible": visible, "infrared": infrared}
             for box in here:
                 window = _window(box, visible.shape, clip)
                 identity, pair = f"{identity_prefix}{box.track}", f"{clip.camera}_{box.track}_{box.frame:06d}"
@@ -55,9 +53,27 @@ def crop_clip(clip: Clip, folder: Path, identity_prefix: str, *, tinted: bool = 
                     entries.append(
                         Entry(f"{modality}/{pair}.png", identity, modality, clip.camera, pair=pair)
                     )
-                    save_pixels(folder / entries[-1].path, _crop(frame, window))
+                    saving.append(
+                        pool.submit(_save, _cut(frame, window), modality, folder / entries[-1].path)
+                    )
+            while len(saving) > _CROPS_IN_HAND:
+                saving.popleft().result()
             advance(len(here))
+        for save in saving:
+            save.result()
     return entries
+
+
+def _check_colours(clip: Clip, visible: np.ndarray, infrared: np.ndarray, first: bool) -> None:
+    if first and tint(infrared) > tint(visible) + _MOST_EXTRA_TINT:
+        notice(
+            f"Warning: {clip.infrared} has more colour than {clip.visible}. "
+            "Are --visible and --infrared swapped?"
+        )
+    try:
+        one_channel(infrared[::8, ::8])
+    except UserError as error:
+        raise UserError(f"Cannot use {clip.infrared}: {error}") from error
 
 
 @contextmanager
@@ -125,10 +141,15 @@ def _window(box: Box, shape: tuple[int, ...], clip: Clip) -> np.ndarray:
     return (np.array([centre - half, centre + half]) / frame).clip(0, 1)
 
 
-def _crop(frame: np.ndarray, window: np.ndarray) -> np.ndarray:
+def _cut(frame: np.ndarray, window: np.ndarray) -> np.ndarray:
     height, width = frame.shape[:2]
     (left, top), (right, bottom) = (window * [width, height]).round().astype(int)
     left, top = min(left, width - 1), min(top, height - 1)
-    cut = np.ascontiguousarray(frame[top : max(bottom, top + 1), left : max(right, left + 1)])
+    return frame[top : max(bottom, top + 1), left : max(right, left + 1)].copy()
+
+
+def _save(cut: np.ndarray, modality: Modality, path: Path) -> None:
+    if modality == "infrared":
+        cut = one_channel(cut, tinted=True).round().astype(np.uint8)
     interpolation = cv2.INTER_AREA if len(cut) > CROP_HEIGHT else cv2.INTER_CUBIC
-    return cv2.resize(cut, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation)
+    save_pixels(path, cv2.resize(cut, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation))

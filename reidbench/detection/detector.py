@@ -59,7 +59,7 @@ class Detector(Model):
 
         def sample(rng: np.random.Generator) -> training.Batch:
             chosen = bank.take(rng.integers(len(bank), size=self.batch).tolist())
-            pixels, boxes = zip(*(_window(*frame, self.window, rng) for frame in chosen), strict=True)
+            pixels, boxes = zip(*(_window(own[0], own[1], self.window, rng) for own in chosen), strict=True)
             return {
                 "images": training.Augmentation(jitter=_JITTER)(pixels, rng).clamp(0, 1),
                 "boxes": torch.from_numpy(np.concatenate(boxes)).float(),

@@ -3,54 +3,32 @@
 from __future__ import annotations
 
 import tempfile
-from collections import Counter
+from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reidbench.arrays import arrays_digest
-from reidbench.augmentation.backgrounds import read_backgrounds
 from reidbench.augmentation.scenes import write_scenes
 from reidbench.augmentation.synthesiser import Synthesiser
 from reidbench.augmentation.yolo import YoloFolder, read_yolo
 from reidbench.detection.coco import coco_scores
 from reidbench.detection.detector import Detector, scale_for
-from reidbench.errors import UserError
+from reidbench.detection.material import Material, StudyRequest
 from reidbench.files import scratch_for
 from reidbench.hashing import digest
-from reidbench.model import Context, Precision
 from reidbench.runs import environment
 from reidbench.runs.fitting import learn_once
 from reidbench.runs.plugin import Kind, Plugin, load_plugin
-from reidbench.runs.record import DataInfo, DetectionRecord, TrainingInfo, block_means, setting_text
+from reidbench.runs.record import DetectionRecord, TrainingInfo, block_means, setting_text
 from reidbench.runs.request import command_line, portable
 
 # Synthetic frames for each real one. From 200 real frames, these are the paper's numbers.
 _ADDED, _ALONE = (0.5, 1, 4), 15
 _MOST_ALONE = 30_000
-
-
-@dataclass(frozen=True, kw_only=True)
-class StudyRequest:
-    """Each field is the command-line option of the same name."""
-
-    path: str | Path
-    backgrounds: str | Path
-    test: Sequence[str | Path]
-    more: str | Path | None = None
-    person_class: int | None = None
-    set: Mapping[str, Any] = field(default_factory=dict)
-    detector: Mapping[str, Any] = field(default_factory=dict)
-    repeats: int = 3
-    seed: int = 0
-    device: str = "auto"
-    precision: Precision = "auto"
-
-    def context(self, seed: int) -> Context:
-        return Context(seed=seed, requested_device=self.device, precision=self.precision)
 
 
 class Condition(NamedTuple):
@@ -71,44 +49,21 @@ class Study:
         self.request = request
         self._detector = _ours(Detector, request.detector)
         self._synthesiser = _ours(Synthesiser, request.set)
-        self._train = read_yolo(request.path, request.person_class)
-        self._more = [read_yolo(request.more, request.person_class)] if request.more else []
-        self._blocks = [read_yolo(block, request.person_class) for block in request.test]
-        self._check_folders()
-        self._backgrounds = read_backgrounds(request.backgrounds)
-        self._synthesiser.build().cut(self._train)
-        self._detector.build().prepare()
-        self._scale = scale_for(self._train.frames)
-        fingerprint = digest(
-            self._train.fingerprint, arrays_digest({str(n): own for n, own in enumerate(self._backgrounds)})
-        )
-        name = self._train.name if self._train.name != "train" else Path(request.path).resolve().parent.name
-        self._data = DataInfo(
-            name=name, fingerprint=fingerprint, simulated=False, calibrated=False, complete=True
-        )
-        self._split_fingerprint = digest({block.name: block.fingerprint for block in self._blocks})
-
-    def _check_folders(self) -> None:
-        if not self._blocks or max(Counter(block.name for block in self._blocks).values()) > 1:
-            raise UserError("Give at least one --test folder, and each a name of its own.")
-        learnt = {image for folder in (self._train, *self._more) for image in folder.image_digests}
-        for block in self._blocks:
-            if not any(len(frame.boxes) for frame in block.frames):
-                raise UserError(f"The test folder {block.name} has no labelled person, so it gives no score.")
-            for frame, image in zip(block.frames, block.image_digests, strict=True):
-                if image in learnt:
-                    raise UserError(
-                        f"The test frame {frame.image} is also a training frame. Keep them apart."
-                    )
+        self._material = Material(request)
+        self._synthesiser.build().cut(self._material.train)
+        trial = self._detector.build()
+        trial.context = request.context(request.seed)
+        trial.prepare()
+        self._scale = scale_for(self._material.train.frames)
 
     def conditions(self) -> list[Condition]:
         """The first three are what the verdict rests on, so they are the ones repeated."""
-        real, count, usual = [self._train], len(self._train.frames), self._synthesiser
+        real, count, usual = [self._material.train], len(self._material.train.frames), self._synthesiser
         control = replace(usual, settings={**usual.settings, "source": "real"})
         fewest, *larger = (max(1, round(times * count)) for times in _ADDED)
         repeated = [Condition(real), Condition(real, fewest, usual)]
         repeated += [Condition(real, fewest, control)] * (control.info.key != usual.info.key)
-        once = [Condition(real + self._more)] if self._more else []
+        once = [Condition(real + self._material.more)] if self._material.more else []
         once += [Condition(real, added, usual) for added in larger]
         once += [Condition([], min(_ALONE * count, _MOST_ALONE), usual)]
         seed, repeats = self.request.seed, self.request.repeats
@@ -119,7 +74,10 @@ class Study:
     def file_name(self, condition: Condition) -> str:
         """One that only this same work would be given again."""
         key = digest(
-            self._recipe(condition), self._detector.info.key, self._split_fingerprint, self.request.precision
+            self._recipe(condition),
+            self._detector.info.key,
+            self._material.split_fingerprint,
+            self.request.precision,
         )
         return f"detector.{condition.real_frames}+{condition.synthetic}.{key[:8]}.seed{condition.seed}.json"
 
@@ -133,9 +91,9 @@ class Study:
             content = [folder.fingerprint for folder in folders]
             key = digest(self._detector.info.key, content, self._scale, context.seed, context.precision)
             report = learn_once(detector, key, lambda: detector.learn(frames, self._scale))
-        blocks = {block.name: coco_scores(*detector.detect(block.frames)) for block in self._blocks}
+        blocks = {block.name: coco_scores(*detector.detect(block.frames)) for block in self._material.blocks}
         trained = TrainingInfo(
-            data=self._data,
+            data=self._material.info,
             fingerprint=self._recipe(condition),
             images=len(frames),
             identities=0,
@@ -152,9 +110,9 @@ class Study:
             command=self._command(),
             metrics=block_means(blocks),
             method=self._detector.info,
-            data=self._data,
+            data=self._material.info,
             split="test",
-            split_fingerprint=self._split_fingerprint,
+            split_fingerprint=self._material.split_fingerprint,
             training=[trained],
             outside_training=False,
             calibration_differs=False,
@@ -174,14 +132,19 @@ class Study:
             return []
         synthesiser = condition.synthesiser.build()
         synthesiser.context = self.request.context(condition.seed)
-        synthesiser.learn(self._train)
-        write_scenes(synthesiser, self._backgrounds, condition.synthetic, folder, person=0)
+        synthesiser.learn(self._material.train)
+        deque(
+            write_scenes(synthesiser, self._material.backgrounds, condition.synthetic, folder, person=0),
+            maxlen=0,
+        )
         return [read_yolo(folder)]
 
     def _recipe(self, condition: Condition) -> str:
         """All that decides the training frames, apart from the seed."""
         made = condition.synthesiser and (condition.synthesiser.info.key, condition.synthetic)
-        return digest(self._data.fingerprint, [folder.fingerprint for folder in condition.real], made)
+        return digest(
+            self._material.info.fingerprint, [folder.fingerprint for folder in condition.real], made
+        )
 
     def _command(self) -> str:
         request, words = self.request, []

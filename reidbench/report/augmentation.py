@@ -4,36 +4,46 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageOps
 
 from reidbench.augmentation.yolo import Frame
-from reidbench.report.plots import save_figure
+from reidbench.report.drawing import LINE, MARGIN, font, save_picture
+
+_PLACE = (384, 288)  # for each frame
+_STRIP_HEIGHT = 110
 
 
 def save_preview(
     real: Sequence[Frame], made: Sequence[Frame], walks: Sequence[np.ndarray], path: Path
 ) -> None:
     """Real frames above synthetic ones, then strips that go from one real person to another."""
-    figure = Figure(figsize=(14, 9.6), layout="constrained")
-    rows = figure.subfigures(4, height_ratios=(3, 3, 3, 1.5))
-    kinds = (("Real", real, True), ("Synthetic", made, True), ("Synthetic, without boxes", made, False))
-    for row, (title, frames, boxed) in zip(rows, kinds, strict=False):
-        row.suptitle(title)
-        for axes, frame in zip(row.subplots(1, len(frames), squeeze=False)[0], frames, strict=True):
-            pixels, boxes = frame.read()
-            _show(axes, pixels)
-            for start, end in boxes.reshape(-1, 2, 2) if boxed else ():
-                axes.add_patch(
-                    Rectangle(start - 0.5, *(end - start), fill=False, color="lime", linewidth=0.6)
-                )
-    rows[-1].suptitle("Each strip: a real person, the new people on the way to a second, and that second")
-    for axes, walk in zip(rows[-1].subplots(1, len(walks), squeeze=False)[0], walks, strict=True):
-        _show(axes, walk)
-    save_figure(figure, path)
+    rows = {
+        "Real": [_shown(frame, boxed=True) for frame in real],
+        "Synthetic": [_shown(frame, boxed=True) for frame in made],
+        "Synthetic, without boxes": [_shown(frame, boxed=False) for frame in made],
+        "Each strip: a real person, the new people on the way to a second, and that second": [
+            _fitted(walk, (_PLACE[0], _STRIP_HEIGHT)) for walk in walks
+        ],
+    }
+    step_x, step_y = _PLACE[0] + MARGIN, _PLACE[1] + LINE + MARGIN
+    size = (MARGIN + step_x * max(map(len, rows.values())), 3 * step_y + LINE + _STRIP_HEIGHT + 2 * MARGIN)
+    sheet = PIL.Image.new("RGB", size, "white")
+    for row, (title, pictures) in enumerate(rows.items()):
+        top = MARGIN + row * step_y
+        PIL.ImageDraw.Draw(sheet).text((MARGIN, top), title, "black", font())
+        for column, picture in enumerate(pictures):
+            sheet.paste(picture, (MARGIN + column * step_x, top + LINE))
+    save_picture(sheet, path)
 
 
-def _show(axes: Axes, pixels: np.ndarray) -> None:
-    axes.imshow(pixels, "gray", vmin=0, vmax=255)
-    axes.set_axis_off()
+def _fitted(pixels: np.ndarray, size: tuple[int, int]) -> PIL.Image.Image:
+    return PIL.ImageOps.contain(PIL.Image.fromarray(pixels.squeeze()).convert("RGB"), size)
+
+
+def _shown(frame: Frame, boxed: bool) -> PIL.Image.Image:
+    picture = _fitted(frame.read()[0], _PLACE)
+    for box in frame.boxes * np.tile(picture.size, 2) if boxed else ():
+        PIL.ImageDraw.Draw(picture).rectangle((*(box[:2].round() - 1), *box[2:].round()), outline="lime")
+    return picture

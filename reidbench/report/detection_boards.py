@@ -12,6 +12,7 @@ from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.record import DetectionRecord, setting_text
 
 _HEADINGS = {"precision": "P", "recall": "R", "map50": "mAP50", "map50_95": "mAP50-95"}
+_FEWEST_SEEDS = 3  # the range of two is exceeded by chance about one time in five
 _JUDGED = ("map50", "map50_95")
 
 
@@ -88,7 +89,7 @@ def _values(row: Row[DetectionRecord], block: str, metric: str) -> list[float]:
 
 def _verdicts(rows: Sequence[Row[DetectionRecord]]) -> Iterator[str]:
     """Each repeated row against the repeated rows above it."""
-    repeated = [row for row in rows if len(row.records) > 1]
+    repeated = [row for row in rows if len(row.records) >= _FEWEST_SEEDS]
     for number, row in enumerate(repeated):
         for other in repeated[:number]:
             findings = "; ".join(_finding(row, other, metric) for metric in _JUDGED)

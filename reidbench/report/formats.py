@@ -4,6 +4,7 @@ import csv
 import io
 import re
 
+from reidbench.data.tables import as_text
 from reidbench.report.table import Cell, Column, Table
 
 _LATEX = str.maketrans(
@@ -51,8 +52,7 @@ def markdown(table: Table) -> str:
 
 def spreadsheet_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    text = _one_line(text)
-    return "'" * text.startswith(("=", "+", "-", "@")) + text
+    return as_text(_one_line(text))
 
 
 def csv_text(table: Table) -> str:

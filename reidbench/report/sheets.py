@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
 import PIL.ImageOps
 
-from reidbench.files import atomic_file
 from reidbench.image import Image
+from reidbench.report import drawing
+from reidbench.report.drawing import BAR_WIDTH, LINE, MARGIN, false_colour
 
 _TILE_HEIGHT = 128
 _NARROWEST, _WIDEST = 64, 192
-_FRAME, _GAP, _LINE, _MARGIN = 3, 10, 14, 12
-_BAR_WIDTH = 128
+_FRAME, _GAP = 3, 10
 
 
 class Tile(NamedTuple):
@@ -29,39 +28,36 @@ class Tile(NamedTuple):
 def save_sheet(rows: Sequence[Sequence[Tile | None]], path: Path, title: str = "") -> None:
     """Write a PNG. Rows may differ in length, and None leaves a place empty."""
     tiles = [tile for row in rows for tile in row if tile]
-    font = PIL.ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 11)
+    font = drawing.font()
     aspects = [tile.image.pixels.shape[1] / tile.image.pixels.shape[0] for tile in tiles]
     width = int(np.clip(np.median(aspects or [0]) * _TILE_HEIGHT, _NARROWEST, _WIDEST))
     label_lines = max((len(tile.label.splitlines()) for tile in tiles), default=0)
-    step_x, step_y = width + _GAP, _TILE_HEIGHT + label_lines * _LINE + _GAP + _FRAME
+    step_x, step_y = width + _GAP, _TILE_HEIGHT + label_lines * LINE + _GAP + _FRAME
     infrared = [tile.image for tile in tiles if tile.image.modality == "infrared"]
     span = _shared_span(infrared)
 
-    top = _MARGIN + (2 * _LINE if title else 0)
+    top = MARGIN + (2 * LINE if title else 0)
     bottom = top + len(rows) * step_y
-    inner = max(max(map(len, rows), default=0) * step_x - _GAP, int(font.getlength(title)), 3 * _BAR_WIDTH)
-    sheet = PIL.Image.new("RGB", (inner + 2 * _MARGIN, bottom + _LINE * bool(infrared) + _MARGIN), "white")
+    inner = max(max(map(len, rows), default=0) * step_x - _GAP, int(font.getlength(title)), 3 * BAR_WIDTH)
+    sheet = PIL.Image.new("RGB", (inner + 2 * MARGIN, bottom + LINE * bool(infrared) + MARGIN), "white")
     draw = PIL.ImageDraw.Draw(sheet)
-    draw.text((_MARGIN, _MARGIN), title, "black", font)
+    draw.text((MARGIN, MARGIN), title, "black", font)
     for row_number, row in enumerate(rows):
         for column, tile in enumerate(row):
             if tile is None:
                 continue
-            x, y = _MARGIN + column * step_x, top + row_number * step_y
+            x, y = MARGIN + column * step_x, top + row_number * step_y
             if tile.frame:
                 corners = (x - _FRAME, y - _FRAME, x + width + _FRAME - 1, y + _TILE_HEIGHT + _FRAME - 1)
                 draw.rectangle(corners, tile.frame)
             sheet.paste(_picture(tile.image, span, width), (x, y))
             for number, line in enumerate(tile.label.splitlines()):
-                position = (x, y + _TILE_HEIGHT + _FRAME + number * _LINE)
+                position = (x, y + _TILE_HEIGHT + _FRAME + number * LINE)
                 draw.text(position, _shortened(line, font, step_x - 2), "black", font)
     if infrared:
-        sheet.paste(_false_colour(np.tile(np.linspace(0, 1, _BAR_WIDTH), (_LINE, 1))), (_MARGIN, bottom))
         unit = "°C" if all(image.calibrated for image in infrared) else "(uncalibrated)"
-        legend = f"Infrared: {span[0]:.3g} to {span[1]:.3g} {unit}"
-        draw.text((_MARGIN + _BAR_WIDTH + _GAP, bottom), legend, "black", font)
-    with atomic_file(path) as scratch:
-        sheet.save(scratch, "PNG")
+        drawing.add_colour_bar(sheet, bottom, f"Infrared: {span[0]:.3g} to {span[1]:.3g} {unit}")
+    drawing.save_picture(sheet, path)
 
 
 def _shared_span(images: Sequence[Image]) -> tuple[float, float]:
@@ -70,15 +66,11 @@ def _shared_span(images: Sequence[Image]) -> tuple[float, float]:
     return float(spans.min()), float(spans.max())
 
 
-def _false_colour(fractions: np.ndarray) -> PIL.Image.Image:
-    return PIL.Image.fromarray(matplotlib.colormaps["inferno"](fractions.clip(0, 1), bytes=True)[..., :3])
-
-
 def _picture(image: Image, span: tuple[float, float], width: int) -> PIL.Image.Image:
     if image.modality == "visible":
         picture = PIL.Image.fromarray(image.pixels)
     else:
-        picture = _false_colour((image.pixels - span[0]) / (span[1] - span[0] or 1))
+        picture = false_colour((image.pixels - span[0]) / (span[1] - span[0] or 1))
     if not 1 / _TILE_HEIGHT < picture.width / picture.height < width:  # a sliver would shrink to nothing
         return picture.resize((width, _TILE_HEIGHT))
     return PIL.ImageOps.pad(picture, (width, _TILE_HEIGHT), color="#dddddd")

@@ -15,19 +15,18 @@ _TITLES = {"segmentation": "Ŝ: object temperatures", "contrast": "R̂: contrast
 _BLIND_SHOWN = 6
 
 
-def save_panel(colour: Image | None, maps: Mapping[str, np.ndarray], unit: str, path: Path) -> None:
-    """The colour image if given, then each map with its colour bar. Contrasts have a scale of their own."""
+def save_panel(colour: Image, maps: Mapping[str, np.ndarray], unit: str, path: Path) -> None:
+    """The colour image, then each map with its colour bar. Contrasts have a scale of their own."""
     levels = [values for name, values in maps.items() if name != "contrast"]
     height, width = levels[0].shape
     across = float(np.clip(3.6 * width / height, 1.4, 5)) + 1
-    count = len(maps) + (colour is not None)
+    count = len(maps) + 1
     figure = Figure(figsize=(across * count, 4.1), layout="constrained")
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     for axes in panels:
         axes.set_axis_off()
-    if colour:
-        panels[0].imshow(colour.pixels)
-        panels.pop(0).set_title("A: colour", fontsize=10)
+    panels[0].imshow(colour.pixels)
+    panels.pop(0).set_title("A: colour", fontsize=10)
     for axes, (name, values) in zip(panels, maps.items(), strict=True):
         low, high, colours = min(map(np.min, levels)), max(map(np.max, levels)), "inferno"
         if name == "contrast":

@@ -44,6 +44,8 @@ def create_backbone(
             )
         )
     options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+    if strides and config.fixed_input_size:
+        raise UserError(f"{name} takes images of one size only. Try a ResNet.")
     options |= _stages(name, strides) if strides else {"num_classes": 0}
     if not pretrained:
         return timm.create_model(name, **options)
@@ -62,7 +64,8 @@ def create_backbone(
 def _stages(name: str, strides: Sequence[int]) -> dict[str, Any]:
     try:
         with torch.device("meta"):
-            offered = timm.create_model(name, features_only=True).feature_info.reduction()
+            model: Any = timm.create_model(name, features_only=True)
+        offered = model.feature_info.reduction()
         return {"features_only": True, "out_indices": [offered.index(stride) for stride in strides]}
     except (RuntimeError, ValueError) as error:
         raise UserError(f"{name} has no feature maps at strides {list(strides)}. Try a ResNet.") from error

@@ -1,6 +1,5 @@
 """The files of `translate apply` that hold numbers, and their names."""
 
-import io
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -8,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import PIL.Image
 
+from reidbench.data.export import save_pixels
 from reidbench.translation.temperatures import in_units, unit
 from reidbench.translator import Translator
 
@@ -31,13 +30,8 @@ def distinct_names(paths: Sequence[str]) -> list[str]:
 
 def write_values(thermal: np.ndarray, calibrated: bool, path: Path) -> None:
     """As .npy or .tiff."""
-    content = io.BytesIO()  # given the file itself, a library may miss that a full disk cut it short
-    if path.suffix == ".npy":
-        np.save(content, thermal)
-    else:
-        counts = (thermal + _KELVIN) * 100 if calibrated else thermal * 65535
-        PIL.Image.fromarray(counts.round().clip(0, 65535).astype(np.uint16)).save(content, "TIFF")
-    path.write_bytes(content.getbuffer())
+    counts = (thermal + _KELVIN) * 100 if calibrated else thermal * 65535
+    save_pixels(path, thermal if path.suffix == ".npy" else counts.round().clip(0, 65535).astype(np.uint16))
 
 
 def write_summary(

@@ -1,4 +1,5 @@
 import codecs
+import shutil
 from pathlib import Path
 
 import cv2
@@ -201,8 +202,49 @@ def test_only_the_train_split_is_learnt_from(tmp_path, layout):
     assert len(read_yolo("set").frames) == 2
     assert len(read_yolo("set/images/val" if layout[1] == "h" else "set/val").frames) == 3
     Path("set", layout.format(half="images", split="train")).rename("elsewhere")
-    with pytest.raises(UserError, match="train"):
+    with pytest.raises(UserError, match="splits test, val" if layout[1] == "h" else "not a YOLO folder"):
         read_yolo("set")
+
+
+@pytest.mark.parametrize("held", ["val: lists/val.txt", "test: [images/eval]", "val: .\\images\\eval"])
+def test_frames_that_the_description_holds_out_are_not_learnt_from(real, held):
+    for half, name in (("images", "7.png"), ("labels", "7.txt")):
+        (real / half / "eval").mkdir()
+        (real / half / name).rename(real / half / "eval" / name)
+    (real / "lists").mkdir()
+    (real / "lists/val.txt").write_text("./images/eval/7.png\n")
+    (real / "data.yaml").write_text(f"train: images\n{held}\n")
+    assert [frame.image.stem for frame in read_yolo(real).frames] == list("0123456")
+    with pytest.raises(UserError, match="several splits"):
+        read_yolo(real, for_testing=True)
+
+
+def test_labels_may_lie_beside_their_images_and_a_strangers_description_is_ignored(tmp_path):
+    usual = read_yolo(yolo_folder(tmp_path / "images/project"))
+    Path("images/data.yaml").write_text("names: [car]")
+    for half in ("images", "labels"):
+        shutil.copytree(tmp_path / "images/project" / half, "flat", dirs_exist_ok=True)
+    assert (
+        read_yolo("flat").fingerprint == read_yolo("images/project/images").fingerprint == usual.fingerprint
+    )
+    Path("flat/dataset.yaml").write_text("names: [car]")
+    with pytest.raises(UserError, match=r"0 \(car\).*--person-class"):
+        read_yolo("flat")
+    with pytest.raises(UserError, match="box of class 3"):
+        read_yolo("flat", person=3)
+
+
+def test_an_exact_crowd_is_met_in_every_frame(real, empty):
+    made = reidbench.augment(real, backgrounds=empty, count=60, out="o", set=PASTED | {"people": "12,12"})
+    assert set(map(len, labels(made.folder))) == {12}
+
+
+@pytest.mark.parametrize(
+    "odd", [{"seed": -1}, {"person_class": "person"}, {"precision": "fp16"}, {"cont": 1}]
+)
+def test_odd_keywords_are_named(real, empty, odd):
+    with pytest.raises(UserError, match=next(iter(odd))):
+        reidbench.augment(real, backgrounds=empty, count=1, out="o", **odd)
 
 
 def test_an_existing_folder_is_never_overwritten_and_a_failure_leaves_nothing(real, empty):
@@ -215,7 +257,7 @@ def test_an_existing_folder_is_never_overwritten_and_a_failure_leaves_nothing(re
         white = background_folder(Path("white"), level=0)
         cv2.imwrite("white/0.png", np.full((96, 128), 255, np.uint8))
         reidbench.augment(real, backgrounds=white, count=3, out="o", set=PASTED)
-    with pytest.raises(UserError, match="1,000,000"):
+    with pytest.raises(UserError, match=r"count.*1000000"):
         reidbench.augment(real, backgrounds=empty, count=10**9, out="o")
     assert contents(real) == before and {path.name for path in Path().iterdir()} == {"real", "empty", "white"}
 
@@ -239,7 +281,7 @@ def test_the_median_of_a_video_or_of_frames_removes_passers_by(tmp_path):
 
 
 def test_unusable_backgrounds_are_refused(real, empty, monkeypatch):
-    for labelled in (real, real / "images"):
+    for labelled in (real, real / "images", real.parent):
         with pytest.raises(UserError, match="unlabelled"):
             read_backgrounds(labelled)
     with monkeypatch.context() as patched, pytest.raises(UserError, match="limit"):

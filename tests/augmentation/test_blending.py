@@ -45,14 +45,11 @@ def test_a_person_keeps_their_contrast_and_nothing_else_changes(height, level, l
 
 def test_the_mask_removes_the_halo_that_the_full_box_leaves():
     crop, body, _ = person_on(90)
-    crop = np.pad(crop, ((1, 1), (1, 1), (0, 0)))  # the paper's black padding
-    body, target = np.pad(body, 1), np.full(crop.shape, 50, np.float32)
-    crop[4:12, 2:5] = 20
-    figure = find_figure(crop[1:-1, 1:-1])
+    crop[:, :1] = 115  # a warm edge, which the full box pulls down to the target with all that is near it
+    figure, target = find_figure(crop), np.full(crop.shape, 50, np.float32)
     around = ndimage.distance_transform_cdt(~body) > 2
-    assert np.abs(poisson(crop, target) - target)[around].mean() > 30
-    result = blended(crop[1:-1, 1:-1], figure, target[1:-1, 1:-1], "mask")
-    assert np.abs(result - 50)[around[1:-1, 1:-1]].max() == 0
+    assert (blended(crop, figure, target, "box") - target)[around].min() < -15
+    assert (blended(crop, figure, target, "mask") == target)[around].all()
 
 
 def test_on_hot_ground_a_person_fades_and_is_not_drawn_where_they_would_vanish():
@@ -69,8 +66,10 @@ def test_nobody_is_found_in_a_flat_crop_or_a_small_spot():
     assert find_figure(cv2.circle(crop, (10, 20), 3, 250, -1)) is None
 
 
-def test_a_colour_person_is_found_whole_though_their_clothes_differ():
+def test_a_colour_person_is_found_whole_and_keeps_their_colours():
     crop = np.full((48, 24, 3), 120, np.float32)
     box = draw_person(crop, 12, 24, 40, (230, 220, 40))
     crop[26:][crop[26:, :, 0] == 230] = (10, 10, 60)
     assert find_figure(crop).box.tolist() == box.tolist()
+    result = blended(crop, find_figure(crop), np.full(crop.shape, (200, 30, 90), np.float32), "mask")
+    np.testing.assert_allclose(result[crop[..., 0] != 120], crop[crop[..., 0] != 120], atol=1e-3)

@@ -12,10 +12,12 @@ from reidbench import UserError
 from reidbench.augmentation.yolo import read_yolo
 from reidbench.detection.coco import coco_scores
 from reidbench.detection.detector import Detector, _window, scale_for
+from reidbench.detection.material import StudyRequest
+from reidbench.detection.study import Study
 from reidbench.report.detection_boards import detection_boards
 from reidbench.runs.record import load_record
 
-TINY_DETECTOR = {"steps": 2, "batch": 2, "window": 48, "pretrained": False, "width": 8}
+TINY_DETECTOR = {"steps": 2, "batch": 8, "window": 32, "pretrained": False, "width": 8}
 
 
 @pytest.fixture
@@ -64,7 +66,7 @@ def test_the_study_runs_every_condition_and_makes_a_board(cli, folders):
     words = [folders["path"], "--backgrounds", folders["backgrounds"], "--more", folders["more"]]
     words += [word for block in folders["test"] for word in ("--test", block)]
     words += [word for item in TINY_DETECTOR.items() for word in ("--detector", "{}={}".format(*item))]
-    result = cli("augment-study", *words, "--set", "source=pixels", "--repeats", 2, "--json")
+    result = cli("augment-study", *words, "--set", "source=pixels", "--json")
     assert result.exit_code == 0, result.output
     summary = json.loads(result.stdout)
     main = [(4, 0), (4, 2), (4, 2)]
@@ -72,9 +74,10 @@ def test_the_study_runs_every_condition_and_makes_a_board(cli, folders):
         *main,
         *[(6, 0), (4, 4), (4, 16), (0, 60)],
         *main,
+        *main,
     ]
     records = list(map(load_record, summary["files"]))
-    assert len({record.training[0].weights for record in records}) == len(set(summary["files"])) == 10
+    assert len({record.training[0].weights for record in records}) == len(set(summary["files"])) == 13
     assert {record.training[0].steps["detector"] for record in records} == {2}
     assert str(Path.cwd()) not in Path(summary["files"][1]).read_text()
 
@@ -84,16 +87,48 @@ def test_the_study_runs_every_condition_and_makes_a_board(cli, folders):
     assert "<b>=july" not in Path("results/index.html").read_text()
 
     def verdict(*scores):
-        runs = [records[index] for index in (0, 7, 1, 8)]
+        runs = [records[index] for index in (0, 7, 10, 1, 8, 11)]
         metrics = [{"map50": score, "map50_95": score} for score in scores]
         changed = [run.model_copy(update={"metrics": own}) for run, own in zip(runs, metrics, strict=True)]
         return detection_boards(changed)[0].table.notes[-1]
 
-    assert "mAP50 +0.025, which is within the seeds' range of 0.030" in verdict(0.5, 0.52, 0.52, 0.55)
-    assert "mAP50 -0.100, which exceeds the seeds' range of 0.020" in verdict(0.5, 0.52, 0.41, 0.41)
+    assert "mAP50 +0.025, which is within the seeds' range of 0.030" in verdict(
+        0.5, 0.51, 0.52, 0.52, 0.535, 0.55
+    )
+    assert "mAP50 -0.100, which exceeds the seeds' range of 0.020" in verdict(
+        0.5, 0.51, 0.52, 0.41, 0.41, 0.41
+    )
+    assert "against" not in detection_boards(records[:10])[0].table.notes[-1]
 
 
-def test_a_test_frame_among_the_training_frames_is_refused(folders):
-    shutil.copy(folders["more"] / "images/1.png", folders["test"][0] / "images/renamed.png")
-    with pytest.raises(UserError, match=r"renamed\.png is also a training frame"):
-        reidbench.augment_study(**folders, detector=TINY_DETECTOR)
+@pytest.mark.parametrize(
+    ("source", "target", "cause"),
+    [
+        ("harbour/more/images/1.png", "june/images/copy.png", "is also a training frame"),
+        ("harbour/train/images/1.png", "harbour/more/images/copy.png", "is also a training frame"),
+        ("empty/0.png", "june/images/copy.png", "is also among the backgrounds"),
+        ("june/labels/0.txt", "june/images/copy.png", "damaged"),
+    ],
+)
+def test_shared_or_damaged_frames_are_refused_before_any_training(folders, source, target, cause):
+    shutil.copy(source, target)
+    with pytest.raises(UserError, match=rf"copy\.png.*{cause}"):
+        Study(StudyRequest.configured(folders | {"detector": TINY_DETECTOR}))
+
+
+def test_people_come_from_the_training_folder_alone_at_its_scale(folders, monkeypatch):
+    folders["backgrounds"] = background_folder(Path("large"), [(288, 384)])
+    seen, learn = [], Detector.learn
+    monkeypatch.setattr(
+        Detector, "learn", lambda *given: (seen.append([f.read() for f in given[1]]), learn(*given))
+    )
+    for more in (None, folders["more"]):
+        monkeypatch.setenv("REIDBENCH_CACHE", f"cache{len(seen)}")
+        study = Study(
+            StudyRequest.configured(
+                folders | {"more": more, "detector": TINY_DETECTOR, "set": {"source": "real"}}
+            )
+        )
+        study.run(study.conditions()[1])
+    assert {pixels.shape for pixels, _ in seen[0]} == {(96, 128, 1)}
+    assert all((first[0] == second[0]).all() for first, second in zip(*seen, strict=True))

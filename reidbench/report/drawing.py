@@ -1,0 +1,59 @@
+"""What the pictures that are drawn with Pillow share. It is many times quicker than a matplotlib figure."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
+
+from reidbench.files import atomic_file
+
+LINE, MARGIN = 14, 12
+BAR_WIDTH = 128
+
+
+@cache
+def font() -> PIL.ImageFont.FreeTypeFont:
+    spec = find_spec("matplotlib")  # which ships the font, and need not be imported for it
+    return PIL.ImageFont.truetype(
+        Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 11
+    )
+
+
+def false_colour(fractions: np.ndarray) -> PIL.Image.Image:
+    """From 0 to 1, in the inferno colours."""
+    import cv2
+
+    levels = (fractions.clip(0, 1) * 255).round().astype(np.uint8)
+    return PIL.Image.fromarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1])
+
+
+def add_colour_bar(picture: PIL.Image.Image, top: int, legend: str) -> None:
+    picture.paste(false_colour(np.tile(np.linspace(0, 1, BAR_WIDTH), (LINE, 1))), (MARGIN, top))
+    PIL.ImageDraw.Draw(picture).text((2 * MARGIN + BAR_WIDTH, top), legend, "black", font())
+
+
+def write_png(picture: PIL.Image.Image, path: Path) -> None:
+    picture.save(path, "PNG", compress_level=1)
+
+
+def save_picture(picture: PIL.Image.Image, path: Path) -> None:
+    with atomic_file(path) as scratch:
+        write_png(picture, scratch)
+
+
+def thermal_picture(values: np.ndarray, unit: str) -> PIL.Image.Image:
+    """In false colour above its colour bar. A small one is enlarged."""
+    low, high = float(values.min()), float(values.max())
+    picture = false_colour((values - low) / (high - low or 1))
+    zoom = max(1, 256 // max(picture.size))
+    picture = picture.resize((zoom * picture.width, zoom * picture.height), PIL.Image.Resampling.NEAREST)
+    legend = f"{low:.3g} to {high:.3g} {unit}"
+    width = max(picture.width, BAR_WIDTH + MARGIN + int(font().getlength(legend))) + 2 * MARGIN
+    sheet = PIL.Image.new("RGB", (width, picture.height + LINE + 3 * MARGIN), "white")
+    sheet.paste(picture, ((width - picture.width) // 2, MARGIN))
+    add_colour_bar(sheet, picture.height + 2 * MARGIN, legend)
+    return sheet
