@@ -10,9 +10,9 @@ import numpy as np
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.errors import UserError
 from reidbench.hashing import hashed_number
+from reidbench.names import natural_order
 from reidbench.protocol import Protocol, Side
-from reidbench.scoring.labels import natural_order
-from reidbench.scoring.trial import Trial, starts_of
+from reidbench.trial import Trial, starts_of
 
 # The images of each (identity, camera) in name order. The camera is empty when shots are per identity.
 Groups = dict[tuple[str, str], list[int]]

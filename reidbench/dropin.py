@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from reidbench.errors import UserError
+from reidbench.rules import RULES, Rule
 from reidbench.scoring.api import rank_split
 from reidbench.scoring.arrays import as_array
 from reidbench.scoring.refusals import check_count, refusing_what_overflows_memory
-from reidbench.scoring.rules import RULES, Rule
 from reidbench.scoring.scores import summarise
 
 __all__ = ["eval_llcm", "eval_regdb", "eval_sysu", "evaluate_rank"]

@@ -15,6 +15,10 @@ class UserError(ValueError):
     """Its message names the cause and the fix. The command line prints it without a traceback."""
 
 
+class Undefined(NotImplementedError, UserError):
+    """A plugin lacks a method that its base class needs."""
+
+
 class WriteError(OSError, UserError):
     """Its `filename` is the file that was meant, and never the scratch file that stood in for it."""
 

@@ -12,10 +12,10 @@ from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.draws import draw_trials
 from reidbench.errors import UserError
 from reidbench.hashing import digest
+from reidbench.names import listed
 from reidbench.protocol import Protocol, Side
-from reidbench.scoring.labels import listed
-from reidbench.scoring.rules import RULES
-from reidbench.scoring.trial import Trial
+from reidbench.rules import RULES
+from reidbench.trial import Trial
 
 
 @dataclass(frozen=True, eq=False)

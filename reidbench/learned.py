@@ -10,7 +10,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Interval
 
 from reidbench.data.samples import Sample
-from reidbench.errors import UserError
+from reidbench.errors import Undefined, UserError
 from reidbench.image import Image
 from reidbench.method import EmbeddingMethod
 from reidbench.model import Need, State
@@ -56,11 +56,11 @@ class NetworkMethod(EmbeddingMethod):
         The inputs are (N, 3, H, W) and (M, 1, H, W), from 0 to 1. `pretrained` is False when stored
         weights are about to be loaded, so that nothing need be downloaded.
         """
-        raise NotImplementedError(f"{type(self).__name__} does not define network().")
+        raise Undefined(f"{type(self).__name__} does not define network().")
 
     def losses(self, network: nn.Module, batch: Batch) -> Mapping[str, Tensor]:
         """Named terms, which are summed. Row i of `visible` and of `infrared` both show `labels[i]`."""
-        raise NotImplementedError(f"{type(self).__name__} does not define losses().")
+        raise Undefined(f"{type(self).__name__} does not define losses().")
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
         from reidbench import training

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from reidbench.errors import Undefined
 from reidbench.image import Image
 from reidbench.model import Model
 
@@ -14,11 +15,11 @@ class Method(Model):
 
     def describe(self, images: Sequence[Image]) -> Sequence[Any]:
         """One signature per image. Arrays, and dicts of arrays, can be cached."""
-        raise NotImplementedError(f"{type(self).__name__} does not define describe().")
+        raise Undefined(f"{type(self).__name__} does not define describe().")
 
     def distances(self, probes: Sequence[Any], gallery: Sequence[Any]) -> np.ndarray:
         """A probes × gallery block. Each distance must depend on its own two signatures alone."""
-        raise NotImplementedError(f"{type(self).__name__} does not define distances().")
+        raise Undefined(f"{type(self).__name__} does not define distances().")
 
     def coarse(self, signature: Any) -> np.ndarray | None:
         """Optional (V, D) vectors whose Euclidean neighbours make a good shortlist for `search`."""
@@ -32,7 +33,7 @@ class EmbeddingMethod(Method):
 
     def embed(self, images: Sequence[Image]) -> np.ndarray:
         """(N, D), or (N, V, D) for V vectors an image, of which the nearest counts."""
-        raise NotImplementedError(f"{type(self).__name__} does not define embed().")
+        raise Undefined(f"{type(self).__name__} does not define embed().")
 
     def describe(self, images: Sequence[Image]) -> Sequence[np.ndarray]:
         return list(np.asarray(self.embed(images)))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from reidbench.data.samples import Sample
+from reidbench.errors import Undefined, unknown
 from reidbench.settings import Configurable
 
 Need = Literal["identities", "pairs"]
@@ -32,7 +33,7 @@ class Context:
     @cached_property
     def device(self) -> str:
         """A torch device. It is chosen on first use, so that methods without networks never import torch."""
-        from reidbench.training.hardware import choose_device, device_name
+        from reidbench.devices import choose_device, device_name
 
         device = choose_device(self.requested_device)
         self.used["device"] = device_name(device)
@@ -44,6 +45,19 @@ class Model(Configurable):
     needs: ClassVar[tuple[Need, ...]] = ()
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # the first is the default
     after_training: ClassVar[tuple[str, ...]] = ()  # parameters that `fit` does not read
+
+    @classmethod
+    def with_preset(
+        cls, settings: Mapping[str, Any], usual: str | None = None
+    ) -> tuple[str | None, dict[str, Any]]:
+        """The preset that `settings` name, or else `usual` or the first; and its values under the rest."""
+        rest = dict(settings)
+        if not cls.presets:
+            return None, rest
+        preset = rest.pop("preset", usual if usual in cls.presets else next(iter(cls.presets)))
+        if preset not in list(cls.presets):
+            raise unknown(f"{cls.__name__} preset", str(preset), cls.presets)
+        return preset, {**cls.presets[preset], **rest}
 
     @cached_property
     def context(self) -> Context:
@@ -63,7 +77,7 @@ class Model(Configurable):
 
     def load_state(self, state: State) -> None:
         """Take the place of `fit`, from what `state` returned."""
-        raise NotImplementedError(f"{type(self).__name__} defines state() but not load_state().")
+        raise Undefined(f"{type(self).__name__} defines state() but not load_state().")
 
     def learns(self) -> bool:
         return fits_itself(self) or any(part.learns() for part in self.parts.values())

@@ -15,7 +15,7 @@ from reidbench.image import Modality
 from reidbench.protocol_packages import broken_providers as broken_providers
 from reidbench.protocol_packages import protocol_names as protocol_names
 from reidbench.protocol_packages import registered_file
-from reidbench.scoring.rules import RULES
+from reidbench.rules import RULES
 from reidbench.toml_files import read_toml
 
 FORMAT = 1

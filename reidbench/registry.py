@@ -4,10 +4,11 @@ import sys
 from functools import cache
 from importlib.metadata import Distribution, EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from reidbench.errors import UserError, unknown
 
+Base = TypeVar("Base")
 Kind = Literal["method", "translator", "dataset", "protocol"]
 
 
@@ -60,6 +61,16 @@ def load(point: EntryPoint) -> Any:
             f"Cannot import '{point.name}' from {point.value} ({provider(point)}): "
             f"{type(error).__name__}: {error}{_shadow_hint(point.module)}"
         ) from error
+
+
+def load_class(kind: Kind, name: str, base: type[Base]) -> type[Base]:
+    require_subclass(cls := load(find(kind, name)), base, kind, name)
+    return cls
+
+
+def require_subclass(cls: Any, base: type, kind: Kind, name: str) -> None:
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise UserError(f"The {kind} '{name}' is not a subclass of {base.__module__}.{base.__name__}.")
 
 
 def _shadow_hint(module: str) -> str:

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from reidbench import registry
+from reidbench.errors import Undefined
 from reidbench.image import Image
 from reidbench.model import Model, Need
 
@@ -19,7 +21,7 @@ class Translator(Model):
 
     def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
         """(N, count, H, W): `count` variants of each image, at one size of the translator's choosing."""
-        raise NotImplementedError(f"{type(self).__name__} does not define translate().")
+        raise Undefined(f"{type(self).__name__} does not define translate().")
 
     def typical_temperatures(self) -> dict[int, float]:
         """By mask class (0 is the background), the temperatures that `translate_at` takes, if any."""
@@ -31,15 +33,14 @@ class Translator(Model):
 
     def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
         """Those temperatures as measured in a real image, with NaN for an absent class."""
-        raise NotImplementedError(f"{type(self).__name__} takes no temperatures.")
+        raise Undefined(f"{type(self).__name__} takes no temperatures.")
 
     def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
         """From (N, V, classes) temperatures, (N, V, H, W) maps: "thermal", and any steps on the way to it."""
-        raise NotImplementedError(f"{type(self).__name__} takes no temperatures.")
+        raise Undefined(f"{type(self).__name__} takes no temperatures.")
 
 
 def load_translator(name: str, settings: Mapping[str, Any]) -> Translator:
     """An unfitted translator by its name or `module:Class`, for a method to hold among its `parts`."""
-    from reidbench.runs.plugin import load_plugin
-
-    return load_plugin(name, Translator, settings).build()
+    cls = registry.load_class("translator", name, Translator)
+    return cls.configured(cls.with_preset(settings)[1])

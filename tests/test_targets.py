@@ -1,12 +1,15 @@
 """Accuracy at full size. These use the real cache, so that each model is trained once."""
 
 import os
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 import reidbench
 from reidbench import Translator
+from reidbench.augmentation.yolo import read_yolo
 from reidbench.runs.request import Request
 from reidbench.runs.setup import Setup
 from reidbench.runs.training_set import TrainingSet
@@ -72,3 +75,37 @@ def test_thermalgan_runs_on_real_images(shared, manifest, protocol):
     ).record
     assert (record.training[0].images, record.data.calibrated) == (694, False)
     assert record.chance["rank1"] == pytest.approx(1 / {"tracks": 18, "pairs": 160}[manifest])
+
+
+@pytest.mark.verify
+def test_real_people_keep_their_contrast_and_their_size(real_cache, shared):
+    street = shared / "data/ltd"
+    Path("flat").mkdir()
+    cv2.imwrite("flat/ground.png", np.full((288, 384), 60, np.uint8))
+    made = reidbench.augment(street / "train", backgrounds="flat", count=300, out="made")
+
+    def measured(folder):
+        """For each person: the row of their feet, their height, and how far they outshine their box's corners."""
+        for pixels, boxes in (frame.read() for frame in read_yolo(folder).frames):
+            for left, top, right, bottom in boxes.round().astype(int).clip(0):
+                if bottom - top >= 2 * (right - left) > 0:
+                    box = pixels[top:bottom, left:right].astype(float)
+                    yield (
+                        bottom,
+                        bottom - top,
+                        np.percentile(box, 80) - np.median(box[[0, 0, -1, -1], [0, -1, 0, -1]]),
+                    )
+
+    real, new = (np.array(list(measured(folder))).T for folder in (street / "train", made.folder))
+    expected = np.polyval(np.polyfit(real[0], real[1], 1), new[0])
+    print(f"Contrast {np.median(new[2]):.0f}, and {np.median(real[2]):.0f} in real frames")
+    assert np.median(abs(new[1] / expected - 1)) < 0.15
+    assert np.median(new[2]) > 0.7 * np.median(real[2]) and new[2].min() > 10
+
+
+@pytest.mark.verify
+def test_thermalgan_at_the_size_of_its_papers_test_set(real_cache):
+    full = {"identities": 516, "pairs": 15_118}
+    record = reidbench.run("thermalgan", "multi-shot", data_options=full).record
+    assert record.queries == {"valid": 5160, "skipped": 0}
+    assert record.intervals["rank1"][0] > 5 * record.chance["rank1"]

@@ -48,16 +48,9 @@ def _extends(cls: Any, base: type) -> bool:
     return isinstance(cls, type) and issubclass(cls, base)
 
 
-def _class(kind: registry.Kind, name: str) -> type[Configurable]:
-    point, base = registry.find(kind, name), _BASES[kind]
-    if not _extends(cls := registry.load(point), base):
-        raise UserError(f"{point.value} ({registry.provider(point)}) is not a subclass of {base.__name__}.")
-    return cls
-
-
 def _entry(kind: registry.Kind, name: str) -> dict[str, Any]:
     try:
-        cls = _class(kind, name)
+        cls = registry.load_class(kind, name, _BASES[kind])
     except UserError as error:
         return {"name": name, "error": str(error)}
     # A class without a docstring is given its signature as one, by `dataclass`.
@@ -80,7 +73,7 @@ def _protocols() -> Iterator[dict[str, Any]]:
 
 
 def _class_details(kind: registry.Kind, name: str) -> dict[str, Any]:
-    cls = _class(kind, name)
+    cls = registry.load_class(kind, name, _BASES[kind])
     try:
         hints = get_type_hints(cls, include_extras=True)
     except NameError as error:

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from reidbench.files import check_writable, user_path
+from reidbench.names import listed
 from reidbench.progress import notice
 from reidbench.runs.cluster import connected, run_on_cluster
 from reidbench.runs.jobs import import_from, run_here
 from reidbench.runs.suite import Outcome, Plan
 from reidbench.runs.suite_file import read_suite
-from reidbench.scoring.labels import listed
 
 
 def suite(

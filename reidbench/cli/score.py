@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from reidbench.cli import options
-from reidbench.scoring.rules import RULES
+from reidbench.rules import RULES
 
 
 @click.command("score")

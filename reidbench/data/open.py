@@ -33,7 +33,7 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
         raise UserError("The data set's name is empty. Give a manifest, a folder or a registered name.")
     path = user_path(source)
     if isinstance(source, str) and (source in registry.registered("dataset") or _names_a_class(source)):
-        layout = _layout(source)
+        layout = registry.load_class("dataset", source, Layout)
         # A copy of SYSU-MM01 may well sit in a folder named sysu.
         inside = nearby_folders(path) if os.path.isdir(path) else ()
         return layout.configured(options).open(next(filter(layout.recognises, inside), None))
@@ -71,13 +71,6 @@ def _names_a_class(source: str) -> bool:
     )
 
 
-def _layout(name: str) -> type[Layout]:
-    layout = registry.load(registry.find("dataset", name))
-    if not (isinstance(layout, type) and issubclass(layout, Layout)):
-        raise UserError(f"The data set '{name}' is not a subclass of reidbench.data.dataset.Layout.")
-    return layout
-
-
 def _open_manifest(path: Path, options: Options) -> Dataset:
     for suffixes, advice in _NOT_MANIFESTS.items():
         if path.suffix.lower() in suffixes:
@@ -103,7 +96,7 @@ def _opener(folder: Path) -> Callable[[Options], Dataset]:
             tables += here
             for name in registry.registered("dataset").keys() - broken.keys():
                 try:
-                    if (layout := _layout(name)).recognises(inner):
+                    if (layout := registry.load_class("dataset", name, Layout)).recognises(inner):
                         found[f"{inner} ({name})"] = partial(_open_layout, layout, inner)
                 except Exception as error:  # one plugin's fault must not close the other layouts
                     broken[name] = f" The layout '{name}' could not be tried: {error}"

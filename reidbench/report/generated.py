@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from reidbench.errors import UserError
 from reidbench.files import scratch_for, write_file
 from reidbench.hashing import file_digest
-from reidbench.scoring.labels import listed
+from reidbench.names import listed
 
 LEDGER = ".generated.json"
 _NameInside = Annotated[str, Field(pattern=r"^(\w+/)?\w[\w.-]*$")]

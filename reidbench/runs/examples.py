@@ -13,7 +13,7 @@ from reidbench.runs.signatures import Described
 from reidbench.scoring.matches import Matches
 from reidbench.scoring.neighbours import nearest_in_block
 from reidbench.scoring.ranking import truth_of
-from reidbench.scoring.trial import pool_rows
+from reidbench.trial import pool_rows
 
 _QUERIES, _MATCHES = 8, 10
 

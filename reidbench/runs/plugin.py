@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from pydantic_core import to_jsonable_python
 
 from reidbench import registry
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError
 from reidbench.files import user_path
 from reidbench.hashing import digest, file_digest
 from reidbench.method import Method
@@ -79,17 +79,8 @@ def load_plugin(
         cls = source if isinstance(source, type) else type(source)
         name, reference, distribution = cls.__name__, f"{cls.__module__}:{cls.__qualname__}", "unpackaged"
         settings = (source.parameters() if isinstance(source, Model) else {}) | settings
-    if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise UserError(f"The {kind} '{reference}' is not a subclass of reidbench.{base.__name__}.")
-    preset = None
-    if cls.presets:
-        preset = settings.pop(
-            "preset", data_preset if data_preset in cls.presets else next(iter(cls.presets))
-        )
-        if preset not in cls.presets:
-            raise unknown(f"{name} preset", preset, cls.presets)
-        settings = {**cls.presets[preset], **settings}
-    plugin = Plugin(name, reference, distribution, cls, preset, settings)
+    registry.require_subclass(cls, base, kind, reference)
+    plugin = Plugin(name, reference, distribution, cls, *cls.with_preset(settings, data_preset))
     plugin.build()  # so that a bad parameter is reported before any work starts
     return plugin
 

@@ -11,18 +11,19 @@ import numpy as np
 
 from reidbench.errors import UserError
 from reidbench.files import user_path
+from reidbench.names import listed
+from reidbench.rules import RULES, Rule
 from reidbench.scoring.arrays import as_column, cuda_device
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
 from reidbench.scoring.feature_files import POOL_ARRAYS, SPLIT_ARRAYS, read_feature_file
-from reidbench.scoring.labels import Labels, listed, numbered
+from reidbench.scoring.labels import Labels, numbered
 from reidbench.scoring.matches import Truth
 from reidbench.scoring.ranking import rank_fold, rank_trials
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.refusals import check_choice, check_count, refusing_what_overflows_memory
-from reidbench.scoring.rules import RULES, Rule
 from reidbench.scoring.scores import Scores, check_summary_options, summarise
-from reidbench.scoring.trial import Trial
 from reidbench.scoring.vectors import Vectors
+from reidbench.trial import Trial
 
 if TYPE_CHECKING:
     from reidbench.protocol import Protocol

@@ -11,7 +11,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 import numpy as np
 
 from reidbench.errors import UserError
-from reidbench.scoring.trial import spans
+from reidbench.trial import spans
 
 if TYPE_CHECKING:
     from reidbench.mat_files import MatFile

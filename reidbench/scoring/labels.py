@@ -1,6 +1,5 @@
 """Identities and cameras are text. Probes and gallery share one numbering of it."""
 
-from collections.abc import Iterable
 from numbers import Integral
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -80,15 +79,3 @@ def _check_characters(labels: np.ndarray, name: str) -> None:
     is_stray = (points >= 0xD800) & (points <= 0xDFFF) & ((points < 0xDC80) | (points > 0xDCFF))
     if ((points > 0x10FFFF) | is_stray).any():
         raise UserError(f"{name} holds characters that are not Unicode. Make the labels again.")
-
-
-def natural_order(name: str) -> tuple[int, str]:
-    """A sort key that puts camera 10 after camera 9."""
-    return (len(name) if name.isdecimal() else 1 << 30, name)
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """A few names for a message."""
-    ordered = sorted(set(map(str, names)), key=natural_order)
-    shown = ", ".join(name or "(none)" for name in ordered[:most])
-    return shown if len(ordered) <= most else f"{shown} and {len(ordered) - most:,} more"

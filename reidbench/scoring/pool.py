@@ -14,10 +14,11 @@ from reidbench.data.dataset import Dataset, Entry, Reader
 from reidbench.errors import UserError
 from reidbench.files import user_path
 from reidbench.image import Modality
+from reidbench.names import listed
 from reidbench.protocol import Protocol
 from reidbench.scoring import sysu
 from reidbench.scoring.arrays import as_column
-from reidbench.scoring.labels import distinct_text, listed
+from reidbench.scoring.labels import distinct_text
 
 MAX_POOL = 10_000_000  # images
 _MODALITIES: dict[str, Modality] = {"visible": "visible", "infrared": "infrared"}

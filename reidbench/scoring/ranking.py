@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from reidbench.rules import RULES
 from reidbench.scoring.distances import Distances
 from reidbench.scoring.kernels import count_ranks
 from reidbench.scoring.labels import Labels, numbered
 from reidbench.scoring.matches import Matches, Truth, check_match_counts
 from reidbench.scoring.ranks import TrialRanks
-from reidbench.scoring.rules import RULES
-from reidbench.scoring.trial import Trial, pool_rows, spans, starts_of
+from reidbench.trial import Trial, pool_rows, spans, starts_of
 
 if TYPE_CHECKING:
     from reidbench.data.dataset import Dataset

@@ -22,8 +22,8 @@ from scipy.sparse import csc_array
 from reidbench import UserError, dropin, score
 from reidbench.folds import make_folds
 from reidbench.protocol import Probes, Protocol, load_protocol
+from reidbench.rules import RULES
 from reidbench.scoring.ranks import TrialRanks
-from reidbench.scoring.rules import RULES
 from reidbench.scoring.scores import summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from made_up import reference
 
 from reidbench import UserError, score
+from reidbench.rules import RULES
 from reidbench.scoring.ranks import TrialRanks, _packed
-from reidbench.scoring.rules import RULES
 from reidbench.scoring.scores import summarise
 
 

@@ -59,7 +59,7 @@ def test_faulty_plugins_are_listed_with_their_errors(site):
     entries = {entry["name"]: entry for entries in found.values() for entry in entries}
     assert "no licence" in entries["explodes"]["error"]
     assert "first 1.0" in entries["twin"]["error"] and "second 1.0" in entries["twin"]["error"]
-    assert "not a subclass of Method" in entries["odd"]["error"]
+    assert "not a subclass of reidbench.method.Method" in entries["odd"]["error"]
     assert (entries["town"]["description"], entries["once"]["description"]) == ("A small town.", "Once")
 
 
