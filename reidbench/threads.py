@@ -1,12 +1,16 @@
 """Spread work that releases the GIL over the cores."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MANY, _QUICK_SECONDS, _WARM_UP_CALLS = 32, 0.0002, 10
 
 
 def core_count() -> int:
@@ -14,8 +18,17 @@ def core_count() -> int:
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`list(map(function, items))`, on all cores. The first failure cancels the rest."""
-    items = list(items)
+    """`list(map(function, items))`, on all cores where that pays. The first failure cancels the rest."""
+    items, results, started = list(items), list[Result](), time.perf_counter()
+    # Among many quick calls, such as reads of small images, threads lose more to the GIL than they gain.
+    for item in items if len(items) >= _MANY else ():
+        if time.perf_counter() - started > _QUICK_SECONDS * (len(results) + _WARM_UP_CALLS):
+            break
+        results.append(function(item))
+    return results + _threaded(function, items[len(results) :])
+
+
+def _threaded(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     workers = min(core_count(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
@@ -25,3 +38,14 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     with ThreadPoolExecutor(workers) as pool:
         done = pool.map(lambda chunk: [function(item) for item in chunk], chunks)
         return [result for chunk in done for result in chunk]
+
+
+def ahead(function: Callable[[Item], Result], items: Iterable[Item], workers: int = 1) -> Iterator[Result]:
+    """`map(function, items)`, with the next results being made in threads while this one is used."""
+    with ThreadPoolExecutor(workers) as pool:
+        coming: deque[Future[Result]] = deque()
+        for item in items:
+            coming.append(pool.submit(function, item))
+            if len(coming) == 2 * workers:
+                yield coming.popleft().result()
+        yield from (future.result() for future in coming)

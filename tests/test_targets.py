@@ -85,7 +85,7 @@ def test_real_people_keep_their_contrast_and_their_size(real_cache, shared):
     made = reidbench.augment(street / "train", backgrounds="flat", count=300, out="made")
 
     def measured(folder):
-        """For each person: the row of their feet, their height, and how far they outshine their box's corners."""
+        """Each person's lowest row, height, and contrast with their box's corners."""
         for pixels, boxes in (frame.read() for frame in read_yolo(folder).frames):
             for left, top, right, bottom in boxes.round().astype(int).clip(0):
                 if bottom - top >= 2 * (right - left) > 0:

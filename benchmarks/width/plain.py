@@ -253,7 +253,9 @@ def import_videos() -> None:
         for name, video in videos.items():
             picture = video.read()[1]
             for _, track, left, top, width, height in boxes.to_numpy():
-                crop = cv2.resize(picture[top : top + height, left : left + width], (64, 128))
+                x, y, reach = left + width // 2, top + height // 2, int(0.55 * height)  # the same window
+                window = picture[y - reach : y + reach, x - reach // 2 : x + reach // 2]
+                crop = cv2.resize(window, (64, 128), interpolation=cv2.INTER_AREA)
                 cv2.imwrite(f"out/{name}_{track}_{frame}.png", crop if name == "visible" else crop[..., 0])
 
 

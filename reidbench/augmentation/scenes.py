@@ -17,6 +17,7 @@ from reidbench.augmentation.yolo import Frame, label_text
 from reidbench.errors import UserError
 from reidbench.hashing import hashed_number
 from reidbench.progress import progress
+from reidbench.threads import ahead
 from reidbench.training import resized
 
 _FRAMES_AT_ONCE = 32
@@ -86,13 +87,16 @@ def compose(synthesiser: Synthesiser, planned: Plan, looks: Sequence[np.ndarray]
 
 
 def scenes(synthesiser: Synthesiser, backgrounds: Sequence[np.ndarray], count: int) -> Iterator[Scene]:
-    for start in range(0, count, _FRAMES_AT_ONCE):
+    def cast(start: int) -> tuple[list[Plan], Iterator[np.ndarray]]:
         # Always a whole batch, since a network's last bits depend on the batch's size.
         plans = [
             plan(synthesiser, backgrounds, number, 0) for number in range(start, start + _FRAMES_AT_ONCE)
         ]
         together = Mixes(*map(np.concatenate, zip(*(own.mixes for own in plans), strict=True)))
-        looks = iter(synthesiser.looks(together))
+        return plans, iter(synthesiser.looks(together))
+
+    starts = range(0, count, _FRAMES_AT_ONCE)
+    for start, (plans, looks) in zip(starts, ahead(cast, starts), strict=True):
         for number, own in zip(range(start, count), plans, strict=False):
             scene = compose(synthesiser, own, [next(looks) for _ in own.windows])
             yield _filled(synthesiser, backgrounds, number, scene)

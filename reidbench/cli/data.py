@@ -149,7 +149,7 @@ def _obstacles(dataset: Dataset) -> dict[str, str]:
     reasons = {}
     for name in protocol_names():
         try:
-            make_folds(load_protocol(name), dataset)
+            make_folds(load_protocol(name).model_copy(update={"trials": 1}), dataset)  # one draw tells
             reasons[name] = ""
         except UserError as error:
             reasons[name] = str(error)

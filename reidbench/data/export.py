@@ -18,12 +18,18 @@ from reidbench.errors import UserError
 
 def save_pixels(path: Path, pixels: np.ndarray) -> None:
     """Without loss, as .npy, .tiff or PNG."""
+    import cv2
+
     content = io.BytesIO()  # given the file itself, a library may miss that a full disk cut it short
     if path.suffix == ".npy":
         np.save(content, pixels, allow_pickle=False)
-    else:
-        PIL.Image.fromarray(pixels).save(
-            content, "TIFF" if path.suffix == ".tiff" else "PNG", compress_level=1
+    elif path.suffix == ".tiff":
+        PIL.Image.fromarray(pixels).save(content, "TIFF")
+    else:  # OpenCV encodes PNGs far more quickly
+        content.write(
+            cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)[
+                1
+            ].data
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.getbuffer())

@@ -1,8 +1,6 @@
 """Aligned person crops, from a pair of videos and their tracks."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -19,13 +17,12 @@ from reidbench.data.tracks import Box, read_tracks
 from reidbench.errors import UserError
 from reidbench.image import Modality
 from reidbench.progress import notice, progress
-from reidbench.threads import core_count
+from reidbench.threads import ahead, core_count
 
 CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
 CROP_HEIGHT, CROP_WIDTH = 128, 64
 _MOST_EXTRA_TINT = 4  # of 255: compression alone can put 3 more in one grey video than in another
-_CROPS_IN_HAND = 64  # being saved while the next frames are decoded
 _MOST_MISMATCH = 0.01  # between the two videos' frame rates, and between their shapes
 
 
@@ -39,28 +36,26 @@ class Clip(NamedTuple):
 def crop_clip(clip: Clip, folder: Path, identity_prefix: str, *, tinted: bool = False) -> list[Entry]:
     """Save both crops of every box under `folder`. Boxes are in the visible video's pixels."""
     boxes = read_tracks(clip.tracks)
+
+    def save(frame: tuple[list[Box], np.ndarray, np.ndarray]) -> list[Entry]:
+        here, visible, infrared = frame
+        if not tinted:
+            _check_colours(clip, visible, infrared, first=here[0] is boxes[0])
+        sides: dict[Modality, np.ndarray] = {"visible": visible, "infrared": infrared}
+        saved = []
+        for box in here:
+            window = _window(box, visible.shape, clip)
+            identity, pair = f"{identity_prefix}{box.track}", f"{clip.camera}_{box.track}_{box.frame:06d}"
+            for modality, picture in sides.items():
+                saved.append(Entry(f"{modality}/{pair}.png", identity, modality, clip.camera, pair=pair))
+                save_pixels(folder / saved[-1].path, _crop(picture, window, modality))
+        return saved
+
     entries: list[Entry] = []
-    with progress(f"Cropping {clip.camera}", len(boxes)) as advance, ThreadPoolExecutor(core_count()) as pool:
-        saving: deque[Future[None]] = deque()
-        for here, visible, infrared in _frames(clip, boxes):
-            if not tinted:
-                _check_colours(clip, visible, infrared, first=not entries)
-            sides: dict[Modality, np.ndarray] = {"visible": visible, "infrared": infrared}
-            for box in here:
-                window = _window(box, visible.shape, clip)
-                identity, pair = f"{identity_prefix}{box.track}", f"{clip.camera}_{box.track}_{box.frame:06d}"
-                for modality, frame in sides.items():
-                    entries.append(
-                        Entry(f"{modality}/{pair}.png", identity, modality, clip.camera, pair=pair)
-                    )
-                    saving.append(
-                        pool.submit(_save, _cut(frame, window), modality, folder / entries[-1].path)
-                    )
-            while len(saving) > _CROPS_IN_HAND:
-                saving.popleft().result()
-            advance(len(here))
-        for save in saving:
-            save.result()
+    with progress(f"Cropping {clip.camera}", len(boxes)) as advance:
+        for saved in ahead(save, _frames(clip, boxes), workers=min(core_count(), 4)):
+            entries += saved
+            advance(len(saved) // 2)
     return entries
 
 
@@ -123,7 +118,7 @@ def _frames(clip: Clip, boxes: Sequence[Box]) -> Iterator[tuple[list[Box], np.nd
                         f"{clip.tracks} has a box in frame {number}, but {path} ends before it. "
                         "Are these the tracks of this video, and is it whole?"
                     )
-                pictures.append(picture[..., ::-1])
+                pictures.append(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))
             position = number
             yield list(here), pictures[0], pictures[1]
 
@@ -141,15 +136,12 @@ def _window(box: Box, shape: tuple[int, ...], clip: Clip) -> np.ndarray:
     return (np.array([centre - half, centre + half]) / frame).clip(0, 1)
 
 
-def _cut(frame: np.ndarray, window: np.ndarray) -> np.ndarray:
+def _crop(frame: np.ndarray, window: np.ndarray, modality: Modality) -> np.ndarray:
     height, width = frame.shape[:2]
     (left, top), (right, bottom) = (window * [width, height]).round().astype(int)
     left, top = min(left, width - 1), min(top, height - 1)
-    return frame[top : max(bottom, top + 1), left : max(right, left + 1)].copy()
-
-
-def _save(cut: np.ndarray, modality: Modality, path: Path) -> None:
+    cut = frame[top : max(bottom, top + 1), left : max(right, left + 1)]
     if modality == "infrared":
         cut = one_channel(cut, tinted=True).round().astype(np.uint8)
     interpolation = cv2.INTER_AREA if len(cut) > CROP_HEIGHT else cv2.INTER_CUBIC
-    save_pixels(path, cv2.resize(cut, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation))
+    return cv2.resize(cut, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation)

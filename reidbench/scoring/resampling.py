@@ -1,6 +1,7 @@
 """The bootstrap over identities. One person's queries succeed or fail together, so are drawn together."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def resampled_means(identities: Sequence[np.ndarray], values: Sequence[np.ndarra
     return np.concatenate(means)
 
 
+@lru_cache(maxsize=8)  # the records of one board share their draws; each result is 2 MB
 def identity_weights(count: int, resamples: range) -> np.ndarray:
     """How often each of `count` identities is drawn in each of these resamples."""
     # SplitMix64 of a counter: unlike a library's random stream, no upgrade can move it.

@@ -4,7 +4,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from reidbench.errors import UserError
 from reidbench.hashing import hashed_number
 from reidbench.model import Context
 from reidbench.progress import duration, notice, progress
+from reidbench.threads import ahead
 from reidbench.training import checkpoint
 from reidbench.training.hardware import computing, precision_of
 from reidbench.training.schedules import Schedule, constant
@@ -123,14 +123,8 @@ def _batches(sample: Sampler, steps: range, context: Context, stage: str) -> Ite
         batch = sample(np.random.default_rng(hashed_number(context.seed, stage, step)))
         return {name: tensor.to(context.device) for name, tensor in batch.items()}
 
-    if context.device == "cpu":  # the cores are busy already, so drawing ahead would only compete
-        yield from ((step, draw(step)) for step in steps)
-        return
-    with ThreadPoolExecutor(1) as ahead:
-        coming = ahead.submit(draw, steps.start)
-        for step in steps:
-            batch, coming = coming.result(), ahead.submit(draw, step + 1)
-            yield step, batch
+    # On a CPU the cores are busy already, so drawing ahead would only compete.
+    return zip(steps, map(draw, steps) if context.device == "cpu" else ahead(draw, steps), strict=True)
 
 
 def _add_point(at: checkpoint.Position, recent: dict[str, list[torch.Tensor]], stage: str) -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, mse_loss, pad
 
 from reidbench.model import Context
 from reidbench.training.hardware import inference, on_device
@@ -17,6 +17,15 @@ from reidbench.training.schedules import Schedule, constant
 Features = Callable[[torch.Tensor], Iterable[torch.Tensor]]
 
 SIDE_MULTIPLE = 32  # it halves an image up to five times
+
+
+class _Enlarge(nn.Module):
+    """Twice the size, and padded for a 3×3 convolution."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        # Autocast would go to float32 and back, which takes as long as the convolution.
+        with torch.autocast(maps.device.type, enabled=False):
+            return pad(interpolate(maps, scale_factor=2), (1, 1, 1, 1), "replicate")
 
 
 class Vae(nn.Module):
@@ -36,11 +45,7 @@ class Vae(nn.Module):
         self.encoder = nn.Sequential(*down[:-1], nn.Flatten(), nn.Linear(falling[-1] * cells, 2 * latent))
         up: list[nn.Module] = []
         for before, after in pairwise([*rising, channels]):
-            up += [
-                nn.Upsample(scale_factor=2),
-                nn.Conv2d(before, after, 3, padding=1, padding_mode="replicate"),
-            ]
-            up += [nn.BatchNorm2d(after), nn.LeakyReLU(0.2)]
+            up += [_Enlarge(), nn.Conv2d(before, after, 3), nn.BatchNorm2d(after), nn.LeakyReLU(0.2)]
         self.spread = nn.Sequential(
             nn.Linear(latent, rising[0] * cells), nn.ReLU(), nn.Unflatten(1, (*coarsest, rising[0]))
         )

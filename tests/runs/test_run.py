@@ -170,7 +170,7 @@ def test_hash_seeds_and_row_order_change_nothing(folder):
     [
         (["--method", "hgo"], "Unknown method 'hgo'"),
         (["--method", "nowhere:Thing"], "No module named 'nowhere'"),
-        (["--method", "json:JSONDecoder"], "not a subclass of reidbench.Method"),
+        (["--method", "json:JSONDecoder"], "not a subclass of reidbench.method.Method"),
         (["--method", "hog", "--set", "cel=4"], "Did you mean 'cell'?"),
         (["--method", "hog", "--set", "cell=big"], "valid integer"),
         (["--method", "thermalgan", "--set", "preset=huge"], "Available: paper, quick"),
