@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MANY, _QUICK_SECONDS, _WARM_UP_CALLS = 32, 0.0002, 10
+_DECIDE_EVERY = 1024  # calls, so that one slow start does not settle a long job
 
 
 def core_count() -> int:
@@ -19,8 +20,14 @@ def core_count() -> int:
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`list(map(function, items))`, on all cores where that pays. The first failure cancels the rest."""
-    items, results, started = list(items), list[Result](), time.perf_counter()
-    # Among many quick calls, such as reads of small images, threads lose more to the GIL than they gain.
+    items = list(items)
+    parts = (items[start : start + _DECIDE_EVERY] for start in range(0, len(items), _DECIDE_EVERY))
+    return [result for part in parts for result in _alone_while_quick(function, part)]
+
+
+def _alone_while_quick(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+    """Among many quick calls, such as reads of small images, threads lose more to the GIL than they gain."""
+    results, started = list[Result](), time.perf_counter()
     for item in items if len(items) >= _MANY else ():
         if time.perf_counter() - started > _QUICK_SECONDS * (len(results) + _WARM_UP_CALLS):
             break

@@ -6,17 +6,17 @@ import pytest
 from reidbench import threads
 
 
-@pytest.mark.parametrize("count", [0, 1, 31, 200])
+@pytest.mark.parametrize("count", [0, 1, 31, 200, 1100])
 def test_results_keep_their_order_when_calls_turn_slow(count, monkeypatch):
     monkeypatch.setattr(threads, "core_count", lambda: 4)
 
     def work(number):
-        time.sleep(0.002 * (number > 40))
+        time.sleep(0.002 * (40 < number < 200))
         return number, threading.get_ident()
 
     results = threads.thread_map(work, range(count))
     assert [number for number, _ in results] == list(range(count))
-    assert count < 200 or results[-1][1] != threading.get_ident()
+    assert count != 200 or results[-1][1] != threading.get_ident()
     assert [number for number, _ in threads.ahead(work, range(min(count, 40)))] == list(range(min(count, 40)))
 
 

@@ -75,6 +75,8 @@ def prepared(work: Path, name: str, label: str, size: int) -> Path:
         with chdir(folder):
             feature.prepare(size)
         (folder / "ready").touch()
+    for file in filter(Path.is_file, folder.rglob("*")):  # or whichever runs first would wait for the disk
+        file.read_bytes()
     return folder
 
 

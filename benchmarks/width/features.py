@@ -91,7 +91,7 @@ FEATURES = {
     ),
     "check": Feature("", (1,), nothing, lambda n: "check hog", lambda n: reidbench.check("hog")),
     "score": Feature(
-        "queries × 4.7 times as many",
+        "queries",
         (200, 10_650),
         lambda n: inputs().features(HERE / "f.npz", n, round(4.72 * n)),
         lambda n: "score f.npz --rule market",
@@ -99,7 +99,7 @@ FEATURES = {
         lambda n: plain.score("f.npz"),
     ),
     "score --rerank": Feature(
-        "queries × as many",
+        "queries",
         (200, 6_500),
         lambda n: inputs().features(HERE / "f.npz", n, n),
         lambda n: "score f.npz --rule market --rerank",

@@ -27,11 +27,13 @@ def plain(text: str) -> str:
 def save_cmc(rows: Mapping[str, Scores], title: str, path: Path) -> None:
     """One curve for each row. The rows share a protocol, and so a chance level."""
     crowded = len(rows) > 4  # a legend inside the axes would hide curves
-    figure = Figure(figsize=(9.5 if crowded else 7, max(4.4, 0.18 * len(rows))), layout="constrained")
-    axes = figure.subplots()
-    for number, (label, scores) in enumerate(rows.items()):
+    names = [fill(f"{label} (rank-1 {100 * scores.cmc[0]:.1f}%)", 44) for label, scores in rows.items()]
+    width, height = 9.8 if crowded else 7, max(4.4, 0.6 + 0.18 * len("\n".join(names).splitlines()))
+    # Fixed margins, in inches. Fitting them to the text would draw everything twice.
+    figure = Figure(figsize=(width, height))
+    axes = figure.add_axes((0.7 / width, 0.55 / height, (5.7 if crowded else 6.1) / width, 1 - 0.95 / height))
+    for number, (name, scores) in enumerate(zip(map(plain, names), rows.values(), strict=True)):
         shown = 100 * scores.cmc[:_MOST_RANKS]
-        name = plain(f"{fill(label, 50)} (rank-1 {shown[0]:.1f}%)")
         axes.plot(np.arange(len(shown)) + 1, shown, ("-", "--", "-.")[number // 10 % 3], label=name)
     chance = 100 * scores.constant_method.cmc[:_MOST_RANKS]
     axes.plot(np.arange(len(chance)) + 1, chance, ":", color="grey", label="chance")
@@ -40,7 +42,7 @@ def save_cmc(rows: Mapping[str, Scores], title: str, path: Path) -> None:
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.3)
     if crowded:
-        figure.legend(loc="outside right upper", fontsize=8, frameon=False)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1.02), fontsize=8, frameon=False)
     else:
         axes.legend(loc="lower right", fontsize=8)
     save_figure(figure, path)

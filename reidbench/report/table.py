@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 
@@ -42,12 +43,16 @@ class Table:
 
     def is_best(self, column: Column, cell: Cell) -> bool:
         """As printed, so that figures that read the same are set alike."""
-        if not column.best or len(self.rows) < 2:
-            return False
-        values = [row[self.columns.index(column)].value for row in self.rows]
-        numbers = [value for value in values if isinstance(value, int | float)]
-        choose = max if column.best == "high" else min
-        return bool(numbers) and column.text(cell.value) == column.text(choose(numbers))
+        return len(self.rows) > 1 and column.text(cell.value) == self._best_texts.get(column)
+
+    @cached_property
+    def _best_texts(self) -> dict[Column, str]:
+        texts = {}
+        for index, column in enumerate(self.columns):
+            values = (row[index].value for row in self.rows)
+            if column.best and (numbers := [value for value in values if isinstance(value, int | float)]):
+                texts[column] = column.text((max if column.best == "high" else min)(numbers))
+        return texts
 
     def without_empty_columns(self) -> "Table":
         kept = [
