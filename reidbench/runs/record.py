@@ -128,7 +128,7 @@ class Record(Provenance):
     ap: Literal["step", "trapezoid"]
     intervals: dict[str, tuple[float, float]]
     chance: dict[str, float]
-    queries: dict[str, int]
+    queries: dict[str, Annotated[int, Field(ge=0, lt=2**63)]]
     images: int  # described, over all folds
     trials: list[dict[str, Any]] = Field(min_length=1)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from threading import current_thread, main_thread
 from typing import Any, NamedTuple
@@ -124,15 +125,16 @@ class VectorIndex:
     def save(self, path: Path) -> None:
         import faiss
 
-        with atomic_file(path) as scratch, scratch.open("wb") as file:
-            np.savez(
-                file,
-                format=_FORMAT,
-                index=faiss.serialize_index(self.index),
-                metric=self.metric,
-                per_image=self.per_image,
-                centre=self.centre,
-            )
+        np.savez(
+            content := BytesIO(),  # NumPy 1 prints a traceback if a full disk stops it
+            format=_FORMAT,
+            index=faiss.serialize_index(self.index),
+            metric=self.metric,
+            per_image=self.per_image,
+            centre=self.centre,
+        )
+        with atomic_file(path) as scratch:
+            scratch.write_bytes(content.getbuffer())
 
     @classmethod
     def load(cls, path: Path) -> VectorIndex:

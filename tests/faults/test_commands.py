@@ -224,7 +224,7 @@ def test_a_real_disk_fills(theatre, name, full, kilobytes):
         ending = stage.run(COMMANDS[name])
         assert ending.status == 0 or full == "out", ending.output
         assert_explained(theatre, name, stage, ending, NO_SPACE)
-        remount("size=50m")
+        remount("size=500m")
         assert_recovers(theatre, name, stage)
 
 

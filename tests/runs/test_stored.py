@@ -14,5 +14,7 @@ def test_released_weights_give_their_released_scores(run):
     then = load_sound_record(STORED / "osn.json")
     now = run("osn", weights=STORED / "osn.safetensors", precision="float32").record
     assert now.training == then.training
-    assert now.metrics == pytest.approx(then.metrics, abs=1e-3)  # another processor may swap a near tie
+    # Another processor or library may swap a near tie, and one of the 120 queries is 0.008 of a rank's rate.
+    assert now.metrics == pytest.approx(then.metrics, abs=0.02)
+    assert now.metrics["map"] == pytest.approx(then.metrics["map"], abs=0.003)
     assert reidbench.compare(STORED / "osn.json", now).better is None
