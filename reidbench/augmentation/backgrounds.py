@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -11,7 +11,7 @@ import numpy as np
 from reidbench.augmentation.channels import without_tint
 from reidbench.augmentation.yolo_layout import find_halves
 from reidbench.data.decode import read_picture
-from reidbench.data.folders import file_names, subfolders
+from reidbench.data.folders import file_names, folders_under
 from reidbench.data.video import opened_video
 from reidbench.errors import UserError
 from reidbench.files import user_path
@@ -28,7 +28,7 @@ _SMALLEST_SIDE = 16
 def read_backgrounds(path: str | Path) -> list[np.ndarray]:
     """(H, W, C) bytes, for each picture in the folder, each video under it and each subfolder of frames."""
     root = user_path(path)
-    sources = [root] if root.is_file() else [root / name for name in file_names(root)] + _recordings(root)
+    sources = [root] if root.is_file() else [*(root / name for name in file_names(root)), *_recordings(root)]
     if not sources:
         raise UserError(f"There are no pictures, videos or folders of frames in {root}.")
     backgrounds, room = [], MOST_BACKGROUND_BYTES
@@ -48,17 +48,16 @@ def read_backgrounds(path: str | Path) -> list[np.ndarray]:
     return backgrounds
 
 
-def _recordings(folder: Path) -> list[Path]:
-    if find_halves(folder):
-        raise UserError(
-            f"{folder} holds YOLO frames, and their people would go unlabelled. Give a folder of empty "
-            "scenes, of videos, or of subfolders that each hold one recording's frames."
-        )
-    found = [folder / name for name in file_names(folder, VIDEO_SUFFIXES)]
-    for inner in (folder / name for name in subfolders(folder)):
-        if not folder.resolve().is_relative_to(inner.resolve()):  # a link back up would never end
-            found += [inner] * bool(file_names(inner)) + _recordings(inner)
-    return found
+def _recordings(root: Path) -> Iterator[Path]:
+    for folder, _ in folders_under(root):
+        if find_halves(folder):
+            raise UserError(
+                f"{folder} holds YOLO frames, and their people would go unlabelled. Give a folder of empty "
+                "scenes, of videos, or of subfolders that each hold one recording's frames."
+            )
+        if folder != root and file_names(folder):
+            yield folder
+        yield from (folder / name for name in file_names(folder, VIDEO_SUFFIXES))
 
 
 def _background(source: Path) -> np.ndarray:

@@ -46,14 +46,11 @@ def plan(
 ) -> Plan:
     """Who stands where, from the seed and the frame's number alone. A `sparse` scene is only topped up."""
     rng = np.random.default_rng(hashed_number(synthesiser.context.seed, "scene", number, attempt))
-    onto, (fewest, most) = (
-        sparse or Scene(backgrounds[int(rng.integers(len(backgrounds)))]),
-        synthesiser.people,
-    )
+    onto = sparse or Scene(backgrounds[int(rng.integers(len(backgrounds)))])
+    fewest, most = synthesiser.people
     wanted = fewest - len(onto.boxes) if sparse else int(rng.integers(fewest, most + 1))
-    mixes = synthesiser.mixes(
-        3 * max(wanted, len(onto.boxes)), rng
-    )  # with spares, for those who would hide another
+    # With spares, for those who would hide another.
+    mixes = synthesiser.mixes(3 * max(wanted, len(onto.boxes)), rng)
     places, extents = mixes.of(synthesiser.crops.place), synthesiser.extents(mixes)
     frame = np.array(onto.pixels.shape[1::-1])
     # The height moves with the position, so it follows the scene's perspective.
@@ -74,10 +71,8 @@ def compose(synthesiser: Synthesiser, planned: Plan, looks: Sequence[np.ndarray]
     pixels, boxes = planned.onto.pixels.copy(), list(planned.onto.boxes)
     for look, (left, top, right, bottom) in zip(looks, planned.windows.tolist(), strict=True):
         crop = np.atleast_3d(resized(look, (bottom - top, right - left)))
-        crop, target = (
-            with_channels(crop, min(crop.shape[2], pixels.shape[2])),
-            pixels[top:bottom, left:right],
-        )
+        crop = with_channels(crop, min(crop.shape[2], pixels.shape[2]))
+        target = pixels[top:bottom, left:right]
         figure = find_figure(crop)
         drawn = figure and blended(crop, figure, target.astype(np.float32), synthesiser.blend)
         if figure and drawn is not None:

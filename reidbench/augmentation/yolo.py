@@ -69,9 +69,10 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
         raise UserError(f"There are no images in {images}.")
     files = [(labels / name).with_suffix(".txt") for name in names]
     # As in YOLOv5, a frame with no label file shows nobody.
-    rows = [_rows(file) if file.is_file() else np.empty((0, 5)) for file in files]
-    if missing := sum(not file.is_file() for file in files):
-        notice(f"{missing:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
+    missing = {file for file in files if not file.is_file()}
+    rows = [np.empty((0, 5)) if file in missing else _rows(file) for file in files]
+    if unlabelled := sum(file in missing for file in files):
+        notice(f"{unlabelled:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
     classes = sorted({int(number) for own in rows for number in own[:, 0]})
     person = _person_class(root, classes, class_names) if person is None else person
     if person not in classes:
@@ -82,7 +83,7 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
         Frame(images / name, _corners(own[own[:, 0] == person, 1:]))
         for name, own in zip(names, rows, strict=True)
     ]
-    last = max([*classes, *class_names, person])
+    last = max([*classes, *class_names])
     if last >= _MOST_CLASSES:
         raise UserError(f"{root} has class {last:,}, and class numbers must be below {_MOST_CLASSES:,}.")
     known = {person: "person"} | class_names

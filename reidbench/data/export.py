@@ -26,11 +26,8 @@ def save_pixels(path: Path, pixels: np.ndarray) -> None:
     elif path.suffix == ".tiff":
         PIL.Image.fromarray(pixels).save(content, "TIFF")
     else:  # OpenCV encodes PNGs far more quickly
-        content.write(
-            cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)[
-                1
-            ].data
-        )
+        bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+        content.write(cv2.imencode(".png", bgr)[1].data)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.getbuffer())
 

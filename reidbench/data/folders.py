@@ -33,16 +33,19 @@ def file_names(folder: Path | str, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -
 
 def images_under(folder: Path) -> list[str]:
     """Paths from `folder` of the images at any depth."""
-    return list(_walk(folder, "", ()))
+    return [prefix + name for inner, prefix in folders_under(folder) for name in file_names(inner)]
 
 
-def _walk(folder: Path, prefix: str, passed: tuple[Path, ...]) -> Iterator[str]:
+def folders_under(
+    folder: Path, prefix: str = "", passed: tuple[Path, ...] = ()
+) -> Iterator[tuple[Path, str]]:
+    """The folder and then those at any depth in it, each with the prefix of its files' relative paths."""
     here = folder.resolve()
     if any(earlier.is_relative_to(here) for earlier in passed):  # a link back would never end
         return
-    yield from (prefix + name for name in file_names(folder))
+    yield folder, prefix
     for name in subfolders(folder):
-        yield from _walk(folder / name, f"{prefix}{name}/", (*passed, here))
+        yield from folders_under(folder / name, f"{prefix}{name}/", (*passed, here))
 
 
 def levels(folder: Path) -> Iterator[list[Path]]:

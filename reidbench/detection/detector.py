@@ -12,6 +12,7 @@ import torch
 from annotated_types import Ge, Gt, Interval
 
 from reidbench import training
+from reidbench.augmentation.channels import with_channels
 from reidbench.augmentation.yolo import Frame
 from reidbench.detection.network import LARGEST_STRIDE, STRIDE, fcos
 from reidbench.model import Model, State
@@ -102,7 +103,7 @@ class Detector(Model):
         height, width = (max(1, round(side * self._scale)) for side in pixels.shape[:2])
         pixels = np.atleast_3d(training.resized(pixels, (height, width)))
         boxes = frame.boxes.clip(0, 1) * [width, height, width, height]
-        return np.ascontiguousarray(np.broadcast_to(pixels, (height, width, 3))), boxes
+        return with_channels(pixels, 3), boxes
 
     def state(self) -> State:
         return training.module_state(self._network) | {"scale": np.array(self._scale)}

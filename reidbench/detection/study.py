@@ -21,7 +21,7 @@ from reidbench.detection.material import Material, StudyRequest
 from reidbench.files import scratch_for
 from reidbench.hashing import digest
 from reidbench.runs import environment
-from reidbench.runs.fitting import learn_once
+from reidbench.runs.fitting import cost_of, learn_once
 from reidbench.runs.plugin import Kind, Plugin, load_plugin
 from reidbench.runs.record import DetectionRecord, TrainingInfo, block_means, setting_text
 from reidbench.runs.request import command_line, portable
@@ -100,10 +100,7 @@ class Study:
             seed=condition.seed,
             weights=arrays_digest(detector.state()),
             steps={"detector": detector.steps},
-            seconds=round(report["seconds"], 2),
-            cpu=report["cpu"],
-            device=report["used"].get("device"),
-            precision=report["used"].get("precision"),
+            **cost_of([report]),
         )
         return DetectionRecord(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -152,7 +149,7 @@ class Study:
         for flag, folder in [*options, *(("--test", block) for block in request.test)]:
             words += [flag, portable(folder)] if folder else []
         for flag, plugin in (("--set", self._synthesiser), ("--detector", self._detector)):
-            for name, value in ({"preset": plugin.preset} | plugin.info.changed).items():
+            for name, value in plugin.info.settings.items():
                 words += [flag, f"{name}={setting_text(value)}"]
         for name in ("person_class", "repeats", "seed", "precision"):
             if (value := getattr(request, name)) != getattr(StudyRequest, name):

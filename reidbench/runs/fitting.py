@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,6 @@ def training_key(model: Model, training: TrainingSet, context: Context) -> str |
 def fit(model: Model, training: TrainingSet) -> Fit:
     reports = [_fit_member(member, training) for member in learners(model)]
     state = whole_state(model)
-    used = {key: value for report in reports for key, value in report["used"].items()}
     curves = {stage: own for report in reports for stage, own in report["curves"].items()}
     info = TrainingInfo(
         data=data_info(training.dataset),
@@ -48,12 +47,20 @@ def fit(model: Model, training: TrainingSet) -> Fit:
         seed=model.context.seed,
         weights=None if state is None else arrays_digest(state),
         steps={stage: int(own["step"][-1]) for stage, own in curves.items() if own},
-        seconds=round(sum(report["seconds"] for report in reports), 2),
-        cpu=reports[0]["cpu"],
-        device=used.get("device"),
-        precision=used.get("precision"),
+        **cost_of(reports),
     )
     return Fit(info, curves)
+
+
+def cost_of(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The fields of a TrainingInfo that say how long it took and on what, from `learn_once`'s reports."""
+    used = {key: value for report in reports for key, value in report["used"].items()}
+    return {
+        "seconds": round(sum(report["seconds"] for report in reports), 2),
+        "cpu": reports[0]["cpu"],
+        "device": used.get("device"),
+        "precision": used.get("precision"),
+    }
 
 
 def _fit_member(model: Model, training: TrainingSet) -> dict[str, Any]:

@@ -35,6 +35,11 @@ class ModelInfo(Part):
     key: str | None  # of its source, version and parameters
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """What `--set` must say to get these parameters again."""
+        return ({"preset": self.preset} if self.preset else {}) | self.changed
+
+    @property
     def label(self) -> str:
         changes = ", ".join(f"{name}={setting_text(value)}" for name, value in self.changed.items())
         return f"{self.name} ({changes})" if changes else self.name

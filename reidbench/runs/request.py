@@ -46,10 +46,7 @@ class Request:
     def arguments(self, model: ModelInfo) -> list[str]:
         """The options that repeat this request, apart from the method's name and the device."""
         words = []
-        preset = {"preset": model.preset} if model.preset else {}
-        settings = (
-            {name: model.parameters[name] for name in self.set} if self.weights else preset | model.changed
-        )
+        settings = {name: model.parameters[name] for name in self.set} if self.weights else model.settings
         for option in fields(Request):
             value = settings if option.name == "set" else getattr(self, option.name)
             flag = "--" + option.name.replace("_", "-").replace("-options", "-option")

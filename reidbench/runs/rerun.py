@@ -22,7 +22,7 @@ def rerun_differences(record: Record, tolerance: float) -> list[str]:
     evaluation = Evaluation(
         RunRequest(
             method=method.reference,
-            set=({"preset": method.preset} if method.preset else {}) | method.changed,
+            set=method.settings,
             protocol=protocol.name if registered else Protocol.model_validate(protocol.resolved),
             data_options=dict(option.partition("=")[::2] for option in _values(record, "--data-option")),
             split=record.split,

@@ -30,8 +30,11 @@ def distinct_names(paths: Sequence[str]) -> list[str]:
 
 def write_values(thermal: np.ndarray, calibrated: bool, path: Path) -> None:
     """As .npy or .tiff."""
-    counts = (thermal + _KELVIN) * 100 if calibrated else thermal * 65535
-    save_pixels(path, thermal if path.suffix == ".npy" else counts.round().clip(0, 65535).astype(np.uint16))
+    if path.suffix == ".npy":
+        save_pixels(path, thermal)
+    else:
+        counts = (thermal + _KELVIN) * 100 if calibrated else thermal * 65535
+        save_pixels(path, counts.round().clip(0, 65535).astype(np.uint16))
 
 
 def write_summary(
