@@ -137,7 +137,7 @@ class VideoFile(Footage):
         try:
             # A playlist could otherwise make FFmpeg open addresses on the network.
             options = {"protocol_whitelist": "file"}
-            with av.open(str(self.path.absolute()), options=options, metadata_errors="replace") as container:
+            with av.open(str(self.path.absolute()), options=options) as container:
                 if not container.streams.video or container.streams.video[0].codec_context is None:
                     raise self._unreadable("it has no pictures in a known format")
                 stream = container.streams.video[0]
