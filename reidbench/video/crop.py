@@ -1,7 +1,7 @@
-"""Aligned person crops, from paired footage and its boxes."""
+"""Person crops: aligned ones from paired footage and its boxes, or those of one video."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -15,6 +15,7 @@ from reidbench.data.image import Modality
 from reidbench.data.io.export import save_pixels
 from reidbench.errors import UserError
 from reidbench.video.align import geometry
+from reidbench.video.footage import Footage
 from reidbench.video.paired import PairedFootage, PairedFrame
 from reidbench.video.tracks import Box
 
@@ -50,6 +51,22 @@ def crop_boxes(
             entries += saved
             advance(len(saved) // 2)
     return entries
+
+
+def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
+    """Yield each box with its crop, in the order of the frames. The crops are framed as an import's are."""
+    by_frame = defaultdict(list)
+    for box in boxes:
+        by_frame[box.frame].append(box)
+    for frame in footage.frames(by_frame):
+        for box in by_frame[frame.number]:
+            yield box, crop_of(frame.pixels, box)
+
+
+def crop_of(picture: np.ndarray, box: Box) -> np.ndarray:
+    """The crop of one box in a picture, whose type and channels it keeps."""
+    left, top, right, bottom = _in_pixels((_padded(box) / picture.shape[1::-1]).clip(0, 1), picture)
+    return _resized(picture[top:bottom, left:right])
 
 
 def _seen_by_both(paired: PairedFootage, boxes: Sequence[Box], camera: str) -> list[Box]:
@@ -104,14 +121,19 @@ def _crops(paired: PairedFootage, frame: PairedFrame, box: Box) -> dict[Modality
     return {"visible": _resized(visible), "infrared": _resized(infrared)}
 
 
-def _window(box: Box, paired: PairedFootage) -> np.ndarray:
-    """Pad a box, and widen it to half its height or more. Return two corners, as fractions of the frame."""
+def _padded(box: Box) -> np.ndarray:
+    """Pad a box, and widen it to half its height or more. Return two corners."""
     centre = np.array([box.left + box.width / 2, box.top + box.height / 2])
     half = np.array([max(box.width, box.height / 2), box.height]) * (1 + MARGIN) / 2
+    return np.array([centre - half, centre + half])
+
+
+def _window(box: Box, paired: PairedFootage) -> np.ndarray:
+    """The corners of the padded box within both views, as fractions of the frame."""
     thermal_view = geometry.mapped(
         np.linalg.inv(paired.alignment.mapping), geometry.corners(0, 0, *paired.infrared.size)
     )
-    window = np.array([centre - half, centre + half]).clip(thermal_view.min(0), thermal_view.max(0))
+    window = _padded(box).clip(thermal_view.min(0), thermal_view.max(0))
     return (window / paired.visible.size).clip(0, 1)
 
 

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.video.footage import Footage
 from reidbench.video.track_files.read import TrackFileOptions, read_track_file
 from reidbench.video.tracking.detector import DEFAULT_DETECTOR, DEFAULT_SIZE, PersonDetector
 from reidbench.video.tracking.scan import Remember, forget, scan
-from reidbench.video.tracks import Box
+from reidbench.video.tracks import Box, Track
 
 DEFAULT_RATE = 3.0
+_TRACKS_VERSION = 1  # raise it when the same detector would give other tracks
 _SIZES, _RATES = (128, 4096), (1, 60)
 
 
@@ -69,3 +71,18 @@ class PeopleFinder:
             summary += f" Boxes left out: {counts}."
         notice(summary)
         return boxes
+
+    def tracks(self, footage: Footage) -> list[Track]:
+        """Everyone who passes through one video. Give thermal video as `ThermalFootage`."""
+        self.require_detector()
+        from reidbench.video.tracking.follow import follow_people
+        from reidbench.video.tracking.selection import choose_tracks
+
+        return choose_tracks(
+            follow_people(footage, self.detector, self.detector_rate, self.remember), footage
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that decides a video's tracks, but for the video."""
+        return digest(_TRACKS_VERSION, self.detector.fingerprint, self.detector_rate)

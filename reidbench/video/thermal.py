@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from reidbench._util.hashing import digest
+from reidbench.data.image import Modality
 from reidbench.data.io.infrared import MOST_TINT, InfraredScale, tint
 from reidbench.errors import UserError
 from reidbench.video import palettes
@@ -17,6 +18,7 @@ _MOST_EXTRA_TINT = 4  # of 255: compression alone can put 3 more in one grey vid
 _MOST_MISFIT = 50  # in RGB; makers' versions of one palette differ by up to about this much
 _MOST_EXTRA_MISFIT = 25  # beyond that of the palette that fits best
 _SAMPLES = 5
+_TINTED_ADVICE = "For a near-infrared camera, add --data-option infrared_tinted=true."
 
 
 class ThermalFootage(Footage):
@@ -43,9 +45,9 @@ class ThermalFootage(Footage):
 
 
 def open_thermal(
-    path: Path, rate: float | None, palette: str, scale: InfraredScale, visible: Footage
+    path: Path, rate: float | None, palette: str, scale: InfraredScale, visible: Footage | None = None
 ) -> ThermalFootage:
-    """Open thermal footage. Refuse it if its colours do not fit the palette, or if the two seem swapped."""
+    """Open thermal footage. Refuse it if its colours do not fit the palette, or if a pair seems swapped."""
     palettes.require_palette(palette)
     if palette != "white-hot" and scale.calibrates("8-bit"):
         raise UserError(
@@ -53,9 +55,10 @@ def open_thermal(
             "Leave out infrared_scale and infrared_offset, or import the camera's 16-bit frames."
         )
     source = open_footage(path, rate, keep_depth=palette == "white-hot")
-    colour, thermal = _sample(visible), _sample(source)
-    if colour.ndim == 2:
-        raise UserError(f"{visible.path} holds thermal counts. Are --visible and --infrared swapped?")
+    thermal = _sample(source)
+    if visible is not None:
+        should_be_grey = palette not in palettes.FALSE_COLOURS and not scale.tinted
+        _require_not_swapped(thermal, visible, path, should_be_grey=should_be_grey)
     if thermal.ndim == 2:
         if palette != "white-hot":
             raise UserError(
@@ -63,9 +66,15 @@ def open_thermal(
             )
     elif palette in palettes.FALSE_COLOURS:
         _require_fit(thermal, palette, path)
-    elif not scale.tinted:
-        _require_grey(thermal, colour, path, visible.path)
+    elif not scale.tinted and tint(thermal) > MOST_TINT:
+        raise UserError(f"{path} is in false colour. {_palette_advice(thermal)} {_TINTED_ADVICE}")
     return ThermalFootage(source, palette)
+
+
+def apparent_modality(footage: Footage) -> Modality:
+    """Grey footage is taken for infrared, and so footage in false colour is taken for visible."""
+    sample = _sample(footage)
+    return "infrared" if sample.ndim == 2 or tint(sample) <= _MOST_EXTRA_TINT else "visible"
 
 
 def _sample(footage: Footage) -> np.ndarray:
@@ -83,17 +92,17 @@ def _require_fit(sample: np.ndarray, palette: str, path: Path) -> None:
         raise UserError(f"The colours of {path} are not those of {palette}. {_palette_advice(sample)}")
 
 
-def _require_grey(thermal: np.ndarray, colour: np.ndarray, path: Path, visible_path: Path) -> None:
-    advice = "For a near-infrared camera, add --data-option infrared_tinted=true."
-    is_false_colour = tint(thermal) > MOST_TINT
-    if tint(thermal) > tint(colour) + _MOST_EXTRA_TINT:
-        if is_false_colour:
+def _require_not_swapped(thermal: np.ndarray, visible: Footage, path: Path, *, should_be_grey: bool) -> None:
+    colour = _sample(visible)
+    if colour.ndim == 2:
+        raise UserError(f"{visible.path} holds thermal counts. Are --visible and --infrared swapped?")
+    if should_be_grey and thermal.ndim == 3 and tint(thermal) > tint(colour) + _MOST_EXTRA_TINT:
+        advice = _TINTED_ADVICE
+        if tint(thermal) > MOST_TINT:
             advice = f"If not, it is in false colour. {_palette_advice(thermal)} {advice}"
         raise UserError(
-            f"{path} has more colour than {visible_path}. Are --visible and --infrared swapped? {advice}"
+            f"{path} has more colour than {visible.path}. Are --visible and --infrared swapped? {advice}"
         )
-    if is_false_colour:
-        raise UserError(f"{path} is in false colour. {_palette_advice(thermal)} {advice}")
 
 
 def _palette_advice(sample: np.ndarray) -> str:

@@ -6,9 +6,18 @@ PERSON_NAMES = ("person", "people", "pedestrian", "pedestrians", "human", "perso
 
 
 class Box(NamedTuple):
-    frame: int  # of the visible footage, from 1
+    frame: int  # from 1; of the visible footage, where there is a pair
     track: int
     left: float
     top: float
     width: float
     height: float
+
+
+class Track(NamedTuple):
+    """One pass of one person through one video."""
+
+    number: int  # from 1, in the order of appearance
+    start: float  # seconds after the video's first frame
+    end: float
+    boxes: list[Box]  # those that make the best crops, in the order of time. There is at least one.

@@ -1,14 +1,14 @@
 """Choose the boxes that make good crops, and count the others."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from reidbench.video.footage import Size
+from reidbench.video.footage import Footage, Size
 from reidbench.video.tracking.detector import SURE
 from reidbench.video.tracking.follow import Followed, Position
-from reidbench.video.tracks import Box
+from reidbench.video.tracks import Box, Track
 
 _LEAST_HEIGHT = 32  # pixels
 _EDGE = 0.004  # of the frame; a box this near its edge is cut off
@@ -22,28 +22,50 @@ def choose_boxes(tracks: Iterable[Followed], size: Size) -> tuple[list[Box], Cou
     chosen: list[np.ndarray] = []
     left_out: Counter[str] = Counter()
     for positions, doubtful in tracks:
-        sure = sum((position.score or 0) >= SURE for position in positions)
         if doubtful:
             left_out["that could be either of two people"] += len(positions)
-        elif sure < _FEWEST_SURE:
+        elif not _is_confirmed(positions):
             left_out["in brief or uncertain tracks"] += len(positions)
         else:
             faults = [_fault(position, size) for position in positions]
             left_out.update(filter(None, faults))
-            good = [(own.frame, *own.box) for own, fault in zip(positions, faults, strict=True) if not fault]
+            good = [own for own, fault in zip(positions, faults, strict=True) if not fault]
             if len(good) < _FEWEST_CROPS:
                 left_out["in brief or uncertain tracks"] += len(good)
                 continue
-            spread = np.linspace(0, len(good) - 1, min(len(good), _MOST_CROPS)).round().astype(int)
-            left_out[f"beyond {_MOST_CROPS} in a track"] += len(good) - len(spread)
-            chosen.append(np.array(good)[spread].round(1))
+            chosen.append(_thinned(good))
+            left_out[f"beyond {_MOST_CROPS} in a track"] += len(good) - len(chosen[-1])
     chosen.sort(key=lambda rows: rows[0].tolist())
-    boxes = [
+    return sorted(box for track, rows in enumerate(chosen, 1) for box in _boxes(rows, track)), +left_out
+
+
+def choose_tracks(tracks: Iterable[Followed], footage: Footage) -> list[Track]:
+    """Every person's track, for a search. One that has no good crop keeps its poor ones."""
+    chosen = []
+    for positions, doubtful in tracks:
+        if not doubtful and _is_confirmed(positions):
+            good = [own for own in positions if not _fault(own, footage.size)] or positions
+            start, end = footage.times[[positions[0].frame - 1, positions[-1].frame - 1]].tolist()
+            chosen.append((start, end, _thinned(good)))
+    chosen.sort(key=lambda own: (own[0], own[2][0].tolist()))
+    return [Track(n, start, end, _boxes(rows, n)) for n, (start, end, rows) in enumerate(chosen, 1)]
+
+
+def _is_confirmed(positions: Sequence[Position]) -> bool:
+    return sum((position.score or 0) >= SURE for position in positions) >= _FEWEST_SURE
+
+
+def _thinned(positions: Sequence[Position]) -> np.ndarray:
+    """Rows of frame and corners, for evenly spread positions."""
+    spread = np.linspace(0, len(positions) - 1, min(len(positions), _MOST_CROPS)).round().astype(int)
+    return np.array([(positions[index].frame, *positions[index].box) for index in spread]).round(1)
+
+
+def _boxes(rows: np.ndarray, track: int) -> list[Box]:
+    return [
         Box(int(frame), track, left, top, round(right - left, 1), round(bottom - top, 1))
-        for track, rows in enumerate(chosen, 1)
         for frame, left, top, right, bottom in rows.tolist()
     ]
-    return sorted(boxes), +left_out
 
 
 def _fault(position: Position, size: Size) -> str:
