@@ -104,7 +104,7 @@ class Fitter(Generic[AnyModel]):
             training = None
             if self.weights:
                 self.weights.restore(model, self.spec)
-                training = self.weights.fit
+                training = self.weights.fit if self.spec.learns else None
             elif self.checkpoint:
                 self.checkpoint.restore(model)
             elif self.spec.learns:

@@ -33,6 +33,7 @@ _WEIGHTS = "weights.safetensors"
 class Fit:
     info: TrainingInfo
     curves: Curves
+    held_out: frozenset[str] = frozenset()  # identities of the train split that it did not learn from
 
 
 def training_key(model: Model, training: TrainingSet, context: Context) -> str | None:
@@ -62,7 +63,7 @@ def fit(model: Model, training: TrainingSet, code: PluginCode) -> Fit:
         },
         **cost_of(reports),
     )
-    return Fit(info, curves)
+    return Fit(info, curves, frozenset(held_out))
 
 
 def cost_of(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class SignatureStore:
     def keep(self, names: list[str], signatures: list[Any], seconds: float, used: dict[str, str]) -> None:
         """Signatures that are neither arrays nor dicts of arrays are passed over."""
         header = {"images": names, "seconds": seconds, "used": used}
-        if arrays := _packed(signatures):
+        if arrays := packed(signatures):
             self._entry.keep(f"{digest(names)}.safetensors", lambda path: save_arrays(path, arrays, header))
 
     def recall(self, names: set[str], used: dict[str, str]) -> dict[str, Recalled]:
@@ -47,7 +47,7 @@ class SignatureStore:
             if stored := load_if_sound(path):
                 arrays, header = stored
                 used.update(header["used"])
-                held = list(zip(header["images"], _unpacked(arrays), strict=True))
+                held = list(zip(header["images"], unpacked(arrays), strict=True))
                 self.first_batches.append(dict(held[:FIRST_BATCH]))
                 for name, signature in held:
                     if name in names and name not in found:
@@ -55,7 +55,7 @@ class SignatureStore:
         return found
 
 
-def _packed(signatures: list[Any]) -> dict[str, np.ndarray]:
+def packed(signatures: list[Any]) -> dict[str, np.ndarray]:
     fields = [signature if isinstance(signature, dict) else {_WHOLE: signature} for signature in signatures]
     arrays = {}
     for name, first in fields[0].items():
@@ -75,7 +75,7 @@ def _alike(first: Any, column: list[Any]) -> bool:
     )
 
 
-def _unpacked(arrays: dict[str, np.ndarray]) -> list[Any]:
+def unpacked(arrays: dict[str, np.ndarray]) -> list[Any]:
     columns = {}
     for name in (key.removeprefix("values ") for key in arrays if key.startswith("values ")):
         shapes = arrays[f"shapes {name}"]
