@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reidbench._util.files import cache_folder
+from reidbench.runs.cache.entries import remove_idle_locks
 from reidbench.runs.cache.size import CHECKPOINTS, FETCHED, Item, contents, limit_in_gb, remove, surplus
 
 
@@ -48,6 +49,7 @@ def prune_cache(
         reidbench.prune_cache(limit_gb=2)
         ```
     """
+    remove_idle_locks()
     return _usage(remove(surplus(limit_in_gb() if limit_gb is None else limit_gb, days)))
 
 
@@ -70,6 +72,7 @@ def clear_cache(
         reidbench.clear_cache()
         ```
     """
+    remove_idle_locks()
     asked = {CHECKPOINTS: checkpoints, FETCHED: data}
     return _usage(remove([item for item in contents() if item.can_be_remade or asked[item.kind]]))
 

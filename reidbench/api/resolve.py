@@ -43,7 +43,7 @@ class Resolver:
             raise unknown("split", split, get_args(ScoredSplit))
         if split == "val":
             return self._once(("val", source, options), lambda: _for_tuning(self.dataset(source, options)))
-        return self._once(("data", source, options), lambda: open_dataset(source, options or {}))
+        return self._once(("data", source, options or {}), lambda: open_dataset(source, options or {}))
 
     def weights(self, path: str | Path | None) -> Weights | None:
         return self._once(("weights", path), lambda: Weights.load(_existing(path))) if path else None
@@ -91,7 +91,7 @@ class Resolver:
 
     def _training_set(self, source: str | Path, options: Options | None, on: TrainOn | None) -> TrainingSet:
         what = "train", source, options, on
-        return self._once(what, lambda: TrainingSet.of(open_dataset(source, options or {}), on))
+        return self._once(what, lambda: TrainingSet.of(self.dataset(source, options), on))
 
     def _once(self, what: tuple[object, ...], open_it: Callable[[], Opened]) -> Opened:
         if (key := repr(what)) not in self._opened:

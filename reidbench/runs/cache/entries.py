@@ -19,10 +19,13 @@ from reidbench._util.files import cache_folder, check_writable, optional_write, 
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.runs.cache.dependencies import Dependencies, PluginCode
-from reidbench.runs.cache.size import limit_in_gb, remove, surplus
+from reidbench.runs.cache.size import is_key, limit_in_gb, remove, surplus
 
 _NOT_KEPT = "Nothing is added to the cache, which REIDBENCH_CACHE can move."
 _DEPENDENCIES = "dependencies.json"
+_LOCKS = "locks"
+# The folders and limits that `bounded` has seen to since this process last kept an entry.
+_measured: set[tuple[Path, float]] = set()
 
 
 class CacheEntry:
@@ -70,6 +73,7 @@ class CacheEntry:
     def keep(self, name: str, save: Callable[[Path], object]) -> bool:
         """Whether the file could be written."""
         if self._folder and self._writable:
+            _measured.clear()
             with optional_write(_NOT_KEPT):
                 self._save_dependencies(self._folder)
                 save(self._folder / name)
@@ -101,7 +105,7 @@ def exclusively(key: str | None, work: str) -> Iterator[None]:
     with ExitStack() as held:
         with suppress(OSError, NotImplementedError):
             if key:
-                lock = FileLock(cache_folder("locks", f"{key}.lock"))
+                lock = FileLock(cache_folder(_LOCKS, f"{key}.lock"))
                 try:
                     held.enter_context(lock.acquire(timeout=1))
                 except Timeout:
@@ -110,14 +114,26 @@ def exclusively(key: str | None, work: str) -> Iterator[None]:
         yield
 
 
+def remove_idle_locks() -> None:
+    with suppress(OSError):
+        for path in cache_folder(_LOCKS).glob("*.lock"):
+            if is_key(path.stem):
+                with suppress(OSError, NotImplementedError), FileLock(path, timeout=0):  # Timeout is one
+                    path.unlink()
+
+
 @contextmanager
 def bounded() -> Iterator[None]:
     """After work that may add to the cache, remove the oldest entries if it has outgrown its limit."""
     limit, started = limit_in_gb(), time.time()
     yield
+    if (cache_folder(), limit) in _measured:
+        return
+    remove_idle_locks()
     if removed := remove(surplus(limit, used_before=started - 1)):
         size = sum(item.size for item in removed) / 1e6
         notice(f"The cache was over {limit:g} GB, so its oldest {size:,.0f} MB were removed.")
+    _measured.add((cache_folder(), limit))
 
 
 def load_if_sound(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:

@@ -34,6 +34,10 @@ class Item(NamedTuple):
         return self.kind not in (CHECKPOINTS, FETCHED)
 
 
+def is_key(name: str) -> bool:
+    return bool(_KEY.fullmatch(name))
+
+
 def limit_in_gb() -> float:
     text = os.environ.get("REIDBENCH_CACHE_GB") or str(DEFAULT_LIMIT_GB)
     with suppress(ValueError):
@@ -58,7 +62,7 @@ def _entries() -> Iterator[tuple[str, Path]]:
     with suppress(OSError):
         for path in cache_folder().glob("*/*"):
             kind = path.parent.name
-            if path.name in FETCHABLE if kind == FETCHED else kind in _KINDS and _KEY.fullmatch(path.name):
+            if path.name in FETCHABLE if kind == FETCHED else kind in _KINDS and is_key(path.name):
                 yield kind, path
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import reidbench
 from reidbench._util.files import cache_folder
+from reidbench.runs.cache import entries
 
 DAY = 86400
 
@@ -63,3 +64,22 @@ def test_a_users_folder_that_is_named_like_a_key_is_never_removed():
     reidbench.prune_cache(limit_gb=0, days=0)
     reidbench.clear_cache(checkpoints=True, data=True)
     assert path.read_text() == "mine"
+
+
+def test_the_cache_is_measured_again_only_after_it_has_grown(monkeypatch):
+    listings = []
+    monkeypatch.setattr(entries, "surplus", lambda *_, **__: listings.append(1) or [])
+    for grows, expected in ((False, 1), (False, 1), (True, 2), (False, 2)):
+        with entries.bounded():
+            if grows:
+                entries.CacheEntry("models", "5" * 32).keep("weights", lambda path: None)
+        assert len(listings) == expected
+
+
+def test_idle_locks_are_removed_and_held_ones_stay():
+    idle, held = "6" * 32, "7" * 32
+    with entries.exclusively(idle, "working"):
+        cache_folder("locks", "mine.lock").touch()
+    with entries.exclusively(held, "working"):
+        reidbench.clear_cache()
+        assert sorted(path.stem for path in cache_folder("locks").iterdir()) == [held, "mine"]
