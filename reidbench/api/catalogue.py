@@ -1,115 +1,74 @@
-"""What is installed: every plugin with its description, or with the reason why it cannot be used."""
+"""What is installed: every plugin with its description, or with the reason why it cannot be used.
 
-import dataclasses
-import inspect
+Other packages' plugins are imported, which shows whether they work. The built-in ones are tested, so they are
+described from their source, and listing them loads no numerical library.
+"""
+
+import re
 from collections.abc import Iterator
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from importlib import import_module
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from typing import Any
+
+import tomli
 
 from reidbench._util import registry
-from reidbench._util.settings import Configurable
-from reidbench.data.dataset import Layout
-from reidbench.errors import UserError, unknown
-from reidbench.methods.method import Method
-from reidbench.methods.model import Model
-from reidbench.methods.translator import Translator
-from reidbench.protocol.schema import broken_providers, load_protocol, protocol_names
+from reidbench.errors import UserError
+from reidbench.protocol.packages import broken_providers, protocol_names, registered_file
 
-_BASES: dict[registry.Kind, type[Configurable]] = {
-    "method": Method,
-    "translator": Translator,
-    "dataset": Layout,
-}
-_BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+_KINDS: tuple[registry.Kind, ...] = ("method", "translator", "dataset")
+_DOCSTRING = re.compile(r' *"""(.*?)"""', re.DOTALL)
 
 
 def catalogue() -> dict[str, list[dict[str, Any]]]:
     """By kind, each plugin's name with a `description` or an `error`."""
-    found = {f"{kind}s": [_entry(kind, name) for name in registry.registered(kind)] for kind in _BASES}
+    found = {f"{kind}s": [entry(kind, name) for name in registry.registered(kind)] for kind in _KINDS}
     return found | {"protocols": list(_protocols())}
 
 
-def details(name: str) -> list[dict[str, Any]]:
-    """All that is known of each plugin of this name. Plugins of different kinds may share one."""
-    kinds = [kind for kind in _BASES if name in registry.registered(kind)]
-    if ":" in name:
-        cls = registry.load(registry.find("method", name))
-        kinds = [kind for kind, base in _BASES.items() if _extends(cls, base)] or ["method"]
-    found = [_class_details(kind, name) for kind in kinds]
-    if name in protocol_names():
-        found.append({"kind": "protocol", **load_protocol(name).model_dump(mode="json", exclude_none=True)})
-    if not found:
-        known = {*protocol_names(), *(known for kind in _BASES for known in registry.registered(kind))}
-        raise unknown("name", name, known)
-    return found
-
-
-def _extends(cls: Any, base: type) -> bool:
-    return isinstance(cls, type) and issubclass(cls, base)
-
-
-def _entry(kind: registry.Kind, name: str) -> dict[str, Any]:
+def entry(kind: registry.Kind, name: str) -> dict[str, Any]:
     try:
-        cls = registry.load_class(kind, name, _BASES[kind])
+        point = registry.find(kind, name)
+        text = _built_in_docstring(point)
+        if text is None:
+            from reidbench.api.plugin_classes import docstring_of, plugin_class
+
+            text = docstring_of(plugin_class(kind, name))
     except UserError as error:
         return {"name": name, "error": str(error)}
-    # A class without a docstring is given its signature as one, by `dataclass`.
-    own = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
-    text = inspect.cleandoc(own or getattr(inspect.getmodule(cls), "__doc__", None) or "")
-    return {
-        "name": name,
-        "description": " ".join(text.partition("\n\n")[0].split()),
-        "provider": registry.provider(registry.find(kind, name)),
-    }
+    summary = " ".join(text.partition("\n\n")[0].split())
+    return {"name": name, "description": summary, "provider": registry.provider(point)}
+
+
+def _built_in_docstring(point: EntryPoint) -> str | None:
+    """The docstring of a built-in class, or else of its module."""
+    if not registry.provider(point).startswith("reidbench "):
+        return None
+    package, *names = point.module.split(".")
+    path = Path(import_module(package).__path__[0], *names)
+    # Parsing the files with `ast` would add half as much again to the command's time.
+    for file in sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]:
+        source = file.read_text("utf-8")
+        if header := re.search(rf"\nclass {point.attr}\b.*:\n", source):
+            found = _DOCSTRING.match(source, header.end()) or _DOCSTRING.match(source)
+            return found[1] if found else None
+    return None
 
 
 def _protocols() -> Iterator[dict[str, Any]]:
     for name in protocol_names():
         try:
-            yield {"name": name, "description": load_protocol(name).description}
+            yield {"name": name, "description": _protocol_description(name)}
         except UserError as error:
             yield {"name": name, "error": str(error)}
     yield from ({"name": "(a package)", "error": failure} for failure in broken_providers())
 
 
-def _class_details(kind: registry.Kind, name: str) -> dict[str, Any]:
-    cls = registry.load_class(kind, name, _BASES[kind])
-    try:
-        hints = get_type_hints(cls, include_extras=True)
-    except NameError as error:
-        raise UserError(f"The parameters of {name} have a type that is not imported: {error}") from error
-    parameters = [
-        {"name": field.name, "type": _type_text(hints[field.name]), **_default(field)}
-        for field in dataclasses.fields(cls)  # type: ignore[arg-type]
-        if field.name in cls.parameter_names()
-    ]
-    found = {"kind": kind, **_entry(kind, name), "parameters": parameters}
-    if issubclass(cls, Model):
-        found["presets"] = {preset: dict(values) for preset, values in cls.presets.items()}
-        found |= {"version": cls.version, "needs": cls.needs, "after_training": cls.after_training}
-    return found
+def _protocol_description(name: str) -> str:
+    file = registered_file(name)
+    if Path(str(file)).parent.name == "reidbench_protocols":
+        return tomli.loads(file.read_text("utf-8"))["description"]
+    from reidbench.protocol.schema import load_protocol
 
-
-def _default(field: dataclasses.Field[Any]) -> dict[str, Any]:
-    if field.default_factory is not dataclasses.MISSING:
-        return {"default": field.default_factory()}
-    return {} if field.default is dataclasses.MISSING else {"default": field.default}
-
-
-def _type_text(hint: Any) -> str:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        bounds = [
-            f"{sign} {getattr(limit, attribute)}"
-            for limit in arguments[1:]
-            for attribute, sign in _BOUNDS.items()
-            if getattr(limit, attribute, None) is not None
-        ]
-        return _type_text(arguments[0]) + (f" ({', '.join(bounds)})" if bounds else "")
-    if origin is Literal:
-        return " | ".join(map(str, arguments))
-    if origin in (Union, UnionType):
-        return " | ".join(map(_type_text, arguments))
-    if origin:
-        return f"{origin.__name__}[{', '.join(map(_type_text, arguments))}]"
-    return {type(None): "none", ...: "..."}.get(hint) or getattr(hint, "__name__", str(hint))
+    return load_protocol(name).description

@@ -24,10 +24,15 @@ def command(name: str | None, as_json: bool) -> None:
 
     With NAME, show that one's parameters, types, defaults and presets.
     """
-    from reidbench.api.catalogue import catalogue, details
-
     with redirect_stdout(sys.stderr):  # a plugin may print as it is imported
-        found = {"plugins": details(name)} if name else catalogue()
+        if name:
+            from reidbench.api.plugin_details import details
+
+            found = {"plugins": details(name)}
+        else:
+            from reidbench.api.catalogue import catalogue
+
+            found = catalogue()
     if as_json:
         click.echo(json.dumps(found, default=str))
     elif name:
@@ -71,7 +76,7 @@ def _text(value: Any) -> str:
 
 
 def _print_section(heading: str, rows: Sequence[tuple[str, str]]) -> None:
-    """Plain text, since importing rich would take a third of this command's time."""
+    """Plain text, since importing rich would take half as long again."""
     if not rows:
         return
     width = min(_NAME_WIDTH, max(len(name) for name, _ in rows))

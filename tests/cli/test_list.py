@@ -1,9 +1,14 @@
 import json
+import subprocess
+import sys
 import textwrap
 
 import pytest
 
 import outside
+from reidbench.api.catalogue import catalogue
+from reidbench.api.plugin_classes import BASES, docstring_of, plugin_class
+from reidbench.protocol.schema import load_protocol
 
 
 def install(site, name, entry_points, files):
@@ -53,6 +58,21 @@ def test_every_built_in_is_described_without_torch():
     ours = [e for entries in found.values() for e in entries if "reidbench" in e.get("error", "reidbench")]
     assert {"hog", "thermalgan", "simulator", "multi-shot"} <= {entry["name"] for entry in ours}
     assert [entry for entry in ours if not entry.get("description")] == []
+
+
+def test_listing_imports_no_built_in_plugin():
+    code = "import sys, reidbench.api.catalogue as own; own.catalogue(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_descriptions_from_source_are_those_of_the_imported_plugins():
+    found = catalogue()
+    for kind in BASES:
+        for entry in found[f"{kind}s"]:
+            summary = docstring_of(plugin_class(kind, entry["name"])).partition("\n\n")[0]
+            assert entry["description"].split() == summary.split()
+    for entry in found["protocols"]:
+        assert entry["description"] == load_protocol(entry["name"]).description
 
 
 def test_faulty_plugins_are_listed_with_their_errors(site):
