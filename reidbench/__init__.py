@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from reidbench.api.cache import cache as cache
     from reidbench.api.cache import clear_cache as clear_cache
     from reidbench.api.cache import prune_cache as prune_cache
+    from reidbench.api.calibrate_search import calibrate_search as calibrate_search
     from reidbench.api.check import check as check
     from reidbench.api.compare import compare as compare
     from reidbench.api.data import check_data as check_data
@@ -59,6 +60,7 @@ _HOMES = {
     "cache": "api.cache",
     "clear_cache": "api.cache",
     "prune_cache": "api.cache",
+    "calibrate_search": "api.calibrate_search",
     "check": "api.check",
     "compare": "api.compare",
     "check_data": "api.data",

@@ -21,6 +21,7 @@ from reidbench.methods.translator import Translator
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.fitter import Fitter
 from reidbench.runs.parameters import files_in
+from reidbench.runs.search_calibration.fitting import calibration_after_training
 from reidbench.runs.together import among_processes, together
 from reidbench.runs.training_set import TrainingSet, training_sets
 from reidbench.runs.weights import Weights
@@ -44,6 +45,7 @@ def train(
     device: str = "auto",
     precision: Precision = "auto",
     cache: bool = True,
+    calibrate_search: bool = True,
     tensorboard: str | Path | None = None,
     callback: Callable[[Report], object] | None = None,
 ) -> dict[str, Path]:
@@ -66,6 +68,7 @@ def train(
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
         precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
         cache: False reuses no earlier work, and keeps none.
+        calibrate_search: Also keep a search calibration, if the data has people that were not trained on.
         tensorboard: A folder for TensorBoard's logs. With several folds, each gets a subfolder.
         callback: Is given a `reidbench.training.Report` at least every 50 steps, and after each validation.
 
@@ -110,7 +113,8 @@ def train(
         for number, path in paths.items():
             logs = tensorboard and user_path(tensorboard) / (f"fold-{number}" if len(paths) > 1 else "")
             with _reporting(fitter, callback, logs or None) as reporting:
-                for name, file in _train_and_save(reporting, sets[number - 1], path, overwrite).items():
+                written = _train_and_save(reporting, sets[number - 1], path, overwrite, calibrate_search)
+                for name, file in written.items():
                     files[f"{name} {number}" if len(paths) > 1 else name] = file
     return files
 
@@ -133,7 +137,7 @@ def _reporting(
 
 
 def _train_and_save(
-    fitter: Fitter[Model], training: TrainingSet, path: Path, overwrite: bool
+    fitter: Fitter[Model], training: TrainingSet, path: Path, overwrite: bool, calibrate_search: bool
 ) -> dict[str, Path]:
     from reidbench.report.pictures.plots import save_losses
 
@@ -147,6 +151,10 @@ def _train_and_save(
                 "that it learnt."
             )
         weights = Weights.of(fitter.spec, fitted.fit, state, training, path)
+        if calibrate_search and isinstance(fitted.model, Method):
+            weights = replace(
+                weights, search_calibration=calibration_after_training(fitter, fitted, training)
+            )
     save_or_rescue(partial(weights.save, overwrite=overwrite), path)
     files = {"weights": path}
     if any(fitted.fit.curves.values()):

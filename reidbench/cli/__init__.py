@@ -21,6 +21,7 @@ _COMMANDS = (
     "score",
     "search",
     "train",
+    "calibrate-search",
     "compare",
     "table",
     "suite",

@@ -17,6 +17,11 @@ from reidbench.cli import options
 @click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 @click.option("--protocol", metavar="NAME|FILE", help="Train on the identities that this protocol trains on.")
 @click.option("--tensorboard", type=click.Path(path_type=Path), help="A folder for TensorBoard's logs.")
+@click.option(
+    "--calibrate-search/--no-calibrate-search",
+    default=True,
+    help="Use the validation people to give `search` probabilities and a threshold.",
+)
 @options.fold
 @options.together(options.data, options.data_options, options.settings, options.no_cache, options.computing)
 def command(**choices: Any) -> None:

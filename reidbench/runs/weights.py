@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field, ValidationError
 
-from reidbench._util.array_files import load_arrays, save_arrays
+from reidbench._util.array_files import arrays_digest, load_arrays, save_arrays
 from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.files import user_path
 from reidbench._util.hashing import file_digest
+from reidbench._util.progress import notice
+from reidbench.data.dataset import Dataset
 from reidbench.data.leaks.fingerprints import TrainingFingerprints
 from reidbench.data.samples import samples
 from reidbench.errors import UserError, invalid
@@ -28,7 +30,8 @@ from reidbench.runs.command import portable
 from reidbench.runs.model_spec import AnyModel, ModelSpec, kind_name
 from reidbench.runs.parameters import files_in
 from reidbench.runs.record import ModelInfo, Part, TrainingInfo
-from reidbench.runs.training_set import TrainingSet
+from reidbench.runs.search_calibration.calibration import VERSION, CalibrationInfo, SearchCalibration
+from reidbench.runs.training_set import TrainingSet, data_info
 
 _MEASURED_IMAGES = 200
 _REFERENCE = re.compile(r"[\w.]+:[\w.]+")  # module:Class
@@ -43,6 +46,7 @@ class _Header(Part):
     # Files of 0.2.0 have none of the following.
     aspects: tuple[float, float] | None = None  # see `aspects_of`
     places: dict[str, str] = Field(default_factory=dict)  # by digest, where each parameter's file lay
+    search_calibration: dict[str, Any] | None = None  # a CalibrationInfo, which has a version of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,7 @@ class Weights:
     aspects: tuple[float, float] | None
     places: dict[str, str]
     checks: dict[str, np.ndarray]  # see `check_outputs`
+    search_calibration: SearchCalibration | None = None
 
     @classmethod
     def of(
@@ -72,12 +77,31 @@ class Weights:
             state,
             training.traces,
             path,
-            aspects_of(training),
+            aspects_of(training) if training.train else None,
             {file_digest(user_path(file)): portable(file) for file in files},
             repeatable_outputs(restored, fit.info.data.calibrated),
         )
 
+    @classmethod
+    def untrained(cls, spec: ModelSpec[AnyModel], dataset: Dataset, path: Path) -> Weights:
+        """For a method that learns nothing, so that a search calibration on `dataset` has a file."""
+        nothing = TrainingSet(dataset, [], [])
+        info = TrainingInfo(
+            data=data_info(dataset),
+            fingerprint=nothing.fingerprint,
+            images=0,
+            seed=0,
+            weights=arrays_digest({}),
+            steps={},
+            seconds=0,
+            cpu="",
+            device=None,
+            precision=None,
+        )
+        return cls.of(spec, Fit(info, {}), {}, nothing, path)
+
     def save(self, path: Path, overwrite: bool = True) -> None:
+        calibration = self.search_calibration
         header = _Header(
             method=self.method,
             kind=self.kind,
@@ -86,9 +110,12 @@ class Weights:
             curves=self.fit.curves,
             aspects=self.aspects,
             places=self.places,
+            search_calibration=calibration.info.model_dump() if calibration else None,
         )
         arrays = {f"traces.{name}": own for name, own in self.traces.to_arrays().items()}
         arrays |= {f"checks.{name}": own for name, own in self.checks.items()}
+        if calibration:
+            arrays |= {f"search.{name}": own for name, own in calibration.arrays.items()}
         save_arrays(path, self.state | arrays, header.model_dump(), overwrite)
 
     @classmethod
@@ -110,7 +137,10 @@ class Weights:
             )
         fit = Fit(header.training, header.curves)
         about = header.method, header.kind, header.class_name
-        return cls(*about, fit, arrays, traces, Path(path), header.aspects, header.places, checks)
+        calibration = _search_calibration(path, header.search_calibration, taken("search."))
+        return cls(
+            *about, fit, arrays, traces, Path(path), header.aspects, header.places, checks, calibration
+        )
 
     def restore(self, model: Model, spec: ModelSpec[AnyModel]) -> None:
         """Refuse code that no longer computes what it did when the weights were saved."""
@@ -214,6 +244,24 @@ class Weights:
             f"{self.path} was trained with {parameter}={names}, and no file of that name and content is "
             f"beside it or in the current folder. Put it there, or give --set {parameter}=PATH."
         )
+
+
+def _search_calibration(
+    path: Path | str, stored: dict[str, Any] | None, arrays: dict[str, np.ndarray]
+) -> SearchCalibration | None:
+    """The weights are of use without it, so one that cannot be read is left out."""
+    if stored is None:
+        return None
+    if stored.get("version") != VERSION:
+        notice(
+            f"The search calibration in {path} has version {stored.get('version')}, and this reidbench reads "
+            f"{VERSION}, so it is not used. Upgrade reidbench, or run `reidbench calibrate-search`."
+        )
+        return None
+    try:
+        return SearchCalibration(CalibrationInfo.model_validate(stored), arrays)
+    except ValidationError as error:
+        raise invalid(f"The search calibration in {path} is damaged", error, most=1) from error
 
 
 def _for_checking(model: Model, state: State, fit: Fit) -> Model:

@@ -1,0 +1,166 @@
+"""Apply a search calibration: say whether each probe was found, or why that cannot be said."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reidbench._util.array_files import save_arrays
+from reidbench._util.hashing import digest
+from reidbench._util.progress import notice
+from reidbench.data.image import Image, Modality
+from reidbench.errors import UserError
+from reidbench.methods.method import Method
+from reidbench.runs.cache.entries import CacheEntry, load_if_sound
+from reidbench.runs.fitter import FittedModel, Fitter
+from reidbench.runs.search_calibration.calibration import OTHER, USUAL_FALSE_ALARMS, SearchCalibration
+from reidbench.runs.search_calibration.cameras import image_statistics
+from reidbench.runs.search_calibration.probabilities import probabilities
+
+GALLERY_SAMPLE = 32  # images, which are enough to tell its cameras
+Nearest = Callable[[list[Any]], np.ndarray]  # each signature's least distance to the gallery
+
+_CACHED = "cohort.safetensors"
+_HOW_TO_CALIBRATE = "`reidbench calibrate-search` makes one from labelled people before these cameras."
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """On one probe. It has either a `reason` why its matches are only the nearest images, or all the rest."""
+
+    reason: str | None = None
+    threshold: float | None = None  # a match is a distance below it
+    probabilities: np.ndarray | None = None  # at even odds that the person is in the gallery
+    found: bool | None = None
+
+
+def check_false_alarms(fitter: Fitter[Method], rate: float) -> None:
+    if not 0 < rate < 1:
+        raise UserError(f"The false-alarm rate is {rate:g}. Give a fraction between 0 and 1, such as 0.1.")
+    calibration = fitter.weights.search_calibration if fitter.weights else None
+    if calibration and rate < calibration.lowest_false_alarms:
+        raise UserError(
+            f"A false-alarm rate of {rate:g} cannot be set with {calibration.info.people:,} validation "
+            f"people. Ask for 1 in {calibration.info.people:,} or more, or calibrate on more people."
+        )
+
+
+def judge(
+    fitter: Fitter[Method],
+    fitted: FittedModel[Method],
+    *,
+    probes: Iterable[Image],
+    gallery: Sequence[Image],
+    distances: Sequence[np.ndarray] | np.ndarray,
+    nearest: Nearest,
+    gallery_key: str | None = None,
+    false_alarms: float = USUAL_FALSE_ALARMS,
+) -> list[Verdict]:
+    """`distances` are each probe's matches, nearest first, and `gallery` is a sample of the gallery's images.
+
+    `gallery_key` stands for all that `nearest` depends on besides the model, and lets it be cached.
+    """
+    check_false_alarms(fitter, false_alarms)
+    calibration = fitter.weights.search_calibration if fitter.weights else None
+    if calibration is None:
+        return [Verdict(f"{fitter.spec.name} has no search calibration. {_HOW_TO_CALIBRATE}")] * len(
+            distances
+        )
+    if reason := _other_settings(calibration, fitter) or _other_gallery(calibration, gallery):
+        return [Verdict(reason)] * len(distances)
+    modality = OTHER[gallery[0].modality]
+    reasons = _other_probes(calibration, probes, modality)
+    if all(reasons):
+        return [Verdict(reason) for reason in reasons]
+
+    key = fitted.key and gallery_key and digest(fitted.key, calibration.digest, modality, gallery_key)
+    strangers, people = _strangers(calibration, modality, nearest, CacheEntry("indexes", key, fitted.code))
+    if people < calibration.info.people:
+        present = f"The gallery holds {calibration.info.people - people:,} of the calibration's own people"
+        if people * false_alarms < 1:
+            reason = f"{present}, which leaves too few strangers to set a threshold. Calibrate on others."
+            return [Verdict(reason)] * len(distances)
+        notice(f"{present}, so the threshold rests on the other {people:,}.")
+    # A new stranger is equally likely to take each of the n + 1 places among these n.
+    threshold = float(np.quantile(strangers, false_alarms, method="weibull"))
+    coefficients = calibration.info.coefficients[modality]
+    return [
+        Verdict(reason)
+        if reason
+        else Verdict(None, threshold, probabilities(coefficients, own, strangers), bool(own[0] < threshold))
+        for reason, own in zip(reasons, map(np.asarray, distances), strict=True)
+    ]
+
+
+def _other_settings(calibration: SearchCalibration, fitter: Fitter[Method]) -> str | None:
+    then, now = calibration.info.parameters, fitter.spec.info.parameters
+    # A file that only training reads may be gone, and a parameter that is new has its default.
+    changed = [name for name in fitter.spec.cls.after_training if name in then and then[name] != now[name]]
+    if not changed:
+        return None
+    return f"The search calibration is for {changed[0]}={then[changed[0]]}. {_HOW_TO_CALIBRATE}"
+
+
+def _other_units(calibration: SearchCalibration, image: Image) -> str | None:
+    if image.modality == "visible" or image.calibrated == calibration.info.celsius:
+        return None
+    kinds = ("grey levels", "temperatures") if image.calibrated else ("temperatures", "grey levels")
+    return (
+        f"The search calibration is for infrared images that hold {kinds[0]}, and these hold {kinds[1]}. "
+        + _HOW_TO_CALIBRATE
+    )
+
+
+def _other_cameras(calibration: SearchCalibration, subject: str) -> str:
+    return (
+        f"The search calibration is for the cameras of {calibration.info.data}, and {subject} unlike their "
+        f"images. {_HOW_TO_CALIBRATE}"
+    )
+
+
+def _other_gallery(calibration: SearchCalibration, sample: Sequence[Image]) -> str | None:
+    if reason := next(filter(None, (_other_units(calibration, image) for image in sample)), None):
+        return reason
+    cameras = calibration.cohort(sample[0].modality).cameras
+    if cameras.is_foreign_set(np.stack([image_statistics(image) for image in sample])):
+        return _other_cameras(calibration, "the gallery is")
+    return None
+
+
+def _other_probes(
+    calibration: SearchCalibration, probes: Iterable[Image], modality: Modality
+) -> list[str | None]:
+    """Each probe is judged alone, so that its answer does not depend on the others."""
+    reasons: list[str | None] = []
+    statistics = {}
+    for number, image in enumerate(probes):
+        if image.modality == modality:
+            reasons.append(_other_units(calibration, image))
+            statistics[number] = image_statistics(image)
+        else:
+            reasons.append("The search calibration is for searches from one modality to the other.")
+    if statistics:
+        foreign = calibration.cohort(modality).cameras.are_foreign(np.stack(list(statistics.values())))
+        for number in np.array(list(statistics))[foreign]:
+            reasons[number] = reasons[number] or _other_cameras(calibration, "the probe is")
+    return reasons
+
+
+def _strangers(
+    calibration: SearchCalibration, modality: Modality, nearest: Nearest, entry: CacheEntry
+) -> tuple[np.ndarray, int]:
+    """The nearest distances of the cohort's probes whose people are not in the gallery, and their number."""
+    probes, others = calibration.cohort(modality), calibration.cohort(OTHER[modality])
+    same_person = calibration.info.same_person.get(OTHER[modality])
+    if stored := next(map(load_if_sound, entry.files(_CACHED)), None):
+        found = stored[0]["nearest"]
+    else:
+        found = np.asarray(nearest(probes.signatures + ([] if same_person is None else others.signatures)))
+        entry.keep(_CACHED, lambda path: save_arrays(path, {"nearest": found}, {}))
+    across, within = np.split(found, [len(probes.people)])
+    present = [] if same_person is None else others.people[within < same_person]
+    absent = ~np.isin(probes.people, present)
+    return across[absent], len(np.unique(probes.people[absent]))
