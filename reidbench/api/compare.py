@@ -9,7 +9,7 @@ from reidbench.report.boards.reid import conditions, label
 from reidbench.report.boards.rows import ORIGINS, named_groups, origin_text, seed_text
 from reidbench.runs.record import Record
 from reidbench.runs.verification import load_sound_record
-from reidbench.scoring.metrics import METRIC_HEADINGS
+from reidbench.scoring.metrics import ALL_HEADINGS
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Comparison:
     notes: dict[str, list[str]]
 
 
-def compare(a: str | Path | Record, b: str | Path | Record, *, metric: str = "rank1") -> Comparison:
+def compare(a: str | Path | Record, b: str | Path | Record, *, metric: str | None = None) -> Comparison:
     """Compare two re-identification records of the same data and protocol.
 
     The intervals pair the two results on each test identity. They do not cover variation between training
@@ -63,7 +63,8 @@ def compare(a: str | Path | Record, b: str | Path | Record, *, metric: str = "ra
     Args:
         a: A record, or the path of its `.json` file.
         b: The record to compare it with.
-        metric: The metric that decides the verdict, such as "rank1", "map" or "minp".
+        metric: The metric that decides the verdict, such as "rank1", "map" or "minp". By default it is
+            "rank1", or for an open set "dir_far10".
 
     Returns:
         Each metric's difference with its 95% interval, and a verdict.
@@ -77,21 +78,24 @@ def compare(a: str | Path | Record, b: str | Path | Record, *, metric: str = "ra
         print(comparison.verdict, comparison.metrics["map"].interval)
         ```
     """
-    if metric not in METRIC_HEADINGS:
-        raise unknown("metric", metric, METRIC_HEADINGS)
+    if metric is not None and metric not in ALL_HEADINGS:
+        raise unknown("metric", metric, ALL_HEADINGS)
     first, second = _verified_record(a), _verified_record(b)
     if differing := [name for name, value in conditions(first).items() if conditions(second)[name] != value]:
         raise UserError(
             f"These records differ in their {' and '.join(differing)}, so their scores cannot be compared. "
             "Run both methods with the same --data, data options and --protocol."
         )
+    metric = metric or ("dir_far10" if first.dir_curve else "rank1")
+    if metric not in first.metrics:
+        raise UserError(f"Only open-set records have {metric}. Run both methods with --protocol open-set.")
     metrics = {}
     for name, bounds in first.scores.difference_intervals(second.scores).items():
         values = first.scores.metrics[name], second.scores.metrics[name]
         metrics[name] = Difference(*values, values[0] - values[1], bounds)
     low, high = metrics[metric].interval
     better = "a" if low > 0 else "b" if high < 0 else None
-    heading, names = METRIC_HEADINGS[metric], _names(first, second)
+    heading, names = ALL_HEADINGS[metric], _names(first, second)
     if better:
         points = 100 * abs(metrics[metric].difference)
         verdict = f"{better.upper()}, {names[better]}, is better in {heading}, by {points:.2f} points."

@@ -57,6 +57,7 @@ def score(
     file: str | Path | Sequence[str | Path] | None = None,
     *,
     rule: str | None = None,
+    open_set: bool = False,
     protocol: str | Path | Protocol | None = None,
     data: str | Path | None = None,
     data_options: Mapping[str, Any] | None = None,
@@ -105,6 +106,8 @@ def score(
         file: A file of the arrays named below, or several: `.npz`, `.npy`, `.pt`, `.h5`, `.mat`,
             `.safetensors` or `.txt`. In a path, `{fold}` and `{seed}` stand for each one's number.
         rule: Which gallery images are hidden from a query: "plain", "market", "sysu" or "llcm".
+        open_set: With `rule`: a query whose identity is not in the gallery must be rejected, where otherwise
+            it is skipped. This adds the detection and identification rates at 1% and 10% false alarms.
         protocol: A protocol's name, its TOML file, or a loaded protocol.
         data: With `protocol`: the data set that `paths` refer to, or a folder of its split files.
         data_options: Options of that data set.
@@ -169,6 +172,10 @@ def score(
         raise UserError(
             "--data, --split, --fold and --unseen belong to --protocol. With --rule, leave them out."
         )
+    if open_set and protocol is not None:
+        raise UserError(
+            "--open-set belongs to --rule. For a pool, use --protocol open-set, or a protocol with `absent`."
+        )
     _check_record_options(name, out, test_set, figures, nauc_ranks)
     files, seeds = _paths(file), _seeds(seed)
     reranking, function = Reranking.chosen(rerank, rerank_options), None
@@ -201,7 +208,9 @@ def score(
     }
     arrays = {key: array for key, array in given.items() if array is not None}
     device = cuda_device(features, query_features, gallery_features)
-    options = ScoreOptions(metric, reranking, function, matrix, self_matches, trusted, device, figures)
+    options = ScoreOptions(
+        metric, reranking, function, matrix, self_matches, trusted, device, figures, open_set
+    )
     source = None if protocol is None else pool_source(protocol, data, data_options, split)
     if test_set and source and source.dataset:
         raise UserError("--test-set names data that has no images. With the data set itself, leave it out.")
@@ -217,6 +226,7 @@ def score(
 
         keywords = {
             "rule": rule,
+            "open_set": open_set,
             "protocol": protocol,
             "data": data,
             "data_options": data_options,

@@ -15,6 +15,11 @@ from reidbench.protocol.rules import RULES
 @click.command("score")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--rule", type=click.Choice(list(RULES)), help="Score a file's queries against its gallery.")
+@click.option(
+    "--open-set",
+    is_flag=True,
+    help="With --rule: queries whose identity is not in the gallery must be rejected.",
+)
 @click.option("--protocol", metavar="NAME|FILE", help="Draw this protocol's trials from a pool of features.")
 @click.option("--data", metavar="PATH", help="With --protocol: the data set, or SYSU-MM01's split files.")
 @options.together(options.data_options, options.split)
@@ -66,6 +71,8 @@ def command(files: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
     from reidbench.report.terminal import print_scores
 
     scored_by = f"rule {choices['rule']}" if choices["rule"] else f"protocol {choices['protocol']}"
+    if choices["open_set"]:
+        scored_by += ", open set"
     if scores.transductive:
         scored_by += ", re-ranked"
     if len(scores.seeds) > 1:

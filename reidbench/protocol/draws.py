@@ -64,8 +64,19 @@ def draw_trials(
         else:
             starts = starts_of(np.array([len(members) for members in drawn_probes.values()], np.int64))
             unprobed = _people(drawn_gallery) - _people(drawn_probes)
+        if protocol.absent:  # last, so that the other draws are those of the same protocol without it
+            absent = _absent(
+                _people(drawn_probes) & _people(drawn_gallery), protocol.absent, protocol.seed, trial
+            )
+            drawn_gallery = _within(drawn_gallery, {person: set() for person in absent})
         trials.append(Trial(trial + 1, images, starts, _joined(drawn_gallery), tuple(sorted(unprobed))))
     return trials
+
+
+def _absent(people: set[str], share: float, seed: int, trial: int) -> list[str]:
+    """Choose who is left out of a trial's gallery: at least one person, and never all."""
+    count = min(max(1, round(share * len(people))), len(people) - 1)
+    return sorted(people, key=lambda person: hashed_number(seed, trial, "absent", person))[:count]
 
 
 def matching_themselves(

@@ -151,12 +151,24 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
             "under three images are set aside",
             "With one aligned pair for each person, use the protocol 'paired'.",
         )
+    if protocol.absent is not None and not any(_has_absent_probes(trial, entries) for trial in trials):
+        raise _mismatch_error(
+            protocol,
+            dataset,
+            "it is an open set, and everyone who has a probe is in the gallery",
+            "Give it two or more test identities." if protocol.absent else "Set `absent` above 0.",
+        )
     if unprobed := {identity for trial in trials for identity in trial.unprobed}:
         notes.append(
             "Identities with no probe in a trial stay in its gallery and count as skipped: "
             f"{listed(unprobed)}."
         )
     return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
+
+
+def _has_absent_probes(trial: Trial, entries: Sequence[Entry]) -> bool:
+    probed, known = ({entries[i].identity for i in side.tolist()} for side in (trial.probes, trial.gallery))
+    return not probed <= known
 
 
 def _tracks(

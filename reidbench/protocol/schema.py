@@ -116,6 +116,8 @@ class Protocol(_Table):
     train_on: Literal["train", "train+val"] = "train"
     exclude_twins: bool = True
     frame_pooling: FramePooling = "vectors"  # how the frames of two tracks give one distance
+    # Makes it an open set: the share of the probed people who are left out of each trial's gallery.
+    absent: Annotated[float, Field(strict=True, ge=0, lt=1)] | None = None
     probes: Probes
     gallery: ImageSelection
     expects: Expected | None = None

@@ -8,7 +8,7 @@ from rich.text import Text
 from reidbench.report import table as tables
 from reidbench.report.formats import one_line
 from reidbench.report.scenery import BACKGROUND_NOTE, kinds_note
-from reidbench.scoring.metrics import METRIC_HEADINGS
+from reidbench.scoring.metrics import FALSE_ALARM_RATES, METRIC_HEADINGS, OPEN_SET_HEADINGS
 from reidbench.scoring.scores import Scores
 
 
@@ -17,6 +17,8 @@ def scores_table(scores: Scores) -> Table:
         "map": f"mAP ({scores.ap})",
         "nauc": f"nAUC (ranks 1-{scores.nauc_ranks})",
     }
+    if scores.thresholds:
+        labels = OPEN_SET_HEADINGS | labels
     table = Table("Metric", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     floors = {"Chance %": scores.chance} | (
         {"Background %": scores.control.metrics} if scores.control else {}
@@ -49,6 +51,7 @@ def print_scores(scores: Scores, title: str = "", console: Console | None = None
     counted = "identities" if scores.trials[0].level == "identity" else scores.gallery_unit
     lines = [
         f"Queries: {valid:,} valid and {skipped:,} skipped{over_trials}.",
+        *_open_set_lines(scores),
         *kinds_note(scores),
         f"Gallery: {scores.gallery:,} {scores.gallery_unit}. CMC counts {counted}.",
     ]
@@ -62,6 +65,20 @@ def print_scores(scores: Scores, title: str = "", console: Console | None = None
     if scores.by_modality:
         console.print("", modalities_table(scores))
     console.print(Text("\n".join(map(one_line, [*lines, *scores.notes]))), soft_wrap=True)
+
+
+def _open_set_lines(scores: Scores) -> list[str]:
+    if not scores.thresholds:
+        return []
+    thresholds = []
+    for name, values in scores.thresholds.items():
+        ends = dict.fromkeys(f"{end:.5g}" for end in (min(values), max(values)))
+        thresholds.append(f"{' to '.join(ends)} for {FALSE_ALARM_RATES[name]:.0%}")
+    return [
+        f"Open set: {scores.queries['absent']:,} more queries are of people who are absent from the gallery.",
+        "DIR@x is the share of valid queries that are accepted and right at rank 1, at x false alarms.",
+        f"A match is accepted below a distance of {', and '.join(thresholds)}.",
+    ]
 
 
 def print_table(table: tables.Table, columns_at_once: int) -> None:

@@ -21,7 +21,17 @@ from reidbench.scoring.scores import Scores, summarise
 FORMAT = 2  # format 1 has no `options`, and its intervals are those of the percentile bootstrap
 MAX_RECORD_BYTES = 256 << 20
 # What a record states of its own ranks.
-FIGURES = ("metrics", "intervals", "chance", "queries", "query_kinds", "background", "modality_metrics")
+FIGURES = (
+    "metrics",
+    "intervals",
+    "chance",
+    "queries",
+    "query_kinds",
+    "background",
+    "modality_metrics",
+    "dir_curve",
+    "thresholds",
+)
 Seconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
@@ -172,6 +182,8 @@ class Record(Provenance):
     query_kinds: dict[str, int] = Field(default_factory=dict)
     background: dict[str, float] = Field(default_factory=dict)  # the control's, if matches share a camera
     modality_metrics: dict[str, float] = Field(default_factory=dict)  # as in "visible-to-infrared.rank1"
+    dir_curve: dict[str, list[float]] = Field(default_factory=dict)  # of an open set, as are the thresholds
+    thresholds: dict[str, list[float]] = Field(default_factory=dict)
     images: int  # described, over all folds
     trials: list[dict[str, Any]] = Field(min_length=1)
 
@@ -182,6 +194,7 @@ class Record(Provenance):
         scores = summarise(trials, ap, notes=notes, transductive=rerank)
         figures = {name: getattr(scores, name) for name in ("ap", *FIGURES)}
         stored = [ranks.to_dict() for ranks in trials]
+        notes = [*notes, *(note for note in scores.notes if note not in notes)]
         record = cls(trials=stored, notes=notes, rerank=rerank, **figures, **fields)
         record.__dict__["scores"] = scores  # as `cached_property` would, so that they are worked out once
         return record

@@ -124,6 +124,9 @@ class FeaturesTask(BaseTask):
 
     def _rule_info(self) -> ProtocolInfo:
         rule = self.folds[0].truth.rule.name
+        if self.options.open_set:
+            resolved = {"rule": rule, "absent": 0}
+            return ProtocolInfo(name=f"{rule}-rule-open-set", fingerprint=digest(resolved), resolved=resolved)
         return ProtocolInfo(name=f"{rule}-rule", fingerprint=digest("rule", rule), resolved={"rule": rule})
 
     def _ranks(self, fold: RankedFold) -> list[TrialRanks]:
@@ -133,7 +136,12 @@ class FeaturesTask(BaseTask):
         names = fold.truth.identities.names
         plain = plain_names(names, "ids")
         return [
-            replace(ranks, identities=plain[np.searchsorted(names, ranks.identities)]) for ranks in fold.ranks
+            replace(
+                ranks,
+                identities=plain[np.searchsorted(names, ranks.identities)],
+                absent_identities=plain[np.searchsorted(names, ranks.absent_identities)],
+            )
+            for ranks in fold.ranks
         ]
 
 

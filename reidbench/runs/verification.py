@@ -59,8 +59,12 @@ def differences(stated: Mapping[str, Any], found: Mapping[str, Any], tolerance: 
     return [
         f"{name} is {stated.get(name, 'missing')} in the record, and {found.get(name, 'missing')}"
         for name in {**stated, **found}
-        if not (name in stated and name in found and np.allclose(stated[name], found[name], 0, tolerance))
+        if not (name in stated and name in found and _agree(stated[name], found[name], tolerance))
     ]
+
+
+def _agree(stated: Any, found: Any, tolerance: float) -> bool:
+    return np.shape(stated) == np.shape(found) and np.allclose(stated, found, 0, tolerance)
 
 
 def load_sound_record(path: Path) -> Provenance:

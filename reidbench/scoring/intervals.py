@@ -26,10 +26,15 @@ class IdentityMeans:
     @classmethod
     def of(cls, identities: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> IdentityMeans:
         """Build from each trial's query identities and metrics × queries values. Trials weigh equally."""
-        _, owners = np.unique(np.concatenate(identities), return_inverse=True)
         weights = np.concatenate([np.full(len(own), 1 / len(own) / len(identities)) for own in identities])
+        return cls.weighted(np.concatenate(identities), np.concatenate(values, axis=1), weights)
+
+    @classmethod
+    def weighted(cls, identities: np.ndarray, values: np.ndarray, weights: np.ndarray) -> IdentityMeans:
+        """Build from metrics × queries values, with each query's identity and weight. Weights sum to 1."""
+        _, owners = np.unique(identities, return_inverse=True)
         shares = np.bincount(owners, weights)
-        totals = [np.bincount(owners, weights * metric) for metric in np.concatenate(values, axis=1)]
+        totals = [np.bincount(owners, weights * metric) for metric in values]
         return cls(np.array(totals) / shares, shares)
 
     @cached_property
@@ -58,7 +63,7 @@ class IdentityMeans:
         """
         # The mean and both bounds are measured from the nearer end, 0 or 1.
         distance, extremity = np.minimum(self.mean, 1 - self.mean), (2 * self.mean - 1) ** 2
-        critical = _t_quantile(self.values.shape[-1]) ** 2
+        critical = t_quantile(self.values.shape[-1]) ** 2
         # Wilson's near bound is too tight for a count of one or two, so it has a continuity correction.
         size = self._effective_queries(unseen=_TINY)
         near = _wilson(np.maximum(distance - correction * extremity / (2 * size), 0), critical / size)[0]
@@ -89,11 +94,10 @@ def difference_interval(a: IdentityMeans, b: IdentityMeans, hit_rates: np.ndarra
     covariance = (a.residuals * b.residuals).sum(axis=-1)
     correlation = covariance / np.sqrt(a.variance * b.variance + _TINY**2)
     error = np.sqrt(np.square(a.residuals - b.residuals).sum(axis=-1))
-    paired = _t_quantile(a.effective_identities, _PAIRED_QUANTILE) * error
+    paired = t_quantile(a.effective_identities, _PAIRED_QUANTILE) * error
 
     def margin(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        recovered = np.sqrt(np.abs(first**2 + second**2 - 2 * correlation * first * second))
-        return np.maximum(recovered, paired)
+        return np.maximum(recovered_margin(first, second, correlation), paired)
 
     correction = np.where(hit_rates, _HIT_RATE_CORRECTION, 1.0)
     (a_low, a_high), (b_low, b_high), difference = (
@@ -106,13 +110,18 @@ def difference_interval(a: IdentityMeans, b: IdentityMeans, hit_rates: np.ndarra
     return low.clip(-1, 1), high.clip(-1, 1)
 
 
+def recovered_margin(first: np.ndarray, second: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """Return MOVER's margin for a difference, from one margin of each of its two terms."""
+    return np.sqrt(np.abs(first**2 + second**2 - 2 * correlation * first * second))
+
+
 def by_name(names: Sequence[str], bounds: Bounds) -> dict[str, tuple[float, float]]:
     """Pair each metric with its bounds, rounded so that every machine gives the same figures."""
     lows, highs = (bound.round(12).tolist() for bound in bounds)
     return dict(zip(names, zip(lows, highs, strict=True), strict=True))
 
 
-def _t_quantile(identities: np.ndarray | int, quantile: float = 0.975) -> np.ndarray:
+def t_quantile(identities: np.ndarray | int, quantile: float = 0.975) -> np.ndarray:
     from scipy.special import stdtrit  # slow to import, and metrics alone do not need it
 
     return stdtrit(np.maximum(identities - 1, 1), quantile)

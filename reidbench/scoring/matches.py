@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
 from pathlib import PurePath
@@ -110,6 +111,7 @@ class GroundTruth:
     passages: Labels | None = None
     leaves_gaps: bool = False
     ranks_tracks: bool = False
+    open_set: bool = False  # a query whose person is not in the gallery is absent, and not skipped
 
     def subset(self, rows: np.ndarray, columns: np.ndarray) -> "GroundTruth":
         labels = {name: own for name, own in vars(self).items() if isinstance(own, Labels)}
@@ -180,6 +182,14 @@ class Matches:
             np.count_nonzero(np.bincount(self.gallery_identities[~is_room])),
             np.count_nonzero(np.bincount(self.gallery_identities)),
         )
+
+    @cached_property
+    def is_absent(self) -> np.ndarray:
+        """For each query, whether this is an open set and the query sees a gallery without its person."""
+        if not self._truth.open_set:
+            return np.zeros(len(self.query_identities), bool)
+        known = np.append(self.gallery_identities, self._truth.identities.code(self._truth.rule.junk))
+        return ~np.isin(self.query_identities, known) & (self.kept_images > 0)
 
     def query_cameras(self) -> np.ndarray:
         """Each query's camera. A set's cameras are joined by "+"."""

@@ -23,6 +23,10 @@ METRIC_HEADINGS = {
     "nauc": "nAUC",
 }
 METRICS = tuple(METRIC_HEADINGS)
+# Open-set results have these as well. They depend on all queries together: see `open_set`.
+FALSE_ALARM_RATES = {"dir_far1": 0.01, "dir_far10": 0.1}
+OPEN_SET_HEADINGS = {name: f"DIR@{rate:.0%}" for name, rate in FALSE_ALARM_RATES.items()}
+ALL_HEADINGS = METRIC_HEADINGS | OPEN_SET_HEADINGS
 
 
 def query_metrics(ranks: TrialRanks, ap: AveragePrecision, nauc_ranks: int) -> dict[str, np.ndarray]:

@@ -77,6 +77,7 @@ def ground_truth_of_fold(fold: Fold, protocol: Protocol) -> GroundTruth:
         passages=passages,
         leaves_gaps=protocol.leaves_gaps,
         ranks_tracks=protocol.gallery.unit == "track",
+        open_set=protocol.absent is not None,
     )
 
 
@@ -172,6 +173,7 @@ class _RankCounter:
         self._places = place_of[trial.probes]
         self._match_ranks = np.zeros((len(self._found.matches), 2), np.int32)
         self._identity_ranks = np.zeros((len(self._query_blocks), 2), np.int32)
+        self._nearest = np.full(len(self._query_blocks) if truth.open_set else 0, np.nan)
 
     def count(self, number: int, block: np.ndarray) -> None:
         trial, found = self._trial, self._found
@@ -202,20 +204,37 @@ class _RankCounter:
             self._identity_ranks,
             _SORT_FROM if found.match_counts[queries].max() >= _SORT_FROM else None,
         )
+        if self._truth.open_set:
+            self._keep_nearest(block, rows, columns, queries)
+
+    def _keep_nearest(
+        self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray, queries: np.ndarray
+    ) -> None:
+        """Keep each mated query's least distance to a true match, and each absent one's to the gallery."""
+        found = self._found
+        counts = found.match_counts[queries]
+        matches = columns[found.matches[spans(found.match_starts[queries], counts)]]
+        self._nearest[queries[counts > 0]] = np.minimum.reduceat(
+            block[np.repeat(rows, counts), matches], starts_of(counts[counts > 0])[:-1]
+        )
+        for in_room, seen in ((False, columns), (True, np.delete(columns, found.room))):
+            chosen = found.is_absent[queries] & (found.in_room[queries] == in_room)
+            if chosen.any():
+                self._nearest[queries[chosen]] = block[np.ix_(rows[chosen], seen)].min(axis=1)
 
     def ranks(self, fold: int) -> TrialRanks:
         found, camera_names = self._found, self._truth.cameras.names
-        valid = found.match_counts > 0
+        valid, absent = found.match_counts > 0, found.is_absent
         ranks, ties = self._match_ranks.T
         cameras = found.gallery_cameras[found.matches]
         # By query, rank and camera, so that the gallery's order leaves no trace in a record.
         query_offsets = np.repeat(np.arange(len(valid)) * (len(found.columns) + 1), found.match_counts)
         order = np.argsort((query_offsets + ranks) * len(camera_names) + cameras)
-        return TrialRanks(
+        ranked = TrialRanks(
             fold=fold,
             trial=self._trial.number,
             level=self._truth.rule.level,
-            skipped=int((~valid).sum()) + len(self._trial.unprobed),
+            skipped=int((~valid & ~absent).sum()) + len(self._trial.unprobed),
             identities=self._truth.identities.names[found.query_identities[valid]],
             cameras=found.query_cameras()[valid],
             kept_images=found.kept_images[valid],
@@ -228,4 +247,12 @@ class _RankCounter:
             match_cameras=camera_names[cameras[order]],
             ranks_tracks=self._truth.ranks_tracks,
             kinds=found.query_kinds(),
+        )
+        if not self._truth.open_set:
+            return ranked
+        return replace(
+            ranked,
+            match_distances=self._nearest[valid],
+            absent_identities=self._truth.identities.names[found.query_identities[absent]],
+            absent_distances=self._nearest[absent],
         )

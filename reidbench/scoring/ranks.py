@@ -34,7 +34,7 @@ class TrialRanks:
     fold: int
     trial: int
     level: Level  # what CMC counts
-    skipped: int  # queries with no true match; they are in none of the arrays
+    skipped: int  # queries with no true match that do not count as absent; they are in none of the arrays
     # One value for each query:
     identities: np.ndarray  # text
     cameras: np.ndarray  # text; a probe set's cameras are joined by "+"
@@ -47,6 +47,10 @@ class TrialRanks:
     match_ranks: np.ndarray
     match_ties: np.ndarray
     match_cameras: np.ndarray  # text
+    # Only in an open-set trial:
+    match_distances: np.ndarray = field(default_factory=lambda: np.empty(0))  # each query's least to a match
+    absent_identities: np.ndarray = field(default_factory=lambda: np.empty(0, str))  # of each absent query
+    absent_distances: np.ndarray = field(default_factory=lambda: np.empty(0))  # its least to the gallery
     # What is known only where the trial was drawn from a data set:
     ranks_tracks: bool = field(default=False, compare=False)  # the gallery holds tracks, not images
     kinds: Mapping[str, int] = field(default_factory=dict, compare=False)  # queries, by `QUERY_KINDS`
@@ -90,6 +94,8 @@ class TrialRanks:
             identity_ties=self.kept_identities,
             match_ranks=np.ones_like(self.match_ranks),
             match_ties=np.repeat(self.kept_images, self.match_counts),
+            match_distances=np.zeros_like(self.match_distances),
+            absent_distances=np.zeros_like(self.absent_distances),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -102,6 +108,7 @@ class TrialRanks:
         gaps[firsts] = self.match_ranks[firsts]
         per_query = [identities, cameras[: len(self)], *(getattr(self, name) for name in _QUERY_COUNTS)]
         optional = {
+            "open_set": len(self.match_distances) and self._open_set_dict(),
             "ranks_tracks": self.ranks_tracks,
             "kinds": dict(self.kinds),
             "by_modality": {name: part.to_dict() for name, part in self.by_modality.items()},
@@ -117,6 +124,11 @@ class TrialRanks:
             "queries": _packed(per_query),
             "matches": _packed([gaps, self.match_ties, cameras[len(self) :]]),
         } | {name: value for name, value in optional.items() if value}
+
+    def _open_set_dict(self) -> dict[str, Any]:
+        distances = np.concatenate([self.match_distances, self.absent_distances]).astype("<f8")
+        halves = distances.view("<u4").reshape(-1, 2).T
+        return {"absent": self.absent_identities.tolist(), "distances": _packed(list(halves))}
 
     @classmethod
     @refuse_out_of_memory()
@@ -146,6 +158,7 @@ class TrialRanks:
                 },
                 control=cls.from_dict(stored["control"]) if "control" in stored else None,
                 **per_query,
+                **(_open_set_arrays(stored["open_set"], len(sizes)) if "open_set" in stored else {}),
             )
             ranks._check()
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError, zlib.error) as error:
@@ -164,7 +177,10 @@ class TrialRanks:
             raise ValueError("the kinds of query are not valid")
         if self.kinds and sum(counts) != len(self):
             raise ValueError("the kinds of query do not add up to the queries")
-        if self.control and not np.array_equal(self.control.identities, self.identities):
+        if self.control and not (
+            np.array_equal(self.control.identities, self.identities)
+            and np.array_equal(self.control.absent_identities, self.absent_identities)
+        ):
             raise ValueError("the control has other queries")
         firsts, held = self.tie_groups
         ranks, ties = self.match_ranks[firsts], self.match_ties[firsts]
@@ -183,6 +199,19 @@ class TrialRanks:
         )
         if not all(condition.all() for condition in conditions):
             raise ValueError("no ranking could give these ranks and tie sizes")
+
+
+def _open_set_arrays(stored: Any, mated: int) -> dict[str, Any]:
+    absent = _names(stored["absent"])
+    halves = _unpacked(stored["distances"], 2, mated + len(absent))
+    distances = np.ascontiguousarray(halves.T, "<u4").view("<f8").ravel()
+    if len(distances) != mated + len(absent) or not np.isfinite(distances).all():
+        raise ValueError("the open-set distances are not one number for each query")
+    return {
+        "match_distances": distances[:mated],
+        "absent_identities": absent,
+        "absent_distances": distances[mated:],
+    }
 
 
 def _names(stored: Any) -> np.ndarray:

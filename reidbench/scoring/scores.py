@@ -13,6 +13,7 @@ from reidbench.errors import UserError
 from reidbench.protocol.scenery import QUERY_KINDS
 from reidbench.scoring.intervals import IdentityMeans, by_name, difference_interval
 from reidbench.scoring.metrics import HIT_RATES, METRICS, AveragePrecision, cmc_curve, query_metrics
+from reidbench.scoring.open_set import CURVE_RATES, OpenSet, reported
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.resampling import resampled_means
 from reidbench.scoring.validation import check_choice, check_count
@@ -49,8 +50,35 @@ class Scores:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """Each metric by name: `rank1`, `rank5`, `rank10`, `rank20`, `map`, `minp` and `nauc`."""
-        return {name: float(np.mean([trial[name].mean() for trial in self.per_query])) for name in METRICS}
+        """Each metric by name: `rank1`, `rank5`, `rank10`, `rank20`, `map`, `minp` and `nauc`.
+
+        An open set adds `dir_far1` and `dir_far10`, the detection and identification rates at 1% and 10%
+        false alarms. Its other metrics are those of the queries whose person is in the gallery.
+        """
+        means = {name: float(np.mean([trial[name].mean() for trial in self.per_query])) for name in METRICS}
+        return means | (reported(self._open_set.curve) if self._open_set else {})
+
+    @cached_property
+    def _open_set(self) -> OpenSet | None:
+        if "absent" not in self.queries:
+            return None
+        return OpenSet.of(self.trials, [trial["rank1"] for trial in self.per_query])
+
+    @cached_property
+    def dir_curve(self) -> dict[str, list[float]]:
+        """For an open set, `dir` at each `false_alarm_rate`, with `low`, `high` and `chance`. Else empty."""
+        if not self._open_set:
+            return {}
+        (low, high), chance = self._open_set.bounds, self.chance["rank1"] * self._open_set.accepted_by_chance
+        curves = {"dir": self._open_set.curve, "low": low, "high": high, "chance": chance}
+        return {"false_alarm_rate": CURVE_RATES.tolist()} | {
+            name: values.round(12).tolist() for name, values in curves.items()
+        }
+
+    @property
+    def thresholds(self) -> dict[str, list[float]]:
+        """For each open-set metric, the distance that a match must be below: one for each fold and seed."""
+        return self._open_set.thresholds if self._open_set else {}
 
     @cached_property
     def cmc(self) -> np.ndarray:
@@ -80,17 +108,28 @@ class Scores:
     def intervals(self) -> dict[str, tuple[float, float]]:
         """Each metric's 95% interval over identities. With only one identity it is 0 to 1."""
         if self.identities == 1:
-            return dict.fromkeys(METRICS, (0.0, 1.0))
-        return by_name(METRICS, self.by_identity.interval()) | dict.fromkeys(self._certain, (1.0, 1.0))
+            return dict.fromkeys(self.metrics, (0.0, 1.0))
+        ranking = by_name(METRICS, self.by_identity.interval()) | dict.fromkeys(self._certain, (1.0, 1.0))
+        return ranking | (self._open_set.intervals if self._open_set else {})
 
     def difference_intervals(self, other: Scores) -> dict[str, tuple[float, float]]:
         """Return the 95% interval of each metric minus that of `other`, a run on the same trials."""
-        if not np.array_equal(self.by_identity.shares, other.by_identity.shares):
+        if not (
+            np.array_equal(self.by_identity.shares, other.by_identity.shares)
+            and self._absent == other._absent
+        ):
             raise UserError("These scores are of different queries, so they cannot be compared in pairs.")
         if self.identities == 1:
-            return dict.fromkeys(METRICS, (-1.0, 1.0))
+            return dict.fromkeys(self.metrics, (-1.0, 1.0))
         bounds = difference_interval(self.by_identity, other.by_identity, np.isin(METRICS, HIT_RATES))
-        return by_name(METRICS, bounds) | dict.fromkeys(self._certain, (0.0, 0.0))
+        ranking = by_name(METRICS, bounds) | dict.fromkeys(self._certain, (0.0, 0.0))
+        if self._open_set and other._open_set:
+            return ranking | self._open_set.difference_intervals(other._open_set)
+        return ranking
+
+    @property
+    def _absent(self) -> set[str]:
+        return {name for trial in self.trials for name in trial.absent_identities.tolist()}
 
     @property
     def _certain(self) -> list[str]:
@@ -104,13 +143,18 @@ class Scores:
 
     @property
     def chance(self) -> dict[str, float]:
-        """Each metric's expected value for a random ranking."""
-        return self.constant_method.metrics
+        """Each metric's expected value for random distances."""
+        chance = self.constant_method.metrics
+        if self._open_set:  # constant distances all tie at the threshold, and so score less than random ones
+            return chance | reported(chance["rank1"] * self._open_set.accepted_by_chance)
+        return chance
 
     @property
     def queries(self) -> dict[str, int]:
-        """The numbers of `valid` and `skipped` queries, summed over all trials."""
-        return {"valid": sum(map(len, self.trials)), "skipped": sum(trial.skipped for trial in self.trials)}
+        """The numbers of `valid`, `skipped` and, in an open set, `absent` queries, summed over all trials."""
+        counts = {"valid": sum(map(len, self.trials)), "skipped": sum(trial.skipped for trial in self.trials)}
+        absent = sum(len(trial.absent_identities) for trial in self.trials)
+        return counts | ({"absent": absent} if absent else {})
 
     @property
     def query_kinds(self) -> dict[str, int]:
@@ -161,6 +205,8 @@ class Scores:
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data, as `reidbench score --json` prints them."""
         optional = {
+            "dir_curve": self.dir_curve,
+            "thresholds": self.thresholds,
             "query_kinds": self.query_kinds,
             "background": dict(self.background),
             "above_background": self.control and self.is_clearly_above(self.control),
@@ -201,6 +247,7 @@ def summarise(
     if not trials:
         raise UserError("There are no trials to score.")
     last_rank = int(nauc_ranks or max(trial.list_length for trial in trials))
-    return Scores(
-        list(trials), cast(AveragePrecision, ap), last_rank, tuple(dict.fromkeys(notes)), transductive
-    )
+    scores = Scores(list(trials), cast(AveragePrecision, ap), last_rank, (), transductive)
+    if scores._open_set:
+        notes = [*notes, *scores._open_set.notes(transductive)]
+    return replace(scores, notes=tuple(dict.fromkeys(notes)))

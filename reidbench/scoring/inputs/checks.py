@@ -147,6 +147,7 @@ def notes_on_skipped(trials: Sequence[Matches], truth: GroundTruth) -> list[str]
     names, junk = truth.identities.names, truth.identities.code(truth.rule.junk)
     in_queries = np.concatenate([found.query_identities for found in trials])
     is_skipped = np.concatenate([found.match_counts == 0 for found in trials])
+    is_absent = np.concatenate([found.is_absent for found in trials])
     is_in_gallery = np.concatenate(
         [np.isin(found.query_identities, found.gallery_identities) for found in trials]
     )
@@ -155,7 +156,7 @@ def notes_on_skipped(trials: Sequence[Matches], truth: GroundTruth) -> list[str]
     )
     reasons = {
         "they are labelled as junk": in_queries == junk,
-        "their identity is not in the gallery": ~is_in_gallery & (in_queries != junk),
+        "their identity is not in the gallery": ~is_in_gallery & ~is_absent & (in_queries != junk),
         f"{cause} all their matches": is_skipped & is_in_gallery,
     }
     over = f" over {len(trials)} trials" if len(trials) > 1 else ""

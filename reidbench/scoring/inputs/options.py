@@ -26,6 +26,7 @@ class ScoreOptions:
     as_given: frozenset[str] = frozenset()
     device: Any = None
     keeps_inputs: bool = False  # for figures
+    open_set: bool = False  # under a rule; a protocol says so itself
 
     @property
     def is_reranked(self) -> bool:

@@ -33,6 +33,7 @@ def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreO
     else:
         distances = options.distances(arrays["query_features"], arrays["gallery_features"])
     truth, trial = split_ground_truth(arrays, rule, distances.shape), whole_trial(distances.shape)
+    truth = replace(truth, open_set=options.open_set)
     if problem := checks.unknown_cameras(truth):
         raise UserError(problem)
     if "labels" not in options.as_given and (problem := checks.suspect_labels(truth)):
@@ -42,6 +43,11 @@ def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreO
 
     (ranks,) = rank_trials([trial], truth, distances, fold)
     found, notes = Matches(trial, truth), []
+    if options.open_set and not found.is_absent.any():
+        raise UserError(
+            "--open-set needs queries whose identity is not in the gallery, and there are none. Add such "
+            "queries, or save a pool of features and use --protocol open-set, which leaves people out."
+        )
     options.check_sign(name, ranks)
     if name and not options.matrix:
         _check_direction(arrays[name], name, ranks, trial, truth)

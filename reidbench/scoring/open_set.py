@@ -1,0 +1,191 @@
+"""Open-set scores: the detection and identification rate (DIR) against false alarms, with its intervals."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from reidbench.scoring.false_alarms import ModelQueries, allowed_alarms, threshold_at
+from reidbench.scoring.intervals import Bounds, IdentityMeans, by_name, recovered_margin, t_quantile
+from reidbench.scoring.metrics import FALSE_ALARM_RATES
+from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.resampling import identity_weights
+
+# From 0.1% to 100%, ten to a decade.
+CURVE_RATES = np.logspace(-3, 0, 31).round(6)
+
+_NAMES = list(FALSE_ALARM_RATES)
+_REPORTED = np.searchsorted(CURVE_RATES, list(FALSE_ALARM_RATES.values()))
+_RESAMPLES = 1000
+_VALUES_AT_ONCE = 1 << 18
+_CLUSTER_RATE = 0.1  # low enough to be in the tail, and high enough to give some false alarms to count
+
+
+@dataclass(frozen=True, eq=False)
+class OpenSet:
+    """The open-set queries of one result. Each model has its own threshold, and DIR is the models' mean."""
+
+    models: Sequence[ModelQueries]
+    people: int  # mated or absent
+
+    @classmethod
+    def of(cls, trials: Sequence[TrialRanks], hits: Sequence[np.ndarray]) -> OpenSet | None:
+        """Pool the trials of each model. `hits` has each query's rank-1. Return None if no one is absent."""
+        groups = _by_model(trials)
+        if not all(any(len(trials[i].absent_identities) for i in group) for group in groups):
+            return None
+        names = np.unique(np.concatenate([np.r_[own.identities, own.absent_identities] for own in trials]))
+        models = [_pooled([trials[i] for i in own], [hits[i] for i in own], names) for own in groups]
+        return cls(models, len(names))
+
+    @cached_property
+    def curve(self) -> np.ndarray:
+        """DIR at each of `CURVE_RATES`."""
+        return np.mean([own.identified(CURVE_RATES) @ own.weights for own in self.models], axis=0).clip(0, 1)
+
+    @property
+    def accepted_by_chance(self) -> np.ndarray:
+        """The share of mated queries that random distances would have accepted, along the curve."""
+        return np.mean([own.accepted_by_chance(CURVE_RATES) for own in self.models], axis=0)
+
+    @property
+    def thresholds(self) -> dict[str, list[float]]:
+        """For each metric, each model's threshold."""
+        return {
+            name: [threshold_at(own.absent_distances, rate) for own in self.models]
+            for name, rate in FALSE_ALARM_RATES.items()
+        }
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """The curve's 95% interval at each rate. Each side is the wider of the bootstrap's and Wilson's.
+
+        The bootstrap carries the doubt about the threshold. Wilson's interval, at the threshold as it is,
+        keeps a width near 0 and 1, where all resamples agree.
+        """
+        people = np.concatenate([own.people for own in self.models])
+        if len(np.unique(people)) == 1:
+            return np.zeros(len(CURVE_RATES)), np.ones(len(CURVE_RATES))
+        values = np.concatenate([own.identified(CURVE_RATES) for own in self.models], axis=1)
+        weights = np.concatenate([own.weights for own in self.models]) / len(self.models)
+        low, high = IdentityMeans.weighted(people, values, weights).interval()
+        plain, with_unseen = self._resampled
+        return (
+            np.minimum(low, np.quantile(with_unseen, self._tail, axis=0)),
+            np.maximum(high, np.quantile(plain, 1 - self._tail, axis=0)).clip(0, 1),
+        )
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return _reported_bounds(*self.bounds)
+
+    def difference_intervals(self, other: OpenSet) -> dict[str, tuple[float, float]]:
+        """For this less `other`, on the same trials: the wider of the paired bootstrap's and MOVER's."""
+        a, b = self._resampled[0], other._resampled[0]
+        covariance = ((a - a.mean(axis=0)) * (b - b.mean(axis=0))).mean(axis=0)
+        spread = a.std(axis=0) * b.std(axis=0)
+        correlation = np.divide(covariance, spread, out=np.zeros_like(spread), where=spread > 1e-12)
+        (a_low, a_high), (b_low, b_high), difference = self.bounds, other.bounds, self.curve - other.curve
+        low, high = np.quantile(a - b, [self._tail, 1 - self._tail], axis=0)
+        below = recovered_margin(self.curve - a_low, b_high - other.curve, correlation)
+        above = recovered_margin(a_high - self.curve, other.curve - b_low, correlation)
+        return _reported_bounds(
+            np.minimum(low, difference - below).clip(-1, 1), np.maximum(high, difference + above).clip(-1, 1)
+        )
+
+    def notes(self, transductive: bool) -> list[str]:
+        """Say what makes these figures less than they seem."""
+        notes = []
+        people = min(len(np.unique(own.absent_people)) for own in self.models)
+        if rough := [rate for rate in FALSE_ALARM_RATES.values() if not allowed_alarms(people, rate)]:
+            who = "1 person is" if people == 1 else f"{people} people are"
+            notes.append(
+                f"Only {who} ever absent, too few to place a threshold for "
+                f"{' or '.join(f'{rate:.0%}' for rate in rough)} false alarms: one look-alike can decide it. "
+                "Read the interval of that DIR, and not its value."
+            )
+        if any(map(_is_mostly_tied, self.models)):
+            notes.append(
+                "Most absent queries tie at the least distance, so every threshold rejects them together "
+                "with the matches there. DIR needs distances that are not ranked or scaled query by query."
+            )
+        if transductive:
+            notes.append(
+                "Each query's distances depend on the other queries of its trial, the absent ones included, "
+                "so DIR's threshold would not carry over to a single search."
+            )
+        return notes
+
+    @property
+    def _tail(self) -> float:
+        """The percentile that stands for 2.5%. It is smaller for few people, as Student's t is wider."""
+        from scipy.special import ndtr
+
+        return float(ndtr(-np.sqrt(self.people / (self.people - 1)) * t_quantile(self.people)))
+
+    @cached_property
+    def _resampled(self) -> np.ndarray:
+        """The curve in each resample of the people, without and with an unseen look-alike among them.
+
+        A person is drawn with all their queries, mated and absent. No resample can hold an absent query
+        nearer than the nearest that was seen, so the lower bound draws from one more person, who has some.
+        """
+        longest = max(self.people, *(len(own.people) + len(own.absent_people) for own in self.models))
+        step, parts = max(1, _VALUES_AT_ONCE // longest), []
+        sizes = [_alarms_of_a_look_alike(own) for own in self.models]
+        for first in range(0, _RESAMPLES, step):
+            counts = identity_weights(self.people + 1, range(first, min(first + step, _RESAMPLES)))
+            curves = [
+                own.resampled(counts, CURVE_RATES, np.round(size * counts[:, -1]).astype(np.int64))
+                for own, size in zip(self.models, sizes, strict=True)
+            ]
+            parts.append(np.mean(curves, axis=0))
+        return np.concatenate(parts, axis=1)
+
+
+def reported(curve: np.ndarray) -> dict[str, float]:
+    """Pick the named metrics out of a curve over `CURVE_RATES`."""
+    return dict(zip(_NAMES, curve[_REPORTED].tolist(), strict=True))
+
+
+def _reported_bounds(low: np.ndarray, high: np.ndarray) -> dict[str, tuple[float, float]]:
+    return by_name(_NAMES, (low[_REPORTED], high[_REPORTED]))
+
+
+def _by_model(trials: Sequence[TrialRanks]) -> list[list[int]]:
+    """Group the trials' positions. Each fold has its own model, and a trial that recurs is another seed's."""
+    seen: Counter[tuple[int, int]] = Counter()
+    groups: dict[tuple[int, int], list[int]] = {}
+    for place, trial in enumerate(trials):
+        groups.setdefault((seen[trial.fold, trial.trial], trial.fold), []).append(place)
+        seen[trial.fold, trial.trial] += 1
+    return list(groups.values())
+
+
+def _pooled(trials: Sequence[TrialRanks], hits: Sequence[np.ndarray], names: np.ndarray) -> ModelQueries:
+    absent = np.searchsorted(names, np.concatenate([trial.absent_identities for trial in trials]))
+    distances = np.concatenate([trial.absent_distances for trial in trials])
+    order = np.lexsort((absent, distances))
+    return ModelQueries(
+        people=np.searchsorted(names, np.concatenate([trial.identities for trial in trials])),
+        weights=np.concatenate([np.full(len(trial), 1 / len(trial) / len(trials)) for trial in trials]),
+        hits=np.concatenate(hits),
+        match_distances=np.concatenate([trial.match_distances for trial in trials]),
+        absent_people=absent[order],
+        absent_distances=distances[order],
+    )
+
+
+def _alarms_of_a_look_alike(model: ModelQueries) -> float:
+    """Return how many false alarms come from one person, on average over the false alarms."""
+    counts = np.bincount(model.absent_people[: allowed_alarms(len(model.absent_people), _CLUSTER_RATE) + 1])
+    return float(np.square(counts).sum() / counts.sum())
+
+
+def _is_mostly_tied(model: ModelQueries) -> bool:
+    distances = model.absent_distances
+    return len(distances) > 1 and bool(distances[0] == distances[len(distances) // 2])
