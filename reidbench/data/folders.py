@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 from reidbench._util.progress import notice
@@ -46,14 +47,20 @@ def file_names(folder: Path | str, suffixes: tuple[str, ...] | None = None) -> l
 
 def images_under(folder: Path) -> list[str]:
     """Paths from `folder` of the images at any depth. A notice names the files that are left out."""
-    paths = files_under(folder)
-    report_unread(folder, paths)
-    return [path for path in paths if path.lower().endswith(IMAGE_SUFFIXES)]
+    return images_among(folder, files_under(folder))
+
+
+def images_among(folder: Path, paths: Sequence[str]) -> list[str]:
+    """Those of a folder's files that are images. A notice names the files that are left out."""
+    images = [path for path in paths if path.lower().endswith(IMAGE_SUFFIXES)]
+    if len(images) < len(paths):
+        report_unread(folder, paths)
+    return images
 
 
 def files_under(folder: Path) -> list[str]:
     """Paths from `folder` of the files of every kind, at any depth."""
-    return [prefix + name for inner, prefix in folders_under(folder) for name in _all_file_names(inner)]
+    return [prefix + file.name for prefix, files in walk(folder) for file in files]
 
 
 def _all_file_names(folder: Path | str) -> list[str]:
@@ -76,16 +83,30 @@ def count_and_name(names: Sequence[str]) -> str:
     return f"{len(names):,} ({', '.join(names[:_MOST_NAMED])}{more})"
 
 
-def folders_under(
-    folder: Path, prefix: str = "", ancestors: tuple[Path, ...] = ()
-) -> Iterator[tuple[Path, str]]:
+def folders_under(folder: Path) -> Iterator[tuple[Path, str]]:
     """Yield the folder and all its subfolders, each with its relative path as a prefix."""
-    here = folder.resolve()
-    if any(earlier.is_relative_to(here) for earlier in ancestors):  # a link to an ancestor would loop
-        return
-    yield folder, prefix
-    for name in subfolders(folder):
-        yield from folders_under(folder / name, f"{prefix}{name}/", (*ancestors, here))
+    return ((folder / prefix, prefix) for prefix, _ in walk(folder))
+
+
+def walk(folder: Path) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
+    """Yield the relative path, as a prefix, and the sorted files of the folder and of each subfolder."""
+    return _walk(os.fspath(folder), "", (os.path.realpath(folder),))
+
+
+def _walk(folder: str, prefix: str, real: tuple[str, ...]) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
+    """`real` has the resolved paths of the folder's ancestors, and then its own."""
+    items = sorted(listing(folder), key=attrgetter("name"))
+    files = [item for item in items if not item.is_dir()]
+    yield prefix, files
+    for item in items if len(files) < len(items) else ():
+        if not item.is_dir():
+            continue
+        here = os.path.join(real[-1], item.name)
+        if item.is_symlink() or os.name == "nt":  # Windows' junctions are not called links
+            here = os.path.realpath(here)
+            if any(Path(earlier).is_relative_to(here) for earlier in real):  # it would loop
+                continue
+        yield from _walk(item.path, f"{prefix}{item.name}/", (*real, here))
 
 
 def levels(folder: Path) -> Iterator[list[Path]]:

@@ -1,9 +1,10 @@
 """Make a manifest folder from a user's own image folders."""
 
+import itertools
 import os
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Literal
@@ -13,10 +14,11 @@ from reidbench._util.hashing import hashed_number
 from reidbench._util.names import listed
 from reidbench._util.progress import notice
 from reidbench.data.dataset import Entry, Split
-from reidbench.data.folders import file_names, images_under, subfolders
+from reidbench.data.folders import file_names, images_among, subfolders, walk
 from reidbench.data.image import Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
 from reidbench.data.io.export import write_manifest
+from reidbench.data.io.tables import MOST_TEXT_BYTES
 from reidbench.data.left_out import people_without_images
 from reidbench.data.manifest import MANIFEST_NAME, Manifest
 from reidbench.errors import UserError
@@ -38,15 +40,18 @@ class SplitFractions:
             raise UserError("The train and val fractions must not be negative, or add up to more than 1.")
 
     def assign(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Give each entry its identity's split, which a hash of the identity decides."""
-        names = {entry.identity for entry in entries}
+        """Give each entry its identity's split."""
+        splits = self.of_identities({entry.identity for entry in entries})
+        return [entry._replace(split=splits[entry.identity]) for entry in entries]
+
+    def of_identities(self, names: set[str]) -> dict[str, Split]:
+        """Each identity's split, which a hash of its name decides."""
         identities = sorted(names, key=lambda name: hashed_number("import", name))
         train_end, val_end = (round(share * len(identities)) for share in (self.train, self.train + self.val))
-        splits: dict[str, Split] = {
+        return {
             identity: "train" if place < train_end else "val" if place < val_end else "test"
             for place, identity in enumerate(identities)
         }
-        return [entry._replace(split=splits[entry.identity]) for entry in entries]
 
 
 def import_folders(
@@ -69,12 +74,13 @@ def import_folders(
                 "modality's folder. Give each person's folder the same name in both."
             )
         prefixes = {modality: _path_prefix(root.resolve(), out.resolve()) for modality, root in roots.items()}
+        splits = fractions.of_identities({entry.identity for entry in colour + thermal})
         entries = [
-            entry._replace(path=prefixes[entry.modality] + entry.path)
-            for entry in fractions.assign(_paired(colour, thermal, pairing))
+            Entry(prefixes[own.modality] + own.path, *own[1:4], splits[own.identity], pair)
+            for own, pair in zip(colour + thermal, _pairs(colour, thermal, pairing), strict=True)
         ]
         # `out` does not exist yet. The scratch folder's parent is its sibling, so `../` leads the same way.
-        write_checked_manifest(folder, entries, options, root=folder.parent)
+        write_checked_manifest(folder, entries, options, folder.parent, read_back=_has_odd_names(entries))
     return entries
 
 
@@ -89,13 +95,27 @@ def require_distinct(visible: Path, infrared: Path) -> None:
 
 
 def write_checked_manifest(
-    folder: Path, entries: Sequence[Entry], options: Mapping[str, Any], root: Path
+    folder: Path, entries: Sequence[Entry], options: Mapping[str, Any], root: Path, read_back: bool = True
 ) -> None:
-    """Write a manifest. Raise unless it opens, with paths taken from `root`, and an infrared image reads."""
-    layout = Manifest.configured(options)
+    """Write a manifest. Raise unless it opens, with paths taken from `root`, and an infrared image reads.
+
+    Without `read_back`, the caller knows that the files exist, and that reading would give these entries.
+    """
+    layout, manifest = Manifest.configured(options), folder / MANIFEST_NAME
     write_manifest(folder, entries, {key: getattr(layout, key) for key in options})
-    dataset = layout.read_file(folder / MANIFEST_NAME, root)
+    if read_back or manifest.stat().st_size > MOST_TEXT_BYTES:
+        dataset = layout.read_file(manifest, root)
+    else:
+        rows = {entry.path: row for row, entry in enumerate(entries, 2)}
+        dataset = layout.of_rows(manifest, root, entries, rows, [])
     dataset.reader.image(next(entry for entry in dataset.entries if entry.modality == "infrared"))
+
+
+def _has_odd_names(entries: Sequence[Entry]) -> bool:
+    """Whether reading may change a name, as it trims spaces, joins accents and turns backslashes."""
+    text = "/".join([entry.path for entry in entries])
+    is_plain = text.isascii() and text.isprintable() and not text.startswith(" ")
+    return not is_plain or any(odd in text for odd in ("\\", " /", "/ ", " ."))
 
 
 def _path_prefix(root: PurePath, folder: PurePath) -> str:
@@ -108,7 +128,10 @@ def _path_prefix(root: PurePath, folder: PurePath) -> str:
 
 
 def _labelled_by_folder(root: Path, modality: Modality) -> list[Entry]:
-    paths = images_under(root)
+    files = {prefix + file.name: file for prefix, own in walk(root) for file in own}
+    paths = images_among(root, list(files))
+    if broken := [path for path in paths if not files[path].is_file()]:
+        raise UserError(f"Links in {root} lead to no file: {listed(broken, 3)}. Mend or remove them.")
     inner = subfolders(root)
     # Unzipping visible.zip into visible/ gives visible/visible/.
     wrapped = len(inner) == 1 and all(path.count("/") > 1 for path in paths)
@@ -128,7 +151,8 @@ def _labelled_by_folder(root: Path, modality: Modality) -> list[Entry]:
     return entries
 
 
-def _paired(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None) -> list[Entry]:
+def _pairs(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None) -> list[str]:
+    """The pair key of each visible and then each infrared entry, or "" if it has no twin."""
     keys = [_pair_keys(side, by_order=pairing == "order") for side in (visible, infrared)]
     common = set(keys[0]) & set(keys[1])
     if pairing is None and common:
@@ -155,10 +179,7 @@ def _paired(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None
             f"Images kept without a twin, as the other folder has none of their name: {len(single):,} "
             f"({listed(single, 3)})."
         )
-    return [
-        entry._replace(pair=key) if key in common and pairing != "none" else entry
-        for entry, key in zip(visible + infrared, keys[0] + keys[1], strict=True)
-    ]
+    return [key if key in common and pairing != "none" else "" for key in keys[0] + keys[1]]
 
 
 def _sign_of_twins(visible: list[Entry], infrared: list[Entry]) -> str:
@@ -167,7 +188,7 @@ def _sign_of_twins(visible: list[Entry], infrared: list[Entry]) -> str:
     if counts[0] == counts[1] and len(set(counts[0].values())) >= _LEAST_FOLDER_SIZES:
         return "the folders vary in size, yet each has as many visible images as infrared ones"
     numbered = [
-        {(entry.identity, entry.camera, *re.findall(r"\d+", Path(entry.path).stem)) for entry in side}
+        {(entry.identity, entry.camera, *re.findall(r"\d+", _stem(entry.path))) for entry in side}
         for side in (visible, infrared)
     ]
     alike = [labels for labels in numbered[0] & numbered[1] if labels[2:]]
@@ -177,10 +198,12 @@ def _sign_of_twins(visible: list[Entry], infrared: list[Entry]) -> str:
 
 
 def _pair_keys(entries: list[Entry], *, by_order: bool) -> list[str]:
-    seen: Counter[str] = Counter()
-    keys = []
-    for entry in entries:
-        folder = "/".join(filter(None, (entry.identity, entry.camera)))
-        seen[folder] += 1
-        keys.append(f"{folder}/{seen[folder] if by_order else Path(entry.path).stem}")
-    return keys
+    folders = [f"{entry.identity}/{entry.camera}" if entry.camera else entry.identity for entry in entries]
+    if not by_order:
+        return [f"{folder}/{_stem(entry.path)}" for folder, entry in zip(folders, entries, strict=True)]
+    places: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+    return [f"{folder}/{next(places[folder])}" for folder in folders]
+
+
+def _stem(image: str) -> str:
+    return image[image.rfind("/") + 1 : image.rfind(".")]

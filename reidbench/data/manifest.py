@@ -1,7 +1,7 @@
 """The manifest: a CSV with one row per image, and an optional side file of options."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -81,12 +81,19 @@ class Manifest(FileLayout):
             entry, faults = _entry(cells, locator)
             if entry and entry.path in rows:
                 faults.append(f"{entry.path} is already in row {rows[entry.path]}. List each image once.")
-            problems += [f"{manifest.name}, row {number}: {fault}" for fault in faults]
+            for fault in faults:
+                problems.append(f"{manifest.name}, row {number}: {fault}")
             if entry and entry.path not in rows:
                 entries.append(entry)
                 rows[entry.path] = number
         if columns["track"] not in header:
             entries = with_tracks_from_names(entries)
+        return self.of_rows(manifest, root, entries, rows, problems)
+
+    def of_rows(
+        self, manifest: Path, root: Path, entries: Sequence[Entry], rows: dict[str, int], problems: list[str]
+    ) -> Dataset:
+        """Make and check the data set of a manifest's entries. `rows` has the row of each path."""
         dark = frozenset(filter(None, map(str.strip, self.dark_cameras)))
         cameras = {entry.camera for entry in entries}
         if absent := sorted(dark - cameras):
@@ -139,12 +146,11 @@ def _default_name(manifest: Path) -> str:
 
 def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]:
     """Parse a row. Return its entry, or None if its image cannot be used, and all its faults."""
-    listed, identity, modality_text, camera, split_text, pair, *layers, track, time_text = cells
-    faults = []
-    files = [locator.find(path) if path else "" for path in (listed, *layers)]
-    for path, file in zip((listed, *layers), files, strict=True):
-        if file is None:
-            faults.append(f"no such file: {path}. A path is absolute, or starts at the manifest's folder.")
+    listed, identity, modality_text, camera, split_text, pair, mask, segmentation, track, time_text = cells
+    faults: list[str] = []
+    image = listed and _found(listed, locator, faults)
+    mask = mask and _found(mask, locator, faults)
+    segmentation = segmentation and _found(segmentation, locator, faults)
     if not listed:
         faults.append("the path is empty. Fill it in, or remove the row.")
     modality, split = MODALITIES.get(modality_text.lower()), _SPLITS.get(split_text.lower())
@@ -155,7 +161,13 @@ def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]
     time = seconds(time_text) if time_text else None
     if time_text and time is None:
         faults.append(f"the time '{time_text}' is not a number of seconds, H:MM:SS or an ISO 8601 timestamp.")
-    image, mask, segmentation = (file or "" for file in files)
     if not (image and modality and split):
         return None, faults
     return Entry(image, identity, modality, camera, split, pair, mask, segmentation, track, time), faults
+
+
+def _found(path: str, locator: Locator, faults: list[str]) -> str:
+    """The path as it is spelt on disk, or "" and a new fault."""
+    if (file := locator.find(path)) is None:
+        faults.append(f"no such file: {path}. A path is absolute, or starts at the manifest's folder.")
+    return file or ""

@@ -6,6 +6,8 @@ import numpy as np
 import PIL.Image
 
 import built
+from reidbench._util.child_process import call_in_child
+from reidbench.data import each_image
 from reidbench.data.check.sheet import sheet_rows
 from reidbench.data.open import open_dataset
 
@@ -81,3 +83,28 @@ def test_oddities_are_warnings(cli, tmp_path):
 def test_a_manifest_with_no_usable_row_still_gets_its_report(cli, tmp_path):
     result = cli("data", "check", built.write_rows(tmp_path / "m.csv", [["a.png", "a", "rgb"]] * 7))
     assert (result.exit_code, result.output.count("no such file")) == (1, 7)
+
+
+def test_several_processes_find_what_one_does(cli, tmp_path, monkeypatch):
+    rows = built.people_rows(tmp_path)
+    Path(rows[-1][0]).write_bytes(b"not an image")
+    shutil.copy(rows[0][0], rows[-2][0])
+    pages = [PIL.Image.fromarray(built.pattern(page).astype("u1")) for page in range(2)]
+    pages[0].save(rows[-4][0], "TIFF", save_all=True, append_images=pages[1:])
+    manifest, children = built.write_rows(tmp_path / "m.csv", rows), []
+
+    def counted(*arguments, **options):
+        children.append(arguments)
+        return call_in_child(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        for name, value in (("_LEAST_SHARE", 2), ("_MOST_SHARE", 7), ("core_count", lambda: 2)):
+            patch.setattr(each_image, name, value)
+        patch.setattr(each_image, "call_in_child", counted)
+        shared = cli("data", "check", manifest, "--json")
+    report = json.loads(shared.stdout)
+    assert len(children) == 2
+    assert report == json.loads(cli("data", "check", manifest, "--json").stdout)
+    assert f"Row {len(rows) + 1}: Cannot read" in report["problems"][0]
+    assert any("The same picture" in warning for warning in report["warnings"])
+    assert "Only the first of the 2 pages" in shared.stderr

@@ -132,3 +132,30 @@ def test_images_on_another_drive_get_absolute_paths(cli, monkeypatch):
         patch.setattr(os.path, "relpath", across_drives)
         assert cli(*FOLDERS, "--pairs", "name").exit_code == 0
     assert open_dataset("out").entries[0].path == Path("colour/007/door/1.png").resolve().as_posix()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("ana/door/1.jpg", "is not one visible and one infrared image"),
+        ("ana/door/a\\b.png", "no such file"),
+        ("ana/door/a\nb.png", "spans lines"),
+    ],
+)
+def test_a_manifest_that_would_not_open_is_not_written(cli, name, cause):
+    folders()
+    built.picture(Path("colour", name), "odd")
+    assert cause in cli(*FOLDERS, "--pairs", "name").output
+    assert not Path("out").exists()
+
+
+def test_links_are_followed_unless_they_loop_or_lead_nowhere(cli):
+    folders()
+    Path("colour/bo").rename("elsewhere")
+    Path("colour/bo").symlink_to("../elsewhere")
+    Path("colour/ana/again").symlink_to("..")
+    (gone := Path("colour/ana/door/3.png")).symlink_to("gone.png")
+    assert "lead to no file: ana/door/3.png" in cli(*FOLDERS, "--pairs", "name").output
+    gone.unlink()
+    assert cli(*FOLDERS, "--pairs", "name").exit_code == 0
+    assert len(open_dataset("out").entries) == 16

@@ -1,22 +1,19 @@
 """Read every file of a data set, and gather all that is wrong with it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reidbench._util.progress import progress
-from reidbench._util.threads import thread_map
 from reidbench.data.check.twins import misalignments
-from reidbench.data.dataset import SPLITS, Dataset, Entry
+from reidbench.data.dataset import SPLITS, Dataset, Entry, Reader
+from reidbench.data.each_image import each_image
 from reidbench.data.io.infrared import PLAUSIBLE_MEAN_CELSIUS
 from reidbench.data.leaks.overlap import overlaps, plain_spelling
 from reidbench.data.leaks.pictures import Fingerprint, Fingerprints
 from reidbench.data.open import open_dataset
 from reidbench.data.problems import DataProblems, identities_in_both, place
-from reidbench.data.stored import reads_in_threads
 from reidbench.errors import UserError
 
 _MOST_SHAPE_MISMATCH = 0.05
@@ -50,11 +47,11 @@ def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
         findings = Findings(error.dataset, error.problems)
     dataset = findings.dataset
     seen: dict[Entry, _ImageSummary] = {}
-    with progress("Reading images", len(dataset.entries)) as advance:
-        threads = reads_in_threads(dataset.reader, dataset.entries)
-        results = thread_map(partial(_examine, dataset, advance), dataset.entries, threads=threads)
+    results = each_image(_examine, dataset.reader, dataset.entries, "Reading images")
     for entry, (image, faults) in zip(dataset.entries, results, strict=True):
-        findings.problems += faults
+        for fault in faults:
+            row = dataset.rows.get(entry.path)
+            findings.problems.append(f"Row {row}: {fault}" if row else fault)
         if image:
             seen[entry] = image
     findings.readable = list(seen)
@@ -73,21 +70,17 @@ def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
     return findings
 
 
-def _examine(
-    dataset: Dataset, advance: Callable[[int], None], entry: Entry
-) -> tuple[_ImageSummary | None, list[str]]:
-    advance(1)
-    where = f"Row {dataset.rows[entry.path]}: " if entry.path in dataset.rows else ""
+def _examine(reader: Reader, entry: Entry) -> tuple[_ImageSummary | None, list[str]]:
     faults = []
     try:
-        image = dataset.reader.image(entry)
+        image = reader.image(entry)
     except UserError as error:
-        return None, [f"{where}{error}"]
-    for read in (dataset.reader.mask, dataset.reader.segmentation):
+        return None, [str(error)]
+    for read in (reader.mask, reader.segmentation):
         try:
             read(entry)
         except UserError as error:
-            faults.append(f"{where}{error}")
+            faults.append(str(error))
     height, width = image.pixels.shape[:2]
     return _ImageSummary(
         Fingerprint.of(image), width / height, float(image.pixels.min()), float(image.pixels.max())

@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 
 from reidbench.data.dataset import Entry
-from reidbench.data.io.tables import as_text
+from reidbench.data.io.tables import as_texts
 from reidbench.data.manifest import MANIFEST_NAME, SIDE_FILE_FORMAT, side_file
 from reidbench.errors import UserError
 
@@ -40,7 +40,7 @@ def write_manifest(folder: Path, entries: Iterable[Entry], options: Mapping[str,
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(Entry._fields)
         try:
-            writer.writerows(map(as_text, entry.cells()) for entry in entries)
+            writer.writerows(as_texts(entry.cells()) for entry in entries)
         except UnicodeEncodeError as error:
             raise UserError(f"A file's name is not UTF-8: {error.object.strip()!a}. Rename it.") from error
     if options:

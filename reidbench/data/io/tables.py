@@ -14,6 +14,7 @@ MOST_TEXT_BYTES = 256 * 2**20
 MOST_LINE_CHARACTERS = 2**17
 MOST_PROBLEMS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(rf"\n'*[{re.escape(''.join(_FORMULA_STARTS))}]")  # among cells that follow line ends
 _DELIMITERS = ",;\t"
 _LINES_SEARCHED_FOR_THE_HEADER = 100
 
@@ -50,13 +51,18 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
 
 
+def as_texts(cells: list[str]) -> list[str]:
+    """Apply `as_text` to a row."""
+    return list(map(as_text, cells)) if _FORMULA.search("\n" + "\n".join(cells)) else cells
+
+
 def _unquoted(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-        yield [cell.strip() for cell in cells]
+        yield list(map(str.strip, cells))
 
 
 def _header(path: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[str, int, list[str]]:
@@ -105,19 +111,21 @@ def read_table(
         for name in wanted:
             if header.count(name) > 1:
                 raise UserError(f"{path} has two columns named '{name}'. Remove or rename one.")
-        columns = [header.index(name) if name in header else len(header) for name in wanted]
+        columns = [header.index(name) if name in header else -1 for name in wanted]
+        padding = [""] * (len(header) + 1)  # for short rows, and for the columns that are absent
         for number, cells in islice(enumerate(_rows(chain(head, lines), delimiter), 1), header_row, None):
             if not any(cells):
                 continue
-            row = [_unquoted(cells[column]) if column < len(cells) else "" for column in columns]
+            row = list(map((cells + padding).__getitem__, columns))
+            joined = "".join(row)
             if any(cells[len(header) :]):
                 problems.append(
                     f"{path.name}, row {number}: more cells than the header has. "
                     f"Put quotes around any cell that holds {delimiter!r}."
                 )
-            elif "\n" in "".join(row):
+            elif "\n" in joined:
                 problems.append(f"{path.name}, row {number}: a cell spans lines. Is a quote left open?")
             else:
-                yield number, row
+                yield number, list(map(_unquoted, row)) if "'" in joined else row
     except csv.Error as error:
         raise _not_a_table(path, error) from error

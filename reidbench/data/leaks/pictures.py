@@ -13,11 +13,10 @@ import xxhash
 from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest, hashed_number
-from reidbench._util.progress import progress
-from reidbench._util.threads import thread_map
-from reidbench.data.dataset import Dataset
+from reidbench.data.dataset import Dataset, Entry, Reader
+from reidbench.data.each_image import each_image
 from reidbench.data.image import Image
-from reidbench.data.stored import FileReader, reads_in_threads
+from reidbench.data.stored import FileReader
 from reidbench.errors import UserError
 
 # Sketches are stored in weights files, so another kind of sketch needs another array name there.
@@ -117,14 +116,12 @@ def prints_of(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
 
 
 def _read_prints(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
-    with progress("Looking for copied images", len(indices)) as advance:
+    entries = [dataset.entries[index] for index in indices]
+    return Fingerprints.stacked(each_image(_read_print, dataset.reader, entries, "Looking for copied images"))
 
-        def read(index: int) -> Fingerprint:
-            advance(1)
-            return Fingerprint.of(dataset.reader.image(dataset.entries[index]))
 
-        threads = reads_in_threads(dataset.reader, [dataset.entries[indices[0]]])
-        return Fingerprints.stacked(thread_map(read, indices, threads=threads))
+def _read_print(reader: Reader, entry: Entry) -> Fingerprint:
+    return Fingerprint.of(reader.image(entry))
 
 
 def unit_sketches(prints: Fingerprints) -> np.ndarray:
