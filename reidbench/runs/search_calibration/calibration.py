@@ -19,9 +19,9 @@ from reidbench.data.image import Modality
 from reidbench.runs.cache.signature_store import unpacked
 from reidbench.runs.record import Part
 from reidbench.runs.search_calibration.cameras import CameraProfile
-from reidbench.runs.search_calibration.probabilities import Coefficients
+from reidbench.runs.search_calibration.probabilities import MatchModel
 
-VERSION = 1  # raise it when the stored arrays, `image_statistics` or the coefficients change their meaning
+VERSION = 1  # raise it when the stored arrays, `image_statistics` or the model's terms change their meaning
 MODALITIES: tuple[Modality, ...] = get_args(Modality)
 OTHER: dict[Modality, Modality] = {"visible": "infrared", "infrared": "visible"}
 USUAL_FALSE_ALARMS = 0.1
@@ -35,8 +35,8 @@ class CalibrationInfo(Part):
     people: int
     celsius: bool  # whether the infrared images were temperatures
     parameters: dict[str, Any]  # the method's
-    coefficients: dict[Modality, Coefficients]  # by the probe's modality
-    # Two images of this modality that are nearer than this show one person. Only for vector methods.
+    models: dict[Modality, MatchModel]  # by the probe's modality
+    # Two images of this modality that are nearer than this show one person.
     same_person: dict[Modality, float]
 
 

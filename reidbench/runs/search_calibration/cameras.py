@@ -9,9 +9,9 @@ import numpy as np
 from reidbench.data.image import Image
 
 _SIZE = (64, 32)  # small enough that a crop's size and compression hardly matter
-_FLOOR = 1e-3  # a quarter of an 8-bit level
+_FLOOR = 4e-3  # an 8-bit level: finer differences are lost when a file is saved again
 _NEIGHBOURS = 3
-_MARGIN = 1.5  # times the novelty of the most unusual validation images
+_MARGIN = 1.25  # times the novelty of the most unusual validation images
 
 
 def image_statistics(image: Image) -> np.ndarray:

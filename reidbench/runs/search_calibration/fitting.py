@@ -29,7 +29,7 @@ from reidbench.runs.search_calibration.calibration import (
     SearchCalibration,
 )
 from reidbench.runs.search_calibration.cameras import image_statistics
-from reidbench.runs.search_calibration.probabilities import fit_coefficients
+from reidbench.runs.search_calibration.probabilities import MatchModel, Validation
 from reidbench.runs.signatures import describe, describe_batch, shuffled
 from reidbench.runs.training_set import TrainingSet
 
@@ -102,17 +102,15 @@ def fit_calibration(
         }
         arrays |= {f"{modality}.{name}": array for name, array in side.items()}
 
-    coefficients, same_person = {}, {}
+    models, same_person = {}, {}
     for probe, gallery in OTHER.items():
-        coefficients[probe] = fit_coefficients(
-            distances(method, signatures[probe], signatures[gallery]).matrix(),
-            (people[probe], people[gallery]),
-            _same_scene(dataset, cohort[probe], cohort[gallery]),
+        across, within = (
+            distances(method, signatures[side], signatures[gallery]).matrix() for side in (probe, gallery)
         )
-        if compares_vectors(method):
-            within = distances(method, signatures[probe], signatures[probe]).matrix()
-            nearest_other = within[people[probe][:, None] != people[probe]].min()
-            same_person[probe] = float(within.diagonal().min() + nearest_other) / 2
+        same_scene = _same_scene(dataset, cohort[probe], cohort[gallery])
+        models[probe] = MatchModel.fit(Validation(across, within, people[probe], people[gallery], same_scene))
+        nearest_two_people = within[people[gallery][:, None] != people[gallery]].min()
+        same_person[gallery] = float(within.min() + nearest_two_people) / 2
     info = CalibrationInfo(
         version=VERSION,
         data=dataset.name,
@@ -120,7 +118,7 @@ def fit_calibration(
         people=len(numbers),
         celsius=dataset.calibrated,
         parameters=parameters,
-        coefficients=coefficients,
+        models=models,
         same_person=same_person,
     )
     return SearchCalibration(info, arrays)

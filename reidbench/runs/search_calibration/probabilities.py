@@ -1,63 +1,106 @@
 """The probability that a match is right, learnt from searches among the validation people.
 
-It is a logistic function of three distances: the match's own, the probe's nearest, and the median nearest
-distance of strangers, which falls as the gallery grows. The probe's person is taken to be in the gallery
-half of the time.
+The probe's person is taken to be in the gallery half of the time. The probability is a logistic function of
+the match's distance, the probe's nearest distance, and what `Crowding` says of the gallery.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-_SEARCHES = 60  # galleries that are drawn
+from reidbench.runs.record import Part
+
+GALLERY_SAMPLE = 32  # images, which are enough to tell a gallery's cameras and its repeats
+
+_SEARCHES = 120  # galleries that are drawn
 _SHOTS = (1, 1, 3, 8)  # the most images that a person has in one
 _SMALLEST_GALLERY, _LARGEST_SHARE = 3, 0.75  # in people; the others are the strangers
 _PROBES, _LISTED = 100, 10  # of each kind for one gallery, and the matches of each that are learnt from
-
-Coefficients = tuple[float, float, float, float]  # the last is the intercept
-
-
-def probabilities(coefficients: Coefficients, distances: np.ndarray, strangers: np.ndarray) -> np.ndarray:
-    """For one probe's matches, nearest first. `strangers` are absent people's nearest distances."""
-    logits = _terms(distances[None], strangers) @ coefficients[:-1] + coefficients[-1]
-    return np.minimum.accumulate(np.exp(-np.logaddexp(0, -logits)))  # never higher for a farther match
+_LEVELS = np.linspace(-12, 6, 73)  # the log-odds of the quantiles that are kept of strangers' distances
 
 
-def fit_coefficients(
-    distances: np.ndarray, people: tuple[np.ndarray, np.ndarray], same_scene: np.ndarray
-) -> Coefficients:
-    """`people` labels the rows, which are probes, and the columns. Pairs of the `same_scene` are too easy."""
-    from sklearn.linear_model import LogisticRegression
+class Crowding(NamedTuple):
+    """What a gallery's size and makeup do to a search."""
 
-    terms, right, weights = map(np.concatenate, zip(*_searches(distances, people, same_scene), strict=True))
-    mean, spread = terms.mean(axis=0), terms[:, 0].std() or 1.0
-    model = LogisticRegression(C=100, max_iter=1000).fit((terms - mean) / spread, right, weights)
-    own, nearest, usual = slopes = model.coef_[0] / spread
-    return float(own), float(nearest), float(usual), float(model.intercept_[0] - slopes @ mean)
+    usual_nearest: float  # the median over strangers, which falls as the gallery grows
+    repeats: float  # 0.5 if each person has one entry, and near 1 if they have several
 
-
-def _terms(listed: np.ndarray, strangers: np.ndarray) -> np.ndarray:
-    columns = np.broadcast_arrays(listed, listed[:, :1], np.median(strangers))
-    return np.stack(columns, axis=-1).reshape(-1, 3).astype(float)
+    @classmethod
+    def of(cls, strangers: np.ndarray, strangers_within: np.ndarray, neighbours: np.ndarray) -> Crowding:
+        """From nearest distances: of strangers in each modality, and from gallery entries to other ones."""
+        repeats = (neighbours[:, None] < strangers_within).mean() if len(neighbours) else 0.5
+        return cls(float(np.median(strangers)), float(repeats))
 
 
-def _searches(
-    distances: np.ndarray, people: tuple[np.ndarray, np.ndarray], same_scene: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+class Validation(NamedTuple):
+    """The distances among the validation images, for one direction of search."""
+
+    across: np.ndarray  # probes × gallery
+    within: np.ndarray  # gallery × gallery
+    probe_people: np.ndarray
+    gallery_people: np.ndarray
+    same_scene: np.ndarray  # probes × gallery: the pairs that are too easy to learn from
+
+
+class MatchModel(Part):
+    quantiles: tuple[float, ...]  # of the distance between two people, at `_LEVELS`
+    slopes: tuple[float, ...]
+    intercept: float
+
+    @classmethod
+    def fit(cls, validation: Validation) -> MatchModel:
+        from sklearn.linear_model import LogisticRegression
+
+        others = validation.across[validation.probe_people[:, None] != validation.gallery_people]
+        quantiles = np.quantile(others, _logistic(_LEVELS))
+        terms, right, weights = map(np.concatenate, zip(*_searches(validation, quantiles), strict=True))
+        mean, spread = terms.mean(axis=0), terms.std(axis=0) + 1e-9
+        model = LogisticRegression(C=100, max_iter=1000).fit((terms - mean) / spread, right, weights)
+        slopes = model.coef_[0] / spread
+        intercept = float(model.intercept_[0] - slopes @ mean)
+        return cls(quantiles=quantiles.tolist(), slopes=slopes.tolist(), intercept=intercept)
+
+    def probabilities(self, distances: np.ndarray, crowding: Crowding) -> np.ndarray:
+        """For one probe's matches, nearest first."""
+        each = _logistic(_terms(distances[None], crowding, self.quantiles) @ self.slopes + self.intercept)
+        return np.minimum.accumulate(each)  # never higher for a farther match
+
+
+def _logistic(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def _terms(listed: np.ndarray, crowding: Crowding, quantiles: np.ndarray | tuple[float, ...]) -> np.ndarray:
+    """A row for each match of each probe. A rival lowers the odds, unless people have several entries."""
+    listed = listed.clip(quantiles[0], quantiles[-1])  # nothing was learnt about distances beyond these
+    rarity = np.interp(listed, quantiles, _LEVELS)  # among strangers; it has one scale for all methods
+    by_match = [rarity, rarity[:, :1], np.arange(listed.shape[1]) == 0]
+    usual = np.interp(crowding.usual_nearest, quantiles, _LEVELS)
+    columns = [listed, usual, crowding.repeats, *by_match, *(own * crowding.repeats for own in by_match)]
+    return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(listed.size, -1)
+
+
+def _searches(validation: Validation, quantiles: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Yield the terms of listed matches, whether each is right, and weights that make the odds even."""
-    rng, (probes, gallery) = np.random.default_rng(0), people
-    everyone = np.intersect1d(probes, gallery)
+    across, within, probes, gallery, same_scene = validation
+    rng, everyone = np.random.default_rng(0), np.unique(gallery)
     sizes = np.geomspace(_SMALLEST_GALLERY, _LARGEST_SHARE * len(everyone), _SEARCHES).astype(int)
     for number, size in enumerate(sizes):
         present, shots = rng.choice(everyone, size, replace=False), _SHOTS[number % len(_SHOTS)]
         columns = np.concatenate([rng.permutation(np.flatnonzero(gallery == own))[:shots] for own in present])
-        is_present = np.isin(probes, present)
-        sought = np.flatnonzero(is_present & ~same_scene[:, columns].any(axis=1))
-        absent = np.flatnonzero(~is_present)
-        strangers = distances[np.ix_(absent, columns)].min(axis=1)
-        for rows in (sought, absent) if len(sought) else ():
-            rows = rng.permutation(rows)[:_PROBES]
-            listed = columns[np.argsort(distances[np.ix_(rows, columns)], axis=1)[:, :_LISTED]]
-            right = (gallery[listed] == probes[rows, None]).ravel()
-            terms = _terms(distances[rows[:, None], listed], strangers)
+        distances, is_present = across[:, columns], np.isin(probes, present)
+        crowding = Crowding.of(
+            distances[~is_present].min(axis=1),
+            within[np.ix_(~np.isin(gallery, present), columns)].min(axis=1),
+            np.sort(within[np.ix_(rng.permutation(columns)[:GALLERY_SAMPLE], columns)])[:, 1],
+        )
+        is_sought = is_present & ~same_scene[:, columns].any(axis=1)
+        for chosen in (is_sought, ~is_present) if is_sought.any() else ():
+            rows = rng.permutation(np.flatnonzero(chosen))[:_PROBES]
+            listed = np.argsort(distances[rows])[:, :_LISTED]
+            right = (gallery[columns[listed]] == probes[rows, None]).ravel()
+            terms = _terms(distances[rows[:, None], listed], crowding, quantiles)
             yield terms, right, np.full(len(right), 1 / len(rows))

@@ -18,10 +18,12 @@ from reidbench.runs.cache.entries import CacheEntry, load_if_sound
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.search_calibration.calibration import OTHER, USUAL_FALSE_ALARMS, SearchCalibration
 from reidbench.runs.search_calibration.cameras import image_statistics
-from reidbench.runs.search_calibration.probabilities import probabilities
+from reidbench.runs.search_calibration.probabilities import GALLERY_SAMPLE as GALLERY_SAMPLE
+from reidbench.runs.search_calibration.probabilities import Crowding
+from reidbench.runs.signatures import describe_batch
+from reidbench.scoring.false_alarms import threshold_at
 
-GALLERY_SAMPLE = 32  # images, which are enough to tell its cameras
-Nearest = Callable[[list[Any]], np.ndarray]  # each signature's least distance to the gallery
+Nearest = Callable[[list[Any]], np.ndarray]  # each signature's two least distances to the gallery
 
 _CACHED = "cohort.safetensors"
 _HOW_TO_CALIBRATE = "`reidbench calibrate-search` makes one from labelled people before these cameras."
@@ -77,21 +79,31 @@ def judge(
         return [Verdict(reason) for reason in reasons]
 
     key = fitted.key and gallery_key and digest(fitted.key, calibration.digest, modality, gallery_key)
-    strangers, people = _strangers(calibration, modality, nearest, CacheEntry("indexes", key, fitted.code))
+    cohort, cohort_within = calibration.cohort(modality), calibration.cohort(OTHER[modality])
+    found = _cached(
+        CacheEntry("indexes", key, fitted.code),
+        lambda: nearest(
+            [*cohort.signatures, *cohort_within.signatures, *describe_batch(fitted.model, list(gallery))]
+        ),
+    )
+    across, within, own = np.split(found, np.cumsum([len(cohort.people), len(cohort_within.people)]))
+    inside = cohort_within.people[within[:, 0] < calibration.info.same_person[OTHER[modality]]]
+    people = len(np.setdiff1d(cohort.people, inside))
     if people < calibration.info.people:
         present = f"The gallery holds {calibration.info.people - people:,} of the calibration's own people"
         if people * false_alarms < 1:
             reason = f"{present}, which leaves too few strangers to set a threshold. Calibrate on others."
             return [Verdict(reason)] * len(distances)
         notice(f"{present}, so the threshold rests on the other {people:,}.")
-    # A new stranger is equally likely to take each of the n + 1 places among these n.
-    threshold = float(np.quantile(strangers, false_alarms, method="weibull"))
-    coefficients = calibration.info.coefficients[modality]
+    strangers = across[~np.isin(cohort.people, inside), 0]
+    # A gallery image's nearest entry is its own, so its second is its neighbour.
+    crowding = Crowding.of(strangers, within[~np.isin(cohort_within.people, inside), 0], own[:, 1:2].ravel())
+    threshold, model = threshold_at(strangers, false_alarms), calibration.info.models[modality]
     return [
         Verdict(reason)
         if reason
-        else Verdict(None, threshold, probabilities(coefficients, own, strangers), bool(own[0] < threshold))
-        for reason, own in zip(reasons, map(np.asarray, distances), strict=True)
+        else Verdict(None, threshold, model.probabilities(listed, crowding), bool(listed[0] < threshold))
+        for reason, listed in zip(reasons, map(np.asarray, distances), strict=True)
     ]
 
 
@@ -149,18 +161,9 @@ def _other_probes(
     return reasons
 
 
-def _strangers(
-    calibration: SearchCalibration, modality: Modality, nearest: Nearest, entry: CacheEntry
-) -> tuple[np.ndarray, int]:
-    """The nearest distances of the cohort's probes whose people are not in the gallery, and their number."""
-    probes, others = calibration.cohort(modality), calibration.cohort(OTHER[modality])
-    same_person = calibration.info.same_person.get(OTHER[modality])
+def _cached(entry: CacheEntry, search: Callable[[], np.ndarray]) -> np.ndarray:
     if stored := next(map(load_if_sound, entry.files(_CACHED)), None):
-        found = stored[0]["nearest"]
-    else:
-        found = np.asarray(nearest(probes.signatures + ([] if same_person is None else others.signatures)))
-        entry.keep(_CACHED, lambda path: save_arrays(path, {"nearest": found}, {}))
-    across, within = np.split(found, [len(probes.people)])
-    present = [] if same_person is None else others.people[within < same_person]
-    absent = ~np.isin(probes.people, present)
-    return across[absent], len(np.unique(probes.people[absent]))
+        return stored[0]["nearest"]
+    found = np.asarray(search())[:, :2]
+    entry.keep(_CACHED, lambda path: save_arrays(path, {"nearest": found}, {}))
+    return found
