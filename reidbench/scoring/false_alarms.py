@@ -52,11 +52,11 @@ class ModelQueries:
         absent = len(self.absent_distances)
         return (allowed_alarms(absent, false_alarm_rates) + 1) / (absent + 1)
 
-    def resampled(self, counts: np.ndarray, false_alarm_rates: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    def resampled(self, counts: np.ndarray, false_alarm_rates: np.ndarray) -> np.ndarray:
         """Return DIR with the threshold set afresh in each resample, as 2 × resamples × rates.
 
-        `counts` is resamples × people: how often each is drawn. The second result has each resample's
-        `unseen` further absent queries, which are false alarms at any threshold.
+        `counts` is resamples × (people + 1): how often each is drawn. The last is an unseen look-alike, whose
+        absent queries are false alarms at any threshold. Only the second of the two results includes them.
         """
         order, reach = self._hits_in_order
         found = np.zeros((len(counts), len(order) + 1))
@@ -68,11 +68,18 @@ class ModelQueries:
         ends = alarms[absent - 1 :: absent, None]
         totals = np.diff(ends, axis=0, prepend=0)
         results = []
-        for extra in (0, unseen[:, None]):
+        unseen = np.round(counts[:, -1:] * self._alarms_per_person(false_alarm_rates)).astype(np.int64)
+        for extra in (0, unseen):
             allowed = allowed_alarms(totals + extra, false_alarm_rates) - extra
             passed = np.searchsorted(alarms, ends - totals + allowed, "right") - rows * absent
             results.append(np.where(allowed < 0, 0, found[rows, reach[passed.clip(0, absent)]]))
         return np.stack(results) / np.where(mated > 0, mated, 1)[:, None]
+
+    def _alarms_per_person(self, false_alarm_rates: np.ndarray) -> np.ndarray:
+        """At each rate, how many false alarms one person gives, on average over the false alarms."""
+        ends = allowed_alarms(len(self.absent_people), false_alarm_rates) + 1
+        counts = [np.bincount(self.absent_people[:end]) for end in ends]
+        return np.array([np.square(own).sum() / own.sum() for own in counts])
 
     @cached_property
     def _hits_in_order(self) -> tuple[np.ndarray, np.ndarray]:

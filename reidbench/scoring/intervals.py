@@ -12,7 +12,7 @@ Bounds = tuple[np.ndarray, np.ndarray]
 
 # Both are set by tests/scoring/test_coverage.py, to keep false winners at 5%.
 _PAIRED_QUANTILE = 0.978  # at 0.975, counts of hits pass the t test slightly too often
-_HIT_RATE_CORRECTION = 0.15  # 0-or-1 values need less correction than AP or INP; more only costs power
+HIT_RATE_CORRECTION = 0.15  # 0-or-1 values need less correction than AP or INP; more only costs power
 _TINY = 1e-18
 
 
@@ -99,7 +99,7 @@ def difference_interval(a: IdentityMeans, b: IdentityMeans, hit_rates: np.ndarra
     def margin(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.maximum(recovered_margin(first, second, correlation), paired)
 
-    correction = np.where(hit_rates, _HIT_RATE_CORRECTION, 1.0)
+    correction = np.where(hit_rates, HIT_RATE_CORRECTION, 1.0)
     (a_low, a_high), (b_low, b_high), difference = (
         a.interval(correction),
         b.interval(correction),

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from reidbench.scoring.false_alarms import ModelQueries, allowed_alarms, threshold_at
-from reidbench.scoring.intervals import Bounds, IdentityMeans, by_name, recovered_margin, t_quantile
+from reidbench.scoring.intervals import HIT_RATE_CORRECTION, Bounds, IdentityMeans, by_name, recovered_margin, t_quantile
 from reidbench.scoring.metrics import FALSE_ALARM_RATES
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.resampling import identity_weights
@@ -22,7 +22,6 @@ _NAMES = list(FALSE_ALARM_RATES)
 _REPORTED = np.searchsorted(CURVE_RATES, list(FALSE_ALARM_RATES.values()))
 _RESAMPLES = 1000
 _VALUES_AT_ONCE = 1 << 18
-_CLUSTER_RATE = 0.1  # low enough to be in the tail, and high enough to give some false alarms to count
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +66,12 @@ class OpenSet:
         The bootstrap carries the doubt about the threshold. Wilson's interval, at the threshold as it is,
         keeps a width near 0 and 1, where all resamples agree.
         """
-        people = np.concatenate([own.people for own in self.models])
-        if len(np.unique(people)) == 1:
+        if len(self._at_fixed_thresholds.shares) == 1:
             return np.zeros(len(CURVE_RATES)), np.ones(len(CURVE_RATES))
-        values = np.concatenate([own.identified(CURVE_RATES) for own in self.models], axis=1)
-        weights = np.concatenate([own.weights for own in self.models]) / len(self.models)
-        low, high = IdentityMeans.weighted(people, values, weights).interval()
+        return self._bounds(1.0)
+
+    def _bounds(self, correction: float) -> Bounds:
+        low, high = self._at_fixed_thresholds.interval(correction)
         plain, with_unseen = self._resampled
         return (
             np.minimum(low, np.quantile(with_unseen, self._tail, axis=0)),
@@ -89,7 +88,8 @@ class OpenSet:
         covariance = ((a - a.mean(axis=0)) * (b - b.mean(axis=0))).mean(axis=0)
         spread = a.std(axis=0) * b.std(axis=0)
         correlation = np.divide(covariance, spread, out=np.zeros_like(spread), where=spread > 1e-12)
-        (a_low, a_high), (b_low, b_high), difference = self.bounds, other.bounds, self.curve - other.curve
+        (a_low, a_high), (b_low, b_high) = (own._bounds(HIT_RATE_CORRECTION) for own in (self, other))
+        difference = self.curve - other.curve
         low, high = np.quantile(a - b, [self._tail, 1 - self._tail], axis=0)
         below = recovered_margin(self.curve - a_low, b_high - other.curve, correlation)
         above = recovered_margin(a_high - self.curve, other.curve - b_low, correlation)
@@ -120,6 +120,14 @@ class OpenSet:
             )
         return notes
 
+    @cached_property
+    def _at_fixed_thresholds(self) -> IdentityMeans:
+        return IdentityMeans.weighted(
+            np.concatenate([own.people for own in self.models]),
+            np.concatenate([own.identified(CURVE_RATES) for own in self.models], axis=1),
+            np.concatenate([own.weights for own in self.models]) / len(self.models),
+        )
+
     @property
     def _tail(self) -> float:
         """The percentile that stands for 2.5%. It is smaller for few people, as Student's t is wider."""
@@ -136,14 +144,9 @@ class OpenSet:
         """
         longest = max(self.people, *(len(own.people) + len(own.absent_people) for own in self.models))
         step, parts = max(1, _VALUES_AT_ONCE // longest), []
-        sizes = [_alarms_of_a_look_alike(own) for own in self.models]
         for first in range(0, _RESAMPLES, step):
             counts = identity_weights(self.people + 1, range(first, min(first + step, _RESAMPLES)))
-            curves = [
-                own.resampled(counts, CURVE_RATES, np.round(size * counts[:, -1]).astype(np.int64))
-                for own, size in zip(self.models, sizes, strict=True)
-            ]
-            parts.append(np.mean(curves, axis=0))
+            parts.append(np.mean([own.resampled(counts, CURVE_RATES) for own in self.models], axis=0))
         return np.concatenate(parts, axis=1)
 
 
@@ -178,12 +181,6 @@ def _pooled(trials: Sequence[TrialRanks], hits: Sequence[np.ndarray], names: np.
         absent_people=absent[order],
         absent_distances=distances[order],
     )
-
-
-def _alarms_of_a_look_alike(model: ModelQueries) -> float:
-    """Return how many false alarms come from one person, on average over the false alarms."""
-    counts = np.bincount(model.absent_people[: allowed_alarms(len(model.absent_people), _CLUSTER_RATE) + 1])
-    return float(np.square(counts).sum() / counts.sum())
 
 
 def _is_mostly_tied(model: ModelQueries) -> bool:
