@@ -15,7 +15,7 @@ from reidbench.report.paper.layout import paper_table
 from reidbench.runs.record import Provenance, Record
 from reidbench.runs.record_folder import read_records
 from reidbench.runs.verification import load_sound_record
-from reidbench.scoring.metrics import METRIC_HEADINGS
+from reidbench.scoring.metrics import ALL_HEADINGS
 
 if TYPE_CHECKING:
     from reidbench.api.run import Result
@@ -26,7 +26,7 @@ Format = Literal["latex", "markdown", "csv"]
 def table(
     *records: str | Path | Record | Result | Iterable[str | Path | Record | Result],
     format: Format = "latex",
-    metrics: str | Sequence[str] = ("rank1", "map", "minp"),
+    metrics: str | Sequence[str] | None = None,
     published: bool = False,
     standalone: bool = False,
 ) -> str:
@@ -39,7 +39,8 @@ def table(
         *records: Record files, folders that hold them at any depth, results of `run` or `evaluate`, or lists
             of these.
         format: `"latex"` gives a float that needs the packages booktabs and graphicx.
-        metrics: Any of rank1, rank5, rank10, rank20, map, minp and nauc, as a list or joined by commas.
+        metrics: Any of rank1, rank5, rank10, rank20, map, minp, nauc, dir_far1 and dir_far10, as a list or
+            joined by commas. The default is rank1 with map and minp, or for an open set with the last two.
         published: Add the figures that papers report under the same protocols, marked and cited.
         standalone: Give a whole LaTeX document.
 
@@ -56,7 +57,7 @@ def table(
         raise unknown("format", format, get_args(Format))
     if standalone and format != "latex":
         raise UserError(f"--standalone makes a LaTeX document, so it does not go with --format {format}.")
-    names = _metric_names(metrics)
+    names = None if metrics is None else _metric_names(metrics)
     found = [record for record in _records_in(records) if isinstance(record, Record)]
     if not found:
         raise UserError("There are no re-identification records here. Name the --out folder of a run.")
@@ -70,10 +71,11 @@ def table(
 def _metric_names(metrics: str | Sequence[str]) -> list[str]:
     """Take the headings too, such as Rank-1 and mAP."""
     given = metrics.split(",") if isinstance(metrics, str) else metrics
-    names = [name.strip().lower().replace("-", "") for name in given]
+    by_heading = {heading.lower(): name for name, heading in ALL_HEADINGS.items()}
+    names = [by_heading.get(name, name) for name in (own.strip().lower() for own in given)]
     for name in names or [""]:
-        if name not in METRIC_HEADINGS:
-            raise unknown("metric", name, METRIC_HEADINGS)
+        if name not in ALL_HEADINGS:
+            raise unknown("metric", name, ALL_HEADINGS)
     return list(dict.fromkeys(names))
 
 

@@ -44,13 +44,22 @@ def command(as_json: bool, **choices: Any) -> None:
 
 
 def print_outcomes(outcomes: Sequence["Outcome"], out: Path) -> None:
-    click.echo(f"{'Status':8}{'Rank-1 %':>9}{'mAP %':>8}  Cell")
+    from reidbench.scoring.metrics import ALL_HEADINGS, OPEN_SET_HEADINGS
+
+    shown = [
+        "rank1",
+        "map",
+        *(name for name in OPEN_SET_HEADINGS if any(name in o.metrics for o in outcomes)),
+    ]
+    headings = {name: f"{ALL_HEADINGS[name]} %".rjust(7) for name in shown}
+    click.echo(f"{'Status':8} {' '.join(headings.values())}  Cell")
     for outcome in outcomes:
-        rank1, mean_ap = (
-            f"{100 * outcome.metrics[m]:.2f}" if outcome.metrics else "" for m in ("rank1", "map")
+        values = (
+            (f"{100 * outcome.metrics[name]:.2f}" if name in outcome.metrics else "").rjust(len(heading))
+            for name, heading in headings.items()
         )
         cause = f": {outcome.error}" if outcome.error else ""
-        click.echo(f"{outcome.status:8}{rank1:>9}{mean_ap:>8}  {outcome.title}{cause}")
+        click.echo(f"{outcome.status:8} {' '.join(values)}  {outcome.title}{cause}")
     counts = Counter(outcome.status for outcome in outcomes)
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
     click.echo(f"Cells: {summary}. Records are in {out}.")

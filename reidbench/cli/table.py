@@ -14,7 +14,9 @@ import click
     "--format", type=click.Choice(["latex", "markdown", "csv"]), default="latex", help="Of the output."
 )
 @click.option(
-    "--metrics", default="rank1,map,minp", help="Any of rank1, rank5, rank10, rank20, map, minp and nauc."
+    "--metrics",
+    help="Any of rank1, rank5, rank10, rank20, map, minp, nauc, dir_far1 and dir_far10. "
+    "The default is rank1 with map and minp, or for an open set with the last two.",
 )
 @click.option(
     "--published", is_flag=True, help="Add papers' figures for the same protocols, marked and cited."

@@ -10,7 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from reidbench.scoring.false_alarms import ModelQueries, allowed_alarms, threshold_at
-from reidbench.scoring.intervals import HIT_RATE_CORRECTION, Bounds, IdentityMeans, by_name, recovered_margin, t_quantile
+from reidbench.scoring.intervals import (
+    HIT_RATE_CORRECTION,
+    Bounds,
+    IdentityMeans,
+    by_name,
+    recovered_margin,
+    t_quantile,
+)
 from reidbench.scoring.metrics import FALSE_ALARM_RATES
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.resampling import identity_weights
@@ -108,6 +115,8 @@ class OpenSet:
                 f"{' or '.join(f'{rate:.0%}' for rate in rough)} false alarms: one look-alike can decide it. "
                 "Read the interval of that DIR, and not its value."
             )
+        if people == 1:
+            notes.append("If one id stands for all who are absent, give each of them their own.")
         if any(map(_is_mostly_tied, self.models)):
             notes.append(
                 "Most absent queries tie at the least distance, so every threshold rejects them together "

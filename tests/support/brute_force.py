@@ -99,3 +99,19 @@ def reranked(queries, gallery, metric, k1=20, k2=6, share=0.3):
     count = len(queries)
     shared = np.minimum(weights[:count, None], weights[None, count:]).sum(axis=2)
     return (1 - share) * (1 - shared / (2 - shared)) + share * squares[:count, count:]
+
+
+def top_match(kept, identity, by_identity=False):
+    """The least distance among a query's (distance, identity) items, and the share of them that are right."""
+    least = min(kept)[0]
+    nearest = [other for distance, other in kept if distance == least]
+    return least, np.mean([other == identity for other in (set(nearest) if by_identity else nearest)])
+
+
+def identification_rate(mated, absent, false_alarm_rate):
+    """The best DIR of any threshold. `mated` holds `top_match` pairs, and `absent` least distances."""
+    return max(
+        np.mean([right * (distance <= threshold) for distance, right in mated])
+        for threshold in {-np.inf, *(distance for distance, _ in mated)}
+        if np.mean(np.array(absent) <= threshold) <= false_alarm_rate
+    )

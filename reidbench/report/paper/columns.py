@@ -10,6 +10,7 @@ from reidbench.report.boards.reid import conditions, has_earlier_draws
 from reidbench.report.boards.rows import grouped
 from reidbench.report.paper.folds import folds_of, has_all_folds
 from reidbench.runs.record import Record
+from reidbench.scoring.metrics import OPEN_SET_HEADINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,12 @@ class Benchmark:
     @property
     def title(self) -> str:
         return f"{self.data}, {self.heading}"
+
+    def metrics(self, chosen: Sequence[str] | None) -> list[str]:
+        """Return its columns: those of the chosen metrics that it has, or else the usual ones."""
+        first = self.records[0]
+        usual = ("rank1", *OPEN_SET_HEADINGS) if first.dir_curve else ("rank1", "map", "minp")
+        return [name for name in chosen or usual if name in first.metrics]
 
 
 def benchmarks_of(records: Sequence[Record]) -> list[Benchmark]:

@@ -3,27 +3,35 @@
 from collections.abc import Iterable, Sequence
 
 from reidbench._util.progress import notice
+from reidbench.errors import UserError
 from reidbench.report.boards.rows import grouped, outcome, seeds_of, sources_of
 from reidbench.report.paper.columns import Benchmark, benchmarks_of, comparable
 from reidbench.report.paper.folds import with_folds_joined
 from reidbench.report.paper.rows import MethodRow, Result, measured_rows, published_rows, why_unpublishable
 from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.record import Record
-from reidbench.scoring.metrics import METRIC_HEADINGS
+from reidbench.scoring.metrics import ALL_HEADINGS, OPEN_SET_HEADINGS
 
 _COSTS = {"parameters": ("Params (M)", 1e6), "flops": ("FLOPs (G)", 1e9)}
 
 
-def paper_table(records: Sequence[Record], metrics: Sequence[str], published: bool) -> Table:
+def paper_table(records: Sequence[Record], metrics: Sequence[str] | None, published: bool) -> Table:
     records = with_folds_joined(_without_copies(records))
+    if metrics and not (records := [record for record in records if record.metrics.keys() & metrics]):
+        raise UserError(f"Only open-set records have {' and '.join(metrics)}, and there are none here.")
     benchmarks = benchmarks_of(records)
+    shown = [(benchmark, name) for benchmark in benchmarks for name in benchmark.metrics(metrics)]
     rows = measured_rows(benchmarks, records)
     if published:
         rows += published_rows(benchmarks)
         for benchmark in benchmarks:
             if reason := why_unpublishable(benchmark):
                 notice(f"No published figures stand beside {benchmark.title}: {reason}.")
-    rows = [row for row in rows if any(set(metrics) & set(own.means) for own in row.results.values())]
+    rows = [
+        row
+        for row in rows
+        if any(own in row.results and name in row.results[own].means for own, name in shown)
+    ]
     rows.sort(key=_section)
     has_costs = any(result.costs for row in rows for result in row.results.values())
     costs = list(_COSTS) if has_costs else []
@@ -31,16 +39,15 @@ def paper_table(records: Sequence[Record], metrics: Sequence[str], published: bo
         Column("Method"),
         *(Column(_COSTS[name][0], 2) for name in costs),
         *(
-            Column(METRIC_HEADINGS[name], 2, "high", groups=(benchmark.data, benchmark.heading))
-            for benchmark in benchmarks
-            for name in metrics
+            Column(ALL_HEADINGS[name], 2, "high", groups=(benchmark.data, benchmark.heading))
+            for benchmark, name in shown
         ),
     ]
     cells = [
         [
             Cell(row.name),
             *(_cost_cell(row, name) for name in costs),
-            *(_score_cell(row, benchmark, name) for benchmark in benchmarks for name in metrics),
+            *(_score_cell(row, benchmark, name) for benchmark, name in shown),
         ]
         for row in rows
     ]
@@ -49,7 +56,7 @@ def paper_table(records: Sequence[Record], metrics: Sequence[str], published: bo
         _title(benchmarks),
         columns,
         cells,
-        _caption(rows, benchmarks, has_costs),
+        _caption(rows, benchmarks, has_costs, has_dir=any(name in OPEN_SET_HEADINGS for _, name in shown)),
         shared,
         own,
         [number for number in range(1, len(rows)) if _section(rows[number]) != _section(rows[number - 1])],
@@ -99,9 +106,13 @@ def _title(benchmarks: Sequence[Benchmark]) -> str:
     )
 
 
-def _caption(rows: Sequence[MethodRow], benchmarks: Sequence[Benchmark], has_costs: bool) -> list[str]:
+def _caption(
+    rows: Sequence[MethodRow], benchmarks: Sequence[Benchmark], has_costs: bool, has_dir: bool
+) -> list[str]:
     protocols = ", ".join(dict.fromkeys(benchmark.records[0].protocol.name for benchmark in benchmarks))
     notes = [f"Scores are in %, and the best of each column is in bold. Protocols: {protocols}."]
+    if has_dir:
+        notes.append("DIR@x is the detection and identification rate at rank 1, at a false-alarm rate of x.")
     if any(row.assisted for row in rows):
         notes.append("Rows with re-ranking or extra inputs come last, and compete only with each other.")
     if any(row.published for row in rows):
