@@ -64,6 +64,8 @@ def differences(stated: Mapping[str, Any], found: Mapping[str, Any], tolerance: 
 
 
 def _agree(stated: Any, found: Any, tolerance: float) -> bool:
+    if stated == found:  # as nearly all are, and NumPy is slow to say so
+        return True
     return np.shape(stated) == np.shape(found) and np.allclose(stated, found, 0, tolerance)
 
 

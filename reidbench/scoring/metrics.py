@@ -5,6 +5,7 @@ Means, intervals, chance levels, records, `compare` and the boards all follow th
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -64,16 +65,20 @@ def _first_matches(ranks: TrialRanks) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 def _tied_places(
     rank: np.ndarray, ties: np.ndarray, held: np.ndarray
-) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Group the queries whose tie holds non-matches by the tie's rank, size and number of matches.
 
     Yield each group's queries, the ranks at which the tie's first match may fall, and the probability of
     each rank.
     """
-    kinds: dict[tuple[int, int, int], list[int]] = {}
-    for query in np.flatnonzero(ties > held).tolist():
-        kinds.setdefault((int(rank[query]), int(ties[query]), int(held[query])), []).append(query)
-    for (start, size, matches), queries in kinds.items():
+    tied = np.flatnonzero(ties > held)
+    if not len(tied):
+        return
+    tied = tied[np.lexsort((held[tied], ties[tied], rank[tied]))]
+    kinds = np.stack([rank[tied], ties[tied], held[tied]])
+    edges = [0, *(np.flatnonzero((kinds[:, 1:] != kinds[:, :-1]).any(axis=0)) + 1).tolist(), len(tied)]
+    for first, end in pairwise(edges):
+        queries, (start, size, matches) = tied[first:end], kinds[:, first].tolist()
         passed = np.arange(size - matches + 1)  # non-matches ahead of the first match
         match_next = matches / (size - passed)
         none_yet = np.cumprod(np.concatenate([[1.0], 1 - match_next[:-1]]))

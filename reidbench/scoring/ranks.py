@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args
@@ -21,6 +21,8 @@ from reidbench.scoring.validation import refuse_out_of_memory
 MAX_GALLERY = 50_000_000
 MAX_QUERIES = 10_000_000
 _QUERY_COUNTS = ("kept_images", "kept_identities", "identity_ranks", "identity_ties", "match_counts")
+_CLOSED_SET_ARRAYS = ("identities", "cameras", *_QUERY_COUNTS, "match_ranks", "match_ties", "match_cameras")
+_MOST_JOINED_MATCHES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ class TrialRanks:
         opens[1:] = self.match_ranks[1:] != self.match_ranks[:-1]
         opens[self.match_starts[:-1]] = True
         firsts = np.flatnonzero(opens)
-        return firsts, np.diff(firsts, append=len(opens))
+        return firsts, np.concatenate([firsts[1:], [len(opens)]]) - firsts
 
     def all_tied(self) -> TrialRanks:
         """The ranks that a constant method gets in this trial."""
@@ -184,7 +186,8 @@ class TrialRanks:
             raise ValueError("the control has other queries")
         firsts, held = self.tie_groups
         ranks, ties = self.match_ranks[firsts], self.match_ties[firsts]
-        opens_query = np.isin(firsts, self.match_starts)
+        opens_query = np.zeros(len(firsts), bool)
+        opens_query[firsts.searchsorted(self.match_starts[:-1])] = True
         conditions = (
             self.kept_images <= MAX_GALLERY,
             self.kept_identities <= self.kept_images,
@@ -201,6 +204,17 @@ class TrialRanks:
             raise ValueError("no ranking could give these ranks and tie sizes")
 
 
+def joined(trials: Sequence[TrialRanks]) -> Sequence[TrialRanks]:
+    """Put small trials' ranks end to end, so that work on each query takes one NumPy call for all."""
+    first, matches = trials[0], sum(len(trial.match_ranks) for trial in trials)
+    if len(trials) == 1 or matches > _MOST_JOINED_MATCHES or any(own.level != first.level for own in trials):
+        return trials
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(trial, name) for trial in trials]) for name in _CLOSED_SET_ARRAYS
+    }
+    return [TrialRanks(first.fold, first.trial, first.level, skipped=0, **arrays)]
+
+
 def _open_set_arrays(stored: Any, mated: int) -> dict[str, Any]:
     absent = _names(stored["absent"])
     halves = _unpacked(stored["distances"], 2, mated + len(absent))
@@ -215,7 +229,7 @@ def _open_set_arrays(stored: Any, mated: int) -> dict[str, Any]:
 
 
 def _names(stored: Any) -> np.ndarray:
-    if not (isinstance(stored, list) and all(isinstance(name, str) for name in stored)):
+    if not (isinstance(stored, list) and set(map(type, stored)) <= {str}):
         raise ValueError("the identities and cameras must be lists of text")
     return np.array(stored, str)
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, cast, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reidbench.errors import UserError
 from reidbench.protocol.scenery import QUERY_KINDS
 from reidbench.scoring.intervals import IdentityMeans, by_name, difference_interval
 from reidbench.scoring.metrics import HIT_RATES, METRICS, AveragePrecision, cmc_curve, query_metrics
 from reidbench.scoring.open_set import CURVE_RATES, OpenSet, reported
-from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.ranks import TrialRanks, joined
 from reidbench.scoring.resampling import resampled_means
 from reidbench.scoring.validation import check_choice, check_count
 
@@ -46,7 +48,11 @@ class Scores:
     @cached_property
     def per_query(self) -> list[dict[str, np.ndarray]]:
         """For each trial, a mapping from each metric's name to its value for every valid query."""
-        return [query_metrics(trial, self.ap, self.nauc_ranks) for trial in self.trials]
+        parts = [query_metrics(part, self.ap, self.nauc_ranks) for part in joined(self.trials)]
+        if len(parts) == len(self.trials):
+            return parts
+        spans = pairwise(accumulate(map(len, self.trials), initial=0))
+        return [{name: values[first:end] for name, values in parts[0].items()} for first, end in spans]
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -55,7 +61,7 @@ class Scores:
         An open set adds `dir_far1` and `dir_far10`, the detection and identification rates at 1% and 10%
         false alarms. Its other metrics are those of the queries whose person is in the gallery.
         """
-        means = {name: float(np.mean([trial[name].mean() for trial in self.per_query])) for name in METRICS}
+        means = {name: _mean([_mean(trial[name]) for trial in self.per_query]) for name in METRICS}
         return means | (reported(self._open_set.curve) if self._open_set else {})
 
     @cached_property
@@ -112,12 +118,15 @@ class Scores:
         ranking = by_name(METRICS, self.by_identity.interval()) | dict.fromkeys(self._certain, (1.0, 1.0))
         return ranking | (self._open_set.intervals if self._open_set else {})
 
+    def pairs_with(self, other: Scores) -> bool:
+        """Return whether `other` is of the same queries. Either may hold its trials once for each seed."""
+        ours, theirs = self.by_identity.shares, other.by_identity.shares
+        # More seeds add up the same shares in another order.
+        return len(ours) == len(theirs) and abs(ours - theirs).max() < 1e-12 and self._absent == other._absent
+
     def difference_intervals(self, other: Scores) -> dict[str, tuple[float, float]]:
         """Return the 95% interval of each metric minus that of `other`, a run on the same trials."""
-        if not (
-            np.array_equal(self.by_identity.shares, other.by_identity.shares)
-            and self._absent == other._absent
-        ):
+        if not self.pairs_with(other):
             raise UserError("These scores are of different queries, so they cannot be compared in pairs.")
         if self.identities == 1:
             return dict.fromkeys(self.metrics, (-1.0, 1.0))
@@ -127,7 +136,7 @@ class Scores:
             return ranking | self._open_set.difference_intervals(other._open_set)
         return ranking
 
-    @property
+    @cached_property
     def _absent(self) -> set[str]:
         return {name for trial in self.trials for name in trial.absent_identities.tolist()}
 
@@ -226,6 +235,12 @@ class Scores:
             "notes": list(self.notes),
             "cmc": self.cmc.tolist(),
         } | {name: value for name, value in optional.items() if value not in (None, {})}
+
+
+def _mean(values: ArrayLike) -> float:
+    """Equal to `np.mean`, which takes three times as long on a short array."""
+    array = np.asarray(values)
+    return float(np.add.reduce(array) / len(array))
 
 
 def check_summary_options(ap: str, nauc_ranks: int | None) -> None:
