@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Generic, Literal
 
+from reidbench._util.allocator import reusing_memory
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.data.dataset import Dataset
@@ -99,7 +100,7 @@ class Fitter(Generic[AnyModel]):
     def fitted(self, own: TrainingSet) -> Iterator[FittedModel[AnyModel]]:
         """Use the model inside this block, where the cache notes what its code loads."""
         code, context = self.spec.code, replace(self.context, cache=self.uses_cache, used={})
-        with bounded() if self.uses_cache else nullcontext(), code.running():
+        with bounded() if self.uses_cache else nullcontext(), reusing_memory(), code.running():
             give_context(model := self.spec.build(), context)
             training = None
             if self.weights:
