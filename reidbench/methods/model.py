@@ -63,12 +63,14 @@ class Model(Configurable):
         needs: What the training data must have: `identities`, or aligned colour and thermal `pairs`.
         presets: Named sets of parameter values. The first is the default.
         after_training: The parameters that `fit` does not read, so that changing them needs no new training.
+        added_parameters: For parameters that older weights files lack, the values that those files need.
     """
 
     version: ClassVar[str] = "1"
     needs: ClassVar[tuple[Need, ...]] = ()
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     after_training: ClassVar[tuple[str, ...]] = ()
+    added_parameters: ClassVar[Mapping[str, Any]] = {}
 
     @classmethod
     def with_preset(
