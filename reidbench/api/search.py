@@ -1,8 +1,12 @@
 """`reidbench.search`."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import cache as remembered
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 from reidbench._util.files import check_not_input, check_writable, user_path
 from reidbench._util.progress import notice
@@ -11,22 +15,23 @@ from reidbench.data.dataset import Dataset
 from reidbench.data.image import Modality
 from reidbench.data.open import open_images
 from reidbench.data.sources import files_of
+from reidbench.data.stored import FileReader
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
-from reidbench.scoring.neighbours import Neighbours
-from reidbench.tasks.search import search_gallery
+from reidbench.runs.cache.entries import bounded
+from reidbench.runs.search_calibration.verdicts import check_false_alarms
+from reidbench.tasks.search.answers import Found, answer_of, search_gallery
+from reidbench.tasks.search.files import VIDEO_SUFFIXES, GalleryFiles, find_files
+from reidbench.tasks.search.gallery import Gallery, assemble
+from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople
+from reidbench.tasks.search.results import Matches
+
+if TYPE_CHECKING:
+    from reidbench.video.people import PeopleFinder
 
 Paths = str | Path | Sequence[str | Path]
-_PROBES_SHOWN, _MATCHES_SHOWN = 20, 20
 _USUAL_PICTURE = Path("results/search.png")
-
-
-class Match(NamedTuple):
-    probe: str
-    rank: int
-    match: str
-    distance: float
 
 
 def search(
@@ -36,9 +41,19 @@ def search(
     *,
     top: int = 10,
     probe_modality: Modality = "visible",
-    gallery_modality: Modality = "infrared",
+    gallery_modality: Modality | None = None,
+    person: int | Literal["all"] | Mapping[str, int | Literal["all"]] | None = None,
+    box: Sequence[float] | None = None,
+    crop: bool = False,
+    false_alarms: float = 0.1,
+    every_image: bool = False,
     approximate: bool = False,
     picture: str | Path | None = None,
+    frame_rate: float | None = None,
+    palette: str = "white-hot",
+    detector: str = "facebook/detr-resnet-50",
+    detector_size: int = 640,
+    detector_rate: float = 3.0,
     data_options: Options | None = None,
     set: Options | None = None,
     train_data: str | Path | None = None,
@@ -49,18 +64,29 @@ def search(
     precision: Precision = "auto",
     cache: bool = True,
     trained: bool | None = None,
-) -> list[Match]:
-    """Find the nearest gallery images for each probe. Images should be crops of one person each.
+) -> Matches:
+    """Find the people of some images in a gallery of images or videos.
 
     Args:
         method: A name from `reidbench list`, `"module:Class"`, a class or an instance. Only names are cached.
-        probes: Image files, or folders of them.
-        gallery: Image files, or folders of them, which are searched with their sub-folders.
+        probes: Image files, or folders of them. Each is a crop of one person, or a whole photo.
+        gallery: Crops, videos, manifests, or folders, which are searched with their sub-folders. A video's
+            or manifest's track counts as one match.
         top: The number of matches for each probe.
         probe_modality: `"visible"` or `"infrared"`.
-        gallery_modality: `"visible"` or `"infrared"`.
+        gallery_modality: By default images are infrared, and a video is infrared if it is grey.
+        person: Whom to take from a photo: a number from 1 at the left, `"all"`, or one of these by path.
+        box: The person in a photo: left, top, width and height, in pixels.
+        crop: The probes are crops, whatever their shape.
+        false_alarms: With a calibration, the share of absent people who may be found all the same.
+        every_image: List images singly, even if a manifest gives their tracks.
         approximate: Use an approximate index, which is quicker on very large galleries and may miss matches.
         picture: A PNG to draw the matches in.
+        frame_rate: Read the gallery's folders and TIFF stacks as video, with this many frames a second.
+        palette: The colours of thermal video, such as `"black-hot"` or `"ironbow"`.
+        detector: The Hugging Face object detector, or its folder, that finds people in videos and photos.
+        detector_size: The width that it sees. Raise it to find smaller people.
+        detector_rate: The frames a second that it runs on.
         data_options: How to read infrared files, such as `infrared_scale`.
         set: The model's parameters by name, and `preset`.
         train_data: Another data set, whose train split the model learns from.
@@ -73,32 +99,31 @@ def search(
         trained: Whether an instance has learnt already. It is asked for when that cannot be seen.
 
     Returns:
-        For each probe in turn, its matches from the nearest, each with `probe`, `rank`, `match` and
-        `distance`.
+        A list of each probe's matches in turn, from the nearest. Its `answers` say whether each was found.
+
+    Raises:
+        UserError: If a photo shows several people, and neither `person` nor `box` says whom to take. The
+            error's `boxes` lists them.
 
     Example:
         ```python
-        for match in reidbench.search("hog", "probe.jpg", "thermal-crops/", top=3):
-            print(match.rank, match.match, match.distance)
+        matches = reidbench.search("hog", "probe.jpg", "thermal.mp4", top=3)
+        print(matches.answers[0].message)
+        for match in matches:
+            print(match.rank, match.start, match.end, match.box, match.distance)
         ```
     """
     if top < 1:
         raise UserError(f"Cannot list {top} matches. Ask for at least 1.")
-    sides = [[paths] if isinstance(paths, str | Path) else paths for paths in (probes, gallery)]
-    target = _picture_path(picture, [*sides[0], *sides[1]]) if picture else None
-    queries, items = (
-        open_images(paths, modality, data_options or {})
-        for paths, modality in zip(sides, (probe_modality, gallery_modality), strict=True)
-    )
-    for note in dict.fromkeys([*queries.notes, *items.notes]):
+    probe_paths, places = (_paths(*side) for side in ((probes, "probes"), (gallery, "gallery")))
+    target = _picture_path(picture, [*probe_paths, *places]) if picture else None
+    reading = data_options or {}
+    probe_files = _open_probes(probe_paths, probe_modality, reading)
+    files = find_files(places, gallery_modality, reading, are_footage=frame_rate is not None)
+    for note in dict.fromkeys(note for part in (probe_files, *files.images) for note in part.notes):
         notice(note)
     if target:
-        from reidbench.report.pictures.drawing import check_replaceable
-
-        check_not_input(target, [*files_of(queries), *files_of(items)], "--picture")
-        if target != _USUAL_PICTURE:  # reidbench 0.2.0 left no mark on it
-            check_replaceable(target, "--picture")
-        check_writable(target.parent)
+        _check_target(target, probe_files, files)
     fitter = Resolver().fitter(
         method,
         Method,
@@ -109,16 +134,82 @@ def search(
         weights=weights,
         trained=trained,
     )
-    with fitter.fitted_for(items if gallery_modality == "infrared" else queries) as fitted:
-        place = [user_path(path).resolve() for path in sides[1]]
-        found = search_gallery(fitted, queries, items, place, top, approximate)
-    if target:
-        _draw(queries, items, found, target)
-    return [
-        Match(probe.path, rank, items.entries[index].path, distance)
-        for probe, indices, distances in zip(queries.entries, found.indices, found.distances, strict=True)
-        for rank, (index, distance) in enumerate(zip(indices.tolist(), distances.tolist(), strict=True), 1)
+    fitter.require_training_source()
+    check_false_alarms(fitter, false_alarms)
+
+    @remembered
+    def finder() -> PeopleFinder:
+        from reidbench.runs.cache.detections import DetectionCache
+        from reidbench.video.people import PeopleFinder
+        from reidbench.video.tracking.scan import forget
+
+        return PeopleFinder(
+            detector, detector_size, detector_rate, remember=DetectionCache() if cache else forget
+        )
+
+    def open_gallery() -> Gallery:
+        if not files.videos:
+            return assemble(files.images, [], not every_image)
+        from reidbench.tasks.search.videos import VideoOptions, index_videos
+
+        assert isinstance(probe_files.reader, FileReader)
+        scale = probe_files.reader.scale  # the data options are the same for both sides
+        options = VideoOptions(finder(), gallery_modality, palette, frame_rate, scale, cache)
+        with bounded() if cache else nullcontext():
+            return assemble(files.images, index_videos(files.videos, options), not every_image)
+
+    crops = _read_probes(ProbeReader(finder, person, box, crop), probe_files, target)
+    items, searched = None, []
+    if people := [probe for probe in crops if not probe.fault]:
+        items = open_gallery()
+        has_infrared = items.dataset.entries[0].modality == "infrared"
+        with fitter.fitted_for(items.dataset if has_infrared else probe_files) as fitted:
+            searched = search_gallery(
+                fitter,
+                fitted,
+                people,
+                items,
+                [place.resolve() for place in places],
+                top=top,
+                approximate=approximate,
+                false_alarms=false_alarms,
+            )
+    in_turn = iter(searched)
+    results = [
+        Found(own, answer_of(own, "no person", own.fault)) if own.fault else next(in_turn) for own in crops
     ]
+    if target:
+        from reidbench.report.pictures.search import save_search
+
+        save_search(results, items, target)
+    return Matches((match for found in results for match in found.matches), (own.answer for own in results))
+
+
+def _paths(given: Paths, what: str) -> list[Path]:
+    if paths := [user_path(path) for path in ([given] if isinstance(given, str | Path) else given)]:
+        return paths
+    raise UserError(f"`{what}` is empty. Give a file or a folder.")
+
+
+def _open_probes(paths: Sequence[Path], modality: Modality, options: Options) -> Dataset:
+    for path in paths:
+        if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
+            raise UserError(f"The probe {path} is a video. Give a frame of it, or give it as --gallery.")
+    return open_images(paths, modality, options)
+
+
+def _read_probes(reader: ProbeReader, files: Dataset, picture: Path | None) -> list[Probe]:
+    """If the user must choose among a photo's people, they are drawn with their numbers."""
+    try:
+        return reader.read(files)
+    except SeveralPeople as question:
+        if picture:
+            from reidbench.report.pictures.search import save_people
+
+            (entry,) = (entry for entry in files.entries if entry.path == question.probe)
+            save_people(files.reader.image(entry), question.boxes, picture)
+            question.picture = str(picture)
+        raise
 
 
 def _picture_path(picture: str | Path, inputs: Sequence[str | Path]) -> Path:
@@ -133,18 +224,10 @@ def _picture_path(picture: str | Path, inputs: Sequence[str | Path]) -> Path:
     return path
 
 
-def _draw(queries: Dataset, items: Dataset, found: Neighbours, path: Path) -> None:
-    from reidbench.report.pictures.sheets import Tile, save_sheet
+def _check_target(target: Path, probes: Dataset, gallery: GalleryFiles) -> None:
+    from reidbench.report.pictures.drawing import check_replaceable
 
-    def tile(dataset: Dataset, index: int, label: str) -> Tile:
-        entry = dataset.entries[index]
-        return Tile(dataset.reader.image(entry), f"{label}\n{Path(entry.path).stem}")
-
-    rows = []
-    for probe, (indices, distances) in enumerate(
-        zip(found.indices[:_PROBES_SHOWN], found.distances, strict=False)
-    ):
-        ranked = enumerate(zip(indices[:_MATCHES_SHOWN], distances, strict=False), 1)
-        matches = [tile(items, index, f"{rank}: {distance:.3g}") for rank, (index, distance) in ranked]
-        rows.append([tile(queries, probe, "probe"), None, *matches])
-    save_sheet(rows, path, f"Nearest gallery images, for {len(rows)} of {len(queries.entries)} probes")
+    check_not_input(target, [*files_of(probes), *gallery.paths()], "--picture")
+    if target != _USUAL_PICTURE:  # reidbench 0.2.0 left no mark on it
+        check_replaceable(target, "--picture")
+    check_writable(target.parent)

@@ -80,6 +80,22 @@ def together(*options: Callable[..., Any]) -> Callable[..., Any]:
 
 
 computing = together(seed, device, precision)
+palette = click.option(
+    "--palette",
+    default="white-hot",
+    metavar="NAME",
+    help="Videos: the thermal colours, such as black-hot, ironbow, inferno or jet.",
+)
+detector = together(
+    click.option(
+        "--detector",
+        default="facebook/detr-resnet-50",
+        metavar="NAME|FOLDER",
+        help="The Hugging Face object detector that finds people.",
+    ),
+    click.option("--detector-size", default=640, help="Raise it to find smaller people."),
+    click.option("--detector-rate", default=3.0, help="Frames a second that it runs on."),
+)
 training_source = together(train_data, train_data_options, weights, no_cache)
 synthesis = together(
     click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path)),

@@ -1,27 +1,60 @@
 """`reidbench search`."""
 
+from __future__ import annotations
+
 import json
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from reidbench._util.progress import printable
 from reidbench.cli import options
 
+if TYPE_CHECKING:
+    from reidbench.tasks.search.results import Answer, Match, Matches
+
 _MODALITY = click.Choice(["visible", "infrared"])
+
+
+def _person(ctx: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
+    return text if text in (None, "all") else click.IntRange(1).convert(text, parameter, ctx)
+
+
+def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    cells = text.strip("[]() ").replace(",", " ").split()
+    if len(cells) != 4:
+        raise click.BadParameter("Give four numbers of pixels, such as 120,40,60,150.")
+    return [click.FLOAT.convert(cell, parameter, ctx) for cell in cells]
 
 
 @click.command("search")
 @click.argument("probes", nargs=-1, required=True, type=click.Path(path_type=Path))
 @options.method
 @click.option(
-    "--gallery", required=True, multiple=True, type=click.Path(path_type=Path), help="A folder or file."
+    "--gallery",
+    required=True,
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="An image, a video, a manifest, or a folder of images and videos. Repeatable.",
 )
 @click.option("--top", type=click.IntRange(1), default=10, help="Matches for each probe.")
 @click.option("--probe-modality", type=_MODALITY, default="visible")
-@click.option("--gallery-modality", type=_MODALITY, default="infrared")
+@click.option(
+    "--gallery-modality", type=_MODALITY, help="By default images are infrared, and videos go by their look."
+)
+@click.option("--person", metavar="N|all", callback=_person, help="Whom to take from a photo, from the left.")
+@click.option(
+    "--box", metavar="LEFT,TOP,WIDTH,HEIGHT", callback=_box, help="The person in a photo, in pixels."
+)
+@click.option("--crop", is_flag=True, help="The probes are crops, whatever their shape.")
+@click.option("--false-alarms", default=0.1, help="With a calibration: how often a stranger may be found.")
+@click.option("--every-image", is_flag=True, help="List images singly, though a manifest gives their tracks.")
 @click.option("--approximate", is_flag=True, help="For very large galleries. It may miss matches.")
 @click.option(
     "--picture",
@@ -29,34 +62,117 @@ _MODALITY = click.Choice(["visible", "infrared"])
     default="results/search.png",
     help="The PNG to write.",
 )
+@click.option(
+    "--frame-rate",
+    type=float,
+    metavar="HZ",
+    help="Read gallery folders and TIFF stacks as video at this rate.",
+)
 @options.together(
-    options.data_options, options.training_source, options.settings, options.computing, options.as_json
+    options.palette,
+    options.detector,
+    options.data_options,
+    options.training_source,
+    options.settings,
+    options.computing,
+    options.as_json,
 )
 def command(as_json: bool, **choices: Any) -> None:
-    """Find the people of some images in a gallery.
+    """Find the people of some images in a gallery of images or videos.
 
-    PROBES are image files, or folders of them.
+    PROBES are crops of one person or whole photos, or folders of them.
     """
+    with redirect_stdout(sys.stderr):
+        matches = _search_and_ask(choices)
+    if as_json:
+        result = {
+            "matches": [_without_nones(match) for match in matches],
+            "answers": [_without_nones(answer) for answer in matches.answers],
+            "picture": str(choices["picture"]),
+        }
+        click.echo(json.dumps(result))
+        return
+    if matches:
+        _print_table(matches)
+    _print_answers(matches.answers)
+    options.report_files({"picture": choices["picture"]})
+
+
+def _is_at_a_terminal() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _search_and_ask(choices: dict[str, Any]) -> Matches:
+    from reidbench.api.search import search
+    from reidbench.tasks.search.probes import SeveralPeople
+
+    chosen: dict[str, Any] = {}
+    while True:
+        try:
+            return search(**choices | ({"person": chosen} if chosen else {}))
+        except SeveralPeople as question:
+            if not _is_at_a_terminal():
+                raise
+            click.echo(printable(question.listing()), err=True)
+            numbers = [str(number) for number in range(1, len(question.boxes) + 1)]
+            reply = click.prompt("Which one", type=click.Choice([*numbers, "all"]), err=True)
+            chosen[question.probe] = reply if reply == "all" else int(reply)
+
+
+def _without_nones(result: Match | Answer) -> dict[str, Any]:
+    return {name: value for name, value in result._asdict().items() if value is not None}
+
+
+def _name(result: Match | Answer) -> str:
+    return f"{result.probe}, person {result.person}" if result.person else result.probe
+
+
+def _print_table(matches: Matches) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    from reidbench.api.search import search
+    from reidbench.tasks.search.results import clock
 
-    with redirect_stdout(sys.stderr):
-        matches = search(**choices)
-    if as_json:
-        click.echo(
-            json.dumps({"matches": [m._asdict() for m in matches], "picture": str(choices["picture"])})
-        )
-        return
-    paths, numbers = {"overflow": "fold"}, {"justify": "right"}
-    styles: dict[str, Any] = {"Probe": paths, "Rank": numbers, "Match": paths, "Distance": numbers}
+    cells: dict[str, Callable[[Match], str]] = {
+        "Probe": lambda m: _name(m) if m.rank == 1 else "",
+        "Rank": lambda m: str(m.rank),
+        "Match": lambda m: m.match,
+        "Track": lambda m: m.track or "",
+        "Seen": lambda m: "" if m.start is None or m.end is None else f"{clock(m.start)}-{clock(m.end)}",
+        "Best frame": lambda m: "" if m.time is None else clock(m.time),
+        "Box": lambda m: ",".join(map(str, m.box or ())),
+        "Distance": lambda m: f"{m.distance:.4f}",
+        "Probability": lambda m: "" if m.probability is None else f"{m.probability:.0%}",
+        "Accepted": lambda m: "" if m.accepted is None else "yes" if m.accepted else "no",
+    }
+    columns = {name: own for name, cell in cells.items() if any(own := list(map(cell, matches)))}
+    has_tracks = "Track" in columns
+    if has_tracks and len(matches.answers) == 1:
+        del columns["Probe"]  # the rest fills a terminal
     table = Table(
-        *(Column(name, **style) for name, style in styles.items()), box=box.SIMPLE_HEAD, show_edge=False
+        *(
+            Column(name, overflow="fold")
+            if name in ("Probe", "Match", "Track")
+            else Column(name, justify="right", no_wrap=True)
+            for name in columns
+        ),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        collapse_padding=has_tracks,
     )
-    for probe, rank, match, distance in matches:
-        table.add_row(Text(probe if rank == 1 else ""), str(rank), Text(match), f"{distance:.4f}")
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*map(Text, row))
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)  # a pipe gets whole paths
-    options.report_files({"picture": choices["picture"]})
+
+
+def _print_answers(answers: list[Answer]) -> None:
+    """A caveat that holds for all the probes with matches is said once."""
+    caveats = {answer.message for answer in answers if answer.outcome != "no person"}
+    is_shared = len(caveats) == 1 and any(answer.outcome == "nearest only" for answer in answers)
+    if is_shared:
+        click.echo(*caveats)
+    for answer in answers:
+        if answer.outcome == "no person" or not is_shared:
+            click.echo(f"{_name(answer)}: {answer.message}")

@@ -120,14 +120,18 @@ class Fitter(Generic[AnyModel]):
             )
             yield FittedModel(model, training, key, code)
 
-    @contextmanager
-    def fitted_for(self, images: Dataset) -> Iterator[FittedModel[AnyModel]]:
-        """As `fitted`, for unlabelled images, which offer nothing to learn from."""
+    def require_training_source(self) -> None:
+        """Refuse a model that has to learn, where the data at hand has no labels."""
         if self.spec.learns and not (self.weights or self.train_data):
             raise UserError(
                 f"{self.spec.name} has to be trained. Give --weights from `reidbench train`, or --train-data "
                 "(`--train-data simulator` tries it out on simulated people)."
             )
+
+    @contextmanager
+    def fitted_for(self, images: Dataset) -> Iterator[FittedModel[AnyModel]]:
+        """As `fitted`, for unlabelled images, which offer nothing to learn from."""
+        self.require_training_source()
         self.check(nothing := TrainingSet(images, [], []))
         with self.fitted(nothing) as fitted:
             has_infrared = images.entries[0].modality == "infrared"

@@ -9,6 +9,7 @@ import numpy as np
 import built
 import reidbench
 from drawn import background_folder, yolo_folder
+from figures import save_figure
 from reidbench.data.io.download import Remote
 
 CENTIKELVIN = '{"format": 1, "infrared_scale": 0.01, "infrared_offset": -273.15}'
@@ -36,7 +37,7 @@ def pictures(*names):
     """A name that ends in a slash is a folder of two people."""
     for name in names:
         for path in [f"{name}{person}/1.png" for person in "ab"] if name.endswith("/") else [name]:
-            built.picture(Path(path), path)
+            save_figure(path, path, mode="RGB")
 
 
 def clip(visible, infrared, tracks):

@@ -40,16 +40,19 @@ def warm_up(folder):
     import torch
     import writers
 
+    from fake_detector import FakeDetector
     from reidbench.data.io import digests
     from reidbench.runs import signatures
     from reidbench.tasks.translation import evaluator as judge
     from reidbench.training.clock import Clock
+    from reidbench.video import people
 
     torch.set_num_threads(1)
     # Tiny inputs are to write all that large ones do.
     signatures._WORTH_KEEPING_SECONDS = digests.SETTLED_SECONDS = 0
     Clock.checkpoint_due = lambda clock: True
     judge.PerceptualMetrics = frail.PerceptualMetrics
+    people.PersonDetector = FakeDetector
     # Drawing would take most of the time.
     matplotlib.figure.Figure.savefig = _save_stand_in
 

@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
-import PIL.Image
-
 from drawn import background_folder, yolo_folder
+from figures import save_figure
+from walkers import film
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 2, "val_identities": 0}
 DATA = " ".join(f"--data-option {name}={value}" for name, value in TINY.items())
 SIZES = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in TINY.items())
+SEARCH = "search colour/a --method frail:Thumbnail --picture out/found.png"
 STREET = "street --backgrounds empty"
 DETECTOR = " ".join(f"--detector {text}" for text in ("steps=1", "batch=2", "window=32", "pretrained=false"))
 
@@ -19,7 +19,8 @@ COMMANDS = {
     "run": "run --method frail:Centred --protocol paired --data people --out out",
     "train": f"train --method frail:Network {DATA} --out out/weights --overwrite",
     "suite": "suite suite.toml --out out",
-    "search": "search colour/a --gallery thermal --method frail:Thumbnail --picture out/found.png",
+    "search": f"{SEARCH} --gallery thermal --approximate",
+    "search video": f"{SEARCH} --gallery hall_ir.avi",
     "leaderboard": "leaderboard out",
     "new": "new my-method --out out/package",
     "translate apply": "translate apply colour --translator mean-image --weights w --format npy --out out/t",
@@ -39,11 +40,10 @@ data = ["people"]
 
 def make_inputs(call):
     """In the current folder. `call` runs a command there."""
-    rng = np.random.default_rng(0)
-    for side, shape in (("colour", (32, 16, 3)), ("thermal", (32, 16))):
+    for side, mode in (("colour", "RGB"), ("thermal", "L")):
         for path in (Path(side, person, f"{number}.png") for person in "ab" for number in range(2)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            PIL.Image.fromarray(rng.integers(256, size=shape, dtype=np.uint8)).save(path)
+            save_figure(path, path.as_posix(), size=(16, 32), mode=mode)
+    film("hall", frames=18)
     yolo_folder(Path("street"), frames=1)
     yolo_folder(Path("test"), frames=1, seed=1)
     background_folder(Path("empty"))

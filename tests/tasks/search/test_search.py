@@ -9,6 +9,7 @@ import PIL.Image
 import pytest
 
 import reidbench
+from figures import save_figure
 from reidbench import UserError
 from reidbench._util.files import cache_folder
 from reidbench.data.open import open_images
@@ -16,14 +17,10 @@ from toy_methods import CALLS, TINY, Centred, Thumbnail
 
 
 @pytest.fixture
-def sides(tmp_path):
-    rng = np.random.default_rng(0)
-    for name, count, shape in (("probes", 3, (32, 16, 3)), ("gallery", 30, (32, 16))):
-        (tmp_path / name).mkdir()
+def sides():
+    for name, count, mode in (("probes", 3, "RGB"), ("gallery", 30, "L")):
         for number in range(count):
-            PIL.Image.fromarray(rng.integers(256, size=shape, dtype=np.uint8)).save(
-                f"{name}/{number:02d}.png"
-            )
+            save_figure(f"{name}/{number:02d}.png", f"{name} {number}", mode=mode)
     return "probes", "gallery"
 
 
@@ -46,12 +43,25 @@ def test_matches_are_the_nearest_and_the_gallery_is_described_once(sides, method
     assert sum(count for name, count in CALLS if name == "embed") <= 3 + 4 + 2 * 8  # probes and checks, of 30
 
 
-def test_a_changed_gallery_is_noticed_and_top_is_cut_to_its_size(sides):
-    reidbench.search("toy_methods:Thumbnail", *sides)
+@pytest.mark.parametrize("approximate", [False, True])
+def test_a_changed_gallery_is_noticed_and_top_is_cut_to_its_size(sides, approximate):
+    reidbench.search("toy_methods:Thumbnail", *sides, approximate=approximate)
     PIL.Image.open("probes/00.png").convert("L").save("gallery/07.png")
-    matches = reidbench.search("toy_methods:Thumbnail", "probes/00.png", "gallery", top=100)
-    assert reidbench.cache().entries["indexes"] == len(list(cache_folder().rglob("*.npz"))) == 1
+    CALLS.clear()
+    matches = reidbench.search(
+        "toy_methods:Thumbnail", "probes/00.png", "gallery", top=100, approximate=approximate
+    )
+    assert len(list(cache_folder().rglob("*.npz"))) == approximate
     assert (len(matches), matches[0].match) == (30, "gallery/07.png")
+    assert (
+        sum(count for _, count in CALLS) <= 1 + 1 + 8 + 4 * approximate
+    )  # the probe, the file and the checks
+
+
+def test_a_large_gallery_gets_an_index_that_gives_the_same_matches(sides, monkeypatch):
+    monkeypatch.setattr("reidbench.tasks.search.ranking._FEWEST_TO_INDEX", 30)
+    assert [m.match for m in reidbench.search("toy_methods:Thumbnail", *sides, top=5)] == brute_force(5)
+    assert len(list(cache_folder().rglob("*.npz"))) == 1
 
 
 def test_the_command_gives_a_table_and_a_picture(cli, sides):
@@ -83,7 +93,8 @@ def test_faiss_and_torch_never_share_a_process(sides):
     script = """
 import sys, torch, reidbench
 reidbench.run("hog", "multi-shot", data_options={"identities": 4}, out="out", rerank=False)
-print([match.match for match in reidbench.search("hog", "probes", "gallery")], "faiss" in sys.modules)
+matches = reidbench.search("hog", "probes", "gallery", approximate=True)
+print([match.match for match in matches], "faiss" in sys.modules)
 """
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

@@ -1,0 +1,100 @@
+"""Pictures of a search: each probe beside its matches, and the numbered people of a photo."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageOps
+
+from reidbench.data.image import Image
+from reidbench.report.pictures import drawing
+from reidbench.report.pictures.sheets import Tile, save_sheet
+from reidbench.tasks.search.answers import Found
+from reidbench.tasks.search.gallery import Gallery
+from reidbench.tasks.search.results import Match, PixelBox, clock
+
+_PROBES_SHOWN, _MATCHES_SHOWN = 20, 20
+_SCENES_IN_A_ROW = 5
+_CROP, _SCENE = (64, 128), (126, 128)  # width and height, which fill a sheet's widest tile
+_ACCEPTED, _BOX = "#00b34a", "#00ff00"
+_PHOTO_SIDE = 960
+
+
+def save_search(results: Sequence[Found], gallery: Gallery | None, path: Path) -> None:
+    """Each match from a video is shown by its best frame: the crop, and its box in the whole frame."""
+    shown = results[:_PROBES_SHOWN]
+    has_scenes = any(row.video for found in shown for row, _ in found.shown)
+    per_row = _SCENES_IN_A_ROW if has_scenes else _MATCHES_SHOWN
+
+    def tile(image: Image, scene: np.ndarray | None, label: str, frame: str | None = None) -> Tile:
+        return Tile(_beside_its_scene(image, scene) if has_scenes else image, label, frame)
+
+    rows: list[list[Tile | None]] = []
+    for found in shown:
+        tiles = [
+            tile(gallery.image(entry), gallery.scene(row, entry), _label(match), _frame(match))
+            for match, (row, entry) in zip(found.matches[:_MATCHES_SHOWN], found.shown, strict=False)
+            if gallery
+        ]
+        probe = found.probe
+        label = [f"person {probe.person}" if probe.person else "probe", Path(probe.path).stem]
+        if found.answer.outcome != "nearest only":
+            label.append(found.answer.outcome)
+        first = tile(probe.read(), None, "\n".join(label))
+        for start in range(0, max(len(tiles), 1), per_row):
+            rows.append(
+                [None if start else first, *([] if has_scenes else [None]), *tiles[start : start + per_row]]
+            )
+    save_sheet(rows, path, _title(shown, len(results)))
+
+
+def _title(shown: Sequence[Found], total: int) -> str:
+    outcomes = {found.answer.outcome for found in shown}
+    title = f"{len(shown)} of {total} probes." if total > len(shown) else ""
+    if outcomes & {"found", "not found"}:
+        title += " Matches within the threshold are framed, and each has its probability."
+    if "nearest only" in outcomes:
+        which = "Those without a probability" if outcomes & {"found", "not found"} else "These"
+        title += f" {which} are only the nearest images: the person may be in none of them."
+    return title.strip() or "No probe shows a person."
+
+
+def _frame(match: Match) -> str | None:
+    return _ACCEPTED if match.accepted else None
+
+
+def _label(match: Match) -> str:
+    score = f"{match.distance:.3g}" if match.probability is None else f"{match.probability:.0%}"
+    name = Path(match.match).stem
+    if match.box is None or match.start is None or match.end is None or match.time is None:
+        return f"{match.rank}: {score}\n{name}"
+    times = f"{clock(match.start)} to {clock(match.end)}, at {clock(match.time)}"
+    return f"{match.rank}: {score}\n{name}, track {match.track}\n{times}"
+
+
+def _as_rgb(image: Image) -> PIL.Image.Image:
+    if image.modality == "visible":
+        return PIL.Image.fromarray(image.pixels)
+    return drawing.false_colour(cv2.normalize(image.pixels, np.empty(0), 0, 1, cv2.NORM_MINMAX))
+
+
+def _beside_its_scene(crop: Image, scene: np.ndarray | None) -> Image:
+    both = PIL.Image.new("RGB", (_CROP[0] + 2 + _SCENE[0], _CROP[1]), "white")
+    both.paste(_as_rgb(crop).resize(_CROP))
+    if scene is not None:
+        both.paste(PIL.ImageOps.pad(PIL.Image.fromarray(scene), _SCENE, color="white"), (_CROP[0] + 2, 0))
+    return Image(np.asarray(both), "visible")
+
+
+def save_people(photo: Image, boxes: Sequence[PixelBox], path: Path) -> None:
+    zoom = _PHOTO_SIDE / max(photo.pixels.shape[:2])
+    picture = PIL.ImageOps.contain(_as_rgb(photo), (_PHOTO_SIDE, _PHOTO_SIDE))
+    draw, font = PIL.ImageDraw.Draw(picture), drawing.font().font_variant(size=22)
+    for number, box in enumerate(boxes, 1):
+        left, top, width, height = (value * zoom for value in box)
+        draw.rectangle((left, top, left + width, top + height), outline=_BOX, width=2)
+        draw.text((left + 4, top + 2), str(number), "white", font, stroke_width=2, stroke_fill="black")
+    drawing.save_picture(picture, path)

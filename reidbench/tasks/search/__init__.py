@@ -1,0 +1,1 @@
+"""Search a gallery of images and videos for the people of some probes."""

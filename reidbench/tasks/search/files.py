@@ -1,0 +1,222 @@
+"""Find the images and videos that a gallery's paths stand for, and what manifests say of the images."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from reidbench._util import registry
+from reidbench._util.progress import notice
+from reidbench.data.dataset import Dataset, Entry, Layout
+from reidbench.data.folders import count_and_name, file_names, files_under, report_unread
+from reidbench.data.image import Modality
+from reidbench.data.io.decode import IMAGE_SUFFIXES
+from reidbench.data.io.tables import column_names
+from reidbench.data.manifest import MANIFEST_NAME
+from reidbench.data.open import Options, open_dataset
+from reidbench.data.problems import DataProblems
+from reidbench.data.stored import FileLayout, FileReader
+from reidbench.errors import UserError
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv"),
+    *(".asf", ".flv", ".3gp", ".ogv", ".mjpeg", ".mjpg", ".h264", ".264", ".h265", ".hevc", ".dav", ".mxf"),
+    *(".seq", ".csq"),  # FLIR's, which are refused with advice
+)
+_STACK_SUFFIXES = (".tif", ".tiff")
+_MANIFEST_COLUMNS = Entry._fields[:3]
+_FOLDERS_UP = 3  # a manifest lies at most this far above a folder of its images
+
+
+@dataclass
+class GalleryFiles:
+    """Paths are spelt from the ones that the user gave."""
+
+    images: list[Dataset] = field(default_factory=list)  # each with one way to read its files
+    videos: list[Path] = field(default_factory=list)
+
+    def paths(self) -> Iterator[str | Path]:
+        yield from (entry.path for dataset in self.images for entry in dataset.entries)
+        yield from self.videos
+
+
+def find_files(
+    sources: Sequence[Path], modality: Modality | None, options: Options, are_footage: bool = False
+) -> GalleryFiles:
+    """List a gallery, in which a file that is named twice counts once.
+
+    Args:
+        sources: Images, videos, manifests and folders.
+        modality: Of the images. None is infrared, unless a manifest lists only colour images there.
+        options: How to read infrared files.
+        are_footage: Whether the folders of images and the TIFF files among `sources` hold frames.
+    """
+    found, manifests = GalleryFiles(), _Manifests(options)
+    loose: list[str] = []
+    for source in sources:
+        if not os.path.exists(source):
+            raise UserError(f"No such file or folder: {source}.")
+        suffix = source.suffix.lower()
+        if source.is_dir():
+            if are_footage and file_names(source, IMAGE_SUFFIXES):
+                found.videos.append(source)
+            else:
+                loose += _add_folder(found, source, modality, manifests)
+        elif suffix in VIDEO_SUFFIXES or (are_footage and suffix in _STACK_SUFFIXES):
+            found.videos.append(source)
+        elif suffix in (".csv", ".tsv"):
+            dataset = open_dataset(source, options)
+            spelt = {(source.parent / entry.path).as_posix(): entry for entry in dataset.entries}
+            found.images += _of_one_modality([(dataset, spelt)], modality, source)
+        else:
+            loose.append(source.as_posix())
+    if loose:
+        entries = [Entry(path, "", modality or "infrared") for path in loose]
+        found.images.append(FileLayout.configured(options).dataset("images", Path(), entries))
+    return _without_repeats(found)
+
+
+class _Manifests:
+    """Opens the data sets that lie near a gallery's folders, each once."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._by_folder: dict[Path, list[Dataset]] = {}
+
+    def near(self, folder: Path, tables: Sequence[str]) -> Iterator[Dataset]:
+        """Those in `folder`, those of the `tables` below it, and those a little above it."""
+        folder = Path(os.path.abspath(folder))
+        below = [(folder / table).parent for table in tables]
+        for place in dict.fromkeys([folder, *below, *folder.parents[:_FOLDERS_UP]]):
+            if place not in self._by_folder:
+                self._by_folder[place] = list(self._opened(place, folder))
+            yield from self._by_folder[place]
+
+    def _opened(self, folder: Path, gallery: Path) -> Iterator[Dataset]:
+        names = file_names(folder, (".csv",)) if os.access(folder, os.R_OK) else []
+        names.sort(key=lambda name: name.lower() != MANIFEST_NAME)
+        sources = [folder / name for name in names if _is_manifest(folder / name)]
+        if not sources and folder == gallery and _is_in_a_layout_of_files(folder):
+            sources = [folder]
+        for source in sources:
+            try:
+                yield open_dataset(source, self._options)
+            except UserError as error:
+                rest = error.dataset if isinstance(error, DataProblems) else None
+                if not rest and source.name.lower() == MANIFEST_NAME and folder.is_relative_to(gallery):
+                    raise  # without it, the colour images there would be searched as infrared
+                used = "Only its sound rows are used" if rest else "It is not used"
+                notice(f"{source} has a fault: {str(error).splitlines()[0]} {used}.")
+                if rest:
+                    yield rest
+
+
+def _is_manifest(path: Path) -> bool:
+    with suppress(UserError, OSError):
+        return path.is_file() and set(_MANIFEST_COLUMNS) <= set(column_names(path, _MANIFEST_COLUMNS))
+    return False
+
+
+def _is_in_a_layout_of_files(folder: Path) -> bool:
+    for name in registry.registered("dataset"):
+        with suppress(Exception):  # a broken plugin must not block a search
+            layout = registry.load_class("dataset", name, Layout)
+            if issubclass(layout, FileLayout) and layout.recognises(folder):
+                return True
+    return False
+
+
+def _add_folder(
+    found: GalleryFiles, folder: Path, modality: Modality | None, manifests: _Manifests
+) -> list[str]:
+    """Add the folder's videos and listed images, and return its other images."""
+    names = files_under(folder)
+    report_unread(folder, names, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
+    videos = [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
+    found.videos += videos
+    prefix, root = (folder / "_").as_posix()[:-1], os.path.abspath(folder)
+    unlisted = {
+        os.path.normpath(os.path.join(root, name)): prefix + name
+        for name in names
+        if name.lower().endswith(IMAGE_SUFFIXES)
+    }
+    if not (unlisted or videos):
+        raise UserError(f"There are no images or videos in {folder}.")
+    tables = [name for name in names if name.lower().endswith(".csv")]
+    listed, data_folders = [], []
+    for dataset in manifests.near(folder, tables) if unlisted else ():
+        if spelt := _take_listed(dataset, unlisted):
+            listed.append((dataset, spelt))
+            if (place := Path(os.path.abspath(_reader(dataset).root))).is_relative_to(root):
+                data_folders.append(os.path.join(place, ""))
+    if not listed:
+        return list(unlisted.values())
+    parts = _of_one_modality(listed, modality, folder)
+    found.images += parts
+    # A data set's folder also holds review sheets and overlays, but not beside the images of its people.
+    homes = {os.path.dirname(entry.path) for part in parts for entry in part.entries}
+    others = {
+        path: None
+        for file, path in unlisted.items()
+        if file.startswith(tuple(data_folders)) and os.path.dirname(path) not in homes
+    }
+    if others:
+        notice(
+            f"Images left out of {folder}, as its data set does not list them: {count_and_name([*others])}."
+        )
+    added = [path for path in unlisted.values() if path not in others]
+    beside = [
+        Entry(path, "", parts[0].entries[0].modality) for path in added if os.path.dirname(path) in homes
+    ]
+    if beside:  # they are read as their neighbours are
+        found.images.append(replace(parts[0], entries=beside))
+    return [path for path in added if os.path.dirname(path) not in homes]
+
+
+def _reader(dataset: Dataset) -> FileReader:
+    assert isinstance(dataset.reader, FileReader)
+    return dataset.reader
+
+
+def _take_listed(dataset: Dataset, unlisted: dict[str, str]) -> dict[str, Entry]:
+    """Remove the data set's files from `unlisted`, and map their paths to its entries."""
+    reader, spelt = _reader(dataset), {}
+    for entry in dataset.entries:
+        if path := unlisted.pop(os.path.normpath(reader.file(entry.path)), None):
+            spelt[path] = entry
+        for layer in filter(None, (entry.mask, entry.segmentation)):
+            unlisted.pop(os.path.normpath(reader.file(layer)), None)
+    return spelt
+
+
+def _of_one_modality(
+    listed: Sequence[tuple[Dataset, dict[str, Entry]]], modality: Modality | None, source: Path
+) -> list[Dataset]:
+    present = {entry.modality for _, spelt in listed for entry in spelt.values()}
+    modality = modality or ("infrared" if "infrared" in present else "visible")
+    if modality not in present:
+        raise UserError(f"The manifest of {source} lists no {modality} image there. Drop --gallery-modality.")
+    parts = []
+    for dataset, spelt in listed:
+        entries = [
+            Entry(path, entry.identity, modality, entry.camera, track=entry.track, time=entry.time)
+            for path, entry in spelt.items()
+            if entry.modality == modality
+        ]
+        if entries:
+            reader = replace(_reader(dataset), root=Path().absolute())
+            parts.append(Dataset(dataset.name, entries, reader, dataset.calibrated))
+    return parts
+
+
+def _without_repeats(found: GalleryFiles) -> GalleryFiles:
+    here, seen = os.getcwd(), set[str]()
+
+    def is_new(path: str | Path) -> bool:
+        count = len(seen)
+        seen.add(os.path.normpath(os.path.join(here, path)))
+        return len(seen) > count
+
+    images = [replace(part, entries=[e for e in part.entries if is_new(e.path)]) for part in found.images]
+    return GalleryFiles([part for part in images if part.entries], list(filter(is_new, found.videos)))

@@ -1,0 +1,177 @@
+"""Turn probe files into crops of one person each. A whole photo has its people found first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from reidbench._util.hashing import digest
+from reidbench._util.progress import notice, progress
+from reidbench.data.dataset import Dataset, Entry
+from reidbench.data.folders import count_and_name
+from reidbench.data.image import Image
+from reidbench.errors import UserError
+from reidbench.tasks.search.blanks import why_empty
+from reidbench.tasks.search.results import PixelBox
+
+if TYPE_CHECKING:
+    from reidbench.video.people import PeopleFinder
+
+Person = int | Literal["all"]
+
+_LEAST_SCORE = 0.8
+_LEAST_BOX_SIDE = 4  # pixels
+_LARGE_CROP = 512  # pixels tall
+_NAME_THE_PERSON = "Give the person's --box, or --crop if the picture is a crop already."
+_FAULTS = {
+    "noise": "The probe is noise, so it matches nobody.",
+    "blank": "The probe is blank, so it matches nobody.",
+}
+
+
+class Probe(NamedTuple):
+    path: str
+    read: Callable[[], Image]  # the crop
+    person: int | None = None
+    box: PixelBox | None = None
+    fault: str | None = None  # why it is not searched for
+
+
+class SeveralPeople(UserError):
+    """A probe is a photo of several people, and `search` was not told whom to look for.
+
+    Attributes:
+        probe: The photo's file.
+        boxes: Its people from the left, each as left, top, width and height.
+    """
+
+    def __init__(self, probe: str, boxes: Sequence[PixelBox]) -> None:
+        super().__init__(probe, boxes)
+        self.probe, self.boxes = probe, list(boxes)
+        self.picture: str | None = None  # where they are drawn with their numbers
+
+    def listing(self) -> str:
+        lines = [f"{self.probe} shows {len(self.boxes)} people. From the left:"]
+        lines += [f"  {number}: box {','.join(map(str, box))}" for number, box in enumerate(self.boxes, 1)]
+        return "\n".join([*lines, *([f"They are numbered in {self.picture}."] if self.picture else [])])
+
+    def __str__(self) -> str:
+        return f"{self.listing()}\nChoose with --person N, --person all, or --box LEFT,TOP,WIDTH,HEIGHT."
+
+
+def is_shaped_like_a_crop(height: int, width: int) -> bool:
+    """Cameras give wide pictures, and upright ones up to 9:16. A person's crop is narrower, or is small."""
+    ratio = height / width
+    if ratio >= 1.85:
+        return width <= 600  # a phone's screenshot is as narrow, but larger
+    if ratio >= 1.4:
+        return height <= (256 if abs(ratio - 16 / 9) < 0.01 else 400)
+    return max(height, width) <= (128 if ratio >= 1 else 64)
+
+
+@dataclass(frozen=True)
+class ProbeReader:
+    finder: Callable[[], PeopleFinder]  # it is called only for a photo
+    person: Person | Mapping[str, Person] | None = None
+    box: Sequence[float] | None = None
+    are_crops: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.person is not None) + (self.box is not None) + self.are_crops > 1:
+            raise UserError("Give only one of --person, --box and --crop.")
+
+    def read(self, files: Dataset) -> list[Probe]:
+        if len(files.entries) > 1 and (self.box is not None or isinstance(self.person, int)):
+            option = "--box" if self.box is not None else "--person N"
+            raise UserError(f"{option} is for one photo, and there are {len(files.entries):,} probes.")
+        probes: list[Probe] = []
+        large: list[str] = []
+        with progress("Reading probes", len(files.entries)) as advance:
+            for entry in files.entries:
+                probes += self._of_file(files, entry, large)
+                advance(1)
+        if large:
+            notice(
+                f"Large probes that are taken for crops, by their shape: {count_and_name(large)}. "
+                "If they are whole photos, give --person all."
+            )
+        return probes
+
+    def _of_file(self, files: Dataset, entry: Entry, large: list[str]) -> Iterator[Probe]:
+        whole = Probe(entry.path, partial(files.reader.image, entry))
+        image = whole.read()
+        height, width = image.pixels.shape[:2]
+        person = self.person.get(entry.path) if isinstance(self.person, Mapping) else self.person
+        if self.box is not None:
+            yield _cut(entry.path, image, _checked(self.box, entry.path, width, height), None)
+        elif fault := why_empty(image):
+            yield whole._replace(fault=_FAULTS[fault])
+        elif self.are_crops or (person is None and is_shaped_like_a_crop(height, width)):
+            if height > _LARGE_CROP and not self.are_crops:
+                large.append(entry.path)
+            yield whole
+        elif boxes := self._people(files, entry, image):
+            for number in _chosen(person, entry.path, boxes):
+                yield _cut(entry.path, image, boxes[number - 1], number)
+        else:
+            yield whole._replace(fault=f"The detector finds no person in this photo. {_NAME_THE_PERSON}")
+
+    def _people(self, files: Dataset, entry: Entry, image: Image) -> list[PixelBox]:
+        """The boxes of a photo's people, from the left."""
+        from reidbench.video.boxes import distinct
+        from reidbench.video.tracking.detector import DetectorUnavailable
+
+        finder = self.finder()
+        try:
+            key = digest(files.reader.content_keys([entry]), finder.detector.fingerprint)
+        except DetectorUnavailable as error:
+            height, width = image.pixels.shape[:2]
+            raise UserError(
+                f"{entry.path} is {width}×{height}, so it seems to be a whole photo. "
+                f"{_NAME_THE_PERSON} {error}"
+            ) from error
+
+        def detect() -> np.ndarray:
+            notice(f"Looking for people in {entry.path}.")
+            return finder.detector(image.as_stored())
+
+        rows = finder.remember(key, "photo", detect)
+        corners = distinct(rows[rows[:, 4] >= _LEAST_SCORE])[:, :4].round().astype(int).tolist()
+        corners.sort(key=lambda box: box[0] + box[2])
+        return [(left, top, right - left, bottom - top) for left, top, right, bottom in corners]
+
+
+def _chosen(person: Person | None, path: str, boxes: Sequence[PixelBox]) -> Sequence[int]:
+    if person is None and len(boxes) > 1:
+        raise SeveralPeople(path, boxes)
+    if person is None or person == "all":
+        return range(1, len(boxes) + 1)
+    if not (isinstance(person, int) and 1 <= person <= len(boxes)):
+        raise UserError(f"{path} has no person {person}. Give --person from 1 to {len(boxes)}, or all.")
+    return [person]
+
+
+def _checked(box: Sequence[float], path: str, width: int, height: int) -> PixelBox:
+    if len(box) == 4 and np.isfinite(box).all():
+        left, top, box_width, box_height = map(round, box)
+        is_inside = left >= 0 and top >= 0 and left + box_width <= width and top + box_height <= height
+        if is_inside and min(box_width, box_height) >= _LEAST_BOX_SIDE:
+            return left, top, box_width, box_height
+    raise UserError(
+        f"--box {','.join(f'{value:g}' for value in box)} is not a box inside {path}, which is "
+        f"{width}×{height}. Give its left, top, width and height, in pixels."
+    )
+
+
+def _cut(path: str, photo: Image, box: PixelBox, person: int | None) -> Probe:
+    """The crop is framed as those of a video are."""
+    from reidbench.video.crop import crop_of
+    from reidbench.video.tracks import Box
+
+    crop = replace(photo, pixels=crop_of(photo.pixels, Box(1, 1, *box)), _file_bytes=None)
+    fault = why_empty(crop)
+    return Probe(path, lambda: crop, person, box, fault and _FAULTS[fault])

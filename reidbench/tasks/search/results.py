@@ -1,0 +1,86 @@
+"""What a search gives."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+PixelBox = tuple[int, int, int, int]  # left, top, width and height
+Outcome = Literal["found", "not found", "nearest only", "no person"]
+
+
+class Match(NamedTuple):
+    """One gallery image or track, as one of the nearest to a probe. What does not apply is None.
+
+    Attributes:
+        probe: The probe's file.
+        rank: From 1, for the nearest.
+        match: The gallery's image or video. For a track of images, the one that is nearest to the probe.
+        distance: The method's own. Smaller means more alike.
+        probability: That this is the probe's person. It needs a calibration that fits the cameras.
+        accepted: Whether the distance is within the calibration's threshold.
+        person: The probe's number in its photo, from the left.
+        track: The track's number in its video, or its name in a manifest.
+        start: When the track begins, in seconds.
+        end: When it ends.
+        time: Of the best frame, which is the one that is nearest to the probe.
+        frame: The best frame's number in the video, from 1.
+        box: The person in the best frame: left, top, width and height, in pixels.
+    """
+
+    probe: str
+    rank: int
+    match: str
+    distance: float
+    probability: float | None = None
+    accepted: bool | None = None
+    person: int | None = None
+    track: str | None = None
+    start: float | None = None
+    end: float | None = None
+    time: float | None = None
+    frame: int | None = None
+    box: PixelBox | None = None
+
+
+class Answer(NamedTuple):
+    """What a search concludes about one probe.
+
+    Attributes:
+        probe: The probe's file.
+        outcome: `"found"` or `"not found"` with a calibration, and `"nearest only"` without. A probe that is
+            noise, or blank, or a photo of nobody has `"no person"`, and no matches.
+        message: The outcome and its reason, in words.
+        threshold: The greatest distance that is accepted as a match.
+        person: The probe's number in its photo, from the left.
+        box: Where it was cut from its photo: left, top, width and height, in pixels.
+    """
+
+    probe: str
+    outcome: Outcome
+    message: str
+    threshold: float | None = None
+    person: int | None = None
+    box: PixelBox | None = None
+
+
+class Matches(list[Match]):
+    """The matches of each probe in turn, from the nearest.
+
+    Attributes:
+        answers: One for each probe, also for those that have no matches.
+    """
+
+    def __init__(self, matches: Iterable[Match] = (), answers: Iterable[Answer] = ()) -> None:
+        super().__init__(matches)
+        self.answers = list(answers)
+
+    def of(self, answer: Answer) -> list[Match]:
+        """Return the matches of one answer's probe."""
+        return [match for match in self if (match.probe, match.person) == (answer.probe, answer.person)]
+
+
+def clock(seconds: float) -> str:
+    """Format a time as a video player does, such as 1:02:03.4 or 2:03.4."""
+    minutes, tenths = divmod(round(abs(seconds) * 10), 600)
+    hours, minutes = divmod(minutes, 60)
+    text = f"{hours}:{minutes:02}:{tenths / 10:04.1f}" if hours else f"{minutes}:{tenths / 10:04.1f}"
+    return f"-{text}" if seconds < 0 else text

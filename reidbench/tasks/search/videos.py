@@ -1,0 +1,235 @@
+"""The tracks of a gallery's videos with a few crops of each, kept in the cache for every method to use."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from reidbench._util.array_files import save_arrays
+from reidbench._util.hashing import digest
+from reidbench._util.progress import notice, progress
+from reidbench.data.dataset import Entry, Reader
+from reidbench.data.folders import files_under
+from reidbench.data.image import Image, Modality
+from reidbench.data.io.digests import file_digests
+from reidbench.data.io.infrared import Encoding, InfraredScale, tint
+from reidbench.errors import UserError
+from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
+from reidbench.tasks.search.rows import Row, Sighting, clip_of
+from reidbench.video import palettes
+from reidbench.video.crop import CROP_VERSION, crop_of
+from reidbench.video.footage import Footage
+from reidbench.video.people import PeopleFinder
+from reidbench.video.read import open_footage
+from reidbench.video.thermal import ThermalFootage, apparent_modality, open_thermal
+from reidbench.video.tracking.detector import as_bytes
+from reidbench.video.tracks import Box, Track
+
+_FORMAT = 1
+_TABLE = "tracks.safetensors"
+_SCENE_SIDE = 192  # pixels, of the small copy of each crop's frame
+_ENCODINGS: dict[str, Encoding] = {"uint8": "8-bit", "uint16": "16-bit"}
+_LEAST_FALSE_COLOUR_TINT, _MOST_FALSE_COLOUR_MISFIT = 30, 25  # of 255
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class VideoOptions:
+    finder: PeopleFinder
+    modality: Modality | None  # None: by each video's look
+    palette: str
+    frame_rate: float | None
+    scale: InfraredScale
+    cache: bool
+
+
+class IndexedVideo(Reader):
+    """One video as the reader of its crops. Once it is indexed, the video itself is not opened."""
+
+    def __init__(self, path: Path, options: VideoOptions) -> None:
+        self.path, self._options = path, options
+        files = [(path / name).as_posix() for name in files_under(path)] if path.is_dir() else [str(path)]
+        self._key = digest(
+            _FORMAT,
+            CROP_VERSION,
+            list(file_digests(Path(), files).values()),
+            options.finder.fingerprint,
+            (options.modality, options.palette, options.frame_rate, options.scale.tinted),
+        )
+        self._entry = CacheEntry("indexes", self._key if options.cache else None)
+        self._tracks: dict[int, Track] = {}
+        self._times: dict[int, float] = {}  # of the frames that are cropped
+        self._boxes: dict[str, Box] = {}  # by the path of their entry
+        self._unstored: dict[int, Arrays] = {}  # the crops of tracks that the cache did not take
+        self.modality: Modality = "infrared"
+        self.is_cut_short = False
+        self.is_indexed = self._load()
+
+    @cached_property
+    def footage(self) -> Footage:
+        options = self._options
+        if options.modality != "infrared" and options.palette == "white-hot" and not options.scale.tinted:
+            footage = open_footage(self.path, options.frame_rate)
+            if options.modality == "visible":
+                return _in_colour(footage)
+            if apparent_modality(footage) == "visible":
+                return _not_in_false_colour(footage)
+        return open_thermal(self.path, options.frame_rate, options.palette, options.scale)
+
+    def index(self) -> None:
+        """Find the tracks and cut their crops. The table is written last, and marks the work as done."""
+        with exclusively(self._key if self._options.cache else None, f"indexing {self.path}"):
+            if self._load():
+                return
+            footage = self.footage
+            self.modality = "infrared" if isinstance(footage, ThermalFootage) else "visible"
+            self.is_cut_short = bool(footage.is_cut_short)
+            for track in self._options.finder.tracks(footage):
+                chosen = clip_of(range(len(track.boxes)))
+                self._tracks[track.number] = track._replace(boxes=[track.boxes[place] for place in chosen])
+            boxes = [box for track in self._tracks.values() for box in track.boxes]
+            self._times = {box.frame: float(footage.times[box.frame - 1]) for box in boxes}
+            with progress(f"Cropping {self.path.name}", len(self._tracks)) as advance:
+                for number, arrays in self._cut(list(self._tracks.values())):
+                    self._keep(number, arrays)
+                    advance(1)
+            self._save()
+        kind = "thermal" if self.modality == "infrared" else "colour"
+        notice(f"Tracks found in the {kind} video {self.path}: {len(self._tracks):,}.")
+
+    def rows(self, entries: list[Entry]) -> Iterator[Row]:
+        """Yield a row for each track, and add its crops to `entries`."""
+        for track in self._tracks.values():
+            places, sightings = {}, {}
+            for box in dict.fromkeys(track.boxes):
+                path = f"{self.path.as_posix()}, track {track.number}, frame {box.frame}"
+                self._boxes[path], places[box] = box, len(entries)
+                left, top, width, height = map(round, box[2:])
+                sightings[len(entries)] = Sighting(box.frame, (left, top, width, height))
+                entries.append(Entry(path, "", self.modality, time=self._times[box.frame]))
+            clip = tuple(places[box] for box in track.boxes)
+            yield Row(clip, str(track.number), track.start, track.end, self.path.as_posix(), sightings)
+
+    def image(self, entry: Entry) -> Image:
+        crop, scale = self._stored(entry, "crop"), self._options.scale
+        if self.modality == "visible":
+            return Image(crop, "visible")
+        encoding = _ENCODINGS.get(crop.dtype.name, "floating-point")
+        try:
+            pixels = scale.apply(crop, encoding)
+        except UserError as error:
+            raise UserError(f"Cannot use {self.path}: {error}") from error
+        file_bytes = crop if encoding == "8-bit" and not scale.is_given else None
+        return Image(pixels, "infrared", scale.calibrates(encoding), file_bytes)
+
+    def scene(self, entry: Entry) -> np.ndarray:
+        """A small RGB copy of the crop's whole frame, with its box drawn."""
+        return np.asarray(cv2.imdecode(self._stored(entry, "scene"), cv2.IMREAD_COLOR))
+
+    def content_keys(self, entries: Sequence[Entry]) -> list[str]:
+        video = digest(self._key, astuple(self._options.scale))
+        return [digest(video, self._boxes[entry.path][:2]) for entry in entries]
+
+    def _stored(self, entry: Entry, what: str) -> np.ndarray:
+        frame, number = self._boxes[entry.path][:2]
+        name = f"{what} {frame}"
+        if number in self._unstored:
+            return self._unstored[number][name]
+        for path in self._entry.files(f"{number}.safetensors"):
+            if stored := load_if_sound(path):
+                return stored[0][name]
+        ((_, arrays),) = self._cut([self._tracks[number]])
+        self._keep(number, arrays)
+        return arrays[name]
+
+    def _cut(self, tracks: Sequence[Track]) -> Iterator[tuple[int, Arrays]]:
+        """Yield each track's pictures as soon as its last is cut, so that few are in memory."""
+        by_frame, begun = defaultdict(set), defaultdict[int, Arrays](dict)
+        for box in (box for track in tracks for box in track.boxes):
+            by_frame[box.frame].add(box)
+        for frame in self.footage.frames(by_frame):
+            for box in sorted(by_frame[frame.number]):
+                begun[box.track][f"crop {box.frame}"] = crop_of(frame.pixels, box)
+                begun[box.track][f"scene {box.frame}"] = _scene(frame.pixels, box)
+                if box.frame == self._tracks[box.track].boxes[-1].frame:
+                    yield box.track, begun.pop(box.track)
+
+    def _keep(self, number: int, arrays: Arrays) -> None:
+        if not self._entry.keep(f"{number}.safetensors", lambda path: save_arrays(path, arrays, {})):
+            self._unstored[number] = arrays
+
+    def _save(self) -> None:
+        tracks = self._tracks.values()
+        table = {
+            "tracks": np.array([track[:3] for track in tracks], float),
+            "boxes": np.array([(self._times[box.frame], *box) for own in tracks for box in own.boxes], float),
+        }
+        header = {"modality": self.modality, "is_cut_short": self.is_cut_short}
+        self._entry.keep(_TABLE, lambda path: save_arrays(path, table, header))
+
+    def _load(self) -> bool:
+        for table, header in filter(None, map(load_if_sound, self._entry.files(_TABLE))):
+            self.modality, self.is_cut_short = header["modality"], header["is_cut_short"]
+            for number, start, end in table["tracks"].tolist():
+                self._tracks[int(number)] = Track(int(number), start, end, [])
+            for time, frame, number, *place in table["boxes"].tolist():
+                self._tracks[int(number)].boxes.append(Box(int(frame), int(number), *place))
+                self._times[int(frame)] = time
+            return True
+        return False
+
+
+def index_videos(paths: Sequence[Path], options: VideoOptions) -> list[IndexedVideo]:
+    """Index the videos that the cache does not know."""
+    videos = [IndexedVideo(path, options) for path in paths]
+    new = [video for video in videos if not video.is_indexed]
+    if len(new) < len(videos):
+        notice(f"Videos whose tracks are reused from the cache: {len(videos) - len(new):,}.")
+    durations = [video.footage.duration for video in new]  # so that a bad file is refused before long work
+    for number, (video, seconds) in enumerate(zip(new, durations, strict=True), 1):
+        notice(f"Indexing video {number} of {len(new)}: {video.path}, {seconds:,.0f} s long.")
+        video.index()
+    for video in videos:
+        if video.is_cut_short:
+            notice(f"{video.path} is cut short, so only its start is searched.")
+    return videos
+
+
+def _scene(frame: np.ndarray, box: Box) -> np.ndarray:
+    zoom = _SCENE_SIDE / max(frame.shape[:2])
+    size = [max(1, round(side * zoom)) for side in frame.shape[1::-1]]
+    small = as_bytes(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))
+    small = small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
+    left, top, width, height = (round(value * zoom) for value in box[2:])
+    cv2.rectangle(small, (left - 1, top - 1), (left + width + 1, top + height + 1), (0, 255, 0), 2)
+    return cv2.imencode(".jpg", small)[1].ravel()
+
+
+def _middle_frame(footage: Footage) -> np.ndarray:
+    (frame,) = footage.frames([(len(footage) + 1) // 2], (80, 60))
+    return frame.pixels
+
+
+def _in_colour(footage: Footage) -> Footage:
+    if _middle_frame(footage).ndim == 2:
+        raise UserError(f"{footage.path} holds thermal counts. Leave out --gallery-modality visible.")
+    return footage
+
+
+def _not_in_false_colour(footage: Footage) -> Footage:
+    sample = _middle_frame(footage)
+    if tint(sample) > _LEAST_FALSE_COLOUR_TINT:
+        misfit, name = min((palettes.misfit(sample, name), name) for name in palettes.FALSE_COLOURS)
+        if misfit < _MOST_FALSE_COLOUR_MISFIT:
+            raise UserError(
+                f"{footage.path} looks like thermal video in false colour. If it is, give "
+                f"--palette {name}, and if not, --gallery-modality visible."
+            )
+    return footage
