@@ -77,6 +77,10 @@ class OpenSet:
             return np.zeros(len(CURVE_RATES)), np.ones(len(CURVE_RATES))
         return self._bounds(1.0)
 
+    @cached_property
+    def _paired_bounds(self) -> Bounds:
+        return self._bounds(HIT_RATE_CORRECTION)
+
     def _bounds(self, correction: float) -> Bounds:
         low, high = self._at_fixed_thresholds.interval(correction)
         plain, with_unseen = self._resampled
@@ -95,7 +99,7 @@ class OpenSet:
         covariance = ((a - a.mean(axis=0)) * (b - b.mean(axis=0))).mean(axis=0)
         spread = a.std(axis=0) * b.std(axis=0)
         correlation = np.divide(covariance, spread, out=np.zeros_like(spread), where=spread > 1e-12)
-        (a_low, a_high), (b_low, b_high) = (own._bounds(HIT_RATE_CORRECTION) for own in (self, other))
+        (a_low, a_high), (b_low, b_high) = self._paired_bounds, other._paired_bounds
         difference = self.curve - other.curve
         low, high = np.quantile(a - b, [self._tail, 1 - self._tail], axis=0)
         below = recovered_margin(self.curve - a_low, b_high - other.curve, correlation)
@@ -137,7 +141,7 @@ class OpenSet:
             np.concatenate([own.weights for own in self.models]) / len(self.models),
         )
 
-    @property
+    @cached_property
     def _tail(self) -> float:
         """The percentile that stands for 2.5%. It is smaller for few people, as Student's t is wider."""
         from scipy.special import ndtr

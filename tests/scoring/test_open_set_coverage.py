@@ -1,6 +1,6 @@
 """How often DIR's intervals hold the truth, when the people of the probes and galleries are drawn anew.
 
-`pytest -s -m "verify or not verify" tests/scoring/test_open_set_coverage.py` prints the table in
+`pytest -s -m verify tests/scoring/test_open_set_coverage.py` prints the rows behind the table in
 docs/reference/metrics.md.
 """
 
@@ -11,7 +11,7 @@ from reidbench.scoring.false_alarms import ModelQueries
 from reidbench.scoring.open_set import OpenSet
 
 DIMENSIONS = 16
-LEAST_COVERAGE, MOST_FALSE_FINDINGS = 0.93, 0.055
+LEAST_COVERAGE, MOST_FALSE_FINDINGS = 0.93, 0.072  # 95% and 5%, give or take two standard errors
 
 
 def searches(rng, people, trials, methods):

@@ -241,3 +241,10 @@ def test_a_clip_model_gets_whole_clips_and_a_frame_model_is_pooled():
 
 def test_figures(people):
     assert evaluate(Small(), people, out="results", figures=True).files.keys() > {"record", "cmc", "matches"}
+
+
+def test_a_live_model_is_scored_on_an_open_set(people):
+    result = evaluate(Small(), people, "open-set", name="small", out="results")
+    stored = load_sound_record(result.files["record"])
+    assert stored.queries == {"valid": 40, "skipped": 0, "absent": 40}
+    assert stored.dir_curve["dir"][-1] == pytest.approx(result.metrics["rank1"])
