@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from reidbench.api.data import review_data as review_data
     from reidbench.api.data import simulate_data as simulate_data
     from reidbench.api.evaluate import evaluate as evaluate
+    from reidbench.api.export import export as export
     from reidbench.api.leaderboard import leaderboard as leaderboard
+    from reidbench.api.load import LoadedModel as LoadedModel
+    from reidbench.api.load import load as load
     from reidbench.api.new import new as new
     from reidbench.api.read_checkpoint import read_checkpoint as read_checkpoint
     from reidbench.api.reproduce import reproduce as reproduce
@@ -48,6 +51,7 @@ IMPORTED_AT = time.time()  # a source file of ours that is newer may not be the 
 _HOMES = {
     "EmbeddingMethod": "methods.method",
     "Image": "data.image",
+    "LoadedModel": "api.load",
     "Method": "methods.method",
     "Scores": "scoring.scores",
     "NetworkMethod": "methods.network",
@@ -69,7 +73,9 @@ _HOMES = {
     "review_data": "api.data",
     "simulate_data": "api.data",
     "evaluate": "api.evaluate",
+    "export": "api.export",
     "leaderboard": "api.leaderboard",
+    "load": "api.load",
     "new": "api.new",
     "reproduce": "api.reproduce",
     "read_checkpoint": "api.read_checkpoint",

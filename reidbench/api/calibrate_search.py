@@ -17,7 +17,7 @@ from reidbench.runs.fitter import Fitter
 from reidbench.runs.parameters import files_in
 from reidbench.runs.search_calibration.calibration import FEWEST_PEOPLE
 from reidbench.runs.search_calibration.fitting import fit_calibration, usable_people
-from reidbench.runs.training_set import TrainingSet, check_unseen
+from reidbench.runs.training_set import check_unseen
 from reidbench.runs.weights import Weights
 
 CalibrationSplit = Literal["val", "train"]
@@ -84,7 +84,7 @@ def calibrate_search(
     check_not_input(path, [*files_of(dataset, data), *files_in(spec.unfitted.parameters())], "--out")
     indices = _unseen_images(fitter, dataset, split)
     check_writable(path.parent)
-    with fitter.fitted(TrainingSet(dataset, [], [])) as fitted:
+    with fitter.fitted(None) as fitted:
         calibration = fit_calibration(fitted, spec.info.parameters, dataset, indices, split)
         stored = replace(stored or Weights.untrained(spec, dataset, path), search_calibration=calibration)
     save_or_rescue(partial(stored.save, overwrite=overwrite), path)

@@ -22,6 +22,7 @@ _COMMANDS = (
     "search",
     "train",
     "calibrate-search",
+    "export",
     "compare",
     "table",
     "suite",

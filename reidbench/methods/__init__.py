@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from reidbench.data.image import is_small as is_small
     from reidbench.data.image_resize import pillow_resized as pillow_resized
     from reidbench.data.image_resize import resized as resized
+    from reidbench.methods.export_network import ExportNetwork as ExportNetwork
     from reidbench.methods.model import Context as Context
     from reidbench.methods.model import Model as Model
     from reidbench.methods.model import Need as Need
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CodeReference": "methods.wrapping.outside_code",
     "Context": "methods.model",
+    "ExportNetwork": "methods.export_network",
     "InputLength": "methods.network",
     "Model": "methods.model",
     "Need": "methods.model",
@@ -65,6 +67,7 @@ _HOMES = {
 __all__ = [
     "CodeReference",
     "Context",
+    "ExportNetwork",
     "InputLength",
     "Model",
     "Need",

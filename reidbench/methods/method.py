@@ -7,6 +7,7 @@ import numpy as np
 
 from reidbench.data.image import Image
 from reidbench.errors import Undefined
+from reidbench.methods.export_network import ExportNetwork
 from reidbench.methods.model import Model
 
 
@@ -123,6 +124,24 @@ class EmbeddingMethod(Method):
             An (N, D) array, or (N, V, D), with a row for each clip.
         """
         raise Undefined(f"{type(self).__name__} does not define embed_clips().")
+
+    def export_network(self) -> ExportNetwork:
+        """Optionally give the network that `reidbench export` writes. A `NetworkMethod` has it already.
+
+        Raise `UserError` to say why it cannot be exported.
+
+        Returns:
+            The fitted network with its input size. It must compute all that `embed` does after resizing.
+        """
+        from reidbench.methods.network import NetworkMethod
+
+        if isinstance(self, NetworkMethod):  # not in that class, whose every edit retrains all cached models
+            network = self._with_mirror_images if self.test_flip else self._network
+            return ExportNetwork(network, self.size, self.resize_filter)
+        raise Undefined(
+            "it names no torch network. A method that has one defines export_network(). "
+            "`reidbench.load` gives its features in Python."
+        )
 
     def describe_clips(self, clips: Sequence[Sequence[Image]]) -> Sequence[np.ndarray]:
         return list(np.asarray(self.embed_clips(clips)))

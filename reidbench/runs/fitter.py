@@ -97,8 +97,11 @@ class Fitter(Generic[AnyModel]):
         return [f"Trained on {count:,} identities, where this protocol trains on {len(own.identities):,}."]
 
     @contextmanager
-    def fitted(self, own: TrainingSet) -> Iterator[FittedModel[AnyModel]]:
-        """Use the model inside this block, where the cache notes what its code loads."""
+    def fitted(self, own: TrainingSet | None) -> Iterator[FittedModel[AnyModel]]:
+        """Use the model inside this block, where the cache notes what its code loads.
+
+        `own` may be None if the model has its weights, or learns nothing.
+        """
         code, context = self.spec.code, replace(self.context, cache=self.uses_cache, used={})
         with bounded() if self.uses_cache else nullcontext(), reusing_memory(), code.running():
             give_context(model := self.spec.build(), context)
@@ -109,7 +112,9 @@ class Fitter(Generic[AnyModel]):
             elif self.checkpoint:
                 self.checkpoint.restore(model)
             elif self.spec.learns:
-                training = fit(model, self.train_data or own, code)
+                data = self.train_data or own
+                assert data is not None
+                training = fit(model, data, code)
             known = [self.uses_cache and self.spec.info.key, *([training.info.weights] if training else [])]
             key = (
                 digest(

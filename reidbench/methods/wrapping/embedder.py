@@ -121,11 +121,19 @@ class Embedder:
         images = self.preprocessing.floats(batch.to(self._device)).to(self._dtype)
         if self._example is None:
             self._example = images[:1].clone(), modality
-        views = [images, images.flip(-1)] if self._flip else [images]
-        first, *mirrored = (feature_rows(self._output(view, modality), len(batch)) for view in views)
-        features = sum(mirrored, first).cpu().numpy()
+        features = self._summed_views(images, modality).cpu().numpy()
         require_finite(features, modality, self._precision)
         return features
+
+    def resized_features(self, visible: torch.Tensor, infrared: torch.Tensor) -> torch.Tensor:
+        """The features of resized images from 0 to 1, as an `ExportNetwork` gives them."""
+        images = self.preprocessing.floats((infrared if len(infrared) else visible).clone()).to(self._dtype)
+        return self._summed_views(images, "infrared" if len(infrared) else "visible")
+
+    def _summed_views(self, images: torch.Tensor, modality: Modality) -> torch.Tensor:
+        views = [images, images.flip(-1)] if self._flip else [images]
+        first, *mirrored = (feature_rows(self._output(view, modality), len(images)) for view in views)
+        return sum(mirrored, first)
 
     def _output(self, images: torch.Tensor, modality: Modality) -> Any:
         # When it is off, this also shuts out the autocast of a training step that we are called from.

@@ -9,7 +9,8 @@ import numpy as np
 from annotated_types import Ge
 
 from reidbench.data.image import Image, Modality, Resample
-from reidbench.errors import Undefined
+from reidbench.errors import Undefined, UserError
+from reidbench.methods.export_network import ExportNetwork
 from reidbench.methods.method import EmbeddingMethod
 from reidbench.methods.network import InputLength
 
@@ -83,6 +84,17 @@ class WrappedNetwork(EmbeddingMethod):
 
     def embed_clips(self, clips: Sequence[Sequence[Image]]) -> np.ndarray:
         return self.embedder.embed(clips, self.embedder.preprocessing.resized)
+
+    def export_network(self) -> ExportNetwork:
+        preprocessing = self.embedder.preprocessing
+        if preprocessing.transform or not preprocessing.size:
+            raise UserError(
+                "its `transform` is Python code on Pillow images. Give `size` and `resample` instead."
+            )
+        if self.clips:
+            raise UserError("it takes clips, and an exported model takes single images.")
+        self.embedder.network.eval()
+        return ExportNetwork(self.embedder.resized_features, preprocessing.size, preprocessing.resample)
 
     def cost(self) -> dict[str, int] | None:
         return self.embedder.cost()

@@ -1,0 +1,178 @@
+"""`reidbench.load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from reidbench._util import registry
+from reidbench._util.files import user_path
+from reidbench._util.progress import notice, progress
+from reidbench._util.threads import thread_map
+from reidbench.api.resolve import Options, Resolver, run_context
+from reidbench.data.image import Image, Modality
+from reidbench.data.in_memory import image_from
+from reidbench.data.io.decode import read_image
+from reidbench.data.io.infrared import InfraredScale
+from reidbench.data.stored import FileLayout
+from reidbench.errors import UserError, unknown
+from reidbench.methods.distances import features
+from reidbench.methods.method import EmbeddingMethod, Method
+from reidbench.methods.model import Context, Precision
+from reidbench.runs.check_outputs import check_images
+from reidbench.runs.fitter import CALIBRATION_NOTE, Fitter
+from reidbench.runs.signatures import describe_batch
+
+_BATCH = 64
+
+
+class LoadedModel:
+    """A trained method that turns images into vectors. `reidbench.load` makes one.
+
+    Attributes:
+        name: The method's name.
+        metric: How to compare its vectors: `cosine`, `euclidean`, or `dot` for the inner product.
+    """
+
+    def __init__(self, method: EmbeddingMethod, name: str, trained_on_celsius: bool | None) -> None:
+        self.name, self.metric = name, method.metric
+        self._method, self._celsius = method, trained_on_celsius
+
+    def embed(self, images: Any, modality: Modality, *, data_options: Options | None = None) -> np.ndarray:
+        """Turn crops of one person each into vectors.
+
+        Args:
+            images: A list of paths, arrays or Pillow images, which may differ in size; an array with a row
+                for each image; or one path. A colour array is (H, W, 3) RGB, in bytes or from 0 to 1. An
+                infrared one is (H, W): 8-bit, 16-bit, floats from 0 to 1, or other floats for °C.
+            modality: `"visible"` or `"infrared"`.
+            data_options: How to read infrared values, such as `infrared_scale`.
+
+        Returns:
+            A float32 (N, D) array in the order given, or (N, V, D) from a method with V vectors an image.
+        """
+        if modality not in get_args(Modality):
+            raise unknown("modality", modality, get_args(Modality))
+        layout = FileLayout.configured(data_options or {})
+        scale = InfraredScale(
+            layout.infrared_scale, layout.infrared_offset, layout.infrared_range, layout.infrared_tinted
+        )
+        sources, vectors = list(enumerate(_listed(images))), []
+        if not sources:
+            return features(describe_batch(self._method, check_images(False)[:1]))[:0].astype(np.float32)
+        with progress("Embedding images", len(sources)) as advance:
+            for start in range(0, len(sources), _BATCH):
+                batch = thread_map(lambda own: _read(*own, modality, scale), sources[start : start + _BATCH])
+                self._note_other_units(batch)
+                vectors += describe_batch(self._method, batch)
+                advance(len(batch))
+        return features(vectors).astype(np.float32, copy=False)
+
+    def _note_other_units(self, batch: list[Image]) -> None:
+        units = {image.calibrated for image in batch if image.modality == "infrared"}
+        if self._celsius is not None and units - {self._celsius}:
+            notice(CALIBRATION_NOTE)
+            self._celsius = None  # once is enough
+
+
+def load(
+    weights: str | Path | None = None,
+    *,
+    method: str | type[Method] | None = None,
+    set: Options | None = None,
+    device: str = "auto",
+    precision: Precision = "float32",
+) -> LoadedModel:
+    """Open a trained embedding method, to use in your own program.
+
+    Args:
+        weights: A file from `train`, or with `method`, another project's checkpoint.
+        method: Needed only if the weights do not name an installed method, or if there are none.
+        set: The model's parameters by name, such as `test_flip`.
+        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
+        precision: Of networks. `"auto"` takes 16 bits where the hardware has them, which is faster.
+
+    Returns:
+        The model, whose `embed` gives vectors.
+
+    Example:
+        ```python
+        model = reidbench.load("agw.safetensors")
+        probe = model.embed(["probe.jpg"], modality="visible")
+        gallery = model.embed(sorted(Path("thermal-crops").glob("*.png")), modality="infrared")
+        ```
+    """
+    fitter = embedding_fitter(weights, method, set, run_context(0, device, precision, cache=False), "loaded")
+    celsius = fitter.weights.fit.info.data.calibrated if fitter.weights and fitter.spec.learns else None
+    return LoadedModel(fitted_method(fitter), fitter.spec.info.name, celsius)
+
+
+def embedding_fitter(
+    weights: str | Path | None,
+    method: str | type[Method] | None,
+    settings: Options | None,
+    context: Context,
+    purpose: str,
+) -> Fitter[Any]:
+    """Find the method that the weights name, among those that are installed."""
+    resolver = Resolver()
+    fitter = resolver.fitter(
+        method or _named_in(resolver, weights, purpose), Method, context, set=settings, weights=weights
+    )
+    if not issubclass(fitter.spec.cls, EmbeddingMethod):
+        raise UserError(
+            f"{fitter.spec.name} cannot be {purpose}: it gives no feature vectors, and compares images by a "
+            "distance of its own. `reidbench search` can use it."
+        )
+    if fitter.spec.learns and not fitter.weights:
+        raise UserError(f"{fitter.spec.name} has to be trained. Give weights from `reidbench train`.")
+    return fitter
+
+
+def _named_in(resolver: Resolver, weights: str | Path | None, purpose: str) -> str:
+    if weights and user_path(weights).suffix in (".pt", ".pth", ".t", ".tar", ".ckpt"):
+        raise UserError(
+            f"Another project's checkpoint does not name its method. Give --method with {weights}."
+        )
+    if (stored := resolver.weights(weights)) is None:
+        raise UserError("Give --weights from `reidbench train`, or the --method of one that learns nothing.")
+    reference = stored.method.reference
+    if stored.kind != "method":
+        raise UserError(
+            f"{reference} cannot be {purpose}: it is a translator, which gives images and no features. "
+            "`reidbench translate apply` can use it."
+        )
+    if reference not in registry.registered("method"):  # a file never chooses what is imported
+        raise UserError(
+            f"These weights belong to {reference}, which is not an installed method. Install it, or if you "
+            f"trust that code, give --method {reference} (`method=` in Python)."
+        )
+    return reference
+
+
+def fitted_method(fitter: Fitter[EmbeddingMethod]) -> EmbeddingMethod:
+    with fitter.fitted(None) as fitted:
+        return fitted.model
+
+
+def _listed(images: Any) -> Iterable[Any]:
+    if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
+        return [images]
+    shape = tuple(getattr(images, "shape", ()))
+    is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3))
+    return [images] if is_one_image else images
+
+
+def _read(number: int, source: Any, modality: Modality, scale: InfraredScale) -> Image:
+    if isinstance(source, str | os.PathLike):
+        if (path := user_path(os.fspath(source))).is_dir():
+            raise UserError(f"{path} is a folder. Give a list of its images, so that each row's is known.")
+        return read_image(path, modality, scale)
+    try:
+        return image_from(source, modality, scale)
+    except UserError as error:
+        raise UserError(f"Cannot use images[{number}]: {error}") from error

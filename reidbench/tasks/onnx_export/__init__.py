@@ -1,0 +1,1 @@
+"""Write an embedding method as one ONNX model, with its preprocessing inside."""

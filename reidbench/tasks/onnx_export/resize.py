@@ -1,0 +1,122 @@
+"""OpenCV's and Pillow's resizing, for images whose size is known only when the model runs.
+
+ONNX's Resize has neither area averaging nor most of Pillow's filters. But each filter treats rows and columns
+apart, so it is two matrix products, and the matrices follow from the image's size.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reidbench.data.image import Resample
+from reidbench.data.image_resize import pillow_resized
+
+
+def resized(images: Tensor, size: tuple[int, int], resize_filter: Resample | None, is_colour: bool) -> Tensor:
+    """What `network_pixels` makes of an (N, C, H, W) batch from 0 to 1.
+
+    Bytes are rounded as those libraries round them. A night crop spans so few levels that this matters.
+    """
+    rows, columns = _Axis(images.shape[2], size[0]), _Axis(images.shape[3], size[1])
+    exact, levels = images * 255, _bytes(images * 255)
+    if resize_filter is None:
+        shrinks = (rows.old > rows.new) & (columns.old > columns.new)
+        if is_colour:
+            averaged = _bytes(rows.areas() @ (levels @ columns.areas().T))
+            return torch.where(shrinks, averaged, _bilinear_bytes(levels, rows, columns)) / 255
+        left, right = (torch.where(shrinks, axis.areas(), axis.bilinear()) for axis in (rows, columns))
+        return left @ (images @ right.T)
+    has_8_bits = (levels - exact).abs().amax((1, 2, 3), keepdim=True) < (math.inf if is_colour else 1e-3)
+
+    def kept(values: Tensor) -> Tensor:  # Pillow rounds and clips bytes after each pass
+        return torch.where(has_8_bits, _bytes(values), values)
+
+    left, right, values = rows.pillow(resize_filter), columns.pillow(resize_filter).T, kept(exact)
+    result = left @ kept(values @ right)
+    if _pillow_shrinks_rows_first():
+        rows_first = rows.old - rows.new > 2 * (columns.old - columns.new).clamp(min=0)
+        result = torch.where(rows_first, kept(left @ values) @ right, result)
+    return kept(result) / 255
+
+
+def _pillow_shrinks_rows_first() -> bool:
+    """Some versions, such as 13.1, do if the height loses over twice the pixels that the width does."""
+    grain = np.random.default_rng(0).integers(256, size=(64, 9), dtype=np.uint8)
+    return np.array_equal(
+        pillow_resized(grain, (16, 8)), pillow_resized(pillow_resized(grain, (16, 9)), (16, 8))
+    )
+
+
+def _bytes(values: Tensor) -> Tensor:
+    return (values + 0.5).floor().clamp(0, 255)
+
+
+def _bilinear_bytes(levels: Tensor, rows: _Axis, columns: _Axis) -> Tensor:
+    """OpenCV's fixed-point arithmetic: weights have 11 bits, and each row's share is cut to quarter levels."""
+    wide = (levels @ (columns.bilinear() * 2048).round().T / 16).floor()
+    first, second = (
+        (wide.index_select(2, index) * (weight[:, None] * 2048).round() / 65536).floor()
+        for index, weight in rows.neighbours()
+    )
+    return _bytes((first + second) / 4)
+
+
+def _sinc(x: Tensor) -> Tensor:
+    angle = math.pi * x.clamp(min=1e-6)
+    return angle.sin() / angle
+
+
+def _bicubic(x: Tensor) -> Tensor:
+    """Keys's kernel with a = −0.5."""
+    return torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, -0.5 * (((x - 5) * x + 8) * x - 4))
+
+
+# Each has its reach, and its weight for a distance within that.
+_KERNELS: dict[Resample, tuple[float, Callable[[Tensor], Tensor]]] = {
+    "box": (0.5, torch.ones_like),
+    "bilinear": (1, lambda x: 1 - x),
+    "hamming": (1, lambda x: _sinc(x) * (0.54 + 0.46 * (math.pi * x).cos())),
+    "bicubic": (2, _bicubic),
+    "lanczos": (3, lambda x: _sinc(x) * _sinc(x / 3)),
+}
+
+
+class _Axis:
+    """Gives (new, old) matrices of weights. In units of 1 / (2 × new) old pixels, all positions are exact."""
+
+    def __init__(self, old: int, new: int) -> None:
+        self.old, self.new = torch.scalar_tensor(old, dtype=torch.float32), new
+        old_centres = (2 * torch.arange(old).float() + 1) * new
+        self._centres = (2 * torch.arange(new).float() + 1) * self.old
+        self._offsets = old_centres[None] - self._centres[:, None]
+
+    def areas(self) -> Tensor:
+        return _summing_to_one((self.old + self.new - self._offsets.abs()).clamp(0, 2 * self.new))
+
+    def bilinear(self) -> Tensor:
+        return _summing_to_one((2 * self.new - self._offsets.abs()).clamp(min=0))
+
+    def neighbours(self) -> list[tuple[Tensor, Tensor]]:
+        """The old pixel on each side of each new one, and its bilinear weight."""
+        position = (self._centres - self.new) / (2 * self.new)
+        before = position.floor()
+        return [
+            (index.clamp(min=0).minimum(self.old - 1).long(), 1 - (position - index).abs())
+            for index in (before, before + 1)
+        ]
+
+    def pillow(self, name: Resample) -> Tensor:
+        if name == "nearest":
+            return ((-self.new < self._offsets) & (self._offsets <= self.new)).float()
+        reach, kernel = _KERNELS[name]
+        x = self._offsets / (2 * self.old.clamp(min=self.new))  # the filter widens as the image shrinks
+        return _summing_to_one(kernel(x.abs()) * ((-reach < x) & (x <= reach)))
+
+
+def _summing_to_one(weights: Tensor) -> Tensor:
+    return weights / weights.sum(dim=1, keepdim=True)
