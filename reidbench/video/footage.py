@@ -28,6 +28,7 @@ class Footage(ABC):
     size: Size  # of an upright frame
     times: np.ndarray  # in seconds after the first frame: `times[number - 1]`
     is_cut_short: bool = False  # the file ends before its header says it should
+    is_thermal: bool = False  # its frames have one channel, in which warmer is brighter
 
     def __len__(self) -> int:
         return len(self.times)

@@ -84,7 +84,7 @@ def import_videos(
         frames = WholeFrames(whole_frames, folder, finder)
         for camera, clip, paired, read in zip(cameras, clips, aligned, given, strict=True):
             _save_alignment(paired, folder / ALIGNMENT_FOLDER, camera)
-            boxes = finder.find(paired.visible) if read is None else read
+            boxes = finder.find_in_pair(paired) if read is None else read
             if boxes:
                 entries += crop_boxes(paired, boxes, camera, folder, "" if shared_ids else f"{camera}_")
             frames.add(paired, boxes, camera, boxes_are_given=clip.tracks is not None)
@@ -93,7 +93,7 @@ def import_videos(
         if not entries:
             raise UserError(
                 f"No people were found in {listed(str(clip.visible) for clip in clips)}. If they are small "
-                "in the picture, raise --detector-size; if it is too dark, give their boxes with --tracks."
+                "in the picture, raise --detector-size; otherwise give their boxes with --tracks."
             )
         frames.finish(options)
         saved = SavedImport(splitting=splitting, detected=detected, crops=entries)

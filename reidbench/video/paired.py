@@ -54,6 +54,12 @@ class PairedFootage:
                 thermal = next(thermal_frames)
             yield PairedFrame(frame.number, frame.time, frame.pixels, thermal.pixels)
 
+    def in_visible(self, thermal: np.ndarray) -> np.ndarray:
+        """Where boxes of the thermal view are in the visible one. Both are rows of corners."""
+        back = np.linalg.inv(self.alignment.mapping)
+        outlines = [geometry.mapped(back, geometry.corners(*box[:4])) for box in thermal]
+        return np.reshape([[*points.min(axis=0), *points.max(axis=0)] for points in outlines], (-1, 4))
+
     def registered(self, frame: PairedFrame, box: tuple[int, int, int, int] | None = None) -> np.ndarray:
         """The thermal picture of a visible box (left, top, right, bottom), by default of the whole frame.
 

@@ -11,13 +11,16 @@ from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.video.footage import Footage
+from reidbench.video.paired import PairedFootage
 from reidbench.video.track_files.read import TrackFileOptions, read_track_file
+from reidbench.video.tracking import night
 from reidbench.video.tracking.detector import DEFAULT_DETECTOR, DEFAULT_SIZE, PersonDetector
+from reidbench.video.tracking.polarity import are_dark
 from reidbench.video.tracking.scan import Remember, forget, scan
 from reidbench.video.tracks import Box, Track
 
 DEFAULT_RATE = 3.0
-_TRACKS_VERSION = 1  # raise it when the same detector would give other tracks
+_TRACKS_VERSION = 2  # raise it when the same detector would give other tracks
 _SIZES, _RATES = (128, 4096), (1, 60)
 
 
@@ -62,7 +65,7 @@ class PeopleFinder:
         from reidbench.video.tracking.selection import choose_boxes
 
         tracks = follow_people(footage, self.detector, self.detector_rate, self.remember)
-        boxes, left_out = choose_boxes(tracks, footage.size)
+        boxes, left_out = choose_boxes(tracks, footage)
         summary = (
             f"{footage.path}: tracks found: {len({box.track for box in boxes}):,}, with {len(boxes):,} boxes."
         )
@@ -72,15 +75,33 @@ class PeopleFinder:
         notice(summary)
         return boxes
 
+    def find_in_pair(self, paired: PairedFootage) -> list[Box]:
+        """As `find`, in the visible view. At night the thermal camera's boxes are taken, if it gives more."""
+        boxes = self.find(paired.visible)
+        if not night.is_dark(paired.visible):
+            return boxes
+        notice(f"{paired.visible.path} is dark, so people are also sought in {paired.infrared.path}.")
+        thermal = night.in_shared_view(paired, night.as_visible(paired, self.find(paired.infrared)))
+        if len(thermal) <= len(night.in_shared_view(paired, boxes)):
+            notice(f"The tracks of {paired.visible.path} are used, as the other gives no more boxes.")
+            return boxes
+        notice(f"The tracks of {paired.infrared.path} are used. Some visible crops may show nobody.")
+        return thermal
+
     def tracks(self, footage: Footage) -> list[Track]:
         """Everyone who passes through one video. Give thermal video as `ThermalFootage`."""
         self.require_detector()
         from reidbench.video.tracking.follow import follow_people
         from reidbench.video.tracking.selection import choose_tracks
 
-        return choose_tracks(
-            follow_people(footage, self.detector, self.detector_rate, self.remember), footage
-        )
+        followed = follow_people(footage, self.detector, self.detector_rate, self.remember)
+        tracks = choose_tracks(followed, footage)
+        if footage.is_thermal and are_dark(footage, [box for track in tracks for box in track.boxes]):
+            notice(
+                f"{footage.path}: the people seem colder than their surroundings. Unless they are, check "
+                "--palette, which must be black-hot if and only if the video shows warm things dark."
+            )
+        return tracks
 
     @property
     def fingerprint(self) -> str:

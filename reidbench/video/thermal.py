@@ -24,6 +24,8 @@ _TINTED_ADVICE = "For a near-infrared camera, add --data-option infrared_tinted=
 class ThermalFootage(Footage):
     """Its frames are (H, W): bytes, 16-bit counts or floating-point values, as the source has them."""
 
+    is_thermal = True
+
     def __init__(self, source: Footage, palette: str = "white-hot") -> None:
         self.source, self.palette = source, palette
         self.path, self.size, self.times = source.path, source.size, source.times
@@ -55,7 +57,7 @@ def open_thermal(
             "Leave out infrared_scale and infrared_offset, or import the camera's 16-bit frames."
         )
     source = open_footage(path, rate, keep_depth=palette == "white-hot")
-    thermal = _sample(source)
+    thermal = sample_of(source)
     if visible is not None:
         should_be_grey = palette not in palettes.FALSE_COLOURS and not scale.tinted
         _require_not_swapped(thermal, visible, path, should_be_grey=should_be_grey)
@@ -73,11 +75,11 @@ def open_thermal(
 
 def apparent_modality(footage: Footage) -> Modality:
     """Grey footage is taken for infrared, and so footage in false colour is taken for visible."""
-    sample = _sample(footage)
+    sample = sample_of(footage)
     return "infrared" if sample.ndim == 2 or tint(sample) <= _MOST_EXTRA_TINT else "visible"
 
 
-def _sample(footage: Footage) -> np.ndarray:
+def sample_of(footage: Footage) -> np.ndarray:
     """Some pixels of a few frames, as one picture."""
     step = max(1, footage.size[0] // 80)
     numbers = np.linspace(1, len(footage), _SAMPLES + 1).astype(int)[:-1]  # the very last may be cut short
@@ -93,7 +95,7 @@ def _require_fit(sample: np.ndarray, palette: str, path: Path) -> None:
 
 
 def _require_not_swapped(thermal: np.ndarray, visible: Footage, path: Path, *, should_be_grey: bool) -> None:
-    colour = _sample(visible)
+    colour = sample_of(visible)
     if colour.ndim == 2:
         raise UserError(f"{visible.path} holds thermal counts. Are --visible and --infrared swapped?")
     if should_be_grey and thermal.ndim == 3 and tint(thermal) > tint(colour) + _MOST_EXTRA_TINT:

@@ -13,6 +13,10 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @property
+    def corners(self) -> tuple[float, float, float, float]:
+        return self.left, self.top, self.left + self.width, self.top + self.height
+
 
 class Track(NamedTuple):
     """One pass of one person through one video."""

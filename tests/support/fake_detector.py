@@ -7,7 +7,10 @@ from reidbench.video.tracking.detector import as_bytes
 
 
 class FakeDetector:
-    """Takes each upright patch that is brighter than `threshold` for a person. It counts its calls."""
+    """Takes each upright patch that is brighter than `threshold` for a person. It counts its calls.
+
+    A light picture, such as an inverted thermal frame, is turned back first.
+    """
 
     calls = 0
     threshold = 100
@@ -17,7 +20,10 @@ class FakeDetector:
 
     def __call__(self, picture):
         FakeDetector.calls += 1
-        bright = np.atleast_3d(as_bytes(picture)).max(axis=2) > self.threshold
+        picture = as_bytes(picture)
+        if np.median(picture) > 127:
+            picture = 255 - picture
+        bright = np.atleast_3d(picture).max(axis=2) > self.threshold
         patches = cv2.connectedComponentsWithStats(bright.astype(np.uint8))[2][1:]
         rows = [[x, y, x + w, y + h, 0.99] for x, y, w, h, _ in patches if h >= max(w, 12)]
         return np.array(rows, float).reshape(-1, 5)

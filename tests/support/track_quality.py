@@ -48,3 +48,20 @@ def mixed_tracks(counts):
         for track in own:
             people[track].add(person)
     return [track for track, own in people.items() if len(own) > 1]
+
+
+def found_people(counts):
+    """The people who have a track of their own: one with three crops of them, and more than of anyone else."""
+    return [
+        person
+        for person, own in counts.items()
+        if any(
+            crops >= 3 and all(crops > other[track] for other in counts.values() if other is not own)
+            for track, crops in own.items()
+        )
+    ]
+
+
+def unmatched_tracks(tracks, counts):
+    """The tracks in which under half of the crops are of labelled people."""
+    return [own for own in tracks if sum(each[own.number] for each in counts.values()) < len(own.boxes) / 2]

@@ -27,7 +27,7 @@ DEFAULT_SIZE = 640
 _INSTALL = "pip install 'reidbench[detect]'"
 SURE = 0.95  # a score
 _LEAST_SCORE = 0.5
-_VERSION = 1  # raise it when the same model would give other boxes for the same picture
+_VERSION = 2  # raise it when the same model would give other boxes for the same picture
 _MODEL_FILES = ("*.json", "*.safetensors")  # no pickles, and no code
 _STRIDE = 32  # some detectors take only multiples of it
 
@@ -120,6 +120,8 @@ class PersonDetector:
             raise UserError(f"The detector '{self.name}' has no class named 'person'. Choose another.")
         fold_frozen_norms(model)
         device = "cuda" if torch.cuda.is_available() else "cpu"
+        if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):  # emulated, it is slower
+            use_bfloat16(model)
         return model.eval().to(device, memory_format=torch.channels_last), processor, labels
 
 
@@ -152,6 +154,18 @@ def fold_frozen_norms(model: torch.nn.Module) -> None:
                     conv.weight, conv.bias, mean, variance, 1e-5, gain, shift
                 )
                 setattr(parent, name, nn.Identity())
+
+
+def use_bfloat16(model: Any) -> None:
+    """Run DETR in bfloat16 but for its heads, whose 8 bits would put boxes on a grid. Leave other models."""
+    if model.config.model_type != "detr":
+        return
+    model.model.bfloat16()
+    model.register_forward_pre_hook(
+        lambda _, args, inputs: (args, {"pixel_values": inputs["pixel_values"].bfloat16()}), with_kwargs=True
+    )
+    for head in (model.class_labels_classifier, model.bbox_predictor):
+        head.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
 
 
 def _is_whole(folder: Path) -> bool:

@@ -44,7 +44,8 @@ def follow_people(
     followed = sorted({*detected, *frames_at_rate(footage, rate * _FRAMES_FOR_A_DETECTION)})
     scale = min(_FLOW_WIDTH / max(footage.size), 1)
     size = (max(round(footage.size[0] * scale), 1), max(round(footage.size[1] * scale), 1))
-    follower = _Follower(max(round(_PATIENCE * rate), 2), np.tile(np.divide(footage.size, size), 2))
+    matcher = Matcher(max(round(_PATIENCE * rate), 2), footage.is_thermal)
+    follower = _Follower(matcher, np.tile(np.divide(footage.size, size), 2))
     frames = footage.frames(followed, size)
     numbers: list[int] = []
     greys: list[np.ndarray] = []
@@ -60,9 +61,9 @@ def follow_people(
 
 
 class _Follower:
-    def __init__(self, patience: int, to_footage: np.ndarray) -> None:
+    def __init__(self, matcher: Matcher, to_footage: np.ndarray) -> None:
         self.tracks: dict[int, list[Position]] = defaultdict(list)
-        self._matcher = Matcher(patience)
+        self._matcher = matcher
         self._to_footage = to_footage  # scales a box from the frames that are given
 
     def step(

@@ -18,6 +18,7 @@ from reidbench.video.tracking.detector import SURE
 _LEAST_OVERLAP = 0.25  # between where a person should be, and the detection
 _MOST_CHANGE = 22.0  # of look, in CIELAB units, from one detection to the next
 _MOST_CHANGE_UNSEEN = 14.0  # the same, after the person was missed
+_MOST_THERMAL_CHANGE_UNSEEN = 20.0  # the same in thermal footage, whose contrast within a person is greater
 _MOST_RESIZE = 1.5  # of a box's height
 _MOST_COST = 1.2  # what the overlap lacks, plus the change of look as a share of the most allowed
 _LEAST_LEAD = 0.12  # of a match's cost, over that of any rival
@@ -56,7 +57,7 @@ def look_of(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
 class Matcher:
     """Norfair's tracker, with costs from optical flow, its Kalman filter and each person's colours."""
 
-    def __init__(self, patience: int) -> None:
+    def __init__(self, patience: int, is_thermal: bool) -> None:
         """A track ends when its person has been missed `patience` times."""
         self._tracker = Tracker(
             "iou",
@@ -66,7 +67,9 @@ class Matcher:
             past_detections_length=0,
             filter_factory=OptimizedKalmanFilterFactory(R=4, Q=2, vel_variance=100),
         )
-        self._tracker.distance_function = _Costs()
+        self._tracker.distance_function = _Costs(
+            _MOST_THERMAL_CHANGE_UNSEEN if is_thermal else _MOST_CHANGE_UNSEEN
+        )
 
     @property
     def last_sightings(self) -> dict[int, Sighting]:
@@ -97,11 +100,14 @@ def _is_established(track: Any) -> bool:
 
 
 class _Costs(Distance):
+    def __init__(self, most_change_unseen: float) -> None:
+        self._most_change_unseen = most_change_unseen
+
     def get_distances(self, objects: Sequence[Any], candidates: Sequence[Any] | None) -> np.ndarray:
         sightings = [candidate.data for candidate in candidates or ()]
         if not (objects and sightings):
             return np.empty((len(sightings), len(objects)))
-        costs = np.column_stack([_costs(own, sightings) for own in objects])
+        costs = np.column_stack([_costs(own, sightings, self._most_change_unseen) for own in objects])
         established = np.array([_is_established(own) for own in objects])
         contested, forked = _doubts(costs, established, np.array([own.score >= SURE for own in sightings]))
         for row in contested:
@@ -111,7 +117,7 @@ class _Costs(Distance):
         return costs
 
 
-def _costs(track: Any, sightings: Sequence[Sighting]) -> np.ndarray:
+def _costs(track: Any, sightings: Sequence[Sighting], most_change_unseen: float) -> np.ndarray:
     last: Sighting = track.last_detection.data
     boxes = np.array([own.box for own in sightings])
     by_flow, by_filter = iou(np.array([last.carried, track.estimate.ravel()]), boxes)
@@ -120,7 +126,7 @@ def _costs(track: Any, sightings: Sequence[Sighting]) -> np.ndarray:
         overlap = np.sort([by_flow, by_flow_back, by_filter], axis=0)[1:].mean(axis=0)  # one may fail
     else:
         overlap = np.maximum(by_flow, by_filter)
-    most_change = _MOST_CHANGE if last.age == 1 else _MOST_CHANGE_UNSEEN
+    most_change = _MOST_CHANGE if last.age == 1 else most_change_unseen
     change = np.linalg.norm(np.array([own.look for own in sightings]) - last.look, axis=2).mean(axis=1)
     resize = np.abs(np.log((boxes[:, 3] - boxes[:, 1]) / (last.box[3] - last.box[1])))
     possible = (overlap >= _LEAST_OVERLAP) & (change <= most_change) & (resize <= np.log(_MOST_RESIZE))

@@ -14,20 +14,22 @@ _LEAST_HEIGHT = 32  # pixels
 _EDGE = 0.004  # of the frame; a box this near its edge is cut off
 _MOST_HIDDEN = 0.4
 _FEWEST_SURE = 2  # detections in a track
+_MANY_CHANCES = 15  # detections in a track
+_LEAST_TRAVEL = 0.25  # of a box's height, for it to have moved
 _FEWEST_CROPS, _MOST_CROPS = 3, 100
 
 
-def choose_boxes(tracks: Iterable[Followed], size: Size) -> tuple[list[Box], Counter[str]]:
+def choose_boxes(tracks: Iterable[Followed], footage: Footage) -> tuple[list[Box], Counter[str]]:
     """The boxes to crop, with tracks numbered as they appear, and how many are left out for each reason."""
     chosen: list[np.ndarray] = []
     left_out: Counter[str] = Counter()
     for positions, doubtful in tracks:
         if doubtful:
             left_out["that could be either of two people"] += len(positions)
-        elif not _is_confirmed(positions):
+        elif not _is_confirmed(positions, footage):
             left_out["in brief or uncertain tracks"] += len(positions)
         else:
-            faults = [_fault(position, size) for position in positions]
+            faults = [_fault(position, footage.size) for position in positions]
             left_out.update(filter(None, faults))
             good = [own for own, fault in zip(positions, faults, strict=True) if not fault]
             if len(good) < _FEWEST_CROPS:
@@ -43,7 +45,7 @@ def choose_tracks(tracks: Iterable[Followed], footage: Footage) -> list[Track]:
     """Every person's track, for a search. One that has no good crop keeps its poor ones."""
     chosen = []
     for positions, doubtful in tracks:
-        if not doubtful and _is_confirmed(positions):
+        if not doubtful and _is_confirmed(positions, footage):
             good = [own for own in positions if not _fault(own, footage.size)] or positions
             start, end = footage.times[[positions[0].frame - 1, positions[-1].frame - 1]].tolist()
             chosen.append((start, end, _thinned(good)))
@@ -51,8 +53,18 @@ def choose_tracks(tracks: Iterable[Followed], footage: Footage) -> list[Track]:
     return [Track(n, start, end, _boxes(rows, n)) for n, (start, end, rows) in enumerate(chosen, 1)]
 
 
-def _is_confirmed(positions: Sequence[Position]) -> bool:
-    return sum((position.score or 0) >= SURE for position in positions) >= _FEWEST_SURE
+def _is_confirmed(positions: Sequence[Position], footage: Footage) -> bool:
+    """A warm post has a new chance to score high in every frame, so what never moves must do so in most."""
+    sure = np.array([own.score >= SURE for own in positions if own.score is not None])
+    if footage.is_thermal and len(sure) > _MANY_CHANCES and sure.mean() <= 0.5 and _stays_in_place(positions):
+        return False
+    return bool(sure.sum() >= _FEWEST_SURE)
+
+
+def _stays_in_place(positions: Sequence[Position]) -> bool:
+    boxes = np.array([own.box for own in positions])
+    travel = np.ptp((boxes[:, :2] + boxes[:, 2:]) / 2, axis=0).max()
+    return bool(travel < _LEAST_TRAVEL * np.median(boxes[:, 3] - boxes[:, 1]))
 
 
 def _thinned(positions: Sequence[Position]) -> np.ndarray:

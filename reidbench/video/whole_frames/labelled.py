@@ -9,7 +9,6 @@ import numpy as np
 
 from reidbench._util.progress import notice
 from reidbench.data.io.export import save_pixels
-from reidbench.video.align import geometry
 from reidbench.video.boxes import areas, distinct, iou, label_text, overlaps
 from reidbench.video.paired import PairedFootage
 from reidbench.video.people import PeopleFinder
@@ -64,7 +63,7 @@ def write_labelled(
 def _by_frame(boxes: Sequence[Box], numbers: Sequence[int]) -> dict[int, np.ndarray]:
     corners = defaultdict(list)
     for box in boxes:
-        corners[box.frame].append([box.left, box.top, box.left + box.width, box.top + box.height])
+        corners[box.frame].append(box.corners)
     return {number: np.reshape(corners[number], (-1, 4)) for number in numbers}
 
 
@@ -97,7 +96,7 @@ def _where_the_detector_agrees(
         suspects = np.vstack(
             [
                 colour[colour[:, 4] >= _SUSPECTED, :4],
-                _in_visible(paired, thermal[thermal[:, 4] >= _SUSPECTED]),
+                paired.in_visible(thermal[thermal[:, 4] >= _SUSPECTED]),
             ]
         )
         in_view = overlaps(suspects, np.array([paired.shared_view]))[:, 0] > 1 - _MOSTLY
@@ -111,12 +110,6 @@ def _are_labelled(suspects: np.ndarray, labels: np.ndarray) -> bool:
     is_one = iou(suspects, labels).max(axis=1) >= _SAME_PERSON_IOU
     is_group = (overlaps(labels, suspects) >= _MOSTLY).sum(axis=0) > 1
     return bool((is_one | is_group).all())
-
-
-def _in_visible(paired: PairedFootage, thermal: np.ndarray) -> np.ndarray:
-    back = np.linalg.inv(paired.alignment.mapping)
-    outlines = [geometry.mapped(back, geometry.corners(*box[:4])) for box in thermal]
-    return np.reshape([[*points.min(axis=0), *points.max(axis=0)] for points in outlines], (-1, 4))
 
 
 def empty_scene(frames: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
