@@ -51,7 +51,7 @@ def mixed_tracks(counts):
 
 
 def found_people(counts):
-    """The people who have a track of their own: one with three crops of them, and more than of anyone else."""
+    """The people who have a track with at least three crops of them, and more than of anyone else."""
     return [
         person
         for person, own in counts.items()
