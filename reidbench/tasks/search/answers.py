@@ -63,8 +63,8 @@ def search_gallery(
             fitted,
             probes=(probe.read() for probe in probes),
             gallery=sample,
-            distances=[np.array([own.distance for own in ranked]) for ranked in lists],
-            nearest=lambda strangers: np.array([own[0].distance for own in ranker.nearest(strangers, 1)]),
+            distances=_distances(lists),
+            nearest=lambda others: _distances(ranker.nearest(others, 2)),
             gallery_key=f"{gallery.key} {approximate}" if sample else None,
             false_alarms=false_alarms,
         )
@@ -73,6 +73,10 @@ def search_gallery(
 
 def answer_of(probe: Probe, outcome: Outcome, message: str, threshold: float | None = None) -> Answer:
     return Answer(probe.path, outcome, message, threshold, probe.person, probe.box)
+
+
+def _distances(lists: Sequence[Sequence[Ranked]]) -> np.ndarray:
+    return np.array([[own.distance for own in ranked] for ranked in lists])
 
 
 def _signatures(method: Method, probes: Sequence[Probe]) -> list[Any]:

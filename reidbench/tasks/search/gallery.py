@@ -55,9 +55,9 @@ class Gallery:
         return [self.dataset.entries[index].path for index, is_empty in self._are_empty.items() if is_empty]
 
     def sample(self, count: int) -> list[Image]:
-        """Images from all over the gallery."""
-        total = len(self.dataset.entries)
-        indices = np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()
+        """Images of different rows, from all over the gallery."""
+        rows = np.linspace(0, len(self.rows) - 1, min(count, len(self.rows))).round().astype(int)
+        indices = [(clip := self.rows[row].clip)[len(clip) // 2] for row in rows]
         return [self.image(index) for index in indices if not self.is_empty(index)]
 
 

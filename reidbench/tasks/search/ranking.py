@@ -9,6 +9,7 @@ import numpy as np
 
 from reidbench.methods.distances import compares_vectors, distances, features
 from reidbench.methods.method import Method
+from reidbench.protocol.schema import FramePooling
 from reidbench.protocol.tracks import Clips
 from reidbench.runs.fitter import FittedModel
 from reidbench.runs.signatures import Item, describe
@@ -38,10 +39,14 @@ class Ranker:
         self._signatures: dict[Item, Any] = {}
         are_tracks = {row.track is not None for row in gallery.rows}
         self._takes_clips = True in are_tracks and self._method.takes_clips()
-        # A mean of vectors is nearer to everything than one image is, so the two cannot share a ranking.
-        can_average = compares_vectors(self._method) and False not in are_tracks
-        self._pools_distances = True in are_tracks and not (self._takes_clips or can_average)
-        self._index_suffices = compares_vectors(self._method) and not self._pools_distances
+        self._pooling: FramePooling | None = None  # of the distances to a track's frames
+        if True in are_tracks and not self._takes_clips:
+            if False in are_tracks:
+                # Beside single images, a mean vector would be too near and a mean distance too far.
+                self._pooling = "min"
+            elif not compares_vectors(self._method):
+                self._pooling = "mean"
+        self._index_suffices = compares_vectors(self._method) and not self._pooling
         self._index = None
         if approximate or (self._index_suffices and len(gallery.rows) >= _FEWEST_TO_INDEX):
             self._index = StoredIndex(fitted, gallery, place, approximate, self._vectors_to_index)
@@ -98,10 +103,10 @@ class Ranker:
 
     def _compared(self, probes: Sequence[Any], rows: np.ndarray, count: int) -> Neighbours:
         source: Distances
-        if self._pools_distances:
+        if self._pooling:
             frames = distances(self._method, probes, self._usable(self._items(rows.tolist())))
             clips = Clips.of([self._gallery.rows[row].clip for row in rows])
-            source = PooledDistances(frames, np.arange(len(probes) + 1), clips.starts, "mean")
+            source = PooledDistances(frames, np.arange(len(probes) + 1), clips.starts, self._pooling)
         else:
             source = distances(self._method, probes, self._row_signatures(rows.tolist()))
         found = [nearest_in_block(source.block(block), count) for block in source.row_blocks()]

@@ -185,10 +185,10 @@ def test_a_manifests_tracks_are_pooled_by_the_mean_of_six_frames(imported, galle
         assert (match.start, match.end, match.box) == (10, 15.5, None)
 
 
-def test_beside_single_images_a_track_has_the_mean_distance_of_its_frames(imported):
+def test_beside_single_images_a_track_has_the_distance_of_its_best_frame(imported):
     save_figure("set/infrared/new.png", "new")
     by_track = {match.track: match for match in reidbench.search(METHOD, imported, "set")}
-    expected = np.mean([distance(imported, [f"set/infrared/a{frame}.png"]) for frame in range(0, 12, 2)])
+    expected = min([distance(imported, [f"set/infrared/a{frame}.png"]) for frame in range(0, 12, 2)])
     assert by_track["a"].distance == pytest.approx(expected, abs=1e-5)
     assert by_track[None].match == "set/infrared/new.png"
 
