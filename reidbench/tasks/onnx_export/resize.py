@@ -78,7 +78,6 @@ def _bicubic(x: Tensor) -> Tensor:
 
 # Each has its reach, and its weight for a distance within that.
 _KERNELS: dict[Resample, tuple[float, Callable[[Tensor], Tensor]]] = {
-    "box": (0.5, torch.ones_like),
     "bilinear": (1, lambda x: 1 - x),
     "hamming": (1, lambda x: _sinc(x) * (0.54 + 0.46 * (math.pi * x).cos())),
     "bicubic": (2, _bicubic),
@@ -91,7 +90,8 @@ class _Axis:
 
     def __init__(self, old: int, new: int) -> None:
         self.old, self.new = torch.scalar_tensor(old, dtype=torch.float32), new
-        old_centres = (2 * torch.arange(old).float() + 1) * new
+        self._indices = torch.arange(old)
+        old_centres = (2 * self._indices.float() + 1) * new
         self._centres = (2 * torch.arange(new).float() + 1) * self.old
         self._offsets = old_centres[None] - self._centres[:, None]
 
@@ -111,11 +111,22 @@ class _Axis:
         ]
 
     def pillow(self, name: Resample) -> Tensor:
-        if name == "nearest":
-            return ((-self.new < self._offsets) & (self._offsets <= self.new)).float()
+        if name in ("nearest", "box"):
+            return _summing_to_one(self._covered(name).float())
         reach, kernel = _KERNELS[name]
         x = self._offsets / (2 * self.old.clamp(min=self.new))  # the filter widens as the image shrinks
-        return _summing_to_one(kernel(x.abs()) * ((-reach < x) & (x <= reach)))
+        return _summing_to_one(kernel(x.abs()) * (x.abs() < reach))
+
+    def _covered(self, name: Resample) -> Tensor:
+        """Whether a pixel on the very edge counts is decided by rounding, so this keeps to Pillow's doubles."""
+        scale, old = self.old.double() / self.new, self._indices.double()
+        if name == "nearest":
+            steps = torch.tensor([0.5] + [1.0] * (self.new - 1), dtype=torch.float64) * scale
+            return steps.cumsum(0).floor()[:, None] == old
+        centres, width = (torch.arange(self.new).double()[:, None] + 0.5) * scale, scale.clamp(min=1)
+        first, end = ((centres + side * width + 0.5).floor() for side in (-0.5, 0.5))
+        x = (old - centres + 0.5) * (1 / width)
+        return (first <= old) & (old < end) & (x > -0.5) & (x <= 0.5)
 
 
 def _summing_to_one(weights: Tensor) -> Tensor:

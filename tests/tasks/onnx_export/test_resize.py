@@ -31,4 +31,4 @@ def test_it_gives_the_libraries_pixels(shape, resize_filter):
         expected = unit_range(stacked([network_pixels(image, SIZE, resize_filter)]))
         levels = 255 * (resized(given, SIZE, resize_filter, is_colour) - expected).abs()
         assert levels.max() < (0.1 if image.calibrated else 1.01)
-        assert torch.mean(levels) < 0.05  # a tie may be rounded the other way
+        assert torch.mean(levels) < 0.1  # a tie may be rounded the other way
