@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from reidbench._util import registry
+from reidbench._util.allocator import reusing_memory
 from reidbench._util.files import user_path
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
@@ -64,7 +65,7 @@ class LoadedModel:
         sources, vectors = list(enumerate(_listed(images))), []
         if not sources:
             return features(describe_batch(self._method, check_images(False)[:1]))[:0].astype(np.float32)
-        with progress("Embedding images", len(sources)) as advance:
+        with reusing_memory(), progress("Embedding images", len(sources)) as advance:
             for start in range(0, len(sources), _BATCH):
                 batch = thread_map(lambda own: _read(*own, modality, scale), sources[start : start + _BATCH])
                 self._note_other_units(batch)

@@ -162,7 +162,7 @@ class Weights:
         if not self.checks:
             return True
         files = {name: own for name, own in spec.settings.items() if _files(self.method.parameters.get(name))}
-        as_trained = spec.cls.configured(files | self._trained_settings())
+        as_trained = spec.cls.configured({**spec.cls.added_parameters, **files, **self._trained_settings()})
         model = _for_checking(as_trained, self.state, self.fit)
         found = check_outputs(model, self.fit.info.data.calibrated)
         return agree(self.checks, found, LOOSE if "distances" in found else TIGHT)
@@ -186,7 +186,9 @@ class Weights:
                 f"These weights are for version {self.method.version} of {named.name}, and version "
                 f"{named.cls.version} is installed. Install that version, or train again."
             )
-        spec = replace(named, preset=self.method.preset, settings={**trained, **settings})
+        spec = replace(
+            named, preset=self.method.preset, settings={**named.cls.added_parameters, **trained, **settings}
+        )
         # Built-in methods read their files only to start a training. For others, the checks will tell.
         for name in [] if is_own(named.cls.__module__) else self._lost_files(spec):
             if not hasattr(named.cls, name):  # it has no default

@@ -4,7 +4,7 @@ import builtins
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -41,9 +41,15 @@ def onnx_model(exported: ExportNetwork) -> ir.Model:
     with torch.no_grad(), _quiet():
         with patch.object(builtins, "len", _symbolic_len):
             traced = torch.export.export(module, (example,), dynamic_shapes=[{0: free, 2: free, 3: free}])
-        program = torch.onnx.export(traced, input_names=["images"], opset_version=OPSET, verbose=False)
-    assert program is not None
+        program = torch.onnx.export(
+            traced, input_names=["images"], opset_version=OPSET, verbose=False, optimize=False
+        )
+        assert program is not None
+        # onnxscript 0.7 fails at a split of the batch, as in DEEN. What it leaves is only less tidy.
+        with suppress(ir.passes.PassError):
+            program.optimize()
     model = program.model
+    passes.RemoveUnusedNodesPass()(model)
     passes.DeduplicateHashedInitializersPass()(model)  # layers that both modalities use are stored once
     passes.ClearMetadataAndDocStringPass()(model)  # stack traces, which hold this machine's paths
     _choose_by_modality(model.graph)
