@@ -25,7 +25,7 @@ jobs:
       - name: Regenerate the boards from the records alone
         run: |
           mkdir boards
-          cp -r leaderboards/records boards/records
+          cp -r leaderboards/records leaderboards/leaderboard.toml boards
           reidbench leaderboard boards
           rm -r leaderboards
           mv boards leaderboards

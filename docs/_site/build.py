@@ -40,6 +40,8 @@ PUBLIC_MODULES = [
     "reidbench.training.backbones",
     "reidbench.training.losses",
 ]
+BOARDS_PAGE = "leaderboards/index.html"
+LINK_OUT_OF_BOARDS = re.compile(r'(?<=href=")\.\./[^"#]+')
 RELATIVE_LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 COMMANDS = """
 ::: mkdocs-click
@@ -128,6 +130,16 @@ def for_the_site(page: str) -> str:
     return text.replace("<!-- generated: functions and classes -->", python_api())
 
 
+def boards_page() -> str:
+    """Return the leaderboard page, with its links to the repository's pages pointed at the site's."""
+
+    def built(link: re.Match[str]) -> str:
+        source = site_path(linked_path(BOARDS_PAGE, link[0]))
+        return "../" + re.sub(r"\.md$", ".html", source.replace("README.md", "index.md"))
+
+    return LINK_OUT_OF_BOARDS.sub(built, (ROOT / BOARDS_PAGE).read_text(encoding="utf-8"))
+
+
 def copy_sources(target: Path) -> None:
     """Copy the pages, the leaderboards, the style sheet and every file that a page links to."""
     pages = [*OUTSIDE_PAGES, *paths(DOCS, "*.md")]
@@ -138,6 +150,8 @@ def copy_sources(target: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         if path in pages:
             copy.write_text(for_the_site(path), encoding="utf-8")
+        elif path == BOARDS_PAGE:
+            copy.write_text(boards_page(), encoding="utf-8")
         else:
             shutil.copyfile(ROOT / path, copy)
 

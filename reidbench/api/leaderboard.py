@@ -1,16 +1,21 @@
 """`reidbench.leaderboard`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from reidbench._util.failures import explain
-from reidbench._util.files import user_path
+from reidbench._util.files import user_path, write_file
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
+from reidbench.report.boards.board import Board
 from reidbench.report.generated import GeneratedFolder
+from reidbench.report.settings import Settings
 from reidbench.report.site import make_boards, site
+from reidbench.report.standings import read_standings, standings_text
 from reidbench.runs.cache.entries import exclusively
 from reidbench.runs.record import Provenance, Record
 from reidbench.runs.record_folder import RECORDS, read_records
@@ -33,7 +38,7 @@ def leaderboard(
     """Build the tables, plots and page in a folder from the records under it.
 
     Args:
-        folder: A folder that holds records, at any depth.
+        folder: A folder that holds records, at any depth, and optionally a `leaderboard.toml`.
         check: Write nothing, and report what is damaged or out of date.
         rerun: Methods whose records on the simulator are run again, as a further check.
         tolerance: How far a metric, as a fraction, may move in such a run.
@@ -49,6 +54,7 @@ def leaderboard(
         ```
     """
     folder, methods = user_path(folder), [rerun] if isinstance(rerun, str) else rerun
+    settings = Settings.of_folder(folder)
     records, problems = read_records(folder)
     if problems and not (check or methods):
         raise UserError("\n".join([*problems, "Nothing was written."]))
@@ -58,18 +64,38 @@ def leaderboard(
     for path, record in records.items():
         parts = path.parent.relative_to(folder).parts
         sections.setdefault("/".join(parts[1:] if parts[:1] == (RECORDS,) else parts), []).append(record)
-    boards = make_boards(sections)
-    outputs = site(boards)
+    boards = make_boards(sections, settings)
+    links = {
+        id(record): quote(os.fsencode(path.relative_to(folder).as_posix()))
+        for path, record in records.items()
+    }
+    outputs = site(boards, settings, lambda record: links[id(record)])
+    standings = _stale_standings(folder, boards, settings)
     if check or methods:
-        stale = GeneratedFolder(folder, outputs).stale()
-        problems = [f"{folder / name} does not match the records. Build again." for name in stale]
+        stale = [*(folder / name for name in GeneratedFolder(folder, outputs).stale()), *standings]
+        problems = [f"{path} does not match the records. Build again." for path in stale]
         problems += [problem for method in methods for problem in _rerun(records, method, tolerance)]
     else:
         with exclusively(digest(str(folder.resolve())), "building these boards"):
             GeneratedFolder(folder, outputs).update()
+            for path, text in standings.items():
+                write_file(path, text)
     return Leaderboard(
         {board.table.title: len(board.rows) for board in boards.values()}, len(records), problems
     )
+
+
+def _stale_standings(folder: Path, boards: Mapping[str, Board], settings: Settings) -> dict[Path, str]:
+    """The standings file with its new text, if that differs. It may lie anywhere, so none is ever created."""
+    path = folder / settings.standings
+    if not settings.standings:
+        return {}
+    if not path.is_file():
+        notice(f"There is no standings file at {path}, so none is kept up to date.")
+        return {}
+    read_standings(path)  # so that no other file is replaced
+    text = standings_text(boards, settings)
+    return {} if path.read_text(encoding="utf-8") == text else {path: text}
 
 
 def _rerun(records: dict[Path, Provenance], method: str, tolerance: float) -> list[str]:

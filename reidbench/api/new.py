@@ -55,6 +55,7 @@ def new(
         "pyproject.toml": "pyproject.toml",
         "README.md": "README.md",
         "method.py": f"src/{module}/__init__.py",
+        "descriptions.toml": f"src/{module}/descriptions.toml",
         "test.py": "tests/test_method.py",
     }
     folder = user_path(out or name)

@@ -226,15 +226,21 @@ def _write(result: Result, task: ReidTask, first: FoldResult, stem: Path) -> Non
     record.keep(files["record"])
     note_record(task, files["record"])  # so that a suite can skip this work
 
+    from reidbench.report.charts import cmc_chart, dir_chart
+    from reidbench.report.pictures.curves import save_curves
     from reidbench.report.pictures.matches import save_matches
-    from reidbench.report.pictures.plots import save_cmc, save_losses
 
     examples = first.examples() if first.examples else []
+    row = {record.method.label: record.scores}
     pictures = {
-        "cmc": partial(save_cmc, {record.method.label: record.scores}, result.title),
+        "cmc": partial(save_curves, cmc_chart(row), result.title),
         "matches": partial(save_matches, examples, task.dataset, result.title),
     }
+    if record.dir_curve:
+        pictures["dir"] = partial(save_curves, dir_chart(row), result.title)
     if first.fit and any(first.fit.curves.values()):
+        from reidbench.report.pictures.plots import save_losses  # the others need no matplotlib
+
         pictures["losses"] = partial(save_losses, first.fit.curves, record.method.label)
     with optional_write("The record is saved."):
         for name, draw in pictures.items():

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-_FILE_HEADINGS = {"cmc": "CMC", "tsne": "t-SNE", "distances": "Pairs"}
+_FILE_HEADINGS = {"cmc": "CMC", "dir": "DIR", "tsne": "t-SNE", "distances": "Pairs"}
 
 
 def _assignments(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -27,7 +27,9 @@ from reidbench.cli import options
 def command(as_json: bool, **choices: Any) -> None:
     """Train a method if it learns, and score it under a protocol."""
     from reidbench.api.run import run
+    from reidbench.report.meaning import meaning
     from reidbench.report.terminal import print_scores
+    from reidbench.report.terminal_meaning import print_meaning
 
     if Processes.launched().size > 1:
         raise click.ClickException(
@@ -41,3 +43,4 @@ def command(as_json: bool, **choices: Any) -> None:
     else:
         print_scores(result.record.scores, result.title)
         options.report_files(result.files)
+        print_meaning(meaning(result.record, result.files["record"], choices))

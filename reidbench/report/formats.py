@@ -10,6 +10,8 @@ from reidbench.report.table import Cell, Column, Table
 
 def one_line(text: str) -> str:
     """Replace line breaks and terminal control characters with spaces."""
+    if text.isprintable():
+        return text.strip()
     return "".join(character if character.isprintable() else " " for character in text).strip()
 
 
@@ -36,6 +38,9 @@ def markdown(table: Table) -> str:
         ["---:" if column.numeric else "---" for column in table.columns],
         *(list(map(shown, table.columns, row)) for row in table.rows),
     ]
+    if table.numbered:
+        places = ["\\#", "---:", *map(str, range(1, len(table.rows) + 1))]
+        lines = [[place, *line] for place, line in zip(places, lines, strict=True)]
     grid = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     if not table.notes:
         return grid
@@ -64,6 +69,8 @@ def csv_text(table: Table) -> str:
             [spreadsheet_text(v) if isinstance(v, str) else column.text(v, more) for v in (heading, *values)]
             for heading, values in parts.items()
         ]
+    if table.numbered:
+        columns.append(["Place", *map(str, range(1, len(table.rows) + 1))])
     caveats = [" ".join([*own, *table.shared_caveats]) for own in table.caveats]
     if any(caveats):
         columns.append(["Notes", *map(spreadsheet_text, caveats)])

@@ -69,6 +69,8 @@ def latex(table: Table, label: str) -> str:
     """Return a table float with its notes in the caption. It needs the packages booktabs and graphicx."""
     table = table.footnoted()
     names = [latex_text(str(row[0].value or "")) for row in table.rows]
+    if table.numbered:
+        names = [rf"\makebox[1.5em][r]{{{place}}}\enspace{{}}{name}" for place, name in enumerate(names, 1)]
     return _float(" ".join([f"{table.title}.", *table.notes]), label, _tabular(table, names))
 
 

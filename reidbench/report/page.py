@@ -1,19 +1,55 @@
 """All boards as one HTML page, which loads nothing from anywhere else."""
 
-from collections.abc import Mapping
+import base64
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from reidbench.report.boards.board import Board, provenance
-from reidbench.report.table import Table
-from reidbench.scoring.scores import Scores
+from reidbench.report.boards import commands, summary
+from reidbench.report.boards.board import Board, grouped, provenance
+from reidbench.report.boards.ranking import Ranking
+from reidbench.report.charts import Style
+from reidbench.report.settings import Settings
+from reidbench.report.table import Cell, Column, Table
+from reidbench.runs.record import Provenance
+from reidbench.scoring.metrics import ALL_HEADINGS
 
-_MOST_RANKS = 50
+_SHORT_TEXT = 16  # letters; a cell or word that is no longer stays on one line
+
+RecordLink = Callable[[Provenance], str]
 
 
-def page(boards: Mapping[str, Board], published: Table) -> str:
+def page(
+    boards: Mapping[str, Board],
+    published: Table,
+    styles: Mapping[str, Style],
+    settings: Settings,
+    record_link: RecordLink,
+) -> str:
     """Render the page. The keys of `boards` are file names, which also serve as anchors."""
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            boards=boards,
+            groups=grouped(boards, lambda slug: boards[slug].group),
+            findings=summary.findings(boards, settings),
+            published=published,
+            styles=styles,
+            settings=settings,
+            record_link=record_link,
+        )
+    )
+
+
+@cache
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("reidbench.report"),
         autoescape=True,
@@ -22,26 +58,66 @@ def page(boards: Mapping[str, Board], published: Table) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return templates.get_template("page.html").render(
-        boards=boards, published=published, provenance=provenance, chart=_chart
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters.update(breakable=_breakable, figure=Column("", 1).text, unquote=unquote)
+    templates.globals.update(
+        zip=zip,
+        cell_of=_cell,
+        summary=summary,
+        commands=commands,
+        provenance=provenance,
+        script_data=_script_data,
+    )
+    return templates
+
+
+def _breakable(name: str) -> Markup:
+    """Mark where a narrow column may break a name, which is never inside a number or a range."""
+    return Markup(" ".join(map(_breakable_word, name.split(" "))))
+
+
+def _breakable_word(word: str) -> str:
+    if len(word) > _SHORT_TEXT:
+        return Markup("<wbr>").join(re.split(r"(?<=[=_/])|(?<=,)(?=\D)", word))
+    return f'<span class="together">{escape(word)}</span>' if re.search(r"\de?-\d", word) else escape(word)
+
+
+def _cell(table: Table, column: Column, cell: Cell) -> Markup:
+    """One cell after the first. There are so many that a template would take most of a build's time."""
+    text = escape(column.text(cell.value))
+    if cell.link:
+        return Markup('<td class="text"><a href="{}">{}</a></td>').format(cell.link, text)
+    if not column.numeric:
+        return Markup(f'<td class="text{" short" if len(text) <= _SHORT_TEXT else ""}">{text}</td>')
+    classes = "number best" if table.is_best(column, cell) else "number"
+    classes += " headline" if column.headline else ""
+    interval = f"<small>{column.interval_text(cell)}</small>" if cell.interval else ""
+    return Markup(
+        f'<td class="{classes}" data-value="{escape(column.text(cell.value, 2))}">{text}{interval}</td>'
     )
 
 
-def _chart(curves: Mapping[str, Scores]) -> dict[str, Any]:
-    """Lines and ticks in a square of 100 by 100, which the page stretches to fit."""
-    first = next(iter(curves.values()))
-    last_rank = min(len(first.cmc), _MOST_RANKS)
+def _script_data(board: Board, styles: Mapping[str, Style]) -> dict[str, Any]:
+    """What the script needs of a board. Rows go in lists, since an object would reorder "2" and "1"."""
+    names = list(board.chart.rows)
+    chart = vars(board.chart) | {"rows": list(board.chart.rows.values())}
+    if bands := chart.get("bands"):
+        chart["bands"] = list(bands.values())
+    pairs = _pairs(board.ranking) if board.ranking else []
+    return {"names": names, "styles": [styles[name] for name in names], "chart": chart, "pairs": pairs}
 
-    def x(rank: int) -> str:
-        return f"{100 * (rank - 1) / max(last_rank - 1, 1):.1f}"
 
-    def points(scores: Scores) -> str:
-        rates = enumerate(scores.cmc[:last_rank].tolist(), 1)
-        return " ".join(f"{x(rank)},{abs(round(100 - 100 * rate, 9)):.1f}" for rank, rate in rates)
-
-    step = 1 if last_rank <= 10 else 5 if last_rank <= 30 else 10
-    return {
-        "lines": {name: points(scores) for name, scores in curves.items()},
-        "chance": points(first.constant_method),
-        "ticks": {rank: x(rank) for rank in (1, *range(step, last_rank + 1, step))},
-    }
+def _pairs(ranking: Ranking) -> list[dict[str, Any]]:
+    """Every paired test, worked out here, so that the script only looks one up."""
+    rows = list(ranking.scores.values())[: ranking.paired_rows]
+    return [
+        {
+            "heading": ALL_HEADINGS[metric],
+            "values": [round(100 * scores.metrics[metric], 7) for scores in rows],
+            # Each lower bound in hundredths of a point, doubled, plus 1 if it lies above 0.
+            "bounds": base64.b64encode(
+                (2 * np.round(1e4 * lows) + (lows > 0)).astype("<i2").tobytes()
+            ).decode(),
+        }
+        for metric, lows in ranking.lower_bounds.items()
+    ]

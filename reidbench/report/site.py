@@ -7,69 +7,76 @@ from pathlib import Path
 from typing import Any
 
 from reidbench._util.hashing import digest
-from reidbench.report.boards.board import Board, grouped
+from reidbench._util.names import natural_order
+from reidbench.report.boards.board import GROUPS, Board, grouped
 from reidbench.report.boards.detection import detection_boards
 from reidbench.report.boards.published import published_table
 from reidbench.report.boards.reid import reid_boards
 from reidbench.report.boards.translation import translation_boards
+from reidbench.report.charts import Curves, Style, styles_of
 from reidbench.report.formats import csv_text, markdown, markdown_text
 from reidbench.report.generated import Output, Picture
 from reidbench.report.latex import latex
-from reidbench.report.page import page
+from reidbench.report.page import RecordLink, page
+from reidbench.report.readme import readme
+from reidbench.report.settings import Settings
 from reidbench.runs.record import Provenance
 
-BOARDS_BY_KIND: dict[str, Callable[[Sequence[Any]], list[Board]]] = {
-    "reid": reid_boards,
-    "translation": translation_boards,
-    "detection": detection_boards,
-}
-_INTRODUCTION = """\
-# Leaderboards
-
-`reidbench leaderboard` generates this page from the records. [index.html](index.html) has the same tables
-with every interval, results by camera, and each row's provenance and command.
-"""
+_NO_SETTINGS = Settings()
 
 
-def make_boards(sections: Mapping[str, Sequence[Provenance]]) -> dict[str, Board]:
-    """Return the boards by file name. A section is a sub-folder of records, or "" for the top."""
-    boards = []
-    for section, records in sorted(sections.items()):
-        for kind, alike in grouped(records, lambda record: record.kind).items():
-            made = sorted(
-                BOARDS_BY_KIND[str(kind)](alike), key=lambda board: (*board.words, board.fingerprint)
-            )
-            boards += [_within(section, board) for board in made]
-    boards.sort(key=lambda board: board.superseded)
+def make_boards(
+    sections: Mapping[str, Sequence[Provenance]], settings: Settings = _NO_SETTINGS
+) -> dict[str, Board]:
+    """Return the boards by file name, in the page's order. A section is a sub-folder, or "" for the top."""
+    makers: dict[str, Callable[[Sequence[Any]], list[Board]]] = {
+        "reid": lambda records: reid_boards(records, settings),
+        "translation": translation_boards,
+        "detection": detection_boards,
+    }
+    has_main = any(record.kind == "reid" for record in sections.get("", ()))
+    boards = [
+        _within(section, board, has_main)
+        for section, records in sections.items()
+        for kind, alike in grouped(records, lambda record: record.kind).items()
+        for board in makers[kind](alike)
+    ]
     named = {}
-    for slug, same_name in grouped(boards, _slug).items():
+    for slug, same_name in grouped(sorted(boards, key=_order), _slug).items():
         for board in same_name:
             mark = board.fingerprint[:8] if len(same_name) > 1 else ""
             name = f"{slug}.{mark}" if mark else str(slug)
             named[name] = _retitled(board, f"{board.table.title} [{mark}]") if mark else board
-    return named
+    return dict(sorted(named.items(), key=lambda item: _order(item[1])))
 
 
-def site(boards: Mapping[str, Board]) -> dict[str, Output]:
-    """Each file's content, by its path in the folder."""
+def _order(board: Board) -> tuple[object, ...]:
+    """Within a group: re-identification first, and a data set's open sets after its other boards."""
+    is_open = bool(board.ranking and board.ranking.leader.dir_curve)
+    place = natural_order(board.section), board.data.name, is_open
+    return GROUPS.index(board.group), not board.ranking, *place, tuple(board.words), board.fingerprint
+
+
+def site(
+    boards: Mapping[str, Board], settings: Settings = _NO_SETTINGS, record_link: RecordLink = lambda _: ""
+) -> dict[str, Output]:
+    """Each file's content, by its path in the folder. `record_link` gives a record's address from there."""
     published = published_table()
-    files: dict[str, Output] = {"index.html": page(boards, published)}
-    readme = [_INTRODUCTION]
-    for slug, table in (
-        {slug: board.table for slug, board in boards.items()} | {"published": published}
-    ).items():
-        title, text = markdown_text(table.title), markdown(table)
-        files[f"tables/{slug}.md"] = f"# {title}\n\n{text}"
+    # The fullest boards choose first, so that their best rows get the solid lines.
+    styles = styles_of(
+        board.chart for board in sorted(boards.values(), key=lambda own: (own.is_study, -len(own.rows)))
+    )
+    tables = {slug: board.table for slug, board in boards.items()} | {"published": published}
+    texts = {slug: markdown(table) for slug, table in tables.items()}
+    files: dict[str, Output] = {
+        "README.md": readme(boards, texts, published, settings),
+        "index.html": page(boards, published, styles, settings, record_link),
+    }
+    for slug, table in tables.items():
+        files[f"tables/{slug}.md"] = f"# {markdown_text(table.title)}\n\n{texts[slug]}"
         files[f"tables/{slug}.csv"] = csv_text(table)
         files[f"tables/{slug}.tex"] = latex(table, slug)
-        readme += [f"## {title}\n", text, f"[CSV](tables/{slug}.csv), [LaTeX](tables/{slug}.tex)\n"]
-        if slug in boards:
-            board = boards[slug]
-            files[f"plots/{slug}.png"] = board.picture or _cmc_plot(board)
-            if board.published:
-                readme += [f"### {markdown_text(board.published.title)}\n", markdown(board.published)]
-            readme.append(f"![{board.caption}](plots/{slug}.png)\n")
-    return {"README.md": "\n".join(readme), **files}
+    return files | {f"plots/{slug}.png": _plot(board, styles) for slug, board in boards.items()}
 
 
 def _slug(board: Board) -> str:
@@ -80,18 +87,30 @@ def _retitled(board: Board, title: str) -> Board:
     return replace(board, table=replace(board.table, title=title))
 
 
-def _within(section: str, board: Board) -> Board:
+def _within(section: str, board: Board, is_study: bool) -> Board:
     if not section:
         return board
-    moved = replace(board, words=(section, *board.words), fingerprint=digest(section, board.fingerprint))
+    moved = replace(
+        board,
+        words=(section, *board.words),
+        fingerprint=digest(section, board.fingerprint),
+        section=section,
+        is_study=is_study,
+    )
     return _retitled(moved, f"{section}: {board.table.title}")
 
 
-def _cmc_plot(board: Board) -> Picture:
-    def draw(path: Path) -> None:
-        from reidbench.report.pictures.plots import save_cmc  # --check has no need of matplotlib
+def _plot(board: Board, styles: Mapping[str, Style]) -> Picture:
+    chart, title = board.chart, board.table.title
 
-        save_cmc(board.curves, board.table.title, path)
+    def draw(path: Path) -> None:  # --check needs neither Pillow nor matplotlib
+        if isinstance(chart, Curves):
+            from reidbench.report.pictures.curves import save_curves
 
-    shown = [(name, scores.cmc.round(8).tolist()) for name, scores in board.curves.items()]
-    return Picture(digest(board.table.title, board.fingerprint, shown), draw)
+            save_curves(chart, title, path, styles)
+        else:
+            from reidbench.report.pictures.points import save_points
+
+            save_points(chart, title, path, styles)
+
+    return Picture(digest(title, vars(chart), [(name, styles[name]) for name in chart.rows]), draw)

@@ -22,6 +22,7 @@ class Column:
     best: Literal["high", "low"] | None = None  # the value to set in bold
     headline: bool = False  # its intervals are shown even in the formats that are short of room
     groups: tuple[str, ...] = ()  # the headings above its own, the widest first
+    redundant: bool = False  # it tells a reader nothing, so only CSV has it, for programs that expect it
 
     @property
     def full_heading(self) -> str:
@@ -35,7 +36,7 @@ class Column:
         if value is None or isinstance(value, str):
             return value or ""
         # Machines differ in the last bits, which would tip a value that ends in 5.
-        return f"{round(value, 9):.{(self.digits or 0) + more_digits}f}"
+        return f"{round(value, 9):z.{(self.digits or 0) + more_digits}f}"
 
     def spread_text(self, cell: Cell) -> str:
         return "" if cell.spread is None else f" ± {self.text(cell.spread)}"
@@ -53,6 +54,7 @@ class Table:
     shared_caveats: Sequence[str] = ()  # the notes that the records of all rows hold
     caveats: Sequence[Sequence[str]] = ()  # for each row, the notes that are its own
     section_starts: Sequence[int] = ()  # the rows that have a rule above them
+    numbered: bool = False  # each row is shown with its place, from 1
 
     @cached_property
     def footnote_numbers(self) -> dict[str, int]:
@@ -60,17 +62,19 @@ class Table:
         return {text: number for number, text in enumerate(texts, 1)}
 
     def footnoted(self) -> "Table":
-        """Return the table with its caveats as numbered footnotes, marked on the rows' names."""
+        """Return the table for reading: its caveats are numbered footnotes, marked on the rows' names."""
         marks = {text: f"†{number}" for text, number in self.footnote_numbers.items()}
         rows = [list(row) for row in self.rows]
         for row, own in zip(rows, self.caveats, strict=False):  # a table may list no caveats at all
             row[0] = replace(row[0], value=" ".join([str(row[0].value), *(marks[text] for text in own)]))
         notes = [*self.notes, *self.shared_caveats, *(f"{mark} {text}" for text, mark in marks.items())]
-        return Table(self.title, self.columns, rows, notes)
+        return Table(
+            self.title, self.columns, rows, notes, numbered=self.numbered
+        ).without_redundant_columns()
 
     def is_best(self, column: Column, cell: Cell) -> bool:
         """Return whether a cell is the best of its column, comparing the values as they are printed."""
-        return column.text(cell.value) == self._best_texts.get((column, cell.league))
+        return bool(column.best) and column.text(cell.value) == self._best_texts.get((column, cell.league))
 
     @cached_property
     def _best_texts(self) -> dict[tuple[Column, str | None], str]:
@@ -86,8 +90,12 @@ class Table:
         }
 
     def without_empty_columns(self) -> "Table":
-        kept = [
-            i for i in range(len(self.columns)) if any(row[i].value not in (None, "") for row in self.rows)
-        ]
+        places = range(len(self.columns))
+        return self._only([i for i in places if any(row[i].value not in (None, "") for row in self.rows)])
+
+    def without_redundant_columns(self) -> "Table":
+        return self._only([i for i, column in enumerate(self.columns) if not column.redundant])
+
+    def _only(self, kept: Sequence[int]) -> "Table":
         rows = [[row[i] for i in kept] for row in self.rows]
         return replace(self, columns=[self.columns[i] for i in kept], rows=rows)

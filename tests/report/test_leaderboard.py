@@ -12,7 +12,7 @@ from scipy.stats import ttest_1samp
 import outside
 import reidbench
 from recorded import HOSTILE, changed, record, save
-from reidbench.report.boards.reid import rank1_by_camera
+from reidbench.report.boards.breakdowns import rank1_by_camera
 from reidbench.report.site import make_boards, site
 
 BOARD = Path("leaderboards/tables/simulator.multi-shot.csv")
@@ -89,8 +89,8 @@ def test_simulation_outside_training_and_reranking_are_marked():
     marked = record("Learner").model_copy(update={"outside_training": True, "rerank": True})
     table = files_of(marked)["tables/simulator.multi-shot.md"]
     assert table.startswith("# simulator (simulated), multi-shot")
-    assert "| Method | Outside training data |" in table
-    assert "| Learner, re-ranked | simulator (simulated) |" in table
+    assert "| Outside training data |" in table
+    assert re.search(r"\| Learner, re-ranked \|.*\| simulator \|", table)
 
 
 def test_a_partial_copy_of_a_data_set_is_marked():
@@ -105,11 +105,13 @@ def test_hostile_names_stay_text_in_every_format():
     names = sorted(name.replace("\n", " ") for name in HOSTILE)
 
     rendered = MarkdownIt("commonmark").enable("table").render(files["tables/simulator.multi-shot.md"])
-    assert [html.unescape(cell) for cell in re.findall(r"<tr>\n<td>([^<]*)</td>", rendered)] == names
+    assert [
+        html.unescape(cell) for cell in re.findall(r"\d</td>\n<td>([^<]*)</td>\n<td[^>]*><s", rendered)
+    ] == names
     assert "<script" not in files["README.md"] and files["index.html"].count("<script") == 1
     assert [row["Method"] for row in rows_of(*records)] == [f"'{n}" if n == "=1+1" else n for n in names]
     lines = files["tables/simulator.multi-shot.tex"].split("\\midrule\n")[1].splitlines()[: len(names)]
-    assert [line.split(" & ")[0] for line in lines] == [
+    assert [line.split(" & ")[0].partition(r"\enspace{}")[2] for line in lines] == [
         r"50\%\_x",
         r"\textless{}script\textgreater{}alert(1)\textless{}/script\textgreater{}",
         "=1+1",

@@ -105,8 +105,8 @@ def test_matches_across_cameras_need_no_control(run):
 
 def test_old_real_records_get_a_later_board_of_their_own():
     Path("results").mkdir()
-    for name in ("hog.multi-shot.m3svd.9586eb83.json", "hog.multi-shot.simulator.2a5aab8e.json"):
-        shutil.copy(RECORDS / name, "results")
+    shutil.copy(Path(__file__).with_name("stored") / "earlier-draws.json", "results")
+    shutil.copy(next(RECORDS.glob("hog.multi-shot.simulator.*.json")), "results")
     titles = ["simulator (simulated), multi-shot", "m3svd, multi-shot (earlier draws)"]
     assert list(reidbench.leaderboard("results").boards) == titles
 

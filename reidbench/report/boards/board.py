@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from reidbench.report.boards.ranking import Ranking
 from reidbench.report.boards.rows import ORIGINS, origin_text, seed_text, sources_of
 from reidbench.report.boards.rows import Row as Row
 from reidbench.report.boards.rows import gather as gather
 from reidbench.report.boards.rows import grouped as grouped
-from reidbench.report.generated import Picture
+from reidbench.report.charts import Chart
 from reidbench.report.table import Cell, Column, Table
-from reidbench.runs.record import Provenance, setting_text
-from reidbench.scoring.scores import Scores
+from reidbench.runs.record import DataInfo, Provenance, setting_text
+
+GROUPS = REAL, SIMULATED, STUDIES, EARLIER = (
+    "Real data",
+    "Simulated data",
+    "Ablations and side studies",
+    "Earlier draws",
+)
 
 
 @dataclass(frozen=True)
@@ -21,12 +28,36 @@ class Board:
     rows: Sequence[Row]  # in the table's order
     words: Sequence[str]  # the parts of its file name
     fingerprint: str  # a digest of the data, protocol and other conditions that its rows share
-    curves: Mapping[str, Scores] = field(default_factory=dict)  # by row name
-    picture: Picture | None = None  # in place of a plot of the curves
-    caption: str = "CMC curves"
+    chart: Chart
+    question: str  # what its figures measure
+    ranking: Ranking | None = None  # for re-identification
+    section: str = ""  # the sub-folder of its records
+    is_study: bool = False  # its sub-folder stands beside main boards
     published: Table | None = None  # a paper's figures, to show beside it
     breakdowns: Sequence[Table] = ()  # for the page alone
     superseded: bool = False  # it is kept for the record, and comes after the current boards
+
+    @property
+    def data(self) -> DataInfo:
+        return self.rows[0].records[0].data
+
+    @property
+    def kind_of_data(self) -> str:
+        return SIMULATED if self.data.simulated else REAL
+
+    @property
+    def short_title(self) -> str:
+        """For places that say already whether the data is simulated."""
+        return self.table.title.replace(
+            self.data.title, self.data.model_copy(update={"simulated": False}).title
+        )
+
+    @property
+    def group(self) -> str:
+        """The one of `GROUPS` that it stands under."""
+        if self.superseded:
+            return EARLIER
+        return self.kind_of_data if self.ranking and not self.is_study else STUDIES
 
 
 def shared_notes(rows: Sequence[Row]) -> list[str]:
@@ -56,6 +87,11 @@ def _with_column(table: Table, heading: str, texts: Sequence[str], usual: str) -
 
 def outside_training(record: Provenance) -> str:
     return record.training[0].data.title if record.outside_training and record.training else ""
+
+
+def outside_training_cell(record: Provenance) -> Cell:
+    """As `outside_training`, without calling the simulator simulated."""
+    return Cell(outside_training(record).replace("simulator (simulated)", "simulator"))
 
 
 def provenance(record: Provenance) -> dict[str, str]:

@@ -1,13 +1,12 @@
 """Boards of the augmentation study's records."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import fmean
 
 from reidbench._util.hashing import digest
 from reidbench.report.boards.board import Board, Row, annotated, gather, grouped
 from reidbench.report.boards.published import PUBLISHED_DETECTION
-from reidbench.report.generated import Picture
+from reidbench.report.charts import Dots
 from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.record import DetectionRecord, setting_text
 
@@ -67,19 +66,14 @@ def _board(records: list[DetectionRecord]) -> Board:
         notes,
     )
 
-    def draw(path: Path) -> None:
-        from reidbench.report.pictures.plots import save_dots  # --check needs no matplotlib
-
-        save_dots(dots, "mAP50, with a dot for each seed", table.title, path)
-
-    dots = {block: {row.name: _values(row, block, "map50") for row in rows} for block in first.blocks}
+    dots = {row.name: [_values(row, block, "map50") for block in first.blocks] for row in rows}
     return Board(
         annotated(table, rows),
         rows,
         (first.data.name, "detection"),
         _conditions(first),
-        picture=Picture(digest(table.title, dots), draw),
-        caption="mAP50 on each test block",
+        Dots("mAP50 on each test block", "mAP50, with a dot for each seed", list(first.blocks), dots),
+        "How well a person detector does, when it is trained on each mix of real and synthetic frames.",
         published=PUBLISHED_DETECTION,
     )
 
@@ -101,4 +95,4 @@ def _finding(row: Row[DetectionRecord], other: Row[DetectionRecord], metric: str
     ours, theirs = ([record.metrics[metric] for record in own.records] for own in (row, other))
     gain, spread = fmean(ours) - fmean(theirs), max(max(own) - min(own) for own in (ours, theirs))
     verdict = "exceeds" if abs(gain) > spread else "is within"
-    return f"{_HEADINGS[metric]} {gain:+.3f}, which {verdict} the seeds' range of {spread:.3f}"
+    return f"{_HEADINGS[metric]} {gain:+z.3f}, which {verdict} the seeds' range of {spread:.3f}"

@@ -7,25 +7,18 @@ from statistics import fmean, stdev
 import numpy as np
 
 from reidbench._util.hashing import digest
-from reidbench._util.names import natural_order
-from reidbench.report.boards.board import Board, Row, annotated, gather, grouped, outside_training
+from reidbench.report.boards.board import Board, Row, annotated, gather, grouped, outside_training_cell
+from reidbench.report.boards.breakdowns import breakdowns
+from reidbench.report.boards.ranking import Ranking, main_metrics, places_text
+from reidbench.report.charts import cmc_chart, dir_chart
+from reidbench.report.descriptions import Descriptions
 from reidbench.report.scenery import BACKGROUND_NOTE, kinds_note
 from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.control import CONTROL, NOT_ABOVE_CONTROL, shares_scenery, verdict
 from reidbench.runs.record import Record
-from reidbench.scoring.metrics import METRIC_HEADINGS
-from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.metrics import ALL_HEADINGS, HIT_RATES, METRICS, OPEN_SET_HEADINGS
 from reidbench.scoring.scores import Scores, summarise
 
-_COLUMNS = (
-    Column("Method"),
-    Column("Outside training data"),
-    *(Column(heading, 1, "high", headline=name == "rank1") for name, heading in METRIC_HEADINGS.items()),
-    Column("Seeds", 0),
-    Column("Rank-1 s.d.", 1),
-    Column("Train (s)", 0),
-    Column("Test (s)", 1),
-)
 _EARLIER_DRAWS = "earlier draws"
 _EARLIER_DRAWS_NOTE = (
     "These runs are from reidbench 0.2.0 or earlier, which drew probes from anywhere in a gallery image's "
@@ -47,32 +40,90 @@ def label(record: Record) -> str:
     return record.label
 
 
-def reid_boards(records: Sequence[Record]) -> list[Board]:
-    return [_board(group) for group in grouped(records, lambda record: digest(conditions(record))).values()]
+def reid_boards(records: Sequence[Record], descriptions: Descriptions | None = None) -> list[Board]:
+    groups = grouped(records, lambda record: digest(conditions(record))).values()
+    return [_board(group, descriptions or Descriptions()) for group in groups]
 
 
-def _board(records: list[Record]) -> Board:
+def _board(records: list[Record], descriptions: Descriptions) -> Board:
     first, rows = records[0], gather(records, label)
     scores = {row.name: _pooled(row.records) for row in rows}
-    rows.sort(key=lambda row: ([-round(scores[row.name].metrics[m], 9) for m in ("rank1", "map")], row.name))
+    order = main_metrics(first.scores)
+    rows.sort(key=lambda row: ([-round(scores[row.name].metrics[name], 9) for name in order], row.name))
+    ranking = Ranking({row.name: scores[row.name] for row in rows}, _control(records))
     seeded = any(len(row.records) > 1 for row in rows)
-    control = _control(records)
     title, words = f"{first.data.title}, {first.protocol.name}", [first.data.name, first.protocol.name]
-    notes = _notes(records, seeded, control)
+    redundant = _redundant_metrics(first.scores)
+    notes = _notes(records, seeded, ranking) + _column_notes(ranking, redundant)
     if superseded := all(map(has_earlier_draws, records)):
         title, notes = f"{title} ({_EARLIER_DRAWS})", [_EARLIER_DRAWS_NOTE, *notes]
         words[1:] = [_EARLIER_DRAWS, first.protocol.name]
-    table = Table(title, _COLUMNS, [_cells(row, scores[row.name], seeded) for row in rows], notes)
-    curves = {row.name: scores[row.name] for row in rows}
+    cells = [_cells(row, number, ranking, seeded, descriptions) for number, row in enumerate(rows)]
+    table = Table(title, _columns(ranking, redundant), cells, notes, numbered=len(rows) > 1)
+    description = str(first.protocol.resolved.get("description") or "").rstrip(".")
     return Board(
-        _with_verdicts(annotated(table.without_empty_columns(), rows), rows, curves, control),
+        _with_verdicts(annotated(table.without_empty_columns(), rows), rows, ranking),
         rows,
         words,
         digest(conditions(first)),
-        curves,
-        breakdowns=[*_modalities(curves), *_cameras(curves)],
+        (dir_chart if first.scores.dir_curve else cmc_chart)(ranking.scores),
+        f"{description[:1].upper()}{description[1:]}." if description else "",
+        ranking,
+        breakdowns=breakdowns(ranking.scores),
         superseded=superseded,
     )
+
+
+def _redundant_metrics(scores: Scores) -> dict[str, str]:
+    """The metrics that can tell nothing under this protocol, whatever the method, each with the reason."""
+    found = {name: "100% for any ranking" for name in HIT_RATES[1:] if scores.chance[name] == 1}
+    if scores.ap == "step" and all(trial.match_counts.max() == 1 for trial in scores.trials):
+        found["minp"] = "equal to mAP, since each query has one true match"
+    return found
+
+
+def _metrics(ranking: Ranking) -> list[str]:
+    """An open set's own metrics come first."""
+    return [*(name for name in main_metrics(ranking.leader) if name not in METRICS), *METRICS]
+
+
+def _columns(ranking: Ranking, redundant: dict[str, str]) -> list[Column]:
+    with_intervals = {ranking.metric, *OPEN_SET_HEADINGS}
+    return [
+        Column("Method"),
+        *(
+            Column(
+                ALL_HEADINGS[name], 1, "high", headline=name in with_intervals, redundant=name in redundant
+            )
+            for name in _metrics(ranking)
+        ),
+        Column("Clearly beats"),
+        Column("Starts from"),
+        Column("Outside training data"),
+        Column("Seeds", 0),
+        Column(f"{ranking.heading} s.d.", 1),
+        Column("Train (s)", 0),
+        Column("Test (s)", 1),
+    ]
+
+
+def _column_notes(ranking: Ranking, redundant: dict[str, str]) -> list[str]:
+    notes, rows = [], len(ranking.scores)
+    if any(map(ranking.beaten_by, range(rows))):
+        notes.append(
+            f"A row clearly beats another if the 95% interval of their difference in "
+            f"{ranking.heading}, paired by person, lies above 0. That can be so where "
+            "their own intervals overlap."
+        )
+    elif ranking.lower_bounds:
+        notes.append("No row clearly beats another, by the paired test.")
+    if rows > ranking.paired_rows > 0:
+        notes.append(f"Only the first {ranking.paired_rows:,} rows are compared in pairs.")
+    if redundant:
+        by_reason = grouped(redundant, redundant.__getitem__)
+        parts = (f"{', '.join(map(ALL_HEADINGS.__getitem__, own))} ({why})" for why, own in by_reason.items())
+        notes.append(f"Not shown: {'; '.join(parts)}.")
+    return notes
 
 
 def has_earlier_draws(record: Record) -> bool:
@@ -98,18 +149,15 @@ def _control(records: Sequence[Record]) -> Scores | None:
     return next(filter(None, found), None) if any(shares_scenery(r.scores.trials) for r in records) else None
 
 
-def _with_verdicts(
-    table: Table, rows: Sequence[Row[Record]], curves: dict[str, Scores], control: Scores | None
-) -> Table:
+def _with_verdicts(table: Table, rows: Sequence[Row[Record]], ranking: Ranking) -> Table:
     """Judge each row by all its seeds together, in place of the notes of its single records."""
-    if control is None:
+    if (control := ranking.control) is None:
         return table
     caveats = []
     for row, own in zip(rows, table.caveats, strict=True):
         is_control = row.records[0].method.reference == CONTROL
         others = [note for note in own if note != NOT_ABOVE_CONTROL]
-        seeds = replace(control, trials=list(control.trials) * len(row.records))
-        caveats.append(others if is_control else others + verdict(curves[row.name], seeds))
+        caveats.append(others if is_control else others + verdict(ranking.scores[row.name], control))
     shared = [note for note in table.shared_caveats if note != NOT_ABOVE_CONTROL]
     return replace(table, caveats=caveats, shared_caveats=shared)
 
@@ -121,8 +169,11 @@ def _pooled(records: Sequence[Record]) -> Scores:
     return summarise([trial for record in records for trial in record.scores.trials], records[0].ap)
 
 
-def _cells(row: Row[Record], scores: Scores, seeded: bool) -> list[Cell]:
-    records = row.records
+def _cells(
+    row: Row[Record], number: int, ranking: Ranking, seeded: bool, descriptions: Descriptions
+) -> list[Cell]:
+    records, scores = row.records, ranking.scores[row.name]
+    by_seed = [record.scores.metrics[ranking.metric] for record in records]
 
     def percent(name: str) -> Cell:
         low, high = scores.intervals[name]
@@ -133,16 +184,18 @@ def _cells(row: Row[Record], scores: Scores, seeded: bool) -> list[Cell]:
 
     return [
         Cell(row.name),
-        Cell(outside_training(records[0])),
-        *map(percent, METRIC_HEADINGS),
+        *map(percent, _metrics(ranking)),
+        Cell(places_text(ranking.beaten_by(number))),
+        Cell(descriptions.starting_point(records[0])),
+        outside_training_cell(records[0]),
         Cell(len(records) if seeded else None),
-        Cell(100 * stdev(record.scores.metrics["rank1"] for record in records) if len(records) > 1 else None),
+        Cell(100 * stdev(by_seed) if len(by_seed) > 1 else None),
         Cell(seconds("train") if records[0].training else None),
         Cell(seconds("describe", "match") if records[0].timings else None),
     ]
 
 
-def _notes(records: list[Record], seeded: bool, control: Scores | None) -> list[str]:
+def _notes(records: list[Record], seeded: bool, ranking: Ranking) -> list[str]:
     scores = max((record.scores for record in records), key=lambda own: len(own.query_kinds))
     queries, chance, trials = scores.queries, scores.chance, len(scores.trials)
     timed = [record.hardware for record in records if record.timings]
@@ -150,18 +203,22 @@ def _notes(records: list[Record], seeded: bool, control: Scores | None) -> list[
     devices = {hardware.device for hardware in timed} - {None}
     over_trials = f" over {trials} trials" if trials > 1 else ""
     floors = f"Chance is {chance['rank1']:.1%} at rank 1, and {chance['map']:.1%} mAP."
-    if control:
-        found = control.metrics
+    if ranking.control:
+        found = ranking.control.metrics
         floors += f" The background scores {found['rank1']:.1%} and {found['map']:.1%}. {BACKGROUND_NOTE}"
     notes = [
         f"Scores are in %, with 95% intervals over the {scores.identities:,} test identities.",
         floors,
         f"Queries: {queries['valid']:,} valid and {queries['skipped']:,} skipped"
         f"{over_trials}, against {scores.gallery:,} gallery {scores.gallery_unit}.",
+        *_open_set_notes(scores),
         *kinds_note(scores),
     ]
     if seeded:
-        notes.append("A row of several seeds shows their mean, and their standard deviation at rank 1.")
+        notes.append(
+            f"A row of several seeds shows their mean, and their standard deviation in {ranking.heading}. "
+            "The paired test takes that mean."
+        )
     if any(record.rerank for record in records):
         notes.append("Re-ranking uses the other test images.")
     if len(processors) > 1 or len(devices) > 1:
@@ -169,58 +226,15 @@ def _notes(records: list[Record], seeded: bool, control: Scores | None) -> list[
     return notes
 
 
-def _modalities(curves: dict[str, Scores]) -> list[Table]:
-    pairs = list(dict.fromkeys(pair for scores in curves.values() for pair in scores.by_modality))
-    shown = [(pair, metric) for pair in pairs for metric in ("rank1", "map")]
-    if not shown:
+def _open_set_notes(scores: Scores) -> list[str]:
+    if not scores.dir_curve:
         return []
-    columns = [
-        Column(f"{pair.replace('-', ' ').capitalize()}, {METRIC_HEADINGS[name]}", 1, "high")
-        for pair, name in shown
+    chance = " and ".join(
+        f"{scores.chance[name]:.2%} {heading}" for name, heading in OPEN_SET_HEADINGS.items()
+    )
+    return [
+        f"{scores.queries['absent']:,} more queries are of people who are absent from the gallery. "
+        "DIR@x is the share of valid queries that are accepted and right at rank 1, when a "
+        f"share x of the absent ones is accepted too. Chance is {chance}. "
+        "The other metrics leave the absent queries out."
     ]
-    rows = []
-    for name, scores in curves.items():
-        parts = scores.by_modality
-        cells = (Cell(100 * parts[pair].metrics[metric] if pair in parts else None) for pair, metric in shown)
-        rows.append([Cell(name), *cells])
-    note = "Each pair's queries are ranked against the gallery of one modality alone."
-    return [Table("By pair of modalities", [Column("Method"), *columns], rows, [note])]
-
-
-def _cameras(curves: dict[str, Scores]) -> list[Table]:
-    rates = {name: rank1_by_camera(scores.trials) for name, scores in curves.items()}
-    cameras = list(next(iter(rates.values())))
-    if len(cameras) < 2:
-        return []
-    columns = [Column("Method"), *(Column(camera or "unknown", 1, "high") for camera in cameras)]
-    rows = [
-        [Cell(name), *(Cell(100 * own[camera] if camera in own else None) for camera in cameras)]
-        for name, own in rates.items()
-    ]
-    note = "Only the true matches from one camera count, against the wrong images from all cameras."
-    return [Table("Rank-1 by gallery camera", columns, rows, [note])]
-
-
-def rank1_by_camera(trials: Sequence[TrialRanks]) -> dict[str, float]:
-    """Each camera's rate, over the queries of all trials that have a true match in it.
-
-    Only that camera's true matches count. Other cameras' are set aside, and all wrong images stay.
-    """
-    names, probabilities = map(np.concatenate, zip(*map(_rank1_probabilities, trials), strict=True))
-    cameras, which, counts = np.unique(names, return_inverse=True, return_counts=True)
-    rates = np.bincount(which, probabilities) / counts
-    found = zip(cameras.tolist(), rates.tolist(), strict=True)
-    return dict(sorted(found, key=lambda item: natural_order(item[0])))
-
-
-def _rank1_probabilities(ranks: TrialRanks) -> tuple[np.ndarray, np.ndarray]:
-    """For each query and each camera with a true match, return the camera and its chance of rank 1."""
-    names, cameras = np.unique(ranks.match_cameras, return_inverse=True)
-    queries = np.repeat(np.arange(len(ranks)), ranks.match_counts)
-    firsts, held = ranks.tie_groups
-    ties = np.repeat(np.arange(len(firsts)), held)
-    _, same_tie, own = np.unique(ties * len(names) + cameras, return_inverse=True, return_counts=True)
-    wrong_ahead = ranks.match_ranks - 1 - (firsts[ties] - ranks.match_starts[queries])
-    probabilities = (wrong_ahead == 0) * own[same_tie] / (own[same_tie] + ranks.match_ties - held[ties])
-    _, best = np.unique(queries * len(names) + cameras, return_index=True)
-    return names[cameras[best]], probabilities[best]

@@ -1,12 +1,11 @@
 """Boards of translation records."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
 from reidbench._util.hashing import digest
-from reidbench.report.boards.board import Board, Row, annotated, gather, grouped, outside_training
-from reidbench.report.generated import Picture
+from reidbench.report.boards.board import Board, Row, annotated, gather, grouped, outside_training_cell
+from reidbench.report.charts import Scatter
 from reidbench.report.table import Cell, Column, Table
 from reidbench.runs.record import TranslationRecord
 
@@ -60,8 +59,8 @@ def _board(records: list[TranslationRecord]) -> Board:
     cells = [
         [
             Cell(row.name),
-            Cell(outside_training(row.records[0])),
             *(Cell(means[row.name].get(name)) for name in shown),
+            outside_training_cell(row.records[0]),
             Cell(len(row.records) if len(row.records) > 1 else None),
             Cell(fmean(record.timings.get("train", 0) for record in row.records)),
         ]
@@ -71,37 +70,34 @@ def _board(records: list[TranslationRecord]) -> Board:
         f"{first.data.title}, translation",
         [
             Column("Translator"),
-            Column("Outside training data"),
             *columns,
+            Column("Outside training data"),
             Column("Seeds", 0),
             Column("Train (s)", 0),
         ],
         cells,
         _notes(records),
+        numbered=len(rows) > 1,
     )
 
-    def draw(path: Path) -> None:
-        from reidbench.report.pictures.translation import (
-            save_realism_against_diversity,  # --check needs no matplotlib
-        )
-
-        save_realism_against_diversity(
-            points, heading("diversity", first), heading("realism", first), table.title, path
-        )
-
     points = {
-        name: (round(own.get("diversity", 0), 9), round(own.get("realism", 0), 9))
-        for name, own in means.items()
+        row.name: (round(means[row.name].get("diversity", 0), 9), round(means[row.name].get("realism", 0), 9))
+        for row in rows
     }
-    picture = Picture(digest(table.title, _conditions(first), points), draw)
+    chart = Scatter(
+        "Realism against diversity",
+        f"{heading('diversity', first)}; more to the right",
+        f"{heading('realism', first)}; nearer at the top",
+        points,
+    )
     words = (first.data.name, "translation")
     return Board(
         annotated(table.without_empty_columns(), rows),
         rows,
         words,
         _conditions(first),
-        picture=picture,
-        caption="Realism against diversity",
+        chart,
+        "How near the thermal images that a translator draws from colour ones come to their true twins.",
     )
 
 

@@ -21,10 +21,10 @@ _MAKER = ("Software", "reidbench")  # a PNG text field
 
 
 @cache
-def font() -> PIL.ImageFont.FreeTypeFont:
+def font(size: int = 11) -> PIL.ImageFont.FreeTypeFont:
     spec = find_spec("matplotlib")  # which ships the font, and need not be imported for it
     return PIL.ImageFont.truetype(
-        Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 11
+        Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size
     )
 
 

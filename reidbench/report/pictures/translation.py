@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -48,18 +47,3 @@ def save_samples(
         tiles = [Tile(Image.from_celsius(values, truth.calibrated), label) for label, values in made]
         rows.append([Tile(colour, "colour"), Tile(truth, "truth"), *tiles])
     save_sheet(rows, path, title)
-
-
-def save_realism_against_diversity(
-    points: Mapping[str, tuple[float, float]], diversity: str, realism: str, title: str, path: Path
-) -> None:
-    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
-    axes = figure.subplots()
-    for number, (name, point) in enumerate(points.items()):
-        axes.plot(*point, "osD^vP*X"[number % 8], markersize=8, label=escaped_text(fill(name, 36)))
-    axes.set(xlabel=f"{diversity}; more to the right", ylabel=f"{realism}; nearer at the top")
-    axes.set_title(escaped_text(title), fontsize=11)
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside right upper", fontsize=8)
-    save_figure(figure, path)

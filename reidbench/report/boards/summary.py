@@ -1,0 +1,178 @@
+"""Who leads, how surely, and with which caveats. Every word follows from the records."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from reidbench._util.progress import duration
+from reidbench.report.boards.board import REAL, SIMULATED, Board, grouped, outside_training
+from reidbench.report.boards.ranking import Ranking
+from reidbench.report.descriptions import Descriptions, MethodDescription
+from reidbench.runs.control import CONTROL
+from reidbench.runs.record import Provenance
+
+FEW_IDENTITIES = 50
+_MOST_REAL_FINDINGS = 3
+_MOST_RIVALS_NAMED = 3
+_BARS = 3
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    value: float  # in %
+    interval: tuple[float, float] | None = None  # None for chance and the background, which are no rows
+    start: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    slug: str
+    board: Board
+    headline: str
+    certainty: str
+    bars: Sequence[Bar]
+    caveats: Sequence[str]
+
+
+def purpose(boards: Mapping[str, Board]) -> str:
+    """Say what is matched against what, for a reader who is new to the field."""
+    records = (board.rows[0].records[0] for board in boards.values() if board.ranking)
+    directions = {
+        tuple(
+            str((record.protocol.resolved.get(side) or {}).get("modality")) for side in ("probes", "gallery")
+        )
+        for record in records
+    }
+    if not directions:
+        return ""
+    given, sought = ("a colour", "thermal") if ("visible", "infrared") in directions else ("an", "gallery")
+    return (
+        f"Given {given} image of a person, which {sought} image shows the same person? "
+        "Rank-1 is how often a method puts the right one first."
+    )
+
+
+def findings(boards: Mapping[str, Board], descriptions: Descriptions) -> list[Finding]:
+    """Summarise the fullest board of each of the first real data sets, and the fullest simulated one."""
+    main = [slug for slug, board in boards.items() if board.group in (REAL, SIMULATED)]
+    by_data = grouped(main, lambda slug: "" if boards[slug].data.simulated else boards[slug].data.name)
+    simulated = [by_data.pop("")] if "" in by_data else []
+    chosen = [
+        max(slugs, key=lambda slug: len(boards[slug].rows))
+        for slugs in [*list(by_data.values())[:_MOST_REAL_FINDINGS], *simulated]
+    ]
+    return [_finding(slug, boards[slug], descriptions) for slug in chosen]
+
+
+def described_methods(
+    boards: Mapping[str, Board], descriptions: Descriptions
+) -> list[tuple[str, MethodDescription]]:
+    """Each name on the boards that has a description, in alphabetical order."""
+    records = (row.records[0] for board in boards.values() for row in board.rows)
+    found = dict.fromkeys((record.method.name, descriptions.method_of(record)) for record in records)
+    return sorted(((name, about) for name, about in found if about.title or about.url), key=lambda at: at[0])
+
+
+def headline(ranking: Ranking) -> str:
+    verb = "leads, with" if len(ranking.scores) > 1 else "scores"
+    return (
+        f"{next(iter(ranking.scores))} {verb} {ranking.leader.metrics[ranking.metric]:.1%} {ranking.heading}."
+    )
+
+
+def certainty(ranking: Ranking) -> str:
+    """Say which rows the leader clearly beats, by the paired test."""
+    names, metric = list(ranking.scores), ranking.metric
+    if len(names) == 1:
+        return "It is the only row."
+    if not ranking.lower_bounds:
+        return "These rows cannot be compared in pairs, so the lead may be luck."
+    bounds, beaten = ranking.lower_bounds[metric], set(ranking.beaten_by(0))
+    rivals = [names[row] for row in range(1, len(bounds)) if row not in beaten]
+    first, second = (ranking.scores[name].metrics[metric] for name in names[:2])
+    low, high = 100 * bounds[0, 1], -100 * bounds[1, 0]
+    lead = (
+        f"{100 * (first - second):z.1f} points ahead of {names[1]} (95% interval {low:z.1f} to {high:z.1f})"
+    )
+    if not rivals:
+        rest = ", and clearly beats every other row" if len(names) > 2 else ""
+        return f"The lead is clear: it is {lead}{rest}."
+    others = f"{len(beaten)} rows" if len(beaten) > 1 else "row"
+    rest = f" It clearly beats the other {others}." if beaten else ""
+    if rivals == names[1:2]:
+        return f"The lead may be luck: it is {lead}.{rest}"
+    return f"The lead may be luck: it is {lead}, and does not clearly beat {_some(rivals)}.{rest}"
+
+
+def _some(names: Sequence[str]) -> str:
+    if len(names) > _MOST_RIVALS_NAMED:
+        return f"{len(names)} of the rows"
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
+    ranking = board.ranking
+    assert ranking
+    metric, leader = ranking.metric, ranking.leader
+    bars = []
+    for row in board.rows[:_BARS]:
+        scores, start = ranking.scores[row.name], descriptions.starting_point(row.records[0])
+        low, high = scores.intervals[metric]
+        bars.append(Bar(row.name, 100 * scores.metrics[metric], (100 * low, 100 * high), start))
+    if ranking.control and all(row.records[0].method.reference != CONTROL for row in board.rows[:_BARS]):
+        bars.append(Bar("Scenery alone", 100 * ranking.control.metrics[metric]))
+    bars.append(Bar("Chance", 100 * leader.chance[metric]))
+    caveats = [*_data_caveats(board, ranking), *_training_caveats(board, descriptions)]
+    caveats += [f"Of the leader: {note}" for note in board.table.caveats[0] if note not in _said(board)]
+    return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats)
+
+
+def _said(board: Board) -> list[str]:
+    """The leader's note that `_training_caveats` makes redundant."""
+    return [f"Trained on other data: {outside_training(board.rows[0].records[0])}."]
+
+
+def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
+    metric, leader = ranking.metric, ranking.leader
+    low, high = leader.intervals[metric]
+    caveats = []
+    if board.data.simulated:
+        caveats.append(
+            f"The {leader.identities:,} people are simulated, which says nothing about real cameras."
+        )
+    elif leader.identities < FEW_IDENTITIES:
+        people = "1 person" if leader.identities == 1 else f"{leader.identities} people"
+        caveats.append(
+            f"Only {people}: the leader's true rate may lie anywhere from {low:.0%} to {high:.0%}."
+        )
+    if not board.data.complete:
+        caveats.append("This copy of the data set is incomplete.")
+    if board.rows[0].records[0].split == "val":
+        caveats.append("These are the validation identities, not the test ones.")
+    if low <= leader.chance[metric]:
+        caveats.append("Even the leader is not clearly above chance.")
+    if ranking.control:
+        caveats.append("Matches share a camera, so the scenery behind a person helps.")
+    return caveats
+
+
+def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
+    records: list[Provenance] = [row.records[0] for row in board.rows]
+    learners = [record for record in records if any(fold.steps for fold in record.training)]
+    if not learners:
+        return []
+    folds = [fold for record in learners for fold in record.training]
+    seconds = [fold.seconds for fold in folds]
+    span = " to ".join(dict.fromkeys(map(duration, (min(seconds), max(seconds)))))
+    where = " on a CPU" if all(fold.device in (None, "cpu") for fold in folds) else ""
+    starts = Counter(filter(None, map(descriptions.starting_point, learners)))
+    origins = ", ".join(
+        f"{count} from {start.replace('Scratch', 'scratch')}" for start, count in starts.most_common()
+    )
+    networks = "The network" if len(learners) == 1 else f"The {len(learners)} networks"
+    caveats = [f"{networks} trained for {span}{where}{': ' if origins else ''}{origins}."]
+    if outside := [record.training[0].data.name for record in learners if record.outside_training]:
+        who = f"{len(outside)} of them" if len(outside) < len(learners) else "They" if outside[1:] else "It"
+        caveats.append(f"{who} learnt from other data ({', '.join(dict.fromkeys(outside))}).")
+    return caveats

@@ -1,0 +1,109 @@
+"""What records cannot say of a method or a data set: its full name, its paper, and how to get it.
+
+A package keeps these in `descriptions.toml`, beside its top `__init__.py`. No plugin is imported to read it.
+"""
+
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from reidbench._util import registry
+from reidbench._util.progress import notice
+from reidbench._util.toml_files import read_toml
+from reidbench.errors import UserError, invalid
+from reidbench.runs.record import Provenance, Record, TranslationRecord, setting_text
+
+FILE_NAME = "descriptions.toml"
+FORMAT = 1
+_TABLES: dict[registry.Kind, str] = {"method": "methods", "translator": "translators", "dataset": "data"}
+# Parts of timm's names that tell what a backbone first learnt from. The first that fits counts.
+_PRETRAINING = {"dinov2": "DINOv2", "clip": "CLIP", "in1k": "ImageNet", "in21k": "ImageNet"}
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+def _safe_address(address: str) -> str:
+    """Escape what would end a link in Markdown, and refuse schemes such as `javascript:`."""
+    if re.match(r"[^/?#]*:", address) and not address.startswith(("http://", "https://")):
+        raise ValueError("a link must be relative, or start with http:// or https://")
+    return quote(address, safe="/:?#&=%+,;@~")
+
+
+Address = Annotated[str, AfterValidator(_safe_address)]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class MethodDescription(Entry):
+    title: str = ""  # its name, spelt out
+    paper: str = ""  # a short citation
+    url: Address = ""
+    starts_from: str = ""  # if it has no `backbone` parameter that tells
+
+
+class DataDescription(Entry):
+    about: str = ""
+    url: Address = ""
+    fetch: str = ""  # a command to give before any other
+    setup: str = ""  # what else must be done first
+
+
+class Descriptions(Entry):
+    format: Literal[1] = 1
+    methods: dict[str, MethodDescription] = Field(default_factory=dict)
+    translators: dict[str, MethodDescription] = Field(default_factory=dict)
+    data: dict[str, DataDescription] = Field(default_factory=dict)
+
+    def method_of(self, record: Provenance) -> MethodDescription:
+        """This table's own entry for a record's method, or else that of the package that registers it."""
+        kind: registry.Kind = "translator" if isinstance(record, TranslationRecord) else "method"
+        own, method = getattr(self, _TABLES[kind]), record.method
+        packaged = getattr(_of_provider(kind, method.reference), _TABLES[kind])
+        return own.get(method.name) or packaged.get(method.reference) or MethodDescription()
+
+    def data_named(self, name: str) -> DataDescription:
+        return self.data.get(name) or _of_provider("dataset", name).data.get(name) or DataDescription()
+
+    def starting_point(self, record: Provenance) -> str:
+        """What a method knew before its training, or "" if that is not known."""
+        parameters = record.method.parameters
+        if isinstance(record, Record) and record.origin != "run":
+            return ""  # it was trained elsewhere
+        if file := parameters.get("backbone_file"):
+            return setting_text(file)
+        if parameters.get("pretrained") is False:
+            return "Scratch"
+        backbone = setting_text(parameters.get("backbone") or "")
+        known = next((source for part, source in _PRETRAINING.items() if part in backbone), backbone)
+        return self.method_of(record).starts_from or known
+
+
+def read_checked(path: Path, model: type[Parsed], kind: str) -> Parsed:
+    try:
+        return model.model_validate(read_toml(path, kind, FORMAT))
+    except ValidationError as error:
+        raise invalid(f"The {kind} file {path} is not valid", error) from error
+
+
+def _of_provider(kind: registry.Kind, name: str) -> Descriptions:
+    points = registry.registered(kind).get(name)
+    return _of_package(points[0].module.partition(".")[0] if points else "")
+
+
+@cache
+def _of_package(package: str) -> Descriptions:
+    spec = find_spec(package) if package else None  # for a top package, this runs none of its code
+    for folder in (spec and spec.submodule_search_locations) or ():
+        if (path := Path(folder, FILE_NAME)).is_file():
+            try:
+                return read_checked(path, Descriptions, "descriptions")
+            except UserError as error:  # another package's mistake must not stop a build
+                notice(f"{error} It is passed over.")
+    return Descriptions()

@@ -1,0 +1,192 @@
+"""What a new run's score means, beside chance and comparable results, and what to try next."""
+
+import glob
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from reidbench._util.progress import duration
+from reidbench.errors import UserError
+from reidbench.report.boards.ranking import main_metrics
+from reidbench.report.boards.reid import conditions
+from reidbench.report.boards.summary import FEW_IDENTITIES
+from reidbench.report.descriptions import Descriptions
+from reidbench.report.standings import Standing, comparable_rows
+from reidbench.runs.command import Command
+from reidbench.runs.control import CONTROL
+from reidbench.runs.record import Record
+from reidbench.runs.verification import load_sound_record
+from reidbench.scoring.metrics import ALL_HEADINGS
+
+_UNTRAINED, _LEARNER, _REAL_DATA = "hog", "agw", "m3svd"  # registered names, to suggest
+_MOST_EARLIER_RUNS = 30  # the newest are read
+_PATH_OPTIONS = ("data", "train_data", "protocol", "weights")
+_MODEL_OPTIONS = ("method", "set", "seed", "weights", "train_data", "train_data_options")
+_QUERY_OPTIONS = ("protocol", "data", "data_options", "split", "fold")  # which give the same queries again
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    value: float
+    place: int | None = None  # on the project's board
+    remark: str = ""
+    is_this_run: bool = False
+
+
+@dataclass(frozen=True)
+class Meaning:
+    sentences: Sequence[str]
+    lines: Sequence[Line]  # this run among others, the best first; none if it stands alone
+    advice: str
+    commands: Sequence[str]
+
+
+def meaning(record: Record, path: Path, given: Mapping[str, Any]) -> Meaning:
+    """Explain a run whose record lies at `path`. Its neighbours there count if the project has no board.
+
+    `given` has the run's options as they were typed, since a record cuts a far path down to its last name.
+    """
+    paths = {name: str(given[name]) for name in _PATH_OPTIONS if name in record.options}
+    record = record.model_copy(update={"options": record.options | paths})
+    metric = main_metrics(record.scores)[0]
+    this = Line(record.label, record.metrics[metric], remark="this run", is_this_run=True)
+    sentences = _against_chance(record, metric)
+    if board := comparable_rows(record):
+        sentences.append(
+            f"The project's board for the same data and protocol has {len(board)} rows. Among them:"
+        )
+        lines, step = _board_lines(board, this), _next_on_board(record, this.value, board, path)
+    else:
+        earlier = _earlier_runs(record, path, metric)
+        sentences.append("None of the project's boards has the same data, protocol and split.")
+        if earlier:
+            sentences.append(f"Your runs in {path.parent} that do:")
+        lines = [
+            Line(own.label, own.metrics[metric], remark=_seed(own)) for own in list(earlier.values())[:3]
+        ]
+        lines = [*lines, this] if lines else []
+        step = _next_on_own_data(record, path, earlier)
+    if not lines:
+        return Meaning(sentences, [], *step)
+    lines.append(Line("chance", record.chance[metric]))
+    if record.background and not any(line.name == CONTROL for line in lines):
+        lines.append(Line("scenery alone", record.background[metric]))
+    return Meaning(sentences, sorted(lines, key=lambda line: -round(line.value, 6)), *step)
+
+
+def _is_above_chance(record: Record) -> bool:
+    metric = main_metrics(record.scores)[0]
+    return record.intervals[metric][0] > record.chance[metric]
+
+
+def _against_chance(record: Record, metric: str) -> list[str]:
+    value, chance, (low, high) = record.metrics[metric], record.chance[metric], record.intervals[metric]
+    what = "is accepted and comes first" if record.dir_curve else "comes first"
+    found = f"{ALL_HEADINGS[metric]}: the right person {what} for {value:.1%} of the queries"
+    if _is_above_chance(record):
+        sentences = [f"{found}, {value / chance:,.1f} times as often as by chance."]
+    else:
+        sentences = [f"{found}, which is not clearly above chance ({chance:.1%})."]
+    if (people := record.scores.identities) < FEW_IDENTITIES:
+        who = "1 person" if people == 1 else f"{people} people"
+        sentences.append(f"With only {who}, the true rate may lie anywhere from {low:.0%} to {high:.0%}.")
+    return sentences
+
+
+def _board_lines(board: Sequence[Standing], this: Line) -> list[Line]:
+    """The leader, and the rows just above and below this run."""
+    value = round(this.value, 6)
+    above = sum(row.value > value for row in board)
+    lines = [Line(row.name, row.value, place, _training(row)) for place, row in enumerate(board, 1)]
+    same = [line.place for line in lines if (line.name, line.value) == (this.name, value)]
+    shown = [line for line in lines if line.place in {1, above, above + 1, above + 1 + len(same)} - set(same)]
+    return [*shown, replace(this, place=same[0], remark="this run, as on the board") if same else this]
+
+
+def _training(row: Standing) -> str:
+    start = row.starts_from.replace("Scratch", "scratch")
+    if not row.training_seconds:
+        return start.lower() if start.startswith("No ") else ", ".join(filter(None, [start, "no training"]))
+    origin = f" from {start}" if start else ""
+    other_data = f" on {row.trained_on}" if row.trained_on else ""
+    return f"trained{origin}{other_data} for {duration(row.training_seconds)}"
+
+
+def _seed(record: Record) -> str:
+    return f"seed {record.seed}" if record.seed else ""
+
+
+def _earlier_runs(record: Record, path: Path, metric: str) -> dict[Path, Record]:
+    """The records beside `path` that answered the same queries, the best first."""
+    protocol_and_data = ".".join(path.name.split(".")[-4:-2])
+    found = {}
+    with suppress(OSError):  # another command may remove one
+        paths = set(path.parent.glob(f"*.{glob.escape(protocol_and_data)}.*.json")) - {path}
+        for other in sorted(paths, key=lambda own: -own.stat().st_mtime)[:_MOST_EARLIER_RUNS]:
+            with suppress(UserError):  # `leaderboard` names a damaged record
+                if isinstance(own := load_sound_record(other), Record) and conditions(own) == conditions(
+                    record
+                ):
+                    found[other] = own
+    return dict(sorted(found.items(), key=lambda item: (-item[1].metrics[metric], item[0])))
+
+
+def _next_on_board(
+    record: Record, value: float, board: Sequence[Standing], path: Path
+) -> tuple[str, list[str]]:
+    if value < board[0].low and record.label != board[0].name:
+        near_top = [row for row in board if row.value >= board[0].low]
+        row = min(near_top, key=lambda row: row.training_seconds)
+        return f"try {row.name}, which scores {row.value:.1%} here ({_training(row)}):", [
+            _with_out(row.command, path)
+        ]
+    if record.data.simulated and not record.dir_curve:
+        model = _options(record, _MODEL_OPTIONS)
+        if record.training and "weights" not in model:
+            model.setdefault("train_data", record.data.name)
+        options = model | {"protocol": "multi-shot", "data": _REAL_DATA}
+        fetch = Descriptions().data_named(_REAL_DATA).fetch
+        return "see whether it holds on real people:", [fetch, _with_out(Command("run", options).line, path)]
+    return _all_together(path)
+
+
+def _next_on_own_data(record: Record, path: Path, earlier: dict[Path, Record]) -> tuple[str, list[str]]:
+    runs = [record, *earlier.values()]
+    same_queries = _options(record, _QUERY_OPTIONS)
+
+    def run_of(method: str) -> list[str]:
+        return [_with_out(Command("run", {"method": method} | same_queries).line, path)]
+
+    if not any(own.method.reference == _UNTRAINED for own in runs):
+        return f"score {_UNTRAINED}, which needs no training, as the baseline to beat:", run_of(_UNTRAINED)
+    if not any(map(_is_above_chance, runs)) and not record.data.simulated:
+        data = _options(record, ("data", "data_options"))
+        check = Command("data check", {"path": data.pop("data", record.data.name)} | data)
+        return "look at the matches picture, and check the images and their labels:", [check.line]
+    if not any(own.training for own in runs):
+        return "if the data has a train split, train a network on it:", run_of(_LEARNER)
+    if earlier:
+        best = next(iter(earlier))
+        return "test whether it differs from your best other run:", [
+            shlex.join(["reidbench", "compare", str(path), str(best)])
+        ]
+    return _all_together(path)
+
+
+def _options(record: Record, names: Sequence[str]) -> dict[str, Any]:
+    return {name: record.options[name] for name in names if name in record.options}
+
+
+def _all_together(path: Path) -> tuple[str, list[str]]:
+    return "put your runs on a page, with the paired test between every two:", [
+        shlex.join(["reidbench", "leaderboard", str(path.parent)])
+    ]
+
+
+def _with_out(command: str, path: Path) -> str:
+    """Have a suggested run leave its record beside this one."""
+    return command if path.parent == Path("results") else f"{command} --out {shlex.quote(str(path.parent))}"

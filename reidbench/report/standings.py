@@ -1,0 +1,69 @@
+"""The project's main boards in brief. They ship with reidbench, so that a run can be placed among them."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from reidbench._util.hashing import digest
+from reidbench.errors import UserError
+from reidbench.report.boards.board import REAL, SIMULATED, Board, Row
+from reidbench.report.boards.ranking import Ranking
+from reidbench.report.boards.reid import conditions
+from reidbench.report.descriptions import Descriptions
+from reidbench.runs.record import Record
+
+SHIPPED = Path(__file__).with_name("standings.json")
+
+
+class Standing(NamedTuple):
+    name: str
+    value: float  # of the metric that orders the board, as a fraction
+    low: float  # of its 95% interval
+    starts_from: str
+    training_seconds: int  # 0 if it trains no network
+    trained_on: str  # if that is another data set
+    command: str
+
+
+class Standings(BaseModel):
+    kind: Literal["reidbench standings"]
+    format: Literal[1]
+    boards: dict[str, list[Standing]]  # by a digest of their data, protocol, split and AP; the best first
+
+
+def read_standings(path: Path) -> Standings:
+    try:
+        return Standings.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise UserError(f"{path} is not a standings file of this reidbench. Restore it.") from error
+
+
+def comparable_rows(record: Record) -> list[Standing]:
+    """The project's rows that answered the very same queries as this record."""
+    return read_standings(SHIPPED).boards.get(digest(conditions(record)), [])
+
+
+def standings_text(boards: Mapping[str, Board], descriptions: Descriptions) -> str:
+    """JSON with a line for each row, which keeps diffs readable."""
+    parts = []
+    for board in boards.values():
+        if board.ranking and board.group in (REAL, SIMULATED):
+            rows = (json.dumps(standing(row, board.ranking, descriptions)) for row in board.rows)
+            parts.append(f'"{digest(conditions(board.rows[0].records[0]))}": [\n' + ",\n".join(rows) + "\n]")
+    return '{"kind": "reidbench standings", "format": 1, "boards": {\n' + ",\n".join(parts) + "\n}}\n"
+
+
+def standing(row: Row[Record], ranking: Ranking, descriptions: Descriptions) -> Standing:
+    record, scores = row.records[0], ranking.scores[row.name]
+    return Standing(
+        row.name,
+        round(round(scores.metrics[ranking.metric], 9), 6),
+        round(scores.intervals[ranking.metric][0], 4),
+        descriptions.starting_point(record),
+        round(sum(fold.seconds for fold in record.training if fold.steps)),
+        record.training[0].data.name if record.outside_training and record.training else "",
+        record.command,
+    )
