@@ -82,7 +82,8 @@ def measure_import(visible: Path, infrared: Path, minutes: float) -> None:
 def measure_thermal(m3svd: Path, shown: str, sheets: Path | None, cache: bool) -> None:
     finder = PeopleFinder(remember=DetectionCache() if cache else forget)
     if not cache:
-        finder.detector(np.zeros((480, 640), np.uint8))  # loading it is not timed
+        detector = finder.detector if shown == "as-colour" else finder.thermal_detector
+        detector(np.zeros((480, 640), np.uint8))  # loading it is not timed
     seconds = spent = 0.0
     for labels in sorted(m3svd.glob("tracks/*.txt")):
         started = time.process_time()

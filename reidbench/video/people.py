@@ -1,9 +1,12 @@
 """The people in one clip: found by the detector, or read from the user's tracks."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +22,11 @@ from reidbench.video.tracking.polarity import are_dark
 from reidbench.video.tracking.scan import Remember, forget, scan
 from reidbench.video.tracks import Box, Track
 
+if TYPE_CHECKING:
+    from reidbench.video.tracking.follow import Followed
+
 DEFAULT_RATE = 3.0
-_TRACKS_VERSION = 2  # raise it when the same detector would give other tracks
+_TRACKS_VERSION = 3  # raise it when the same detector would give other tracks
 _SIZES, _RATES = (128, 4096), (1, 60)
 
 
@@ -44,13 +50,26 @@ class PeopleFinder:
     def detector(self) -> PersonDetector:
         return PersonDetector(self.detector_name, self.detector_size)
 
+    @cached_property
+    def thermal_detector(self) -> PersonDetector:
+        """The rules for thermal footage were chosen in bfloat16, and those for colour in float32."""
+        return PersonDetector(self.detector_name, self.detector_size, quick=True)
+
+    def _detector_for(self, footage: Footage) -> PersonDetector:
+        return self.thermal_detector if footage.is_thermal else self.detector
+
+    def _follow(self, footage: Footage) -> Iterator[Followed]:
+        from reidbench.video.tracking.follow import follow_people
+
+        return follow_people(footage, self._detector_for(footage), self.detector_rate, self.remember)
+
     def require_detector(self) -> None:
         """Download it if need be, so that a missing extra or a wrong name is refused before any long work."""
         _ = self.detector.fingerprint
 
     def detections(self, footage: Footage, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         """The detector's rows for each of these rising frame numbers."""
-        return scan(footage, numbers, self.detector, self.remember)
+        return scan(footage, numbers, self._detector_for(footage), self.remember)
 
     def read(self, tracks: Path, footage: Footage) -> list[Box]:
         def detect(numbers: list[int]) -> dict[int, np.ndarray]:
@@ -61,11 +80,9 @@ class PeopleFinder:
     def find(self, footage: Footage) -> list[Box]:
         """Detect and follow the people. A notice counts the boxes that are left out. There may be none."""
         self.require_detector()  # it names the extra, without which these cannot be imported
-        from reidbench.video.tracking.follow import follow_people
         from reidbench.video.tracking.selection import choose_boxes
 
-        tracks = follow_people(footage, self.detector, self.detector_rate, self.remember)
-        boxes, left_out = choose_boxes(tracks, footage)
+        boxes, left_out = choose_boxes(self._follow(footage), footage)
         summary = (
             f"{footage.path}: tracks found: {len({box.track for box in boxes}):,}, with {len(boxes):,} boxes."
         )
@@ -91,11 +108,9 @@ class PeopleFinder:
     def tracks(self, footage: Footage) -> list[Track]:
         """Everyone who passes through one video. Give thermal video as `ThermalFootage`."""
         self.require_detector()
-        from reidbench.video.tracking.follow import follow_people
         from reidbench.video.tracking.selection import choose_tracks
 
-        followed = follow_people(footage, self.detector, self.detector_rate, self.remember)
-        tracks = choose_tracks(followed, footage)
+        tracks = choose_tracks(self._follow(footage), footage)
         if footage.is_thermal and are_dark(footage, [box for track in tracks for box in track.boxes]):
             notice(
                 f"{footage.path}: the people seem colder than their surroundings. Unless they are, check "

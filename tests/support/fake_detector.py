@@ -15,7 +15,7 @@ class FakeDetector:
     calls = 0
     threshold = 100
 
-    def __init__(self, name="fake", size=640):
+    def __init__(self, name="fake", size=640, quick=False):
         self.fingerprint = f"fake {name} {size}"
 
     def __call__(self, picture):

@@ -38,8 +38,8 @@ def true_boxes(walkers=TWO, frames=36):
     ]
 
 
-def film(name="hall", walkers=TWO, frames=36):
-    """Write NAME.avi and NAME_ir.avi, and return the import's options for them."""
+def film(name="hall", walkers=TWO, frames=36, light=1):
+    """Write NAME.avi and NAME_ir.avi, and return the import's options for them. `light` dims the ground."""
     rng = np.random.default_rng(0)
     scene = cv2.resize(rng.integers(20, 70, (16, 24), "u1"), SIZE, interpolation=cv2.INTER_NEAREST)
     cloth = rng.uniform(0.75, 1, (10, 4))
@@ -47,6 +47,7 @@ def film(name="hall", walkers=TWO, frames=36):
     writers = [cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*"MJPG"), RATE, SIZE) for path in paths]
     for frame in range(1, frames + 1):
         pictures = [np.dstack([scene * tint for tint in tints]) for tints in ((1, 0.8, 0.6), (1, 1, 1))]
+        pictures[0] *= light
         for walker in walkers:
             _, _, left, top, width, height = walker.box(frame, 0)
             columns = np.arange(max(left, 0), min(left + width, SIZE[0]))

@@ -70,3 +70,13 @@ def test_detr_finds_people_in_a_thermal_frame(shared, detr):
     [frame] = open_footage(shared / "data/m3svd/infrared/0117_1605.mp4").frames([57])
     found = detr(frame.pixels[..., 0])
     np.testing.assert_allclose(found[found[:, 4].argmax(), :4], [476, 103, 583, 391], atol=20)
+
+
+def test_bfloat16_moves_a_box_by_little_and_not_onto_a_grid(detr):
+    detector = PersonDetector(size=256)
+    expected = detector(data.astronaut())
+    module.use_bfloat16(detector._loaded[0])
+    found = detector(data.astronaut())
+    best, expected_best = (rows[rows[:, 4].argmax()] for rows in (found, expected))
+    np.testing.assert_allclose(best, expected_best, atol=8)
+    assert torch.tensor(best[4]).bfloat16().item() != best[4] != expected_best[4]

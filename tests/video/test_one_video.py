@@ -1,15 +1,19 @@
+import csv
 from pathlib import Path
 
+import cv2
 import numpy as np
+import pytest
 from PIL import Image
 
 import reidbench
+from fake_detector import FakeDetector, use_fake_detector
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.video.crop import cut_crops
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import apparent_modality, open_thermal
-from track_quality import votes
+from track_quality import found_people, mixed_tracks, unmatched_tracks, votes
 from walkers import GREEN, RED, TWO, Walker, film, true_boxes, write_mot
 
 
@@ -47,3 +51,86 @@ def test_crops_of_one_video_are_those_of_an_import():
     assert list(crops) == sorted(boxes[::-7])
     for box, crop in crops.items():
         np.testing.assert_array_equal(crop, Image.open(f"out/visible/hall_{box.track}_{box.frame:06d}.png"))
+
+
+class SeesDarkBetter(FakeDetector):
+    """As DETR does, it misses some people who are brighter than the ground: here, all but one."""
+
+    def __call__(self, picture):
+        found = super().__call__(picture)
+        return found if np.median(picture) > 127 else found[:1]
+
+
+def save_frames(convert):
+    Path("frames").mkdir()
+    for frame in thermal().frames():
+        cv2.imwrite(f"frames/{frame.number}.png", convert(frame.pixels))
+
+
+@pytest.mark.parametrize(
+    ("convert", "palette", "calls"),
+    [
+        (lambda grey: grey, "white-hot", 9),
+        (lambda grey: grey.astype("u2") * 3 + 8000, "white-hot", 9),
+        (lambda grey: cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO), "inferno", 9),
+        (lambda grey: 255 - grey, "black-hot", 9),
+        (lambda grey: 255 - grey, "white-hot", 9 + 3 + 9),
+        (lambda grey: grey, "black-hot", 9 + 3 + 9),
+    ],
+    ids=["grey", "counts", "false colour", "black-hot", "black-hot unsaid", "wrongly black-hot"],
+)
+def test_the_detector_is_shown_dark_people(convert, palette, calls, monkeypatch, capsys):
+    film()
+    save_frames(convert)
+    use_fake_detector(monkeypatch.setattr, SeesDarkBetter)
+    tracks = PeopleFinder().tracks(open_thermal(Path("frames"), 12, palette, InfraredScale()))
+    boxes = sorted(box for track in tracks for box in track.boxes)
+    np.testing.assert_allclose(boxes, true_boxes(frames=33), atol=2)
+    assert FakeDetector.calls == calls
+    assert ("check --palette" in capsys.readouterr().err) == (calls > 9)
+
+
+def test_empty_thermal_footage_has_no_tracks():
+    film(walkers=[])
+    assert PeopleFinder().tracks(thermal()) == []
+
+
+@pytest.mark.parametrize(("speed", "sure_every", "tracks"), [(0, 4, 0), (0, 1, 1), (1, 4, 1)])
+def test_what_never_moves_must_mostly_score_high(speed, sure_every, tracks, monkeypatch):
+    class Wavering(FakeDetector):
+        def __call__(self, picture):
+            found = super().__call__(picture)
+            found[:, 4] = 0.85 if FakeDetector.calls % sure_every else 0.99
+            return found
+
+    flicker = Walker(RED, 10, 2, top=140, size=(20, 8))  # no person, but no frame is still
+    film(walkers=[Walker(RED, 50, speed), flicker], frames=72)
+    use_fake_detector(monkeypatch.setattr, Wavering)
+    assert len(PeopleFinder().tracks(thermal())) == tracks
+
+
+@pytest.mark.verify
+def test_real_people_are_found_in_thermal_video_alone(shared, detr):
+    """The labels are a model's, and so is the list of people whom they leave out."""
+    with Path(__file__).with_name("m3svd_unlabelled.csv").open() as file:
+        others = list(csv.reader(file))[1:]
+    finder = PeopleFinder()
+    found = mixed = empty = total = 0
+    for labels in sorted((shared / "data/m3svd/tracks").glob("*.txt")):
+        tracks = finder.tracks(thermal(shared / f"data/m3svd/infrared/{labels.stem}.mp4"))
+        boxes = [box for track in tracks for box in track.boxes]
+        counts = votes(boxes, np.loadtxt(labels, delimiter=","))
+        found, mixed = found + len(found_people(counts)), mixed + len(mixed_tracks(counts))
+        # Each of the others has one box, which stands for the frames around it.
+        glimpses = [
+            [int(frame) + step, person, *map(float, place)]
+            for person, (clip, frame, *place) in enumerate(others)
+            for step in (-5, 5)
+            if clip == labels.stem
+        ]
+        with_others = set().union(*votes(boxes, np.reshape(glimpses, (-1, 6))).values())
+        empty += sum(track.number not in with_others for track in unmatched_tracks(tracks, counts))
+        total += len(tracks)
+    assert found >= 17
+    assert mixed == 0
+    assert empty <= total / 10

@@ -27,7 +27,7 @@ DEFAULT_SIZE = 640
 _INSTALL = "pip install 'reidbench[detect]'"
 SURE = 0.95  # a score
 _LEAST_SCORE = 0.5
-_VERSION = 2  # raise it when the same model would give other boxes for the same picture
+_VERSION = 1  # raise it when the same model would give other boxes for the same picture
 _MODEL_FILES = ("*.json", "*.safetensors")  # no pickles, and no code
 _STRIDE = 32  # some detectors take only multiples of it
 
@@ -42,18 +42,19 @@ class PersonDetector:
     Args:
         name: A Hugging Face model that transformers loads as an object detector, or its folder.
         size: Pictures are resized to the area of a 4:3 frame of this width.
+        quick: Use bfloat16 on a processor that has it. That moves scores a little.
     """
 
-    def __init__(self, name: str = DEFAULT_DETECTOR, size: int = DEFAULT_SIZE) -> None:
+    def __init__(self, name: str = DEFAULT_DETECTOR, size: int = DEFAULT_SIZE, quick: bool = False) -> None:
         if not (find_spec("transformers") and find_spec("norfair")):
             raise DetectorUnavailable(f"Finding people needs an extra. Install it with: {_INSTALL}")
-        self.name, self.size = name, size
+        self.name, self.size, self.quick = name, size, quick
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of all that decides the boxes."""
+        """A digest of all that decides the boxes, but for the processor."""
         files = sorted(path for pattern in _MODEL_FILES for path in self._folder.glob(pattern))
-        return digest(_VERSION, self.size, [file_digest(path) for path in files])
+        return digest(_VERSION, self.size, self.quick, [file_digest(path) for path in files])
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
         """The people in an RGB or grey picture, as rows of left, top, right, bottom and score."""
@@ -120,7 +121,7 @@ class PersonDetector:
             raise UserError(f"The detector '{self.name}' has no class named 'person'. Choose another.")
         fold_frozen_norms(model)
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):  # emulated, it is slower
+        if self.quick and device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
             use_bfloat16(model)
         return model.eval().to(device, memory_format=torch.channels_last), processor, labels
 

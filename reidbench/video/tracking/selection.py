@@ -15,7 +15,6 @@ _EDGE = 0.004  # of the frame; a box this near its edge is cut off
 _MOST_HIDDEN = 0.4
 _FEWEST_SURE = 2  # detections in a track
 _MANY_CHANCES = 15  # detections in a track
-_LEAST_TRAVEL = 0.25  # of a box's height, for it to have moved
 _FEWEST_CROPS, _MOST_CROPS = 3, 100
 
 
@@ -62,9 +61,9 @@ def _is_confirmed(positions: Sequence[Position], footage: Footage) -> bool:
 
 
 def _stays_in_place(positions: Sequence[Position]) -> bool:
+    """Whether some point is in every box, however the boxes' sizes flicker."""
     boxes = np.array([own.box for own in positions])
-    travel = np.ptp((boxes[:, :2] + boxes[:, 2:]) / 2, axis=0).max()
-    return bool(travel < _LEAST_TRAVEL * np.median(boxes[:, 3] - boxes[:, 1]))
+    return bool((boxes[:, :2].max(axis=0) < boxes[:, 2:].min(axis=0)).all())
 
 
 def _thinned(positions: Sequence[Position]) -> np.ndarray:
