@@ -65,7 +65,9 @@ class Descriptions(Entry):
         """This table's own entry for a record's method, or else that of the package that registers it."""
         kind: registry.Kind = "translator" if isinstance(record, TranslationRecord) else "method"
         own, method = getattr(self, _TABLES[kind]), record.method
-        packaged = getattr(_of_provider(kind, method.reference), _TABLES[kind])
+        # A user may give features or a live model any name, even a registered one.
+        is_plugin = not isinstance(record, Record) or record.origin in ("run", "checkpoint")
+        packaged = getattr(_of_provider(kind, method.reference), _TABLES[kind]) if is_plugin else {}
         return own.get(method.name) or packaged.get(method.reference) or MethodDescription()
 
     def data_named(self, name: str) -> DataDescription:

@@ -89,4 +89,7 @@ def _one_by_one(rows: Sequence[Scores], metrics: Sequence[str]) -> np.ndarray:
 def places_text(rows: Sequence[int]) -> str:
     """Rows counted from 0, as places: "#2, #4 to #9"."""
     runs = ([row + 1 for _, row in run] for _, run in groupby(enumerate(rows), lambda at: at[1] - at[0]))
-    return ", ".join(f"#{run[0]} to #{run[-1]}" if len(run) > 1 else f"#{run[0]}" for run in runs)
+    return ", ".join(
+        f"#{run[0]} to #{run[-1]}" if len(run) > 2 else ", ".join(f"#{place}" for place in run)
+        for run in runs
+    )

@@ -113,7 +113,7 @@ def _column_notes(ranking: Ranking, redundant: dict[str, str]) -> list[str]:
         notes.append(
             f"A row clearly beats another if the 95% interval of their difference in "
             f"{ranking.heading}, paired by person, lies above 0. That can be so where "
-            "their own intervals overlap."
+            "their own intervals overlap. Neither kind of interval covers the luck of training."
         )
     elif ranking.lower_bounds:
         notes.append("No row clearly beats another, by the paired test.")

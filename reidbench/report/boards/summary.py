@@ -9,7 +9,7 @@ from reidbench.report.boards.board import REAL, SIMULATED, Board, grouped, outsi
 from reidbench.report.boards.ranking import Ranking
 from reidbench.report.descriptions import Descriptions, MethodDescription
 from reidbench.runs.control import CONTROL
-from reidbench.runs.record import Provenance
+from reidbench.runs.record import Provenance, Record
 
 FEW_IDENTITIES = 50
 _MOST_REAL_FINDINGS = 3
@@ -38,12 +38,7 @@ class Finding:
 def purpose(boards: Mapping[str, Board]) -> str:
     """Say what is matched against what, for a reader who is new to the field."""
     records = (board.rows[0].records[0] for board in boards.values() if board.ranking)
-    directions = {
-        tuple(
-            str((record.protocol.resolved.get(side) or {}).get("modality")) for side in ("probes", "gallery")
-        )
-        for record in records
-    }
+    directions = {(_modality(record, "probes"), _modality(record, "gallery")) for record in records}
     if not directions:
         return ""
     given, sought = ("a colour", "thermal") if ("visible", "infrared") in directions else ("an", "gallery")
@@ -51,6 +46,11 @@ def purpose(boards: Mapping[str, Board]) -> str:
         f"Given {given} image of a person, which {sought} image shows the same person? "
         "Rank-1 is how often a method puts the right one first."
     )
+
+
+def _modality(record: Record, side: str) -> str:
+    keys = record.protocol.resolved.get(side)
+    return str(keys.get("modality")) if isinstance(keys, dict) else ""
 
 
 def findings(boards: Mapping[str, Board], descriptions: Descriptions) -> list[Finding]:
@@ -118,6 +118,7 @@ def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
     bars = []
     for row in board.rows[:_BARS]:
         scores, start = ranking.scores[row.name], descriptions.starting_point(row.records[0])
+        start = "scenery alone" if row.records[0].method.reference == CONTROL else start
         low, high = scores.intervals[metric]
         bars.append(Bar(row.name, 100 * scores.metrics[metric], (100 * low, 100 * high), start))
     if ranking.control and all(row.records[0].method.reference != CONTROL for row in board.rows[:_BARS]):

@@ -30,7 +30,7 @@ function outcome(names, pair, a, b) {
       element("i", { style: `left: ${at(low)}%; right: ${100 - at(high)}%` }),
       element("u", { style: `left: ${at(difference)}%` }),
     ),
-    element("small", {}, `A − B is ${fixed(difference, 2)}, with a paired 95% interval of ${fixed(low, 2)} to ${fixed(high, 2)}.`),
+    element("small", {}, `A − B: ${fixed(difference, 2)} (paired 95% interval ${fixed(low, 2)} to ${fixed(high, 2)})`),
   );
 }
 
