@@ -1,121 +1,97 @@
 """Time every feature through the command line and Python, beside a plain script. Linux only.
 
-python benchmarks/width [FEATURE]... [--small] [--work DIR]
+python benchmarks/width [FEATURE]... [--small] [--work DIR [--prepare]] [--minutes N]
 
-Each figure is of a new process with an empty cache. "Command" and "Script" are whole processes. "Python" and
-"Call" are one call, after another on the small input has loaded the libraries.
-Runs under 3 s are the best of three.
+A name such as `score` stands for all the features that start with it. The rows of a Markdown table
+are printed as they are measured. A feature that fails is reported, and the others go on.
 """
 
 import argparse
-import os
-import re
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 from features import FEATURES
+from measuring import Cost, Trial, automatic_precision
 
-_QUICK_SECONDS = 3
-_MADE = ("out*", "cache", "tables", "plots", "index.html", "README.md", ".generated.json")
-# A child's ru_maxrss starts at its parent's size, so each process reads its own peak.
-_PEAK = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))\n"
-_COMMAND = _PEAK + "from reidbench.cli import main; main()"
-_CALL = (
-    _PEAK
-    + """
-import os, sys, time
-sys.path.insert(0, sys.argv[1])
-from features import FEATURES
-name, side, *folders = sys.argv[2:]
-for folder in folders:
-    os.chdir(folder)
-    os.environ["REIDBENCH_CACHE"] = os.path.abspath("kept" if FEATURES[name].keeps_cache else "cache")
-    started = time.perf_counter()
-    getattr(FEATURES[name], side)(int(folder.rpartition("-")[2]))
-    seconds = time.perf_counter() - started
-open("seconds", "w").write(str(seconds))
-"""
-)
+from reidbench.runs.environment import cpu_name
+
+_HEADINGS = ["Feature", "Input", "Command", "Plain script", "Python", "Plain call", "Times as fast"]
+_LONG_SECONDS, _VERY_LONG_SECONDS = 6, 40
 
 
-def clear(folder: Path) -> None:
-    for path in (path for pattern in _MADE for path in folder.glob(pattern)):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+def rows(work: Path, name: str, sizes: tuple[int, ...], automatic: str) -> Iterator[list[str]]:
+    feature, start_up = FEATURES[name], None
+    for size in sizes:
+        trial = Trial(work, name, size)
+        command = trial.command() if feature.command else None
+        is_very_long = command and command.seconds > _VERY_LONG_SECONDS
+        python = trial.call("python") if feature.python and not is_very_long else None
+        script = call = None
+        if feature.plain and size <= feature.plain_up_to:
+            script = trial.script() if command else None
+            if script and python and start_up is not None and script.seconds > _LONG_SECONDS:
+                call = script._replace(seconds=script.seconds - start_up)  # not worth a second run
+            elif python:
+                call = trial.call("plain")
+                start_up = script.seconds - call.seconds if script else None
+        trial.clear()
+        precision = automatic if feature.precision == "auto" else feature.precision
+        described = filter(None, (feature.unit and f"{size:,} {feature.unit}", precision))
+        pairs = ((command, script), (python, call))
+        ratios = [f"{slow.seconds / ours.seconds:.1f}" if ours and slow else "–" for ours, slow in pairs]
+        costs = map(_text, (command, script, python, call))
+        yield [f"`{name}`", ", ".join(described), *costs, " / ".join(ratios) if script or call else ""]
 
 
-def measure(arguments: list[str], folders: list[Path], cache: str, whole: bool) -> tuple[float, int]:
-    """Seconds, and peak MB."""
-    times, folder = [], folders[-1]
-    while not times or (len(times) < 3 and min(times) < _QUICK_SECONDS):
-        for own in folders:
-            clear(own)
-        environment = os.environ | {"REIDBENCH_CACHE": str(folder / cache)}
-        started = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-c", *arguments], cwd=folder, env=environment, capture_output=True, text=True
-        )
-        if done.returncode:
-            sys.exit(f"{folder.name} failed:\n{done.stdout[-2000:]}{done.stderr[-3000:]}")
-        times.append(time.perf_counter() - started if whole else float((folder / "seconds").read_text()))
-    return min(times), int(re.search(r"VmHWM:\s*(\d+)", (folder / "peak").read_text())[1]) >> 10
+def _text(cost: Cost | None) -> str:
+    if cost is None:
+        return ""
+    places = 3 if cost.seconds < 0.1 else 2 if cost.seconds < 10 else 1
+    return f"{cost.seconds:.{places}f} s, {cost.megabytes:,} MB"
 
 
-def prepared(work: Path, name: str, label: str, size: int) -> Path:
-    folder, feature = work / f"{re.sub(r'[^a-z]+', '_', name)}.{label}-{size}", FEATURES[name]
-    if not (folder / "ready").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        os.environ["REIDBENCH_CACHE"] = str(folder / "kept" if feature.keeps_cache else work / "cache")
-        with chdir(folder):
-            feature.prepare(size)
-        (folder / "ready").touch()
-    for file in filter(Path.is_file, folder.rglob("*")):  # or whichever runs first would wait for the disk
-        file.read_bytes()
-    return folder
+def _named(word: str) -> list[str]:
+    if names := [word] if word in FEATURES else [name for name in FEATURES if name.startswith(word)]:
+        return names
+    raise argparse.ArgumentTypeError(f"No feature starts with '{word}'.")
 
 
-def row(work: Path, name: str, size: int) -> list[str]:
-    feature = FEATURES[name]
-    folder, cache = prepared(work, name, "timed", size), "kept" if feature.keeps_cache else "cache"
-
-    def call(side: str, whole: bool) -> tuple[float, int]:
-        folders = [folder] if whole else [prepared(work, name, "warm", feature.sizes[0]), folder]
-        return measure(
-            [_CALL, str(Path(__file__).parent), name, side, *map(str, folders)], folders, cache, whole
-        )
-
-    has_plain = feature.plain and size <= feature.plain_up_to
-    command = measure([_COMMAND, *shlex.split(feature.command(size))], [folder], cache, whole=True)
-    python = call("python", whole=False) if feature.python else None
-    script = call("plain", whole=True) if has_plain else None
-    # Beside a long run, start-up is too small to be worth a second one.
-    plain = (script if script[0] > 30 else call("plain", whole=False)) if script and python else None
-    clear(folder)
-    cells = [f"{own[0]:.2f} s, {own[1]:,} MB" if own else "" for own in (command, script)]
-    cells += [f"{own[0]:.3g} s, {own[1]:,} MB" if own else "" for own in (python, plain)]
-    ratios = [f"{slow[0] / ours[0]:.1f}" for ours, slow in ((command, script), (python, plain)) if slow]
-    return [f"`{name}`", f"{size:,} {feature.unit}" if feature.unit else "", *cells, " / ".join(ratios)]
-
-
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("features", nargs="*", help=", ".join(FEATURES))
+    parser.add_argument("features", nargs="*", type=_named, help="; ".join(FEATURES))
     parser.add_argument("--small", action="store_true", help="leave out the large inputs")
     parser.add_argument("--work", type=Path, help="keep the inputs here, for the next run")
+    parser.add_argument("--prepare", action="store_true", help="only make the inputs")
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="start no feature after this")
     options = parser.parse_args()
-    headings = ["Feature", "Input", "Command", "Plain script", "Python", "Plain call", "Times as fast"]
-    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    deadline, missing, automatic = time.monotonic() + 60 * options.minutes, [], ""
+    if not options.prepare:
+        automatic = automatic_precision()
+        print(f"On {cpu_name()}:", file=sys.stderr)
+        print(f"| {' | '.join(_HEADINGS)} |\n{'|---' * len(_HEADINGS)}|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.work or Path(scratch)).resolve()
-        for name in options.features or FEATURES:
-            for size in FEATURES[name].sizes[: 1 if options.small else None]:
-                print(f"| {' | '.join(row(work, name, size))} |", flush=True)
+        for name in dict.fromkeys(name for names in options.features or [FEATURES] for name in names):
+            sizes = FEATURES[name].sizes[: 1 if options.small else None]
+            try:
+                if time.monotonic() > deadline:
+                    missing.append(name)
+                elif options.prepare:
+                    for size in sizes:
+                        Trial(work, name, size)
+                else:
+                    for row in rows(work, name, sizes, automatic):
+                        print(f"| {' | '.join(row)} |", flush=True)
+            except Exception:
+                print(f"{name} failed.\n{traceback.format_exc(limit=-1)}", file=sys.stderr)
+                missing.append(name)
+    if missing:
+        print(f"Not done: {'; '.join(missing)}", file=sys.stderr)
+    return 1 if missing else 0
 
 
-main()
+sys.exit(main())

@@ -1,6 +1,9 @@
 """Inputs of any size, from a seed of the simulator that no preset was tuned on."""
 
+import sys
+from collections.abc import Iterable
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -15,71 +18,153 @@ from reidbench.runs.record import Record
 
 SEED = 7
 PAIRS_EACH = 8
-_POOL = 500  # pairs that are drawn; larger sets repeat them
+_FRAME = (640, 480)
+_POOL = 480  # pairs that are drawn; larger sets repeat them
 
 
 @cache
-def _pool() -> list[tuple[bytes, bytes]]:
-    options = {
-        "identities": _POOL // PAIRS_EACH + 1,
-        "seed": SEED,
-        "train_identities": 0,
-        "val_identities": 0,
-    }
+def _pool() -> list[tuple[np.ndarray, np.ndarray]]:
+    options = {"identities": _POOL // PAIRS_EACH, "seed": SEED, "train_identities": 0, "val_identities": 0}
     data = open_dataset("simulator", options)
     lit = [entry for entry in data.entries if entry.camera not in data.dark_cameras][: 2 * _POOL]
     images = [data.reader.image(entry) for entry in lit]
-    pixels = [
-        image.pixels[..., ::-1]
-        if image.modality == "visible"
-        else (image.grey().clip(0, 1) * 255).astype("u1")
-        for image in images
+    return [
+        (colour.pixels[..., ::-1], (heat.grey().clip(0, 1) * 255).astype("u1"))
+        for colour, heat in zip(images[::2], images[1::2], strict=True)
     ]
-    files = [cv2.imencode(".jpg", own)[1].tobytes() for own in pixels]
-    return list(zip(files[::2], files[1::2], strict=True))
 
 
-def people(folder: Path, images: int, split: str = "test") -> None:
-    """JPEGs in MODALITY/IDENTITY/ folders, and a manifest. No two files have the same bytes."""
-    entries = []
+def people(folder: Path, images: int, splits: tuple[str, ...] = ("test",)) -> None:
+    """JPEGs in MODALITY/IDENTITY/ folders, and a manifest. The identities go to the splits by turns.
+
+    A split repeats its own share of the pool, with another mark in the corner each time.
+    """
+    entries, share = [], _POOL // len(splits)
     for pair in range(images // 2):
         identity, take = divmod(pair, PAIRS_EACH)
-        for modality, content in zip(("visible", "infrared"), _pool()[pair % _POOL], strict=True):
-            path = f"{modality}/{identity:05d}/{take}.jpg"
+        place, split = divmod(identity, len(splits))
+        repeat, drawn = divmod(place * PAIRS_EACH + take, share)
+        for modality, pixels in zip(("visible", "infrared"), _pool()[split * share + drawn], strict=True):
+            marked, path = pixels.copy(), f"{modality}/{identity:05d}/{take}.jpg"
+            marked[:4, :4], marked[:4, 4:8] = 16 * (repeat % 16), 16 * (repeat // 16)
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(content + str(pair).encode())
-            entries.append(Entry(path, f"{identity:05d}", modality, str(take % 4), split, f"p{pair}"))
+            cv2.imwrite(str(folder / path), marked)
+            entries.append(Entry(path, f"{identity:05d}", modality, str(take % 4), splits[split], f"p{pair}"))
     write_manifest(folder, entries, {})
+
+
+def _clustered(ids: np.ndarray, dimensions: int) -> np.ndarray:
+    random = np.random.default_rng(SEED + 1)
+    vectors = random.standard_normal((ids.max() + 1, dimensions), np.float32)[ids]
+    return vectors + 2.5 * random.standard_normal(vectors.shape, np.float32)
+
+
+def sysu_pool(path: Path, identities: int) -> None:
+    """18 images of each identity in each of SYSU-MM01's cameras, with 2,048 dimensions."""
+    rows = list(product(range(1, identities + 1), range(1, 7), range(1, 19)))
+    paths = [f"cam{camera}/{identity:04d}/{number:04d}.jpg" for identity, camera, number in rows]
+    np.savez(path, features=_clustered(np.array(rows)[:, 0], 2048), paths=paths)
+
+
+def _labelled_pool(identities: int, frames: int) -> dict[str, np.ndarray]:
+    ids, cameras, index = np.array(
+        list(product(range(1, identities + 1), range(1, 5), range(1, frames + 1)))
+    ).T
+    labels = {"ids": ids, "cameras": cameras, "index": index}
+    return labels | {
+        "features": _clustered(ids, 512),
+        "modalities": np.where(cameras < 3, "visible", "infrared"),
+    }
+
+
+def image_pool(path: Path, identities: int) -> None:
+    """Four images of each identity in each of two colour and two thermal cameras."""
+    np.savez(path, **_labelled_pool(identities, 4))
+
+
+def track_pool(path: Path, identities: int) -> None:
+    """A track of six frames for each identity in each of two colour and two thermal cameras."""
+    pool = _labelled_pool(identities, 6)
+    np.savez(path, **pool, tracks=4 * pool["ids"] + pool["cameras"])
 
 
 def features(path: Path, queries: int, gallery: int) -> None:
     random = np.random.default_rng(SEED)
     ids = random.integers(max(10, gallery // 20), size=queries + gallery)
-    vectors = random.standard_normal((ids.max() + 1, 512), np.float32)[ids]
-    vectors += 2.5 * random.standard_normal(vectors.shape, np.float32)
-    columns = {"features": vectors, "ids": ids, "cameras": random.integers(1, 7, len(ids))}
+    columns = {"features": _clustered(ids, 512), "ids": ids, "cameras": random.integers(1, 7, len(ids))}
     sides = {"query": slice(queries), "gallery": slice(queries, None)}
     np.savez(
         path, **{f"{side}_{name}": own[at] for side, at in sides.items() for name, own in columns.items()}
     )
 
 
+def _write_video(path: Path, frames: Iterable[np.ndarray], rate: int) -> None:
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, _FRAME)
+    for frame in frames:
+        video.write(cv2.resize(frame if frame.ndim == 3 else cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR), _FRAME))
+    video.release()
+
+
+def _scene() -> np.ndarray:
+    noise = np.random.default_rng(SEED).integers(256, size=(*_FRAME[::-1], 3), dtype="u1")
+    return cv2.GaussianBlur(noise, (0, 0), 3)
+
+
 def videos(folder: Path, frames: int) -> None:
-    """A pair at 640×480, with four tracked boxes in every frame."""
-    scene = cv2.GaussianBlur(
-        np.random.default_rng(SEED).integers(256, size=(480, 640, 3), dtype="u1"), (0, 0), 3
-    )
-    for name, picture in (("visible", scene), ("infrared", scene[..., [1, 1, 1]])):
-        video = cv2.VideoWriter(str(folder / f"{name}.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 25, (640, 480))
-        for frame in range(frames):
-            video.write(np.roll(picture, frame, axis=1))
-        video.release()
+    """A pair with the same view and clock, points that say so, and four tracked boxes in every frame."""
+    for name, picture in (("visible", _scene()), ("infrared", _scene()[..., 1])):
+        _write_video(folder / f"{name}.mp4", (np.roll(picture, n, axis=1) for n in range(frames)), 25)
+    points = "".join(f"{x},{y},{x},{y}\n" for x, y in product((40, 600), (40, 440)))
+    (folder / "points.csv").write_text("visible_x,visible_y,infrared_x,infrared_y\n" + points)
     lines = [
         f"{frame + 1},{4 * (frame // 100) + track + 1},{40 + 120 * track + frame % 100},150,60,150\n"
         for frame in range(frames)
         for track in range(4)
     ]
     (folder / "tracks.txt").write_text("".join(lines))
+
+
+def rig(folder: Path, seconds: int) -> None:
+    """Three tracked walkers. The thermal camera has a narrower view and a lower rate, and starts late."""
+    sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
+    import rig
+
+    view = rig.view(zoom=1.15, shift=(6, -4), size=rig.SIZE)
+    thermal = rig.thermal(view, rig.SIZE, lambda time: time + 0.6, seconds - 1, 9, seed=SEED, cast=SEED)
+    visible = rig.visible(seconds, 25, seed=SEED, cast=SEED)
+    _write_video(folder / "visible.mp4", map(visible.draw, visible.times), 25)
+    _write_video(folder / "infrared.mp4", map(thermal.draw, thermal.times), 9)
+    lines = [
+        f"{frame},{track},{x - 25:.0f},{y - 60:.0f},50,120\n"
+        for frame, time in enumerate(visible.times, 1)
+        for track, (x, y) in enumerate(rig.places(time, SEED) * _FRAME / rig.SIZE, 1)
+    ]
+    (folder / "tracks.txt").write_text("".join(lines))
+
+
+def street_video(path: Path, seconds: int) -> None:
+    """A colour video in which three simulated people sway about, each in a lane of their own."""
+    data = open_dataset(
+        "simulator", {"identities": 3, "seed": SEED, "train_identities": 0, "val_identities": 0}
+    )
+    lit = [e for e in data.entries if e.modality == "visible" and e.camera not in data.dark_cameras]
+    figures = [
+        (
+            cv2.resize(data.reader.image(own).pixels[..., ::-1], (96, 192)),
+            cv2.resize(data.reader.mask(own), (96, 192)),
+        )
+        for own in {entry.identity: entry for entry in lit}.values()
+    ]
+    scene = _scene()
+
+    def frame(time: float) -> np.ndarray:
+        picture = scene.copy()
+        for lane, (pixels, mask) in enumerate(figures):
+            left, top = round(60 + 210 * lane + 50 * np.sin(time + lane)), 120 + 40 * lane
+            picture[top : top + 192, left : left + 96][mask > 0] = pixels[mask > 0]
+        return picture
+
+    _write_video(path, map(frame, np.arange(24 * seconds) / 24), 24)
 
 
 def street(folder: Path, frames: int, seed: int = SEED) -> None:

@@ -1,0 +1,64 @@
+"""Score a method on a data set."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from plain.common import MATCHES_SHOWN, drawn_images, draws, multi_shot, plot, sheet, trained_model
+
+
+def run_hog(folder: str) -> None:
+    import pandas as pd
+    import PIL.Image
+    from skimage.feature import hog
+
+    def describe(path: str) -> np.ndarray:
+        return hog(np.asarray(PIL.Image.open(f"{folder}/{path}").convert("L")), 9, (8, 8), (2, 2))
+
+    table = pd.read_csv(f"{folder}/manifest.csv")
+    used, vectors = drawn_images(trials := draws(table)), np.zeros((len(table), 3780), np.float32)
+    vectors[used] = [describe(path) for path in table.path[used]]
+    squares = (vectors**2).sum(axis=1)
+    hits = multi_shot(trials, lambda a, b: squares[a, None] + squares[b] - 2 * vectors[a] @ vectors[b].T)
+    plot(hits, "out.png")
+    sheet([f"{folder}/{path}" for path in table.path[:MATCHES_SHOWN]], 13)
+
+
+def run_thermalgan(options: dict[str, int], weights: str) -> None:
+    """One image at a time, and equation 3 one probe at a time."""
+    from functools import cache
+
+    import pandas as pd
+
+    from reidbench.data.open import open_dataset
+
+    sys.path.append(str(Path(__file__).parents[3] / "tests" / "plugins"))
+    import plain_matching
+
+    method, data = trained_model("thermalgan", weights), open_dataset("simulator", options)
+    table = pd.DataFrame(data.entries).query("split == 'test'")
+    table = table[(table.modality == "infrared") | ~table.camera.isin(data.dark_cameras)]
+    signature = cache(lambda index: method.describe([data.reader.image(data.entries[index])])[0])
+    hits = multi_shot(
+        draws(table), lambda a, b: plain_matching.distances(map(signature, a), map(signature, b), 0.5)
+    )
+    plot(hits, "out.png")
+    sheet([data.reader.image(data.entries[index]).pixels for index in table.index[:MATCHES_SHOWN]], 13)
+
+
+def suite(cells: int, options: list[str]) -> None:
+    """A shell loop over `reidbench run`."""
+    for cell in range(cells):
+        command = [
+            "run",
+            "--method",
+            "hog",
+            "--protocol",
+            "multi-shot",
+            "--set",
+            f"cell={8 + cell}",
+            *options,
+        ]
+        subprocess.run([sys.executable, "-m", "reidbench", *command, "--out", "out"], check=True)
