@@ -38,7 +38,7 @@ FEATURES = {
         lambda n: reidbench.score("f.npz", rule="market", rerank=True),
         lambda n: plain.rerank("f.npz"),
     ),
-    "score --protocol sysu-all-ye": _pool("identities", (10, 192), "sysu_pool", "sysu-all-ye", plain.sysu),
+    "score --protocol sysu-all-ye": _pool("identities", (10, 96), "sysu_pool", "sysu-all-ye", plain.sysu),
     "score --protocol tracks": _pool("identities", (20, 2_000), "track_pool", "tracks", plain.tracks),
     "score --protocol open-set": _pool("identities", (20, 2_000), "image_pool", "open-set", plain.open_set),
 }
