@@ -24,5 +24,5 @@ def edge_field(grey: np.ndarray, blur: float = 0.8) -> np.ndarray:
 def whitened(field: np.ndarray, blur: float = 3.0) -> np.ndarray:
     """Remove a field's local mean, such as a staircase's, and even out its strength. Chance then scores 0."""
     detail = field - cv2.GaussianBlur(field, (0, 0), blur)
-    energy = cv2.GaussianBlur((detail * detail).sum(axis=2), (0, 0), 2 * blur)
+    energy = cv2.GaussianBlur(detail[..., 0] ** 2 + detail[..., 1] ** 2, (0, 0), 2 * blur)
     return detail / np.sqrt(energy + 0.5 * energy.mean() + 1e-12)[..., None]

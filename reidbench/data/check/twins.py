@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft
 
 from reidbench._util.names import listed
+from reidbench._util.threads import thread_map
 from reidbench.data.dataset import Entry, Reader
 from reidbench.data.edges import edge_field, whitened
 from reidbench.data.image import Image
@@ -46,8 +47,10 @@ def misalignments(reader: Reader, entries: Sequence[Entry]) -> tuple[list[str], 
             by_camera[pair["visible"].camera].append((pair["visible"], pair["infrared"]))
     tested = [camera for camera, pairs in by_camera.items() if len(pairs) >= _FEWEST_PAIRS]
     cameras_by_fault = defaultdict(list)
-    for camera in _spread(tested, _MOST_CAMERAS):
-        if fault := _fault(reader, by_camera[camera]):
+    tested = _spread(tested, _MOST_CAMERAS)
+    faults = thread_map(lambda camera: _fault(reader, by_camera[camera]), tested)
+    for camera, fault in zip(tested, faults, strict=True):
+        if fault:
             cameras_by_fault[fault].append(camera)
     problems, warnings = [], []
     for fault, cameras in cameras_by_fault.items():
@@ -66,10 +69,11 @@ def _fault(reader: Reader, pairs: list[Twins]) -> str:
     size = (_LONG_SIDE // 2, _LONG_SIDE) if height > width else (_LONG_SIDE, _LONG_SIDE * 3 // 4)
     visible, thermal = _read(reader, _spread(pairs, _MOST_PAIRS), size)
     colour, heat = (np.array([edges.field for edges in side]) for side in (visible, thermal))
-    own = _correlations(colour, heat)
-    peaks, stranger_peaks = _peaks(own), _peaks(_correlations(colour, np.roll(heat, len(heat) // 2, axis=0)))
+    first, second = _spectra(colour), _spectra(heat)
+    own = _correlations(first, second)
+    peaks, stranger_peaks = _peaks(own), _peaks(_correlations(first, np.roll(second, len(heat) // 2, axis=0)))
 
-    mirrored_peaks = _peaks(_correlations(colour, heat[:, :, ::-1].conj()))
+    mirrored_peaks = _peaks(_correlations(first, _spectra(heat[:, :, ::-1].conj())))
     if _exceeds(mirrored_peaks, peaks, 1.25):
         return "the thermal images are mirrored"
     is_matched = peaks > np.quantile(stranger_peaks, 0.9)
@@ -152,16 +156,19 @@ def _edges(image: Image, size: tuple[int, int]) -> _Edges:
     if image.modality == "infrared":
         grey = (grey - grey.min()) / (np.ptp(grey) or 1)
     field = cv2.GaussianBlur(edge_field(255 * grey), (0, 0), 1.5)
-    detail = np.linalg.norm(cv2.GaussianBlur(field, (0, 0), 1.5), axis=2).mean()
+    detail = cv2.magnitude(*cv2.split(cv2.GaussianBlur(field, (0, 0), 1.5))).mean()
     inner = np.pad(whitened(field, 5.0)[2:-2, 2:-2], ((2, 2), (2, 2), (0, 0)))  # any two share their border
     unit = (inner[..., 0] + 1j * inner[..., 1]) / (np.linalg.norm(inner) or 1)
     return _Edges(unit, bool(is_lit and detail >= _LEAST_DETAIL))
 
 
+def _spectra(fields: np.ndarray) -> np.ndarray:
+    return fft.fft2(fields, (fields.shape[1] + _REACH, fields.shape[2] + _REACH))
+
+
 def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each pair of fields, their cosine at each shift of the second, from −32 to 32 pixels."""
-    shape = (first.shape[1] + _REACH, first.shape[2] + _REACH)
-    wrapped = fft.ifft2(fft.fft2(first, shape).conj() * fft.fft2(second, shape)).real
+    """For each pair of spectra, their fields' cosine at each shift of the second, from −32 to 32 pixels."""
+    wrapped = fft.ifft2(first.conj() * second, overwrite_x=True).real
     shifts = np.arange(-_REACH, _REACH + 1)
     return wrapped[:, shifts][:, :, shifts]
 
