@@ -7,11 +7,6 @@ from reidbench.methods.method import Method
 from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
-from reidbench.runs.fitter import Fitter
-from reidbench.runs.fold_distances import clip_distances, describe_folds
-from reidbench.runs.model_spec import ModelSpec
-from reidbench.runs.training_set import TrainingSet
-from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.scores import Scores
 
@@ -28,6 +23,13 @@ def untrained_ranks(
     name: str, folds: Sequence[Fold], protocol: Protocol, context: Context
 ) -> list[TrialRanks]:
     """Rank the folds' trials with a registered method that learns nothing, describing each image once."""
+    # These load numba, which the tables that import this module do not need.
+    from reidbench.runs.fitter import Fitter
+    from reidbench.runs.fold_distances import clip_distances, describe_folds
+    from reidbench.runs.model_spec import ModelSpec
+    from reidbench.runs.training_set import TrainingSet
+    from reidbench.scoring.ranking import rank_fold
+
     dataset = folds[0].dataset
     fitter = Fitter(ModelSpec.find(name, Method).configured({}), replace(context, cache=False))
     ranks = []

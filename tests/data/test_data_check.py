@@ -24,7 +24,7 @@ def test_sound_data(cli, tmp_path):
     ]
     assert 12 <= report["infrared_range"][0] < 13 < 33 < report["infrared_range"][1] <= 34
     applicable = {name for name, verdict in report["protocols"].items() if verdict["applies"]}
-    assert applicable == {"single-shot", "multi-shot", "paired"}
+    assert applicable == {"single-shot", "multi-shot", "open-set", "paired"}
     with PIL.Image.open(report["sheet"]) as sheet:
         assert sheet.width > 8 * 64
 
