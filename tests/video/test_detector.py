@@ -2,6 +2,7 @@ import json
 import shutil
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from reidbench import UserError
 from reidbench.video.read import open_footage
 from reidbench.video.tracking import detector as module
 from reidbench.video.tracking.detector import PersonDetector, as_bytes, fold_frozen_norms
+from reidbench.video.tracking.exposure import exposed
 from walkers import film, true_boxes, write_mot
 
 
@@ -80,3 +82,12 @@ def test_bfloat16_moves_a_box_by_little_and_not_onto_a_grid(detr):
     best, expected_best = (rows[rows[:, 4].argmax()] for rows in (found, expected))
     np.testing.assert_allclose(best, expected_best, atol=8)
     assert torch.tensor(best[4]).bfloat16().item() != best[4] != expected_best[4]
+
+
+@pytest.mark.parametrize("kind", ["u2", "f4"])
+def test_a_fire_does_not_black_out_the_rest_of_a_deep_frame(kind, detr):  # the fake would stretch it
+    counts = np.tile(np.linspace(8000, 9000, 200), (100, 1)).astype(kind)
+    counts[:10, :20] = 30000
+    row = exposed(SimpleNamespace(is_thermal=True), counts)[-1].astype(int)
+    assert (np.diff(row) >= 0).all() and row[-1] - row[0] > 150
+    assert as_bytes(counts)[-1].max() < 15

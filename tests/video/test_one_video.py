@@ -72,12 +72,13 @@ def save_frames(convert):
     [
         (lambda grey: grey, "white-hot", 9),
         (lambda grey: grey.astype("u2") * 3 + 8000, "white-hot", 9),
+        (lambda grey: np.where(grey > 100, 135, 125).astype("u1"), "white-hot", 9),
         (lambda grey: cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO), "inferno", 9),
         (lambda grey: 255 - grey, "black-hot", 9),
         (lambda grey: 255 - grey, "white-hot", 9 + 3 + 9),
         (lambda grey: grey, "black-hot", 9 + 3 + 9),
     ],
-    ids=["grey", "counts", "false colour", "black-hot", "black-hot unsaid", "wrongly black-hot"],
+    ids=["grey", "counts", "dim", "false colour", "black-hot", "black-hot unsaid", "wrongly black-hot"],
 )
 def test_the_detector_is_shown_dark_people(convert, palette, calls, monkeypatch, capsys):
     film()

@@ -11,7 +11,8 @@ import numpy as np
 
 from reidbench.video.boxes import distinct, overlaps
 from reidbench.video.footage import Footage
-from reidbench.video.tracking.detector import PersonDetector, as_bytes
+from reidbench.video.tracking.detector import PersonDetector
+from reidbench.video.tracking.exposure import exposed
 from reidbench.video.tracking.flow import carried
 from reidbench.video.tracking.matching import Matcher, Sighting, look_of
 from reidbench.video.tracking.scan import Remember, forget, frames_at_rate, scan
@@ -53,7 +54,7 @@ def follow_people(
         numbers, greys = numbers[-1:], greys[-1:]
         while number not in numbers:
             frame = next(frames)
-            picture = as_bytes(frame.pixels)
+            picture = exposed(footage, frame.pixels)
             numbers.append(frame.number)
             greys.append(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if picture.ndim == 3 else picture)
         yield from follower.step(numbers, greys, picture, found)

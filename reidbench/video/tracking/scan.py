@@ -9,7 +9,8 @@ import numpy as np
 from reidbench._util.hashing import digest
 from reidbench._util.progress import progress
 from reidbench.video.footage import Footage
-from reidbench.video.tracking.detector import PersonDetector, as_bytes
+from reidbench.video.tracking.detector import PersonDetector
+from reidbench.video.tracking.exposure import exposed
 from reidbench.video.tracking.polarity import in_better_polarity
 
 # Takes a key for the footage and detector, a name for the stretch, and the work. It may give a stored result.
@@ -70,7 +71,7 @@ def _detections(
     """A frame in which nothing has moved keeps the last boxes."""
     examined, found = None, np.empty((0, 5))
     for frame in footage.frames(numbers):
-        picture = as_bytes(frame.pixels)
+        picture = exposed(footage, frame.pixels)
         thumbnail = cv2.resize(picture, _THUMBNAIL, interpolation=cv2.INTER_AREA)
         if examined is None or cv2.absdiff(thumbnail, examined).max() > _MOST_STILL_CHANGE:
             examined, found = thumbnail, detector(255 - picture if inverted else picture)
