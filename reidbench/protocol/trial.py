@@ -32,7 +32,9 @@ def pool_rows(block: np.ndarray, starts: np.ndarray, pooling: str) -> np.ndarray
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
     """Return the start offset of consecutive runs of these sizes, followed by their total."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def spans(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

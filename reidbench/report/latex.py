@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 
 from reidbench.report.formats import one_line
@@ -51,6 +52,7 @@ def latex_text(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", escaped)  # two hyphens would make a dash
 
 
+@cache
 def _latex_character(character: str) -> str:
     if character in _ESCAPES or character.isascii() or character in _IN_EVERY_FONT:
         return _ESCAPES.get(character, character)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import shlex
 from contextlib import suppress
 from functools import cached_property
@@ -267,7 +266,7 @@ def read_json(path: Path) -> Any:
     try:
         if path.stat().st_size <= MAX_RECORD_BYTES:
             stored = json.loads(content := path.read_bytes())
-            if not re.search(rb"\\u[dD]|\xed|\0", content):
+            if not any(mark in content for mark in (rb"\ud", rb"\uD", b"\xed", b"\0")):
                 return stored
             # A name that was not UTF-8 on disk could go into no table or picture.
             return json.loads(json.dumps(stored, ensure_ascii=False).encode(errors="replace"))

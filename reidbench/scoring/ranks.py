@@ -200,7 +200,7 @@ class TrialRanks:
             held <= ties,
             opens_query[1:] | (ranks[1:] >= ranks[:-1] + ties[:-1]),
         )
-        if not all(condition.all() for condition in conditions):
+        if not np.concatenate(conditions).all():
             raise ValueError("no ranking could give these ranks and tie sizes")
 
 

@@ -131,7 +131,7 @@ def test_no_room_for_pictures_leaves_the_record_and_the_table(theatre):
     stage = theatre.stage("run")
     ending = stage.run(COMMANDS["run"], Fault("full", 0, ("out",), room=5000))
     assert ending.status == 0 and "Rank-1" in ending.output
-    assert f"matches.png: {TOO_LARGE}. The record is saved." in ending.output
+    assert f"cmc.png: {TOO_LARGE}. The record is saved." in ending.output
 
 
 def test_no_room_is_noticed_before_training(theatre):

@@ -24,6 +24,8 @@ class Row(Generic[Kind]):
 
     @classmethod
     def of(cls, name: str, records: Sequence[Kind]) -> Row[Kind]:
+        if len(records) == 1:  # and so its ranks need no digest
+            return cls(name, records)
         alike = grouped(records, lambda record: (_training(record), outcome(record))).values()
         return cls(name, [group[0] for group in alike], [record for group in alike for record in group[1:]])
 

@@ -61,7 +61,9 @@ def save_curves(chart: Curves, title: str, path: Path, styles: Mapping[str, Styl
         for text in label:
             write(_LEGEND + 78, y, text, colour=_INK)
             y += _LEGEND_LINE
-    save_picture(picture.quantize(method=PIL.Image.Quantize.FASTOCTREE), path)  # smaller, and quicker to write
+    save_picture(
+        picture.quantize(method=PIL.Image.Quantize.FASTOCTREE), path
+    )  # smaller, and quicker
 
 
 def _across(chart: Curves, places: Sequence[float]) -> np.ndarray:
