@@ -37,4 +37,8 @@ if __name__ == "__main__":
                 f"{np.mean(alarms):.1%} ({min(alarms):.1%} to {max(alarms):.1%}), identified "
                 f"{found.identified:.1%}, not judged {found.unjudged:.2%}"
             )
-            print("  stated/right:", *("{:.2f}/{:.2f} ({})".format(*row) for row in found.reliability()), flush=True)
+            print(
+                "  stated/right:",
+                *("{:.2f}/{:.2f} ({})".format(*row) for row in found.reliability()),
+                flush=True,
+            )

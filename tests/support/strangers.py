@@ -24,17 +24,26 @@ class Outcome(NamedTuple):
         """For each bin, the mean probability, the share that was right, and the count."""
         bins = np.digitize(self.probabilities, BINS)
         members = [bins == number for number in range(len(BINS) + 1)]
-        return [(self.probabilities[own].mean(), self.right[own].mean(), own.sum()) for own in members if own.any()]
+        return [
+            (self.probabilities[own].mean(), self.right[own].mean(), own.sum())
+            for own in members
+            if own.any()
+        ]
 
 
 class Searches:
     """Images are written to `folder` as they are needed."""
 
     def __init__(self, folder, identities, **options):
-        self.folder, self.data = Path(folder), open_dataset("simulator", {"identities": identities, **options})
+        self.folder, self.data = (
+            Path(folder),
+            open_dataset("simulator", {"identities": identities, **options}),
+        )
         self.images = defaultdict(list)
         for entry in self.data.entries:
-            if entry.split == "test" and not (entry.modality == "visible" and entry.camera in self.data.dark_cameras):
+            if entry.split == "test" and not (
+                entry.modality == "visible" and entry.camera in self.data.dark_cameras
+            ):
                 self.images[entry.identity, entry.modality].append(entry)
         self.people = sorted({person for person, _ in self.images})
 
@@ -72,7 +81,9 @@ class Searches:
             unjudged.append(np.mean(outcomes == "nearest only"))
             hits = [own for own in matches if own.rank == 1 and person[own.probe] == person[own.match]]
             identified.append(sum(bool(own.accepted) for own in hits) / len(sought))
-            even = {self.file(entry).as_posix() for pair in zip(absent, sought, strict=False) for entry in pair}
+            even = {
+                self.file(entry).as_posix() for pair in zip(absent, sought, strict=False) for entry in pair
+            }
             listed += [
                 (own.probability, person[own.probe] == person[own.match])
                 for own in matches

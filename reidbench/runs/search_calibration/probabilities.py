@@ -19,6 +19,7 @@ _SEARCHES = 120  # galleries that are drawn
 _SHOTS = (1, 1, 3, 8)  # the most images that a person has in one
 _SMALLEST_GALLERY, _LARGEST_SHARE = 3, 0.75  # in people; the others are the strangers
 _PROBES, _LISTED = 100, 10  # of each kind for one gallery, and the matches of each that are learnt from
+_NO_REPEATS = 0.5
 _LEVELS = np.linspace(-12, 6, 73)  # the log-odds of the quantiles that are kept of strangers' distances
 
 
@@ -31,7 +32,7 @@ class Crowding(NamedTuple):
     @classmethod
     def of(cls, strangers: np.ndarray, strangers_within: np.ndarray, neighbours: np.ndarray) -> Crowding:
         """From nearest distances: of strangers in each modality, and from gallery entries to other ones."""
-        repeats = (neighbours[:, None] < strangers_within).mean() if len(neighbours) else 0.5
+        repeats = (neighbours[:, None] < strangers_within).mean() if len(neighbours) else _NO_REPEATS
         return cls(float(np.median(strangers)), float(repeats))
 
 
@@ -49,6 +50,7 @@ class MatchModel(Part):
     quantiles: tuple[float, ...]  # of the distance between two people, at `_LEVELS`
     slopes: tuple[float, ...]
     intercept: float
+    knows_repeats: bool  # False if no validation person had two images to draw a gallery from
 
     @classmethod
     def fit(cls, validation: Validation) -> MatchModel:
@@ -61,10 +63,18 @@ class MatchModel(Part):
         model = LogisticRegression(C=100, max_iter=1000).fit((terms - mean) / spread, right, weights)
         slopes = model.coef_[0] / spread
         intercept = float(model.intercept_[0] - slopes @ mean)
-        return cls(quantiles=quantiles.tolist(), slopes=slopes.tolist(), intercept=intercept)
+        knows_repeats = bool(np.bincount(validation.gallery_people).max() > 1)
+        return cls(
+            quantiles=quantiles.tolist(),
+            slopes=slopes.tolist(),
+            intercept=intercept,
+            knows_repeats=knows_repeats,
+        )
 
     def probabilities(self, distances: np.ndarray, crowding: Crowding) -> np.ndarray:
         """For one probe's matches, nearest first."""
+        if not self.knows_repeats:
+            crowding = crowding._replace(repeats=_NO_REPEATS)
         each = _logistic(_terms(distances[None], crowding, self.quantiles) @ self.slopes + self.intercept)
         return np.minimum.accumulate(each)  # never higher for a farther match
 

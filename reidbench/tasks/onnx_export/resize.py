@@ -57,7 +57,7 @@ def _bytes(values: Tensor) -> Tensor:
 
 
 def _bilinear_bytes(levels: Tensor, rows: _Axis, columns: _Axis) -> Tensor:
-    """OpenCV's fixed-point arithmetic: weights have 11 bits, and each row's share is cut to quarter levels."""
+    """OpenCV's fixed-point arithmetic: weights have 11 bits, and each row's share is cut to quarters."""
     wide = (levels @ (columns.bilinear() * 2048).round().T / 16).floor()
     first, second = (
         (wide.index_select(2, index) * (weight[:, None] * 2048).round() / 65536).floor()
@@ -118,7 +118,7 @@ class _Axis:
         return _summing_to_one(kernel(x.abs()) * (x.abs() < reach))
 
     def _covered(self, name: Resample) -> Tensor:
-        """Whether a pixel on the very edge counts is decided by rounding, so this keeps to Pillow's doubles."""
+        """Rounding decides whether a pixel on the very edge counts, so this keeps to Pillow's doubles."""
         scale, old = self.old.double() / self.new, self._indices.double()
         if name == "nearest":
             steps = torch.tensor([0.5] + [1.0] * (self.new - 1), dtype=torch.float64) * scale

@@ -1,0 +1,206 @@
+"""Thresholds and probabilities, through `train`, `calibrate_search` and `search`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import badges
+import reidbench
+from reidbench import UserError
+from reidbench._util.array_files import load_arrays, save_arrays
+from reidbench.data.open import open_dataset
+from reidbench.runs.weights import Weights
+from strangers import Searches
+
+BADGE, LEARNT = "badges:Badge", "badges:LearntBadge"
+REAL_CACHE = os.environ.get("REIDBENCH_CACHE", "")
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calibrated")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REIDBENCH_CACHE", str(folder / "cache"))
+        data = badges.people(folder / "people", takes=4, val=range(250))
+        return reidbench.calibrate_search(BADGE, data, out=folder / "badge.safetensors")
+
+
+def images(people, modality, takes=(0,), **options):
+    return [badges.save("new", person, modality, take, **options) for person in people for take in takes]
+
+
+def outcomes(matches):
+    return [answer.outcome for answer in matches.answers]
+
+
+def person(path):
+    return Path(path).stem.partition("_")[0]
+
+
+@pytest.mark.parametrize(
+    ("size", "shots", "probe", "other"),
+    [(20, 1, "visible", "infrared"), (200, 1, "infrared", "visible"), (30, 4, "visible", "infrared")],
+)
+def test_false_alarms_and_probabilities_hold_in_any_gallery(weights, size, shots, probe, other):
+    gallery = images(range(1000, 1000 + size), other, range(shots))
+    sought = images(range(1000, 1000 + size), probe, range(-(-300 // size)))[:300]
+    absent = images(range(2000, 2300), probe)
+    matches = reidbench.search(
+        BADGE, absent + sought, gallery, weights=weights, probe_modality=probe, gallery_modality=other, top=5
+    )
+    assert 0.05 < outcomes(matches)[:300].count("found") / 300 < 0.15
+    assert outcomes(matches)[300:].count("found") / 300 > 0.3
+    listed = [(own.probability, person(own.probe) == person(own.match)) for own in matches if own.probability]
+    stated, right = np.array(listed).T
+    for low, high in ((0, 0.2), (0.2, 0.6), (0.6, 1)):
+        inside = (low <= stated) & (stated < high)
+        assert stated[inside].mean() == pytest.approx(right[inside].mean(), abs=0.12)
+
+
+def test_the_threshold_is_the_same_from_the_cache_and_follows_the_rate(weights):
+    probes, gallery = images([1000], "visible"), images(range(1000, 1020), "infrared")
+    first, again, strict = (
+        reidbench.search(BADGE, probes, gallery, weights=weights, false_alarms=rate)
+        for rate in (0.1, 0.1, 0.01)
+    )
+    assert first == again and first.answers == again.answers
+    assert strict.answers[0].threshold < first.answers[0].threshold
+    with pytest.raises(UserError, match="cannot be set with 250 validation people"):
+        reidbench.search(BADGE, probes, gallery, weights=weights, false_alarms=0.001)
+
+
+def test_validation_people_in_the_gallery_are_not_taken_for_strangers(weights, caplog):
+    def answer(people):
+        gallery = images(people, "infrared")
+        return reidbench.search(BADGE, images([1000], "visible"), gallery, weights=weights).answers[0]
+
+    assert answer(range(100)).threshold == pytest.approx(answer(range(1000, 1100)).threshold, rel=0.15)
+    assert "of the calibration's own people" in caplog.text
+    assert "too few strangers" in answer(range(250)).message
+
+
+def test_it_does_not_apply_to_other_cameras_units_settings_or_modalities(weights):
+    probes, gallery = images([1000], "visible"), images(range(1000, 1020), "infrared")
+
+    def message(probes=probes, gallery=gallery, **options):
+        matches = reidbench.search(BADGE, probes, gallery, weights=weights, **options)
+        assert outcomes(matches) == ["nearest only"] and matches[0].probability is None
+        return matches.answers[0].message
+
+    assert "the probe is unlike" in message(probes=images([1001], "visible", contrast=0.25))
+    assert "the gallery is unlike" in message(gallery=images(range(1100, 1120), "infrared", contrast=0.25))
+    assert "these hold temperatures" in message(data_options={"infrared_scale": 0.1, "infrared_offset": 15})
+    assert "is for gain=1" in message(set={"gain": 2})
+    assert "one modality to the other" in message(probes=gallery[:1], probe_modality="infrared")
+
+
+def test_train_calibrates_on_validation_people_or_says_why_not(cli):
+    badges.people("enough", train=range(4), val=range(4, 16), test=range(16, 40))
+    badges.people("few", train=range(20), val=range(20, 25), test=range(25, 40))
+
+    def train(data, *more):
+        result = cli("train", "--method", LEARNT, "--data", data, "--out", "w", "--overwrite", *more)
+        assert result.exit_code == 0, result.output
+        return result.stderr, Weights.load("w").search_calibration
+
+    said, calibration = train("enough")
+    assert "calibrated on 12 people" in said and calibration.info.people == 12
+    assert train("enough", "--no-calibrate-search")[1] is None
+    said, calibration = train("few")
+    assert "not calibrated" in said and "has 5" in said and calibration is None
+
+
+def test_people_held_out_of_training_serve_too():
+    settings = {"steps": 1, "validate_every": 1, "hold_out": 0.5}
+    reidbench.train("toy_methods:Linear", data=badges.people("set", train=range(24)), set=settings, out="w")
+    stored = Weights.load("w")
+    assert stored.search_calibration.info.people == stored.fit.info.identities == 12
+
+
+def test_a_method_that_fails_in_calibration_keeps_its_weights(caplog):
+    class Unstorable(badges.LearntBadge):
+        def describe(self, images):
+            return ["text"] * len(images)
+
+    reidbench.train(Unstorable, data=badges.people("set", train=range(2), val=range(2, 14)), out="w")
+    assert Weights.load("w").search_calibration is None and "cannot be stored" in caplog.text
+
+
+def test_a_method_with_its_own_distance_is_calibrated():
+    method, data = "toy_methods:General", badges.people("set", val=range(30))
+    reidbench.calibrate_search(method, data, out="w")
+    matches = reidbench.search(
+        method, images([100, 200], "visible"), images(range(100, 110), "infrared"), weights="w"
+    )
+    assert set(outcomes(matches)) <= {"found", "not found"}
+
+
+def test_existing_weights_gain_a_calibration_but_never_from_trained_or_test_people():
+    data = badges.people("set", train=range(12), test=range(12, 40))
+    reidbench.train(LEARNT, data=data, out="w")
+    before = Weights.load("w")
+    options = {"weights": "w", "out": "w", "overwrite": True}
+    with pytest.raises(UserError, match="val split of set has 0"):
+        reidbench.calibrate_search(LEARNT, data, **options)
+    with pytest.raises(UserError, match="people that the model learnt from"):
+        reidbench.calibrate_search(LEARNT, data, split="train", **options)
+    with pytest.raises(UserError, match="Unknown split"):
+        reidbench.calibrate_search(LEARNT, data, split="test", **options)
+    with pytest.raises(UserError, match="has to be trained"):
+        reidbench.calibrate_search(LEARNT, data, out="other")
+    others = badges.people("others", val=range(50, 62))
+    with pytest.raises(UserError, match="already exists"):
+        reidbench.calibrate_search(LEARNT, others, weights="w", out="w")
+    after = Weights.load(reidbench.calibrate_search(LEARNT, others, **options))
+    assert after.search_calibration.info.data == "others"
+    assert after.fit == before.fit and after.state.keys() == before.state.keys()
+
+
+def test_a_run_takes_the_file_of_a_method_that_learns_nothing(weights, run):
+    with_file, without = (run(BADGE, weights=own).record for own in (weights, None))
+    assert with_file.metrics == without.metrics and with_file.training == without.training
+
+
+def test_weights_open_without_a_calibration_of_another_version(weights, caplog):
+    arrays, header = load_arrays(weights)
+    header["search_calibration"] = {"version": 2}
+    save_arrays(Path("w"), arrays, header)
+    assert Weights.load("w").search_calibration is None and "has version 2" in caplog.text
+
+
+def test_the_weights_of_0_2_0_can_be_calibrated():
+    stored = Path(__file__).parent / "stored/osn.safetensors"
+    out = reidbench.calibrate_search("osn", badges.people("set", val=range(12)), weights=stored, out="w")
+    probe = images([100], "visible")
+    assert np.array_equal(*(reidbench.load(own).embed(probe, "visible") for own in (stored, out)))
+    assert Weights.load(out).search_calibration.info.people == 12
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("probe", ["visible", "infrared"])
+def test_agw_set_for_10_percent_gives_5_to_15_on_test_people(monkeypatch, probe):
+    monkeypatch.setenv("REIDBENCH_CACHE", REAL_CACHE)
+    weights = reidbench.train("agw", out="agw.safetensors")["weights"]
+    searches = Searches("people", identities=300)
+    for people in (20, 100):
+        found = searches.measure("agw", weights, people, probe=probe)
+        assert 0.05 <= np.mean(found.false_alarms) <= 0.15
+        assert found.unjudged < 0.01
+        assert all(abs(stated - right) < 0.2 for stated, right, _ in found.reliability())
+
+
+@pytest.mark.verify
+def test_a_calibration_on_simulated_cameras_does_not_apply_to_real_ones(shared):
+    weights = reidbench.calibrate_search("hog", "simulator", out="w")
+    real = open_dataset(shared / "data/people/pairs.csv")
+    colour, heat = (
+        [real.reader.file(e.path) for e in real.entries if (e.split, e.modality) == ("test", modality)]
+        for modality in ("visible", "infrared")
+    )
+    as_celsius = {"infrared_scale": 25 / 255, "infrared_offset": 15}
+    for options, reason in (({}, "these hold grey levels"), (as_celsius, "the gallery is unlike")):
+        matches = reidbench.search("hog", colour, heat, weights=weights, data_options=options, crop=True)
+        assert {own.outcome for own in matches.answers} <= {"nearest only", "no person"}
+        assert any(reason in own.message for own in matches.answers)
