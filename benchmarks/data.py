@@ -1,6 +1,6 @@
 """CPU time and peak memory of opening large data sets, and of HOG from files to features. Linux only.
 
-python benchmarks/data.py
+python benchmarks/data.py [IMAGES]...
 """
 
 import os
@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from timeit import repeat
 
@@ -32,7 +32,7 @@ import re, sys, time
 from reidbench.data.open import open_dataset
 open_dataset(sys.argv[1]).fingerprint
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-print(f"{time.process_time():.2f} s and {peak >> 10} MiB")
+print(f"{time.process_time():.2f} s, {peak >> 10} MiB")
 """
 
 
@@ -69,12 +69,12 @@ def build(folder: Path, pictures: list[Path], images: int) -> None:
     time.sleep(SETTLED_SECONDS)
 
 
-def measure_opening(source: Path, images: int) -> None:
+def measure_opening(label: str, source: Path, images: int) -> None:
     """In new processes, with Python's start and the imports included."""
     first, again = (
         subprocess.check_output([sys.executable, "-c", OPENING, source], text=True).strip() for _ in range(2)
     )
-    print(f"Open and fingerprint {images:,} images, {source.name}: {first}; unchanged: {again}")
+    print(f"| {label} | {images:,} | {first} | {again} |")
 
 
 def measure_hog(folder: Path) -> None:
@@ -94,21 +94,22 @@ def measure_hog(folder: Path) -> None:
         min(repeat(work, timer=time.process_time, repeat=3, number=1)) / HOG_IMAGES * 1000
         for work in (ours, plain)
     )
-    print(f"HOG from files: {fast:.2f} ms an image; Pillow and scikit-image: {slow:.2f} ms")
+    print(f"\nHOG from files: {fast:.2f} ms an image; Pillow and scikit-image: {slow:.2f} ms")
 
 
-def main() -> None:
+def main(sizes: Sequence[int]) -> None:
+    print("| Open and fingerprint | Images | First time | Unchanged |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         os.environ["REIDBENCH_CACHE"] = str(root / "cache")
         pictures = save_pictures(root)
-        for images in SIZES:
+        for images in sizes:
             folder = root / str(images)
             build(folder, pictures, images)
-            measure_opening(folder / "manifest.csv", images)
-            measure_opening(folder / "sysu", images)
-        measure_hog(root / str(SIZES[0]))
+            measure_opening("A manifest", folder / "manifest.csv", images)
+            measure_opening("SYSU-MM01's layout", folder / "sysu", images)
+        measure_hog(root / str(sizes[0]))
 
 
 if __name__ == "__main__":
-    main()
+    main([int(word) for word in sys.argv[1:]] or SIZES)
