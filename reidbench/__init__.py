@@ -4,6 +4,8 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from reidbench._util.spinning import limit_spinning
+
 if TYPE_CHECKING:
     from reidbench.api.augment import augment as augment
     from reidbench.api.augment_study import augment_study as augment_study
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from reidbench.scoring.scores import Scores as Scores
 
 IMPORTED_AT = time.time()  # a source file of ours that is newer may not be the code that runs
+limit_spinning()  # before anything loads torch
 
 # Names load on first use, so that each command pays only for the libraries it needs.
 _HOMES = {

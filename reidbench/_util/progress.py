@@ -6,6 +6,7 @@ They appear on standard error, so that standard output holds only results.
 import logging
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -55,8 +56,12 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield `advance(count)`. A terminal gets a bar; a log gets a line now and then."""
-    if logger.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+    """Yield `advance(count)`. A terminal gets a bar; a log gets a line now and then.
+
+    So do other threads than the main one, since two bars would overwrite each other.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    if logger.isEnabledFor(logging.INFO) and sys.stderr.isatty() and is_main:
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress

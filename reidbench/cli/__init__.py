@@ -68,8 +68,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="reidbench")
 def main() -> None:
     """Benchmark colour-to-thermal person re-identification."""
-    # PyTorch's threads spin for a long time by default, and slow each other tenfold on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Collecting cycles as often as Python does, and again at exit, slows every import of torch or numba.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
