@@ -110,7 +110,8 @@ def _unseen_images(fitter: Fitter[Method], dataset: Dataset, split: CalibrationS
                 traces, trained_on, dataset, indices, tuning=True, allow_lookalikes=fitter.allow_lookalikes
             )
         except UserError as error:
-            raise UserError(f"Cannot calibrate on people that the model learnt from. {error}") from error
+            overlap = str(error).replace("test images", f"{split} images")
+            raise UserError(f"Cannot calibrate on people that the model learnt from. {overlap}") from error
         for note in notes:
             notice(note)
     return indices
