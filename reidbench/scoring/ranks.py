@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from reidbench._util.hashing import digest
 from reidbench.errors import UserError
 from reidbench.protocol.rules import Level
 from reidbench.protocol.scenery import QUERY_KINDS
@@ -23,6 +25,7 @@ MAX_QUERIES = 10_000_000
 _QUERY_COUNTS = ("kept_images", "kept_identities", "identity_ranks", "identity_ties", "match_counts")
 _CLOSED_SET_ARRAYS = ("identities", "cameras", *_QUERY_COUNTS, "match_ranks", "match_ties", "match_cameras")
 _MOST_JOINED_MATCHES = 1 << 16
+_CONTROLS: WeakValueDictionary[str, TrialRanks] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +161,7 @@ class TrialRanks:
                 by_modality={
                     name: cls.from_dict(part) for name, part in stored.get("by_modality", {}).items()
                 },
-                control=cls.from_dict(stored["control"]) if "control" in stored else None,
+                control=_control_from(stored["control"]) if "control" in stored else None,
                 **per_query,
                 **(_open_set_arrays(stored["open_set"], len(sizes)) if "open_set" in stored else {}),
             )
@@ -202,6 +205,15 @@ class TrialRanks:
         )
         if not np.concatenate(conditions).all():
             raise ValueError("no ranking could give these ranks and tie sizes")
+
+
+def _control_from(stored: Any) -> TrialRanks:
+    """Every record of a board stores the same control, so those that are open at once share one copy."""
+    key = digest(stored)
+    control = _CONTROLS.get(key)
+    if control is None:
+        control = _CONTROLS[key] = TrialRanks.from_dict(stored)
+    return control
 
 
 def joined(trials: Sequence[TrialRanks]) -> Sequence[TrialRanks]:

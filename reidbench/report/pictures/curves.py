@@ -61,9 +61,7 @@ def save_curves(chart: Curves, title: str, path: Path, styles: Mapping[str, Styl
         for text in label:
             write(_LEGEND + 78, y, text, colour=_INK)
             y += _LEGEND_LINE
-    save_picture(
-        picture.quantize(method=PIL.Image.Quantize.FASTOCTREE), path
-    )  # smaller, and quicker
+    save_picture(picture, path)
 
 
 def _across(chart: Curves, places: Sequence[float]) -> np.ndarray:
