@@ -1,0 +1,92 @@
+"""Local features that both modalities share, learnt from aligned pairs with no identities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from annotated_types import Gt, Interval
+
+from reidbench import EmbeddingMethod, Image, Sample, UserError
+from reidbench.methods import ExportNetwork, InputLength, Resample, Share, progress
+
+if TYPE_CHECKING:
+    from reidbench_plugins.dense.network import DenseNetwork
+
+_RESIZE_FILTER: Resample = "bicubic"
+_PAIRS_AT_ONCE = 32
+
+
+class Dense(EmbeddingMethod):
+    """A pretrained network's patches, projected onto what aligned pairs share. It needs no identities."""
+
+    needs = ("pairs",)
+    after_training = ("leg_weight", "remove_templates")
+
+    backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    backbone_file: Path | None = None
+    blocks: Annotated[int, Interval(ge=1, le=64)] = 6  # later blocks know more of colour and less of shape
+    size: tuple[InputLength, InputLength] = (224, 112)
+    stretch: bool = True  # give every image the same contrast
+    centre: bool = True  # take away an image's mean patch, which says more of the camera than of the person
+    dimensions: Annotated[int, Interval(ge=1, le=1024)] = 64  # of each patch, after the projection
+    ridge: Annotated[float, Gt(0)] = 1.0  # added to each covariance's diagonal, in units of its mean variance
+    most_pairs: Annotated[int, Interval(ge=2, le=1_000_000)] = 1000
+    leg_weight: Share = 0.4  # legs move from frame to frame
+    remove_templates: bool = True  # or the most typical person would be everyone's match
+
+    def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
+        from reidbench.training import embed_images
+        from reidbench_plugins.dense.cca import PairMoments
+
+        pairs = [(sample, sample.twin) for sample in train if sample.modality == "visible" and sample.twin]
+        if len(pairs) < 2:
+            raise UserError(
+                "dense needs two aligned pairs or more to learn from, and some hundreds are best."
+            )
+        chosen = np.random.default_rng(self.context.seed).permutation(len(pairs))[: self.most_pairs]
+        self._build(pretrained=True)
+        moments = PairMoments()
+        with progress("Describing pairs", len(chosen)) as advance:
+            for start in range(0, len(chosen), _PAIRS_AT_ONCE):
+                batch = [pairs[index] for index in chosen[start : start + _PAIRS_AT_ONCE]]
+                images = [sample.image for pair in batch for sample in pair]
+                patches = embed_images(self._network.patches, images, self.size, self.context, _RESIZE_FILTER)
+                moments.add(patches[0::2], patches[1::2])
+                advance(len(batch))
+        self._network.set_projections(moments.projections(self.dimensions, self.ridge), moments.means())
+
+    def _build(self, pretrained: bool) -> None:
+        from reidbench.training import on_device
+        from reidbench_plugins.dense.network import DenseNetwork
+
+        self._network: DenseNetwork = on_device(DenseNetwork(self, pretrained), self.context).eval()
+
+    def state(self) -> dict[str, np.ndarray]:
+        from reidbench.training import module_state
+
+        return module_state(self._network)
+
+    def load_state(self, state: dict[str, np.ndarray]) -> None:
+        from reidbench.training import load_module_state
+
+        self._build(pretrained=False)
+        load_module_state(self._network, state)
+
+    def embed(self, images: Sequence[Image]) -> np.ndarray:
+        from reidbench.training import embed_images
+
+        return embed_images(self._network, images, self.size, self.context, _RESIZE_FILTER)
+
+    def export_network(self) -> ExportNetwork:
+        return ExportNetwork(self._network, self.size, _RESIZE_FILTER)
+
+    def cost(self) -> dict[str, int]:
+        import torch
+
+        from reidbench.training import network_cost
+
+        visible = torch.zeros(1, 3, *self.size, device=self.context.device)
+        return network_cost(self._network, lambda: self._network(visible, visible[:0, :1]))

@@ -1,0 +1,92 @@
+"""From an image to its signature: contrast, patches, projection, weights and templates."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reidbench import UserError
+from reidbench.training.backbones import Normalise, create_backbone
+
+if TYPE_CHECKING:
+    from reidbench_plugins.dense import Dense
+
+_GAMMA = 0.6  # brings out the shadows of a colour image, where a person is at night
+_CLIPPED = 0.01  # of the pixels, at each end of the range
+_HIPS, _SHINS = 0.6, 0.85  # as shares of a crop's height, from its top
+
+
+def stretched(images: Tensor) -> Tensor:
+    """Spread each image over the range from 0 to 1. A lamp or a hot pipe does not set the scale."""
+    pixels = images[:, :, ::2, ::2].flatten(1)
+    clipped = max(1, round(_CLIPPED * pixels.shape[1]))
+    low = pixels.topk(clipped, largest=False).values[:, -1, None, None, None]
+    high = pixels.topk(clipped).values[:, -1, None, None, None]
+    return ((images - low) / (high - low).clamp(min=1e-5)).clamp(0, 1)
+
+
+class DenseNetwork(nn.Module):
+    projections: Tensor  # (2, channels, dimensions), visible first
+    templates: Tensor  # (2, places, dimensions): each modality's mean training image, projected
+    weights: Tensor  # (places, 1)
+
+    def __init__(self, method: Dense, pretrained: bool) -> None:
+        super().__init__()
+        self.stretch, self.centre = method.stretch, method.centre
+        self.remove_templates = method.remove_templates
+        self.backbone = create_backbone(method.backbone, method.size, pretrained, method.backbone_file).eval()
+        self.normalise = Normalise(self.backbone)
+        self.last_block = method.blocks - 1
+        try:
+            self.backbone.prune_intermediate_layers([self.last_block], prune_norm=True)
+            with torch.no_grad():
+                _, channels, rows, columns = self._feature_map(torch.zeros(1, 3, *method.size)).shape
+        except (AttributeError, AssertionError) as error:
+            raise UserError(
+                f"{method.backbone} gives no feature map after {method.blocks} blocks. "
+                "Set fewer blocks, or choose a vision transformer or a ResNet."
+            ) from error
+        dimensions = min(method.dimensions, channels)
+        self.register_buffer("projections", torch.zeros(2, channels, dimensions))
+        self.register_buffer("templates", torch.zeros(2, rows * columns, dimensions))
+        by_row = np.interp((np.arange(rows) + 0.5) / rows, [_HIPS, _SHINS], [1, method.leg_weight])
+        weights = torch.tensor(by_row.repeat(columns)[:, None], dtype=torch.float32)
+        self.register_buffer("weights", weights, persistent=False)
+
+    def set_projections(self, projections: np.ndarray, mean_patches: np.ndarray) -> None:
+        self.projections.copy_(torch.from_numpy(projections))
+        self.templates.copy_(torch.from_numpy(mean_patches @ projections))
+
+    def _feature_map(self, images: Tensor) -> Tensor:
+        return self.backbone.forward_intermediates(
+            self.normalise(images), indices=[self.last_block], stop_early=True, intermediates_only=True
+        )[0]
+
+    def patches(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        """Return (images, places, channels) for whichever batch is not empty."""
+        images = infrared if len(infrared) else visible.clamp(min=0) ** _GAMMA
+        feature_map = self._feature_map(stretched(images) if self.stretch else images)
+        patches = functional.layer_norm(feature_map.flatten(2).mT.float(), feature_map.shape[1:2])
+        return patches - patches.mean(1, keepdim=True) if self.centre else patches
+
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        patches = self.patches(visible, infrared)
+        # Most of a signature is its template, so 16 bits would lose much of what is left.
+        with torch.autocast(patches.device.type, enabled=False):
+            projection = self.projections[1 if len(infrared) else 0]
+            signatures = (patches @ projection * self.weights).flatten(1)
+            if self.remove_templates:
+                signatures = _without(signatures, (self.templates * self.weights).flatten(1))
+            return functional.normalize(signatures)
+
+
+def _without(signatures: Tensor, templates: Tensor) -> Tensor:
+    """Project out the plane of the two templates. A clear crop has more of them than a dim one has."""
+    first = functional.normalize(templates[0], dim=0)
+    second = functional.normalize(templates[1] - templates[1] @ first * first, dim=0)
+    plane = torch.stack([first, second])
+    return signatures - signatures @ plane.T @ plane
