@@ -147,6 +147,8 @@ def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
         caveats.append(
             f"Only {people}: the leader's true rate may lie anywhere from {low:.0%} to {high:.0%}."
         )
+    if leader.dir_curve:
+        caveats.append(f"{ranking.heading} is the share accepted and right, at that rate of false alarms.")
     if not board.data.complete:
         caveats.append("This copy of the data set is incomplete.")
     if board.rows[0].records[0].split == "val":
@@ -168,11 +170,12 @@ def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
     span = " to ".join(dict.fromkeys(map(duration, (min(seconds), max(seconds)))))
     where = " on a CPU" if all(fold.device in (None, "cpu") for fold in folds) else ""
     starts = Counter(filter(None, map(descriptions.starting_point, learners)))
-    origins = ", ".join(
-        f"{count} from {start.replace('Scratch', 'scratch')}" for start, count in starts.most_common()
-    )
+    counts = {start.replace("Scratch", "scratch"): count for start, count in starts.most_common()}
+    origins = ", ".join(f"{count} from {start}" for start, count in counts.items())
+    if list(counts.values()) == [len(learners)]:
+        origins = f"from {next(iter(counts))}"
     networks = "The network" if len(learners) == 1 else f"The {len(learners)} networks"
-    caveats = [f"{networks} trained for {span}{where}{': ' if origins else ''}{origins}."]
+    caveats = [f"{networks} trained for {span}{where}{', ' if origins else ''}{origins}."]
     if outside := [record.training[0].data.name for record in learners if record.outside_training]:
         who = f"{len(outside)} of them" if len(outside) < len(learners) else "They" if outside[1:] else "It"
         caveats.append(f"{who} learnt from other data ({', '.join(dict.fromkeys(outside))}).")
