@@ -28,7 +28,7 @@ class Dense(EmbeddingMethod):
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     backbone_file: Path | None = None
     blocks: Annotated[int, Interval(ge=1, le=64)] = 6  # later blocks know more of colour and less of shape
-    size: tuple[InputLength, InputLength] = (224, 112)
+    size: tuple[InputLength, InputLength] = (196, 98)
     stretch: bool = True  # give every image the same contrast
     centre: bool = True  # take away an image's mean patch, which says more of the camera than of the person
     dimensions: Annotated[int, Interval(ge=1, le=1024)] = 64  # of each patch, after the projection

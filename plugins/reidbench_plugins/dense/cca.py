@@ -28,7 +28,7 @@ class PairMoments:
         return np.stack(np.hsplit(self._sums / self._count, 2))
 
     def projections(self, dimensions: int, ridge: float) -> np.ndarray:
-        """Each modality's best correlated directions, weighted by their correlation: (2, channels, dimensions).
+        """The best correlated directions, weighted by their correlation, as (2, channels, dimensions).
 
         Each place has its own mean. Otherwise the strongest correlation would be of position with position.
         """
