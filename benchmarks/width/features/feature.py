@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import reidbench
 
 HERE, SEED = Path(), 7
+_BRIEF = {"agw": {"steps": 2}, "dense": {"most_pairs": 16}}
 
 
 class Feature(NamedTuple):
@@ -39,7 +40,7 @@ def with_weights(method: str, images: int = 0) -> None:
     """The quality of an embedding does not change its cost, but ThermalGAN's blobs do: it trains in full."""
     if not (trained := Path("..", f"{method}.weights")).exists():
         few = {"identities": 4, "train_identities": 20, "val_identities": 0}
-        brief = {} if method == "thermalgan" else {"set": {"steps": 2}, "data_options": few}
+        brief = {"set": _BRIEF[method], "data_options": few} if method in _BRIEF else {}
         reidbench.train(method, out=trained, **brief)
     shutil.copy(trained, "weights")
     if images:

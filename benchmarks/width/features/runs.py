@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from plain import networks as plain_networks
 from plain import runs as plain
 
 import reidbench
@@ -29,6 +30,15 @@ FEATURES = {
         lambda n: "run --method hog --protocol multi-shot --data data --out out",
         lambda n: reidbench.run("hog", "multi-shot", data="data", out="out"),
         lambda n: plain.run_hog("data"),
+    ),
+    "run dense": Feature(
+        "images",
+        (64, 800),
+        lambda n: with_weights("dense", n),
+        lambda n: "run --method dense --protocol multi-shot --data data --weights weights --out out",
+        lambda n: reidbench.run("dense", "multi-shot", data="data", weights="weights", out="out"),
+        lambda n: plain_networks.run_dense("data", "weights"),
+        precision="auto",
     ),
     "run thermalgan": Feature(
         "identities",

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from plain.common import drawn_images, draws, multi_shot, plot, sheet, trained_model, unit
+from plain.common import MATCHES_SHOWN, drawn_images, draws, multi_shot, plot, sheet, trained_model, unit
 
 
-def _loader(paths: list[Any], *augmentations: Any, **batches: Any) -> Any:
+def _loader(paths: list[Any], *augmentations: Any, size: tuple[int, int] = (128, 64), **batches: Any) -> Any:
     import PIL.Image
     from torch.utils.data import DataLoader, default_collate
     from torchvision import transforms
 
-    steps = transforms.Compose([transforms.Resize((128, 64)), *augmentations, transforms.ToTensor()])
+    steps = transforms.Compose([transforms.Resize(size), *augmentations, transforms.ToTensor()])
 
     def load(chosen: list[Any]) -> Any:
         return default_collate([steps(PIL.Image.open(path).convert("RGB")) for path in chosen])
@@ -22,11 +22,11 @@ def _loader(paths: list[Any], *augmentations: Any, **batches: Any) -> Any:
     return DataLoader(paths, collate_fn=load, **batches)
 
 
-def _features(network: Any, files: list[Any], modality: str) -> np.ndarray:
+def _features(network: Any, files: list[Any], modality: str, size: tuple[int, int] = (128, 64)) -> np.ndarray:
     import torch
 
     with torch.no_grad():
-        batches = _loader(files, batch_size=64)
+        batches = _loader(files, size=size, batch_size=64)
         pairs = ((own, own[:0]) if modality == "visible" else (own[:0], own) for own in batches)
         return unit(np.concatenate([network(*pair) for pair in pairs]))
 
@@ -51,6 +51,22 @@ def evaluate(model: Any, folder: str) -> None:
         batches = _loader([f"{folder}/{path}" for path in table.path[used]], batch_size=64)
         vectors = unit(np.concatenate([model(normalise(batch)) for batch in batches]))
     print(multi_shot(trials, lambda a, b: -vectors[used.searchsorted(a)] @ vectors[used.searchsorted(b)].T))
+
+
+def run_dense(folder: str, weights: str) -> None:
+    import pandas as pd
+
+    method, table = trained_model("dense", weights), pd.read_csv(f"{folder}/manifest.csv")
+    used, vectors = table.loc[drawn_images(trials := draws(table))], {}
+    for modality, own in used.groupby("modality"):
+        files = [f"{folder}/{path}" for path in own.path]
+        vectors |= zip(own.index, _features(method._network, files, modality, method.size), strict=True)
+
+    def stacked(rows: Any) -> np.ndarray:
+        return np.stack([vectors[row] for row in rows])
+
+    plot(multi_shot(trials, lambda a, b: -stacked(a) @ stacked(b).T), "out.png")
+    sheet([f"{folder}/{path}" for path in table.path[:MATCHES_SHOWN]], 13)
 
 
 def search(probe: str, gallery: str, weights: str) -> None:
