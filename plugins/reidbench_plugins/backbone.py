@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reidbench import EmbeddingMethod, Image
-from reidbench.methods import InputLength
+from reidbench.methods import ExportNetwork, InputLength
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -47,3 +47,6 @@ class Backbone(EmbeddingMethod):
         from reidbench.training import embed_images
 
         return embed_images(self._network, images, self.size, self.context, channels_last=True)
+
+    def export_network(self) -> ExportNetwork:
+        return ExportNetwork(self._network, self.size)

@@ -263,7 +263,8 @@ def _search_calibration(
     try:
         return SearchCalibration(CalibrationInfo.model_validate(stored), arrays)
     except ValidationError as error:
-        raise invalid(f"The search calibration in {path} is damaged", error, most=1) from error
+        notice(f"{invalid(f'The search calibration in {path} is damaged, and is not used', error, most=1)}.")
+        return None
 
 
 def _for_checking(model: Model, state: State, fit: Fit) -> Model:

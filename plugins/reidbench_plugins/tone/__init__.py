@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Interval
 
 from reidbench import Image, NetworkMethod, Sample, State
-from reidbench.methods import Share
+from reidbench.methods import ExportNetwork, Share
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -140,6 +140,18 @@ class ToneHcml(Tone):
         return np.stack(
             [row @ self._projections[image.modality] for row, image in zip(centred, images, strict=True)]
         )
+
+    def export_network(self) -> ExportNetwork:
+        import torch
+
+        tone = self.parts["tone"].export_network()
+        learnt = {name: torch.tensor(own, dtype=torch.float32) for name, own in self._projections.items()}
+
+        def projected(visible: Tensor, infrared: Tensor) -> Tensor:
+            centred = torch.nn.functional.normalize(tone.network(visible, infrared)) - learnt["mean"]
+            return centred @ learnt["infrared" if len(infrared) else "visible"]
+
+        return tone._replace(network=projected)
 
     def cost(self) -> dict[str, int] | None:
         return self.parts["tone"].cost()

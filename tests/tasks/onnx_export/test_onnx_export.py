@@ -17,7 +17,7 @@ from reidbench.methods import ExportNetwork
 from reidbench.training import embed_images
 from toy_methods import TINY
 
-BASELINES = ["osn", "tsn", "dzp", "tone", "bdtr", "agw", "caj", "deen", "pmt"]
+BASELINES = ["osn", "tsn", "dzp", "tone", "tone-hcml", "bdtr", "agw", "caj", "deen", "pmt"]
 
 
 def cosines(path, model, images, modality):
@@ -123,6 +123,11 @@ def test_each_baseline_agrees_on_real_crops(shared, method):
     )
     reidbench.train(method, set=settings, data_options=TINY, out="w")
     assert_agrees_on_real_crops(shared, "w")
+
+
+@pytest.mark.verify
+def test_the_backbone_agrees_on_real_crops(shared):
+    assert_agrees_on_real_crops(shared, None, method="backbone")
 
 
 @pytest.mark.verify
