@@ -17,10 +17,12 @@ import pytest
 import sabotage
 from sabotage import Fault
 from stage import Stage
-from writers import COMMANDS, DATA
+from writers import COMMANDS, DATA, SLOW
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="The faults need fork() and resource limits")
-every_command = pytest.mark.parametrize("name", COMMANDS)
+every_command = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.verify) if name in SLOW else name for name in COMMANDS]
+)
 quick_and_long = pytest.mark.parametrize("tries", [1, pytest.param(16, marks=pytest.mark.verify)])
 TOO_LARGE, NO_SPACE, READ_ONLY = map(os.strerror, (errno.EFBIG, errno.ENOSPC, errno.EROFS))
 

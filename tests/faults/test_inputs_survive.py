@@ -24,6 +24,8 @@ AIMED = {
     "search colour/a --gallery thermal/a --method frail:Centred --train-data set --picture": ["mask.png"],
     TRAIN: ["colour/a/0.png", "mask.png", *LABELS],
     "run --method frail:Thumbnail --protocol paired --data set --out": LABELS[:1],
+    "calibrate-search --method frail:Thumbnail --data set --overwrite --out": ["colour/a/0.png", LABELS[0]],
+    "export --weights network --method frail:Network --overwrite --out": ["network"],
     "suite suite.toml --out": ["suite.toml"],
     "new my-method --out": ["colour"],
     "translate apply colour --weights w --out": ["colour", "colour/a/0.png", "w"],

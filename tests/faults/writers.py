@@ -11,6 +11,7 @@ TINY = {"identities": 3, "pairs": 12, "train_identities": 2, "val_identities": 0
 DATA = " ".join(f"--data-option {name}={value}" for name, value in TINY.items())
 SIZES = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in TINY.items())
 SEARCH = "search colour/a --method frail:Thumbnail --picture out/found.png"
+VAL = "--data simulator --data-option val_identities=10"
 STREET = "street --backgrounds empty"
 DETECTOR = " ".join(f"--detector {text}" for text in ("steps=1", "batch=2", "window=32", "pretrained=false"))
 
@@ -18,6 +19,8 @@ DETECTOR = " ".join(f"--detector {text}" for text in ("steps=1", "batch=2", "win
 COMMANDS = {
     "run": "run --method frail:Centred --protocol paired --data people --out out",
     "train": f"train --method frail:Network {DATA} --out out/weights --overwrite",
+    "calibrate-search": f"calibrate-search --method frail:Thumbnail {VAL} --out out/weights --overwrite",
+    "export": "export --weights network --method frail:Network --out out/model.onnx --overwrite",
     "suite": "suite suite.toml --out out",
     "search": f"{SEARCH} --gallery thermal --approximate",
     "search video": f"{SEARCH} --gallery hall_ir.avi",
@@ -30,6 +33,7 @@ COMMANDS = {
     "augment": f"augment {STREET} --count 2 --set steps=30 --set width=4 --set batch=4 --out out/frames",
     "augment-study": f"augment-study {STREET} --test test --set source=real --repeats 1 {DETECTOR} --out out",
 }
+SLOW = ("calibrate-search", "export")  # only `make verify` harms these
 SUITE = """
 format = 1
 methods = ["frail:Thumbnail", "frail:Centred"]
@@ -50,6 +54,7 @@ def make_inputs(call):
     Path("suite.toml").write_text(SUITE)
     call(f"data simulate people {SIZES}")
     call(f"train --translator mean-image {DATA} --out w")
+    call(f"train --method frail:Network --set steps=1 {DATA} --out network")
     # Boards that are one record out of date
     call("suite suite.toml --out later")
     Path("out").mkdir()
