@@ -1,17 +1,26 @@
-"""Time ThermalGAN's signatures and matching beside plain versions, and check that they agree.
+"""Time ThermalGAN.
 
 python benchmarks/thermalgan.py
+    Its signatures and matching beside plain versions, and whether they agree. It uses the default model,
+    which it trains if the cache does not hold it.
 
-It uses the default model, which it trains if the cache does not hold it.
+python benchmarks/thermalgan.py OTHER_COMMAND...
+    The headline run in float32 from an empty cache, beside that of, say, `old/.venv/bin/reidbench`.
 """
 
+import json
+import os
+import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from timing import best_of
 
 from reidbench import Method
+from reidbench._util.spinning import BRIEF_SPINS
 from reidbench.api.resolve import Resolver
 from reidbench.data.open import open_dataset
 from reidbench.methods.distances import distances
@@ -23,9 +32,38 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "plugins"))
 import plain_matching
 
 PROBES, DISTINCT_PROBES, GALLERY, SAMPLE = 5160, 258, 516, 16
+# Without what importing reidbench has set, so that each version chooses for itself how threads wait.
+USERS_ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in BRIEF_SPINS}
 
 
-def main() -> None:
+def headline_run(command: list[str]) -> tuple[float, float]:
+    """Return the run's seconds and its rank-1. numba's compiled code is not cached either."""
+    arguments = ["run", "--method", "thermalgan", "--protocol", "multi-shot", "--precision", "float32"]
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {"REIDBENCH_CACHE": f"{folder}/cache", "NUMBA_CACHE_DIR": f"{folder}/numba"}
+        started = time.perf_counter()
+        subprocess.run(
+            [*command, *arguments, "--out", f"{folder}/out"],
+            env=USERS_ENVIRONMENT | caches,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        seconds = time.perf_counter() - started
+        (record,) = Path(folder, "out").glob("*.json")
+        return seconds, json.loads(record.read_text())["metrics"]["rank1"]
+
+
+def beside(other: list[str]) -> None:
+    results = {
+        "This version": headline_run([sys.executable, "-m", "reidbench"]),
+        "The other": headline_run(other),
+    }
+    for name, (seconds, rank1) in results.items():
+        print(f"{name}: {seconds:.0f} s, rank-1 {100 * rank1:.1f}")
+    print(f"{results['The other'][0] / results['This version'][0]:.2f} times as fast")
+
+
+def matching_and_signatures() -> None:
     data = open_dataset("simulator")
     with Resolver().fitter("thermalgan", Method, Context()).fitted(TrainingSet.of(data)) as fitted:
         method = fitted.model
@@ -63,7 +101,7 @@ def main() -> None:
         for image in images:
             for code in codes:
                 made = translator._generators.generate([image], code[None, None])["thermal"][0]
-                signature(made, method._maps, method.stripes, method.bin_width)
+                signature(made, method._maps, method)
 
     plain = best_of(2, one_at_a_time)
     print(
@@ -74,4 +112,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        beside(sys.argv[1:])
+    else:
+        matching_and_signatures()

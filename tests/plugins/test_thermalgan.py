@@ -1,4 +1,5 @@
 import math
+import threading
 
 import numpy as np
 import plain_matching
@@ -10,18 +11,22 @@ from torch import nn
 
 import reidbench
 from reidbench import Method
+from reidbench._util.array_files import arrays_digest
 from reidbench.data.open import open_dataset
 from reidbench.data.samples import samples
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.weights import Weights
 from reidbench.training import losses
-from reidbench_plugins.thermalgan import matching, objectives, stel
+from reidbench_plugins.thermalgan import ThermalGan, Untranslated, matching, objectives, stel
+from reidbench_plugins.thermalgan.blobs import BLOB_KINDS, find_blobs
 from reidbench_plugins.thermalgan.generators import Generators
 from reidbench_plugins.thermalgan.levels import to_levels
-from reidbench_plugins.thermalgan.networks import UNet
+from reidbench_plugins.thermalgan.muon import Muon, orthogonalised
+from reidbench_plugins.thermalgan.networks import Encoder, TwoScaleDiscriminator, UNet
 from reidbench_plugins.thermalgan.pairs import Pairs, thermal_segmentation
-from reidbench_plugins.thermalgan.signature import find_blobs, histogram
+from reidbench_plugins.thermalgan.signature import histogram, signature
 from reidbench_plugins.thermalgan.translators import TwoStep
+from reidbench_plugins.thermalgan.view import View
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 4, "val_identities": 0}
 BRIEF = {"g1_steps": 2, "g2_steps": 2, "adversarial_share": 1}
@@ -37,9 +42,15 @@ def test_the_paper_presets_g2_has_the_authors_size():
     translator = (
         ModelSpec.find("thermalgan", Method).configured({"preset": "paper"}).build().parts["translator"]
     )
-    g2 = Generators(translator, translator.size, 2).g2
+    g2 = Generators(translator, View(translator.size), 2).g2
     assert sum(parameter.numel() for parameter in g2.parameters()) == 66_995_841
     assert [isinstance(up[-1], nn.Dropout) for up in g2.ups] == [False, *[True] * 4, *[False] * 3]
+
+
+def test_the_methods_paper_preset_has_none_of_its_lighter_settings():
+    method = ModelSpec.find("thermalgan", Method).configured({"preset": "paper"}).build()
+    assert method.parts["translator"].parameters() == TwoStep(**TwoStep.presets["paper"]).parameters()
+    assert (method.signature_shape, method.standardise, method.blobs) == ((128, 64), False, "centroid")
 
 
 def test_the_paper_preset_takes_a_step():
@@ -78,7 +89,9 @@ def test_a_probe_has_16_variants_and_a_gallery_image_one(train):
 
 def test_the_latent_loss_trains_g1_and_not_the_encoder():
     weights = objectives.LossWeights(gan_vae=1, l1=10, gan=1, latent=0.5, kl=0.01, anchor=1)
-    objective = objectives.BicycleGanObjective(UNet(3, 2, 6, nn.InstanceNorm2d, 2), 2, 2, weights, 0, 1)
+    objective = objectives.BicycleGanObjective(
+        UNet(3, 2, 6, nn.InstanceNorm2d, 2), Encoder(2, 2), lambda: TwoScaleDiscriminator(2), weights, 0, 1
+    )
     z, image = torch.randn(2, 2), torch.rand(2, 1, 128, 64)
     batch = {"colour": image.expand(-1, 3, -1, -1), "target": image, "z": z, "random_z": -z}
     batch |= {"present": torch.ones(2, 2), "random_present": torch.zeros(2, 2), "adversarial": True}
@@ -108,7 +121,7 @@ def test_s_holds_each_objects_mean():
 
 
 def test_pairs_leave_out_black_images_and_know_their_temperatures(train):
-    pairs = Pairs(train, (128, 64))
+    pairs = Pairs(train, View((128, 64), half_size=True))
     lit = [s for s in train if s.modality == "infrared" and s.camera not in ("2", "9", "13")]
     expected = [[s.image.pixels[s.mask == label].mean() for label in (0, 1)] for s in lit]
     assert len(lit) < len(train) / 2
@@ -135,11 +148,11 @@ def test_histogram_shares_a_pixel_between_bins_and_clamps_outliers():
     celsius, body = np.zeros((128, 64), np.float32), np.zeros((128, 64), bool)
     celsius[0, :2], celsius[127, :2] = (20.125, -30), (45, 90)
     body[[0, 127], :2] = True
-    counts = 4 * histogram(celsius, body, 2, 0.5)
+    counts = 4 * histogram(celsius, body, 2, 0.5, False)
     assert {int(i): counts[i] for i in np.flatnonzero(counts)} == {0: 1, 50: 0.75, 51: 0.25, 201: 2}
     body[127, :6], celsius[127, :6] = True, 45
-    assert 4 * histogram(celsius, body, 2, 0.5) == pytest.approx(counts), "stripes weigh the same"
-    lower = histogram(celsius, np.arange(128)[:, None].repeat(64, 1) >= 64, 2, 0.5)
+    assert 4 * histogram(celsius, body, 2, 0.5, False) == pytest.approx(counts), "stripes weigh the same"
+    lower = histogram(celsius, np.arange(128)[:, None].repeat(64, 1) >= 64, 2, 0.5, False)
     assert lower.reshape(2, -1).sum(axis=1) == pytest.approx([0.5, 0.5]), "and span the body"
 
 
@@ -147,28 +160,62 @@ def test_blobs_of_both_polarities_are_found_only_on_the_body():
     levels, body = np.full((128, 64), 120, np.uint8), np.zeros((128, 64), bool)
     body[:, :40] = True
     levels[20:31, 10:20], levels[80:91, 10:20], levels[50:60, 50:60] = 180, 60, 200
-    assert set(map(tuple, find_blobs(levels, body).tolist())) == {(25, 180), (85, 60)}
+    found = {
+        name: set(map(tuple, find_blobs(levels, body, kind).tolist())) for name, kind in BLOB_KINDS.items()
+    }
+    assert found == {"centroid": {(25, 25, 180), (85, 85, 60)}, "extent": {(20, 31, 180), (80, 91, 60)}}
+    body[96:] = False
+    along_the_body = set(map(tuple, find_blobs(levels, body, BLOB_KINDS["extent"]).tolist()))
+    assert along_the_body == {(27, 41, 180), (107, 121, 60)}
+
+
+def test_blended_stripes_share_each_row_and_weigh_by_area():
+    rng = np.random.default_rng(0)
+    celsius, body = rng.uniform(-5, 45, (64, 32)).astype(np.float32), rng.random((64, 32)) < 0.5
+    body[:7] = body[57:] = False
+    rows = np.nonzero(body)[0] - 7
+    places = ((rows + 0.5) * 8 / 50 - 0.5).clip(0, 7)
+    in_stripe = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(8)))
+    in_bin = np.maximum(0, 1 - np.abs((celsius[body][:, None] + 5) / 5 - np.arange(11)))
+    expected = (in_stripe.T @ in_bin).ravel() / len(rows)
+    assert histogram(celsius, body, 8, 5, True) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_standardised_signature_is_the_same_in_colder_air(train):
+    celsius = next(s.image.celsius() for s in train if s.modality == "infrared")
+    variants, maps = [celsius, 35 - 1.5 * (35 - celsius)], stel.ellipse_maps((64, 32))
+    warm, cold = signature(variants, maps, Untranslated())["histograms"]
+    assert warm @ cold > 0.99
+    warm, cold = signature(variants, maps, Untranslated(standardise=False))["histograms"]
+    assert warm @ cold < 0.9
+    flat = signature([np.full((128, 64), 20, np.float32)], maps, Untranslated())
+    assert np.square(flat["histograms"]).sum() == pytest.approx(1)
 
 
 def made_up(rng, most_variants):
     counts = rng.integers(0, 4, rng.integers(1, most_variants + 1)).astype(np.int32)
     return {
         "histograms": np.sqrt(rng.dirichlet(np.full(12, 0.3), len(counts))).astype(np.float32),
-        "blobs": rng.integers((128, 256), size=(counts.sum(), 2)).astype(np.uint8),
+        "blobs": rng.integers((129, 129, 256), size=(counts.sum(), 3)).astype(np.uint8),
         "blob_counts": counts,
     }
 
 
-@given(st.integers(0, 10**6), st.sampled_from([0.0, 0.3, 1.0]), st.integers(1, 3))
-def test_fast_matching_equals_the_plain_version(seed, beta, gallery_variants):
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([0.0, 0.3, 1.0]),
+    st.integers(1, 3),
+    st.sampled_from(list(BLOB_KINDS)),
+)
+def test_fast_matching_equals_the_plain_version(seed, beta, gallery_variants, kind):
     rng = np.random.default_rng(seed)
     probes = [made_up(rng, 4) for _ in range(rng.integers(1, 6))]
     gallery = [made_up(rng, gallery_variants) for _ in range(rng.integers(1, 6))]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(matching, "_VARIANTS_PER_TILE", 4)
         patch.setattr(matching, "_VARIANTS_PER_BLOCK", 8)
-        fast = matching.distances(probes, gallery, beta)
-    assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta), abs=2e-5)
+        fast = matching.distances(probes, gallery, beta, BLOB_KINDS[kind])
+    assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta, kind), abs=2e-5)
 
 
 @pytest.mark.parametrize("name", ["untranslated", "translated", "thermalgan-plus"])
@@ -193,3 +240,95 @@ def test_untrained_generators_are_a_setting(train):
     assert (
         np.abs(translator.translate([s.image for s in train if s.modality == "visible"][:2], 3)).mean() < 10
     )
+
+
+def test_edges_show_a_change_of_hue_at_equal_brightness():
+    pixels = np.zeros((128, 64, 3), np.uint8)
+    pixels[:, :32, 0] = pixels[:, 32:, 2] = 200
+    seen = View((128, 64), half_size=True, edges=True).of(reidbench.Image(pixels, "visible"))
+    assert np.array_equal(seen[..., :3], pixels[::2, ::2])
+    assert np.flatnonzero(seen[..., 3].any(axis=0)).tolist() == [15, 16]
+    assert not seen[..., 4].any()
+
+
+def test_muon_keeps_singular_vectors_and_evens_their_values():
+    matrix = torch.randn(8, 40, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, 1, 8)[:, None]
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    values = left.T @ orthogonalised(matrix) @ right.T
+    assert values == pytest.approx(values.diag().diag(), abs=1e-3)
+    assert values.diag() == pytest.approx(torch.ones(8), abs=0.35)
+
+
+def test_muon_skips_a_step_that_overflows_in_float16():
+    layer, scaler = nn.Conv2d(2, 2, 1), torch.amp.GradScaler("cpu")
+    optimiser = Muon([layer.weight], [layer.bias], 0.1)
+    for value, moves in ((math.inf, False), (1.0, True)):
+        before = [parameter.clone() for parameter in layer.parameters()]
+        optimiser.zero_grad()
+        scaler.scale(value * layer(torch.ones(1, 2, 1, 1)).sum()).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        assert [not a.equal(b) for a, b in zip(before, layer.parameters(), strict=True)] == [moves] * 2
+
+
+@pytest.fixture
+def fit_on(train):
+    """Train the method's generators briefly, with torch on so many threads, and digest their weights."""
+
+    def fit_on(threads, checkpoints=None):
+        translator = ThermalGan(g1_steps=6, g2_steps=6, adversarial_share=0.5).parts["translator"]
+        translator.context.checkpoints, translator.context.precision = checkpoints, "float32"
+        torch.set_num_threads(threads)
+        translator.fit(train, [])
+        assert torch.get_num_threads() == threads
+        assert list(translator.context.curves) == ["G1", "G2"]
+        return arrays_digest(translator.state())
+
+    usual = torch.get_num_threads()
+    yield fit_on
+    torch.set_num_threads(usual)
+
+
+def test_training_at_once_gives_the_weights_of_training_in_turn(fit_on):
+    random_state = torch.get_rng_state()
+    assert fit_on(1) == fit_on(2) == fit_on(5)
+    assert torch.get_rng_state().equal(random_state)
+
+
+@pytest.mark.parametrize(("objective", "error"), [("BicycleGan", ValueError), ("Pix2pix", KeyboardInterrupt)])
+def test_stopping_one_generator_stops_both_and_they_resume_exactly(
+    fit_on, objective, error, tmp_path, capsys
+):
+    cls, calls = getattr(objectives, f"{objective}Objective"), iter(range(6))
+    losses, threads = cls.generator_losses, threading.active_count()
+
+    def failing(self, batch):
+        if next(calls) == 3:
+            raise error
+        return losses(self, batch)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cls, "generator_losses", failing)
+        patch.setattr("reidbench.training.clock.Clock.checkpoint_due", lambda _: True)
+        with pytest.raises(error):
+            fit_on(2, tmp_path)
+    assert threading.active_count() == threads
+    assert fit_on(2, tmp_path) == fit_on(1)
+    assert "from step 3 of 6" in capsys.readouterr().err
+
+
+def test_a_short_training_finds_people_far_above_chance():
+    """The one check of accuracy that is quick enough to run with every change."""
+    data = {"identities": 40, "pairs": 320, "train_identities": 100, "val_identities": 0}
+    trained, untrained = (
+        reidbench.run(
+            "thermalgan",
+            "multi-shot",
+            data_options=data,
+            precision="float32",
+            set={"g1_steps": steps, "g2_steps": steps, "variants": 2},
+        ).record
+        for steps in (500, 0)
+    )
+    assert trained.metrics["rank1"] > 4 * trained.chance["rank1"]
+    assert trained.intervals["map"][0] > untrained.intervals["map"][1]

@@ -15,6 +15,7 @@ from reidbench.data.open import open_dataset
 from reidbench.data.samples import samples
 from reidbench.tasks.synthesis.detection.detector import Detector
 from reidbench.tasks.synthesis.yolo import Frame
+from reidbench_plugins.thermalgan import ThermalGan
 from toy_methods import Linear
 
 BUILT_IN = {
@@ -78,9 +79,12 @@ def test_networks_train_and_embed_on_a_device_and_no_step_waits_for_it(name, pre
 
 
 @pytest.mark.parametrize("adversarial_share", [0, 1])
-def test_thermalgan_trains_and_translates_on_a_device(adversarial_share, train):
+@pytest.mark.parametrize("of_method", [False, True])
+def test_thermalgan_trains_and_translates_on_a_device(adversarial_share, of_method, train):
     settings = {"size": (64, 64), "g1_steps": 1, "g2_steps": 1, "adversarial_share": adversarial_share}
     translator = registry.load_class("translator", "thermalgan", Translator).configured(settings)
+    if of_method:  # which has lighter generators, of half the size
+        translator = ThermalGan(**settings | {"size": (128, 128)}).parts["translator"]
     assert waits_in_training(translator, lambda: translator.fit(train, [])) == []
     colour = next(sample.image for sample in train if sample.modality == "visible")
     with stubs(), Watch():

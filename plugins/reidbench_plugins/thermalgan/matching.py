@@ -3,100 +3,125 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from reidbench.methods import compiled, thread_map
-from reidbench_plugins.thermalgan.levels import CELSIUS_PER_LEVEL, LEVELS, SHAPE, Signature
+from reidbench_plugins.thermalgan.blobs import BlobKind
+from reidbench_plugins.thermalgan.levels import CELSIUS_PER_LEVEL, SHAPE, Signature
 
-_ROW_COST = 0.4 / SHAPE[0]
-_MOST_LEVEL_COST = 0.6
-_LEVEL_COST = _MOST_LEVEL_COST * CELSIUS_PER_LEVEL / 10  # the cost stops growing at 10 °C apart
-_VARIANTS_PER_TILE = 256  # of the gallery: their table of blob distances stays in the processor's cache
+_MOST_TEMPERATURE_COST = np.float32(0.6)
+_VARIANTS_PER_TILE = 256  # of the gallery: their blobs stay in the processor's cache
 _VARIANTS_PER_BLOCK = 1024  # of the probes
+_LANES = 32  # a loop over a multiple of this has no remainder that the processor must take one at a time
 
 
 class _StackedSignatures:
-    """The variants of many signatures, one after another."""
+    """The variants of many signatures, one after another. Blobs are scaled so that differences are costs."""
 
-    def __init__(self, signatures: Sequence[Signature]) -> None:
+    def __init__(self, signatures: Sequence[Signature], kind: BlobKind) -> None:
+        row_cost, level_cost = kind.row_cost / SHAPE[0], kind.degree_cost * CELSIUS_PER_LEVEL
         self.histograms = np.concatenate([s["histograms"] for s in signatures])
-        self.blobs = np.concatenate([s["blobs"] for s in signatures]).astype(np.int32)
+        self.blobs = np.concatenate([s["blobs"] for s in signatures]) * np.array(
+            [row_cost, row_cost, level_cost], np.float32
+        )
         self.blob_counts = np.concatenate([s["blob_counts"] for s in signatures])
-        self.blob_starts = np.append(0, np.cumsum(self.blob_counts))
         self.starts = np.append(0, np.cumsum([len(s["blob_counts"]) for s in signatures]))
 
+    def blobs_by_slot(self) -> tuple[np.ndarray, np.ndarray]:
+        """Order the variants by most blobs. Return that order, and their blobs as (slot, 3, variant).
 
-def _stacks(signatures: Sequence[Signature], variants: int) -> list[_StackedSignatures]:
+        A slot that a variant does not fill holds a blob far from all others.
+        """
+        order = np.argsort(-self.blob_counts)
+        filled = np.arange(self.blob_counts.max()) < self.blob_counts[:, None]
+        slots = np.full((len(order) + _LANES, filled.shape[1], 3), -9, np.float32)
+        slots[: len(order)][filled] = self.blobs
+        slots[: len(order)] = slots[order]
+        return order, np.ascontiguousarray(slots.transpose(1, 2, 0))
+
+
+def _stacks(signatures: Sequence[Signature], variants: int, kind: BlobKind) -> list[_StackedSignatures]:
     size = max(1, variants // max(len(s["blob_counts"]) for s in signatures))
-    return [_StackedSignatures(signatures[start : start + size]) for start in range(0, len(signatures), size)]
+    return [_StackedSignatures(signatures[at : at + size], kind) for at in range(0, len(signatures), size)]
 
 
-def distances(probes: Sequence[Signature], gallery: Sequence[Signature], beta: float) -> np.ndarray:
-    """Return the (probes, gallery) distances.
-
-    A blob is a (row, level) cell of a 128 × 256 grid, so each gallery image's distance to each cell in use is
-    computed once and then looked up.
-    """
+def distances(
+    probes: Sequence[Signature], gallery: Sequence[Signature], beta: float, kind: BlobKind
+) -> np.ndarray:
+    """Return the (probes, gallery) distances."""
     from threadpoolctl import threadpool_limits
 
-    blocks = _stacks(probes, _VARIANTS_PER_BLOCK)
-    cells_of = [block.blobs[:, 0] * LEVELS + block.blobs[:, 1] for block in blocks]
-    used = np.zeros(SHAPE[0] * LEVELS, bool)
-    used[np.concatenate(cells_of)] = True
-    cell_rows, cell_levels = np.divmod(np.flatnonzero(used), LEVELS)
-    place = np.cumsum(used) - 1
-    averagers = [
-        csr_array(
-            (
-                np.repeat(1 / np.maximum(b.blob_counts, 1), b.blob_counts).astype(np.float32),
-                place[cells],
-                b.blob_starts,
-            ),
-            shape=(len(b.blob_counts), len(cell_rows)),
-        )
-        for b, cells in zip(blocks, cells_of, strict=True)
-    ]
+    blocks = _stacks(probes, _VARIANTS_PER_BLOCK, kind)
 
     def against(tile: _StackedSignatures) -> np.ndarray:
-        table = np.ascontiguousarray(_nearest_blob(cell_rows, cell_levels, tile.blobs, tile.blob_starts).T)
-
+        order, slots = tile.blobs_by_slot()
         bins = np.flatnonzero(tile.histograms.any(axis=0))  # most bins are empty in the whole tile
-        histograms = tile.histograms[:, bins].T
+        histograms = tile.histograms[order][:, bins].T
 
-        def match(index: int) -> np.ndarray:
-            block = blocks[index]
-            blob_term = averagers[index] @ table
-            blob_term[block.blob_counts == 0] = tile.blob_counts > 0
+        def match(block: _StackedSignatures) -> np.ndarray:
+            blob_term = _blob_distances(block, slots, tile.blob_counts[order], kind.both_ways)
             least = _least_over_variants(
                 block.histograms.take(bins, axis=1) @ histograms, blob_term, block.starts, beta
             )
-            return np.minimum.reduceat(least, tile.starts[:-1], axis=1)
+            return np.minimum.reduceat(least[:, np.argsort(order)], tile.starts[:-1], axis=1)
 
-        return np.concatenate(thread_map(match, range(len(blocks))))
+        return np.concatenate(thread_map(match, blocks))
 
     with threadpool_limits(1, "blas"):
-        return np.concatenate([against(tile) for tile in _stacks(gallery, _VARIANTS_PER_TILE)], axis=1)
+        return np.concatenate([against(tile) for tile in _stacks(gallery, _VARIANTS_PER_TILE, kind)], axis=1)
+
+
+def _blob_distances(
+    block: _StackedSignatures, slots: np.ndarray, counts: np.ndarray, both_ways: bool
+) -> np.ndarray:
+    """Probe variant × gallery variant, from the gallery's `slots` and its `counts` of blobs, most first."""
+    filling = (counts > np.arange(len(slots))[:, None]).sum(axis=1)
+    forward, backward = np.zeros((2, len(block.blob_counts), len(counts)), np.float32)
+    nearest = np.empty((block.blob_counts.max() + 1, slots.shape[2]), np.float32)
+    _sum_least_costs(block.blobs, block.blob_counts, slots, filling, nearest, forward, backward)
+    means = forward / np.maximum(block.blob_counts, 1, dtype=np.float32)[:, None]
+    if both_ways:
+        means = (means + backward / np.maximum(counts, 1, dtype=np.float32)) / 2
+    means[:, counts == 0] = 1
+    means[block.blob_counts == 0] = counts > 0
+    return means
 
 
 @compiled(nogil=True, fastmath=True)
-def _nearest_blob(rows: np.ndarray, levels: np.ndarray, blobs: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Variant × cell: the distance from the cell to the variant's nearest blob, or 1 if it has none."""
-    table = np.ones((len(starts) - 1, len(rows)), np.float32)
-    heights = (rows * _ROW_COST).astype(np.float32)
-    temperatures = (levels * _LEVEL_COST).astype(np.float32)
-    for variant in range(len(table)):
-        nearest = table[variant]
-        for blob in range(starts[variant], starts[variant + 1]):
-            height, temperature = (
-                np.float32(blobs[blob, 0] * _ROW_COST),
-                np.float32(blobs[blob, 1] * _LEVEL_COST),
-            )
-            for cell in range(len(rows)):
-                cost = abs(heights[cell] - height) + min(
-                    abs(temperatures[cell] - temperature), np.float32(_MOST_LEVEL_COST)
-                )
-                nearest[cell] = min(nearest[cell], cost)
-    return table
+def _sum_least_costs(
+    blobs: np.ndarray,
+    counts: np.ndarray,
+    slots: np.ndarray,
+    filling: np.ndarray,
+    nearest: np.ndarray,
+    forward: np.ndarray,
+    backward: np.ndarray,
+) -> None:
+    """Add each probe blob's least cost, at most 1, to `forward`, and each gallery blob's to `backward`.
+
+    The innermost loops run along the gallery, where the processor takes many variants at once. `filling` says
+    how many fill each slot, and `nearest` is room to work in.
+    """
+    start, nearest_back = 0, nearest[-1]
+    for variant in range(len(counts)):
+        count = counts[variant]
+        nearest[:count].fill(1)
+        for slot in range(len(slots)):
+            tops, bottoms, levels = slots[slot, 0], slots[slot, 1], slots[slot, 2]
+            nearest_back.fill(1)
+            for blob in range(count):
+                own, least = blobs[start + blob], nearest[blob]
+                top, bottom, level = own[0], own[1], own[2]
+                for column in range((filling[slot] + _LANES - 1) // _LANES * _LANES):
+                    cost = abs(tops[column] - top) + abs(bottoms[column] - bottom)
+                    cost += min(abs(levels[column] - level), _MOST_TEMPERATURE_COST)
+                    least[column] = min(least[column], cost)
+                    nearest_back[column] = min(nearest_back[column], cost)
+            for column in range(filling[slot]):
+                backward[variant, column] += nearest_back[column]
+        for blob in range(count):
+            for column in range(forward.shape[1]):
+                forward[variant, column] += nearest[blob, column]
+        start += count
 
 
 @compiled(nogil=True, fastmath=True)

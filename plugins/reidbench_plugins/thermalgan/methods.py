@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
-from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from functools import cached_property, partial
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from annotated_types import Interval
@@ -11,10 +11,30 @@ from annotated_types import Interval
 from reidbench import Image, Method, Sample, State, Translator
 from reidbench.methods import Need, load_translator, thread_map
 from reidbench_plugins.thermalgan.levels import SHAPE, Signature, to_levels
-from reidbench_plugins.thermalgan.translators import GeneratorSettings, TwoStep
+from reidbench_plugins.thermalgan.translators import (
+    BackgroundWeight,
+    Depth,
+    EncoderDepth,
+    GeneratorSettings,
+    Growth,
+    Optimiser,
+    Positive,
+    Steps,
+    TwoStep,
+    Width,
+)
 
 _STEL_IMAGES = 256
 _PROBES_AT_ONCE = 16
+
+
+# The signature as the paper and SDALF describe it, which older weights files have too.
+_PLAIN_SIGNATURE = {
+    "half_signature": False,
+    "standardise": False,
+    "blend_stripes": False,
+    "blobs": "centroid",
+}
 
 
 class SignatureMatcher(Method):
@@ -22,15 +42,33 @@ class SignatureMatcher(Method):
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {"stripes": 1, "bin_width": 0.5},
+        "paper": {**_PLAIN_SIGNATURE, "stripes": 1, "bin_width": 0.5},
     }
-    after_training: ClassVar[tuple[str, ...]] = ("variants", "beta", "stripes", "bin_width", "sca")
+    after_training: ClassVar[tuple[str, ...]] = (
+        "variants",
+        "beta",
+        "stripes",
+        "bin_width",
+        "sca",
+        "standardise",
+        "blend_stripes",
+        "blobs",
+    )
+    added_parameters: ClassVar[Mapping[str, Any]] = _PLAIN_SIGNATURE
 
     variants: Annotated[int, Interval(ge=1, le=256)] = 16
     beta: Annotated[float, Interval(ge=0, le=1)] = 0.5  # 1 is the histogram alone, and 0 the blobs alone
     stripes: Annotated[int, Interval(ge=1, le=64)] = 32
     bin_width: Annotated[float, Interval(ge=0.1, le=10)] = 3  # °C
     sca: bool = True
+    half_signature: bool = True  # take it at 64×32, and not at 128×64
+    standardise: bool = True  # give every body the same mean temperature and deviation
+    blend_stripes: bool = True
+    blobs: Literal["centroid", "extent"] = "extent"
+
+    @property
+    def signature_shape(self) -> tuple[int, int]:
+        return (SHAPE[0] // 2, SHAPE[1] // 2) if self.half_signature else SHAPE
 
     def thermal_variants(self, images: Sequence[Image]) -> Iterable[Any]:
         """For each colour image, its thermal images in °C."""
@@ -43,8 +81,8 @@ class SignatureMatcher(Method):
         from reidbench_plugins.thermalgan.stel import ellipse_maps, learn_maps
 
         thermals = [sample for sample in train if sample.modality == "infrared"][:_STEL_IMAGES]
-        levels = [to_levels(resized(sample.image.celsius(), SHAPE)) for sample in thermals]
-        self._maps = learn_maps(np.array(levels)) if levels else ellipse_maps()
+        levels = [to_levels(resized(sample.image.celsius(), self.signature_shape)) for sample in thermals]
+        self._maps = learn_maps(np.array(levels)) if levels else ellipse_maps(self.signature_shape)
 
     def state(self) -> State:
         return {"maps": self._maps}
@@ -53,17 +91,9 @@ class SignatureMatcher(Method):
         self._maps = state["maps"]
 
     def describe(self, images: Sequence[Image]) -> list[Signature]:
-        from reidbench.methods import resized
         from reidbench_plugins.thermalgan.signature import signature
 
-        def signature_of(variants: Sequence[np.ndarray]) -> Signature:
-            return signature(
-                [resized(v, SHAPE) for v in variants],
-                self._maps if self.sca else None,
-                self.stripes,
-                self.bin_width,
-            )
-
+        signature_of = partial(signature, maps=self._maps, settings=self)
         colour = [image for image in images if image.modality == "visible"]
         signatures = {
             "infrared": thread_map(signature_of, [[i.celsius()] for i in images if i.modality == "infrared"]),
@@ -78,9 +108,10 @@ class SignatureMatcher(Method):
         return [signatures[image.modality].pop(0) for image in images]
 
     def distances(self, probes: Sequence[Signature], gallery: Sequence[Signature]) -> np.ndarray:
+        from reidbench_plugins.thermalgan.blobs import BLOB_KINDS
         from reidbench_plugins.thermalgan.matching import distances
 
-        return distances(probes, gallery, self.beta)
+        return distances(probes, gallery, self.beta, BLOB_KINDS[self.blobs])
 
     def coarse(self, signature: Signature) -> np.ndarray:
         return signature["histograms"]  # Euclidean distance between square roots is √2 · d_H
@@ -109,17 +140,50 @@ class Translated(SignatureMatcher):
         return {"translator": load_translator(self.translator, self.translator_set)}
 
 
+# The translator's own values, for what neither the `paper` preset nor older weights files name.
+_PLAIN_GENERATORS = {
+    name: getattr(GeneratorSettings, name)
+    for name in (
+        *("half_size", "edges", "s_centre", "s_unit", "g1_depth", "g2_depth", "growth", "encoder_depth"),
+        *("optimiser", "core_each", "background_weight"),
+    )
+}
+
+
 class ThermalGan(SignatureMatcher, GeneratorSettings):
     """Two GANs turn each colour probe into 16 thermal images, whose signatures are matched."""
 
     needs: ClassVar[tuple[Need, ...]] = ("pairs",)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {**GeneratorSettings.presets["paper"], **SignatureMatcher.presets["paper"]},
+        "paper": {
+            **_PLAIN_GENERATORS,
+            **GeneratorSettings.presets["paper"],
+            **SignatureMatcher.presets["paper"],
+        },
     }
+    added_parameters: ClassVar[Mapping[str, Any]] = _PLAIN_GENERATORS | _PLAIN_SIGNATURE
     after_training: ClassVar[tuple[str, ...]] = (
         SignatureMatcher.after_training + GeneratorSettings.after_training
     )
+
+    # Lighter generators than the translator's: a signature needs only the body, and only at half size.
+    half_size: bool = True
+    edges: bool = True
+    s_centre: float = 20
+    s_unit: Positive = 5
+    width: Width = 16
+    g1_width: Width = 16
+    g1_depth: Depth = 3
+    g2_depth: Depth = 4
+    growth: Growth = 4
+    encoder_depth: EncoderDepth = 2
+    g1_steps: Steps = 1500
+    g2_steps: Steps = 2400
+    optimiser: Optimiser = "muon"
+    core_each: bool = True
+    learning_rate: Positive = 6e-3
+    background_weight: BackgroundWeight = 0.1
 
     @cached_property
     def parts(self) -> dict[str, Translator]:

@@ -21,13 +21,23 @@ def _down(inputs: int, outputs: int, stride: int = 2, bias: bool = False) -> nn.
 
 
 class UNet(nn.Module):
-    """pix2pix's generator. With `latent` > 0 it is BicycleGAN's: z joins every step on the way down."""
+    """pix2pix's generator. With `latent` > 0 it is BicycleGAN's: z joins every step on the way down.
+
+    Each level has twice the channels of the last, up to `growth` times `width`.
+    """
 
     def __init__(
-        self, inputs: int, width: int, depth: int, norm: Norm, latent: int = 0, dropout: float = 0
+        self,
+        inputs: int,
+        width: int,
+        depth: int,
+        norm: Norm,
+        latent: int = 0,
+        dropout: float = 0,
+        growth: int = 8,
     ) -> None:
         super().__init__()
-        widths = [width * min(2**level, 8) for level in range(depth)]
+        widths = [width * min(2**level, growth) for level in range(depth)]
         self.downs, self.ups = nn.ModuleList(), nn.ModuleList()
         for level, (before, after) in enumerate(pairwise([inputs, *widths])):
             plain = level in (0, depth - 1)
@@ -42,6 +52,10 @@ class UNet(nn.Module):
                 layers.append(nn.Dropout(dropout))
             self.ups.append(nn.Sequential(*layers))
         self.last = nn.ConvTranspose2d(2 * width, 1, 4, 2, 1)
+
+    def inner_kernels(self) -> list[nn.Parameter]:
+        """The weights of all convolutions but the last, which has one output."""
+        return [own for own in (*self.downs.parameters(), *self.ups.parameters()) if own.ndim == 4]
 
     def forward(self, x: Tensor, z: Tensor | None = None) -> Tensor:
         skips = []
@@ -62,8 +76,11 @@ class UNet(nn.Module):
 
 
 class PatchDiscriminator(nn.Sequential):
-    def __init__(self, inputs: int, width: int, norm: Norm) -> None:
-        layers: list[nn.Module] = [_down(inputs, width, bias=True), nn.LeakyReLU(_SLOPE)]
+    """For images of `half_size` its first layer keeps their size, so that it judges the same patches."""
+
+    def __init__(self, inputs: int, width: int, norm: Norm, half_size: bool = False) -> None:
+        first = nn.Conv2d(inputs, width, 3, padding=1) if half_size else _down(inputs, width, bias=True)
+        layers: list[nn.Module] = [first, nn.LeakyReLU(_SLOPE)]
         for before, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
             layers += [_down(before, 2 * before, stride), norm(2 * before), nn.LeakyReLU(_SLOPE)]
         super().__init__(*layers, _down(8 * width, 1, stride=1, bias=True))
@@ -72,10 +89,10 @@ class PatchDiscriminator(nn.Sequential):
 class TwoScaleDiscriminator(nn.Module):
     """A patch discriminator, and another of half its width that sees the image at half size."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, half_size: bool = False) -> None:
         super().__init__()
-        self.fine = PatchDiscriminator(1, width, nn.InstanceNorm2d)
-        self.coarse = PatchDiscriminator(1, width // 2, nn.InstanceNorm2d)
+        self.fine = PatchDiscriminator(1, width, nn.InstanceNorm2d, half_size)
+        self.coarse = PatchDiscriminator(1, width // 2, nn.InstanceNorm2d, half_size)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.fine(x), self.coarse(functional.avg_pool2d(x, 2))
@@ -98,11 +115,12 @@ class _EncoderBlock(nn.Module):
 class Encoder(nn.Module):
     """Gives z's mean and log-variance. It has no norm layers, which would discard absolute temperature."""
 
-    def __init__(self, width: int, latent: int) -> None:
+    def __init__(self, width: int, latent: int, depth: int = 4) -> None:
         super().__init__()
-        blocks = [_EncoderBlock(width * before, width * after) for before, after in pairwise((1, 2, 3, 4, 4))]
+        widths = [width * min(level + 1, 4) for level in range(depth + 1)]
+        blocks = [_EncoderBlock(before, after) for before, after in pairwise(widths)]
         self.body = nn.Sequential(_down(1, width, bias=True), *blocks, nn.LeakyReLU(_SLOPE))
-        self.heads = nn.Linear(4 * width, 2 * latent)
+        self.heads = nn.Linear(widths[-1], 2 * latent)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_variance = self.heads(self.body(x).mean((2, 3))).float().chunk(2, dim=1)

@@ -3,6 +3,7 @@
 A batch whose `adversarial` is false skips the discriminators and the random-z branch, which cost the most.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -29,22 +30,22 @@ class BicycleGanObjective(nn.Module):
 
     A batch holds `colour`, `target`, its code `z`, and which classes are `present` in it. Adversarial
     steps also use `random_z`, its classes `random_present`, and `other` targets as real examples.
+    It may bring the `epsilon` with which z is sampled from E's output.
     """
 
     def __init__(
         self,
         generator: UNet,
-        latent: int,
-        width: int,
+        encoder: Encoder,
+        discriminator: Callable[[], TwoScaleDiscriminator],
         weights: LossWeights,
         target_mean: float,
         target_spread: float,
     ) -> None:
         super().__init__()
-        self.generator, self.weights = generator, weights
-        self.encoder = Encoder(width, latent)
+        self.generator, self.encoder, self.weights = generator, encoder, weights
         names = [name for name in ("gan_vae", "gan") if getattr(weights, name)]
-        self.discriminators = nn.ModuleDict({name: TwoScaleDiscriminator(width) for name in names})
+        self.discriminators = nn.ModuleDict({name: discriminator() for name in names})
         self.target_mean, self.target_spread = target_mean, target_spread
 
     def _standardised(self, image: Tensor) -> Tensor:
@@ -55,7 +56,8 @@ class BicycleGanObjective(nn.Module):
         losses, codes, adversarial = {}, {}, bool(batch["adversarial"])
         if weights.kl:
             mean, log_variance = self.encoder(self._standardised(target))
-            codes["gan_vae"] = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+            epsilon = batch["epsilon"] if "epsilon" in batch else torch.randn_like(mean)
+            codes["gan_vae"] = mean + epsilon * (log_variance / 2).exp()
             losses["kl"] = kl_divergence(mean, log_variance)
             if weights.anchor:
                 losses["anchor"] = masked_l1_loss(mean, batch["z"], batch["present"])
@@ -92,12 +94,15 @@ class BicycleGanObjective(nn.Module):
 
 
 class Pix2pixObjective(nn.Module):
-    """Holds G2 and its discriminator. A batch holds the four-channel `source` and its `target`."""
+    """Holds G2 and its discriminator.
 
-    def __init__(self, generator: UNet, width: int, l1_weight: float) -> None:
+    A batch holds the `source`, its `target`, and the `emphasis` of each pixel in the L1 term if they differ.
+    """
+
+    def __init__(self, generator: UNet, discriminator: PatchDiscriminator, l1_weight: float) -> None:
         super().__init__()
         self.generator, self.l1_weight = generator, l1_weight
-        self.discriminators = PatchDiscriminator(5, width, nn.BatchNorm2d)
+        self.discriminators = discriminator
 
     def _gan_loss(self, batch: Batch, contrast: Tensor, target: float) -> Tensor:
         joined = torch.cat([batch["source"], contrast], dim=1).contiguous(memory_format=torch.channels_last)
@@ -106,7 +111,9 @@ class Pix2pixObjective(nn.Module):
     def generator_losses(self, batch: Batch) -> Batch:
         fake = self.generator(batch["source"])
         batch["fake"] = fake.detach()
-        losses = {"l1": self.l1_weight * functional.l1_loss(fake, batch["target"])}
+        losses = {
+            "l1": self.l1_weight * functional.l1_loss(fake, batch["target"], weight=batch.get("emphasis"))
+        }
         return losses | {"gan": self._gan_loss(batch, fake, 1)} if batch["adversarial"] else losses
 
     def discriminator_losses(self, batch: Batch) -> Batch:

@@ -12,6 +12,7 @@ from reidbench.methods import resized
 from reidbench.training import Bank, is_lit, stacked
 from reidbench_plugins.thermalgan.levels import SHAPE, to_levels
 from reidbench_plugins.thermalgan.stel import body_mask, ellipse_maps
+from reidbench_plugins.thermalgan.view import View
 
 _BLUR = 0.015  # of the shorter side, as measured on the authors' one released S
 _MOST_CLASSES = 32
@@ -55,15 +56,14 @@ class PairBatch(NamedTuple):
     colour: Tensor
     thermal: Tensor
     segmentation: Tensor
+    objects: Tensor  # the share of each pixel that is not background, from 0 to 255
 
 
 class Pairs:
     """The aligned training pairs. `temperatures` has a column for each of `classes`, with NaN if absent."""
 
-    def __init__(
-        self, train: Sequence[Sample], size: tuple[int, int], flip: bool = False, zoom: float = 1
-    ) -> None:
-        self.size, self._flip, self._zoom = size, flip, zoom
+    def __init__(self, train: Sequence[Sample], view: View, flip: bool = False, zoom: float = 1) -> None:
+        self._view, self._flip, self._zoom = view, flip, zoom
         thermals = [sample for sample in train if sample.modality == "infrared" and sample.twin]
         self.bank = Bank(thermals, self._prepare)
         class_means = [arrays[-1] for arrays in self.bank.each("Preparing pairs")]
@@ -88,36 +88,39 @@ class Pairs:
         colour, infrared = thermal.twin.image, thermal.image
         if not is_lit(colour):
             return (np.empty(0),)
-        celsius = resized(infrared.celsius(), self.size)
+        celsius = resized(infrared.celsius(), self._view.size)
         mask, segmentation = thermal.mask, thermal.segmentation
         if segmentation is not None:
-            segmentation = resized(Image(segmentation, "infrared", infrared.calibrated).celsius(), self.size)
+            segmentation = resized(
+                Image(segmentation, "infrared", infrared.calibrated).celsius(), self._view.size
+            )
         if mask is None and segmentation is not None:
             mask = _foreground_of(segmentation)
         mask = fitted_mask(celsius, mask)
         if segmentation is None:
             segmentation = thermal_segmentation(celsius, mask)
         class_means = np.array(list(class_temperatures(celsius, mask).items()))
-        return resized(colour.pixels, self.size), celsius, segmentation, mask, class_means
+        maps = map(self._view.shrunk, (celsius, segmentation, (mask > 0) * np.uint8(255)))
+        return self._view.of(colour), *maps, mask, class_means
 
     def draw(self, rng: np.random.Generator, count: int, noise: float = 0) -> PairBatch:
         """Draw a batch. Each class of each pair is warmed or cooled at random, by about `noise` °C."""
         rows = rng.integers(len(self.usable), size=count)
         temperatures, drawn = self.temperatures[rows], []
         for own, arrays in zip(temperatures, self.bank.take(self.usable[row] for row in rows), strict=True):
-            colour, thermal, segmentation, mask, _ = arrays
+            colour, thermal, segmentation, objects, mask, _ = arrays
             if noise:
                 shifts = (rng.normal(0, noise, len(own)) + rng.normal(0, noise)).astype(np.float32)
                 own += shifts
                 by_label = np.zeros(self.classes[-1] + 1, np.float32)
                 by_label[self.classes] = shifts
-                shift = _blurred(by_label.take(mask))
+                shift = self._view.shrunk(_blurred(by_label.take(mask)))
                 thermal, segmentation = thermal + shift, segmentation + shift
-            drawn.append(self._jitter((colour, thermal, segmentation), rng))
+            drawn.append(self._jitter((colour, thermal, segmentation, objects), rng))
         return PairBatch(temperatures, *map(stacked, zip(*drawn, strict=True)))
 
     def _jitter(self, images: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-        height, width = self.size
+        height, width = self._view.shape
         larger = (round(height * self._zoom), round(width * self._zoom))
         top, left = rng.integers(larger[0] - height + 1), rng.integers(larger[1] - width + 1)
         crops = [resized(image, larger)[top : top + height, left : left + width] for image in images]

@@ -17,15 +17,15 @@ _SMALLEST_BODY = 0.05
 _compiled = compiled(nogil=True, fastmath=True, error_model="numpy", inline="always")
 
 
-def ellipse_maps() -> np.ndarray:
-    rows, columns = np.meshgrid(*(np.linspace(-1, 1, side) for side in SHAPE), indexing="ij")
+def ellipse_maps(shape: tuple[int, int] = SHAPE) -> np.ndarray:
+    rows, columns = np.meshgrid(*(np.linspace(-1, 1, side) for side in shape), indexing="ij")
     inside = [(rows / 0.92) ** 2 + (columns / width) ** 2 <= 1 for width in (0.4, 0.65)]
     return np.where(inside, 0.9, 0.1).astype(np.float32).reshape(2, -1)
 
 
 def learn_maps(images: np.ndarray) -> np.ndarray:
-    """Learn the shared maps by expectation maximisation, from (N, 128, 64) temperature levels."""
-    maps, pixels = ellipse_maps(), images.reshape(len(images), -1)
+    """Learn the shared maps by expectation maximisation, from (N, height, width) temperature levels."""
+    maps, pixels = ellipse_maps(images.shape[1:]), images.reshape(len(images), -1)
     palettes = [_initial_palette(levels, maps) for levels in pixels]
 
     def accumulate(indices: np.ndarray) -> np.ndarray:
@@ -43,13 +43,20 @@ def learn_maps(images: np.ndarray) -> np.ndarray:
 
 
 def body_mask(levels: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    body = _infer(levels.ravel(), maps).reshape(SHAPE)
+    body = _infer(levels.ravel(), maps).reshape(levels.shape)
     outside = cv2.copyMakeBorder(body, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
     cv2.floodFill(outside, None, (0, 0), 2)
     filled = outside[1:-1, 1:-1] != 2
     if np.count_nonzero(filled) < _SMALLEST_BODY * filled.size:
-        return ellipse_maps()[0].reshape(SHAPE) > 0.5
+        return ellipse_maps(levels.shape)[0].reshape(levels.shape) > 0.5
     return filled
+
+
+def body_rows(body: np.ndarray) -> tuple[int, int]:
+    """Return a body's top row and its height. A stray pixel does not stretch it."""
+    widths = body.sum(axis=1)
+    (rows,) = (widths >= min(2, widths.max())).nonzero()
+    return int(rows[0]), int(rows[-1] + 1 - rows[0])
 
 
 @_compiled

@@ -15,6 +15,12 @@ from reidbench.methods import Model, hashed_number
 Width = Annotated[int, Interval(ge=2, le=256)]
 ImageLength = Annotated[int, Interval(ge=64, le=2048), MultipleOf(32)]
 Weight = Annotated[float, Ge(0)]
+Depth = Annotated[int, Interval(ge=2, le=11)]
+EncoderDepth = Annotated[int, Interval(ge=1, le=4)]
+Growth = Annotated[int, Interval(ge=1, le=8)]
+Positive = Annotated[float, Gt(0)]
+BackgroundWeight = Annotated[float, Interval(gt=0, le=1)]
+Optimiser = Literal["adam", "muon"]
 Steps = Annotated[int, Ge(0)]
 BatchSize = Annotated[int, Interval(ge=1, le=1024)]
 
@@ -53,8 +59,16 @@ class GeneratorSettings(Model):
     size: tuple[ImageLength, ImageLength] | None = (
         None  # height and width; by default 128×64, or 96×128 for wide scenes
     )
+    half_size: bool = False  # draw at half of `size`
+    edges: bool = False  # show the generators the colour image's edges too
+    s_centre: float = 0  # G2 sees (S − s_centre) / s_unit, in °C
+    s_unit: Positive = 40
     width: Width = 12  # of G2
     g1_width: Width = 12
+    g1_depth: Depth = 11  # the most levels; a small image allows fewer
+    g2_depth: Depth = 11
+    growth: Growth = 8  # the widest level, as a multiple of the first
+    encoder_depth: EncoderDepth = 4
     discriminator_width: Width = 4
     g1_norm: Literal["batch", "instance"] = "batch"  # instance norm erases T everywhere but the first layer
     g1_start: Literal["normal", "xavier"] = "normal"  # pix2pix's initial weights, or BicycleGAN's
@@ -63,7 +77,9 @@ class GeneratorSettings(Model):
     g2_steps: Steps = 4000
     g1_batch: BatchSize = 8
     g2_batch: BatchSize = 8
-    learning_rate: Annotated[float, Gt(0)] = 2e-3
+    optimiser: Optimiser = "adam"  # of the generators
+    core_each: bool = False  # on a CPU, train G1 and G2 at once, each on one core
+    learning_rate: Positive = 2e-3
     flip: bool = True
     zoom: Annotated[float, Interval(ge=1, le=2)] = 1  # enlarge by this, and crop at random
     temperature_noise: Weight = 0.7  # °C added to T and S alike, or G1 would guess T from the scenery
@@ -78,6 +94,7 @@ class GeneratorSettings(Model):
     kl_weight: Weight = 0.01
     anchor_weight: Weight = 1000  # must keep pace with l1_weight, or E drifts away from real temperatures
     contrast_weight: Weight = 3000
+    background_weight: BackgroundWeight = 1  # in G2's L1 term, where objects have 1
 
     def __post_init__(self) -> None:
         if self.gan_vae_weight and not self.kl_weight:
@@ -91,20 +108,24 @@ class TwoStep(GeneratorSettings, Translator):
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
         from reidbench_plugins.thermalgan.pairs import Pairs
+        from reidbench_plugins.thermalgan.view import View
 
         height, width = np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
-        pairs = Pairs(train, self.size or ((128, 64) if height > width else (96, 128)), self.flip, self.zoom)
-        self._build(np.array(pairs.size), np.array(pairs.classes), pairs.temperatures)
+        size = self.size or ((128, 64) if height > width else (96, 128))
+        pairs = Pairs(train, View(size, self.half_size, self.edges), self.flip, self.zoom)
+        self._build(np.array(size), np.array(pairs.classes), pairs.temperatures)
         self._generators.fit(pairs, self._codes)
 
     def _build(self, size: np.ndarray, classes: np.ndarray, temperatures: np.ndarray) -> None:
         from reidbench_plugins.thermalgan.generators import Generators
+        from reidbench_plugins.thermalgan.view import View
 
         self._training_summary = {"size": size, "classes": classes, "temperatures": temperatures}
         self._mean = np.nanmean(temperatures, axis=0)
         self._spread = np.maximum(np.nanstd(temperatures, axis=0), 0.1)
         self._typical_codes: dict[int, np.ndarray] = {}
-        self._generators = Generators(self, (int(size[0]), int(size[1])), len(classes))
+        view = View((int(size[0]), int(size[1])), self.half_size, self.edges)
+        self._generators = Generators(self, view, len(classes))
 
     def state(self) -> State:
         from reidbench.training import module_state
