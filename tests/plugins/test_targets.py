@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import reidbench
-from reidbench import Translator
+from reidbench import Method, Translator
 from reidbench.api.resolve import Resolver
 from reidbench.data.open import open_dataset
 from reidbench.methods.model import Context
@@ -39,10 +39,28 @@ def test_training_lifts_rank1_to_ten_times_chance(real_cache, method):
 
 
 @pytest.mark.verify
-def test_g1s_background_follows_t(real_cache):
+def test_the_headline_run_reaches_a_rank1_of_18(real_cache):
+    assert reidbench.run("thermalgan", "multi-shot", precision="float32").metrics["rank1"] >= 0.18
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize(
+    "without", [{"variants": 1}, {"add_contrast": False}, {"sca": False}, {"beta": 0}, {"beta": 1}], ids=str
+)
+def test_each_part_of_thermalgan_contributes(real_cache, without):
+    whole, rest = (
+        reidbench.run("thermalgan", "multi-shot", split="val", precision="float32", set=own).metrics["map"]
+        for own in ({}, without)
+    )
+    assert whole > rest
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("kind", [Method, Translator])
+def test_g1s_background_follows_t(real_cache, kind):
     data = open_dataset("simulator")
-    with Resolver().fitter("thermalgan", Translator, Context()).fitted(TrainingSet.of(data)) as fitted:
-        translator = fitted.model
+    with Resolver().fitter("thermalgan", kind, Context()).fitted(TrainingSet.of(data)) as fitted:
+        translator = fitted.model.parts.get("translator", fitted.model)
     lit = [
         e
         for e in data.entries
@@ -54,7 +72,8 @@ def test_g1s_background_follows_t(real_cache):
     made = translator.translate_at([data.reader.image(entry) for entry in lit[::10]], temperatures)[
         "segmentation"
     ]
-    rise = (made[:, 1] - made[:, 0])[background].mean()
+    step = background.shape[1] // made.shape[2]  # the method's generators draw at half size
+    rise = (made[:, 1] - made[:, 0])[background[:, ::step, ::step]].mean()
     print(f"The background rises by {rise:.2f} °C")
     assert rise == pytest.approx(5, abs=1)
 
