@@ -21,7 +21,7 @@ _MODALITY = click.Choice(["visible", "infrared"])
 
 
 def _person(ctx: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
-    return text if text in (None, "all") else click.IntRange(1).convert(text, parameter, ctx)
+    return text if text in (None, "all") else click.IntRange(1)(text, parameter, ctx)
 
 
 def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> list[float] | None:
@@ -30,7 +30,7 @@ def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> li
     cells = text.strip("[]() ").replace(",", " ").split()
     if len(cells) != 4:
         raise click.BadParameter("Give four numbers of pixels, such as 120,40,60,150.")
-    return [click.FLOAT.convert(cell, parameter, ctx) for cell in cells]
+    return [click.FLOAT(cell, parameter, ctx) for cell in cells]
 
 
 @click.command("search")
@@ -109,7 +109,7 @@ def _search_and_ask(choices: dict[str, Any]) -> Matches:
     chosen: dict[str, Any] = {}
     while True:
         try:
-            return search(**choices | ({"person": chosen} if chosen else {}))
+            return search(**choices)
         except SeveralPeople as question:
             if not _is_at_a_terminal():
                 raise
@@ -117,6 +117,7 @@ def _search_and_ask(choices: dict[str, Any]) -> Matches:
             numbers = [str(number) for number in range(1, len(question.boxes) + 1)]
             reply = click.prompt("Which one", type=click.Choice([*numbers, "all"]), err=True)
             chosen[question.probe] = reply if reply == "all" else int(reply)
+            choices["person"] = chosen
 
 
 def _without_nones(result: Match | Answer) -> dict[str, Any]:
@@ -140,7 +141,7 @@ def _print_table(matches: Matches) -> None:
         "Rank": lambda m: str(m.rank),
         "Match": lambda m: m.match,
         "Track": lambda m: m.track or "",
-        "Seen": lambda m: "" if m.start is None or m.end is None else f"{clock(m.start)}-{clock(m.end)}",
+        "Seen": lambda m: "" if m.start is None or m.end is None else f"{clock(m.start)} to {clock(m.end)}",
         "Best frame": lambda m: "" if m.time is None else clock(m.time),
         "Box": lambda m: ",".join(map(str, m.box or ())),
         "Distance": lambda m: f"{m.distance:.4f}",
@@ -172,7 +173,7 @@ def _print_answers(answers: list[Answer]) -> None:
     caveats = {answer.message for answer in answers if answer.outcome != "no person"}
     is_shared = len(caveats) == 1 and any(answer.outcome == "nearest only" for answer in answers)
     if is_shared:
-        click.echo(*caveats)
+        click.echo(caveats.pop())
     for answer in answers:
         if answer.outcome == "no person" or not is_shared:
             click.echo(f"{_name(answer)}: {answer.message}")

@@ -96,5 +96,13 @@ def save_people(photo: Image, boxes: Sequence[PixelBox], path: Path) -> None:
     for number, box in enumerate(boxes, 1):
         left, top, width, height = (value * zoom for value in box)
         draw.rectangle((left, top, left + width, top + height), outline=_BOX, width=2)
-        draw.text((left + 4, top + 2), str(number), "white", font, stroke_width=2, stroke_fill="black")
+        draw.text(
+            (left + width / 2, top + height / 2),
+            str(number),
+            "white",
+            font,
+            "mm",
+            stroke_width=2,
+            stroke_fill="black",
+        )
     drawing.save_picture(picture, path)

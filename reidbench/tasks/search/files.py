@@ -9,7 +9,7 @@ from pathlib import Path
 from reidbench._util import registry
 from reidbench._util.progress import notice
 from reidbench.data.dataset import Dataset, Entry, Layout
-from reidbench.data.folders import count_and_name, file_names, files_under, report_unread
+from reidbench.data.folders import count_and_name, file_names, files_under, folders_under, report_unread
 from reidbench.data.image import Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
 from reidbench.data.io.tables import column_names
@@ -59,8 +59,8 @@ def find_files(
             raise UserError(f"No such file or folder: {source}.")
         suffix = source.suffix.lower()
         if source.is_dir():
-            if are_footage and file_names(source, IMAGE_SUFFIXES):
-                found.videos.append(source)
+            if are_footage and (of_frames := _folders_of_frames(source)):
+                found.videos += [*of_frames, *_videos(source, files_under(source))]
             else:
                 loose += _add_folder(found, source, modality, manifests)
         elif suffix in VIDEO_SUFFIXES or (are_footage and suffix in _STACK_SUFFIXES):
@@ -75,6 +75,14 @@ def find_files(
         entries = [Entry(path, "", modality or "infrared") for path in loose]
         found.images.append(FileLayout.configured(options).dataset("images", Path(), entries))
     return _without_repeats(found)
+
+
+def _folders_of_frames(folder: Path) -> list[Path]:
+    return [inner for inner, _ in folders_under(folder) if file_names(inner, IMAGE_SUFFIXES)]
+
+
+def _videos(folder: Path, names: Sequence[str]) -> list[Path]:
+    return [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
 
 
 class _Manifests:
@@ -97,6 +105,8 @@ class _Manifests:
         names = file_names(folder, (".csv",)) if os.access(folder, os.R_OK) else []
         names.sort(key=lambda name: name.lower() != MANIFEST_NAME)
         sources = [folder / name for name in names if _is_manifest(folder / name)]
+        if names and names[0].lower() == MANIFEST_NAME and folder / names[0] not in sources:
+            notice(f"{folder / names[0]} is not used, as it lacks the columns path, identity and modality.")
         if not sources and folder == gallery and _is_in_a_layout_of_files(folder):
             sources = [folder]
         for source in sources:
@@ -133,7 +143,7 @@ def _add_folder(
     """Add the folder's videos and listed images, and return its other images."""
     names = files_under(folder)
     report_unread(folder, names, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
-    videos = [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
+    videos = _videos(folder, names)
     found.videos += videos
     prefix, root = (folder / "_").as_posix()[:-1], os.path.abspath(folder)
     unlisted = {

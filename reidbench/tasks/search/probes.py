@@ -123,7 +123,7 @@ class ProbeReader:
     def _people(self, files: Dataset, entry: Entry, image: Image) -> list[PixelBox]:
         """The boxes of a photo's people, from the left."""
         from reidbench.video.boxes import distinct
-        from reidbench.video.tracking.detector import DetectorUnavailable
+        from reidbench.video.tracking.detector import DetectorUnavailable, as_bytes
 
         finder = self.finder()
         try:
@@ -137,7 +137,10 @@ class ProbeReader:
 
         def detect() -> np.ndarray:
             notice(f"Looking for people in {entry.path}.")
-            return finder.detector(image.as_stored())
+            picture = as_bytes(image.as_stored())
+            # The detector knows dark people best, and one thermal picture does not tell which way they are.
+            views = [picture] if image.modality == "visible" else [picture, 255 - picture]
+            return np.vstack([finder.detector(view) for view in views])
 
         rows = finder.remember(key, "photo", detect)
         corners = distinct(rows[rows[:, 4] >= _LEAST_SCORE])[:, :4].round().astype(int).tolist()

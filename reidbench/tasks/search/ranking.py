@@ -19,7 +19,7 @@ from reidbench.scoring.pooling import PooledDistances, mean_vector
 from reidbench.tasks.search.gallery import Gallery
 from reidbench.tasks.search.index import StoredIndex, index_vectors
 
-_FEWEST_TO_INDEX = 20_000  # rows; fewer are compared in less time than FAISS takes to start
+_FEWEST_TO_INDEX = 20_000  # images; fewer are compared in less time than FAISS takes to start
 _SHORTLIST = 200  # at least; ten for each match asked for
 _SPARE = 20  # rows, asked for in case that some of the nearest show nothing
 
@@ -48,7 +48,7 @@ class Ranker:
                 self._pooling = "mean"
         self._index_suffices = compares_vectors(self._method) and not self._pooling
         self._index = None
-        if approximate or (self._index_suffices and len(gallery.rows) >= _FEWEST_TO_INDEX):
+        if approximate or (self._index_suffices and len(gallery.dataset.entries) >= _FEWEST_TO_INDEX):
             self._index = StoredIndex(fitted, gallery, place, approximate, self._vectors_to_index)
 
     def nearest(self, probes: Sequence[Any], top: int) -> list[list[Ranked]]:

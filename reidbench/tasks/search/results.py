@@ -1,10 +1,13 @@
 """What a search gives."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 PixelBox = tuple[int, int, int, int]  # left, top, width and height
 Outcome = Literal["found", "not found", "nearest only", "no person"]
+
+_EARLIEST_DATE, _LATEST_DATE = 1e8, 1e10  # seconds since 1970; no recording is as long
 
 
 class Match(NamedTuple):
@@ -79,7 +82,9 @@ class Matches(list[Match]):
 
 
 def clock(seconds: float) -> str:
-    """Format a time as a video player does, such as 1:02:03.4 or 2:03.4."""
+    """Format a time as a video player does, such as 1:02:03.4 or 2:03.4, and a timestamp as a date."""
+    if _EARLIEST_DATE < seconds < _LATEST_DATE:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
     minutes, tenths = divmod(round(abs(seconds) * 10), 600)
     hours, minutes = divmod(minutes, 60)
     text = f"{hours}:{minutes:02}:{tenths / 10:04.1f}" if hours else f"{minutes}:{tenths / 10:04.1f}"

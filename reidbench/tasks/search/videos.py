@@ -15,19 +15,21 @@ from reidbench._util.array_files import save_arrays
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
 from reidbench.data.dataset import Entry, Reader
-from reidbench.data.folders import files_under
+from reidbench.data.folders import file_names
 from reidbench.data.image import Image, Modality
+from reidbench.data.io.decode import IMAGE_SUFFIXES
 from reidbench.data.io.digests import file_digests
 from reidbench.data.io.infrared import Encoding, InfraredScale, tint
 from reidbench.errors import UserError
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
+from reidbench.tasks.search.files import VIDEO_SUFFIXES
 from reidbench.tasks.search.rows import Row, Sighting, clip_of
 from reidbench.video import palettes
 from reidbench.video.crop import CROP_VERSION, crop_of
 from reidbench.video.footage import Footage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
-from reidbench.video.thermal import ThermalFootage, apparent_modality, open_thermal
+from reidbench.video.thermal import apparent_modality, open_thermal
 from reidbench.video.tracking.detector import as_bytes
 from reidbench.video.tracks import Box, Track
 
@@ -49,19 +51,24 @@ class VideoOptions:
     scale: InfraredScale
     cache: bool
 
+    def __post_init__(self) -> None:
+        if self.modality == "visible" and self.palette != "white-hot":
+            raise UserError("--palette is for thermal video. Drop it, or --gallery-modality visible.")
+
 
 class IndexedVideo(Reader):
     """One video as the reader of its crops. Once it is indexed, the video itself is not opened."""
 
     def __init__(self, path: Path, options: VideoOptions) -> None:
         self.path, self._options = path, options
-        files = [(path / name).as_posix() for name in files_under(path)] if path.is_dir() else [str(path)]
+        files = [path / name for name in file_names(path, IMAGE_SUFFIXES)] if path.is_dir() else [path]
+        self._rate = None if files[0].suffix.lower() in VIDEO_SUFFIXES else options.frame_rate
         self._key = digest(
             _FORMAT,
             CROP_VERSION,
-            list(file_digests(Path(), files).values()),
+            list(file_digests(Path(), map(Path.as_posix, files)).values()),
             options.finder.fingerprint,
-            (options.modality, options.palette, options.frame_rate, options.scale.tinted),
+            (options.modality, options.palette, self._rate, options.scale.tinted),
         )
         self._entry = CacheEntry("indexes", self._key if options.cache else None)
         self._tracks: dict[int, Track] = {}
@@ -74,14 +81,14 @@ class IndexedVideo(Reader):
 
     @cached_property
     def footage(self) -> Footage:
-        options = self._options
-        if options.modality != "infrared" and options.palette == "white-hot" and not options.scale.tinted:
-            footage = open_footage(self.path, options.frame_rate)
-            if options.modality == "visible":
-                return _in_colour(footage)
+        options, rate = self._options, self._rate
+        if options.modality == "visible":
+            return _in_colour(open_footage(self.path, rate))
+        if options.modality is None and options.palette == "white-hot" and not options.scale.tinted:
+            footage = open_footage(self.path, rate)
             if apparent_modality(footage) == "visible":
                 return _not_in_false_colour(footage)
-        return open_thermal(self.path, options.frame_rate, options.palette, options.scale)
+        return open_thermal(self.path, rate, options.palette, options.scale)
 
     def index(self) -> None:
         """Find the tracks and cut their crops. The table is written last, and marks the work as done."""
@@ -89,7 +96,7 @@ class IndexedVideo(Reader):
             if self._load():
                 return
             footage = self.footage
-            self.modality = "infrared" if isinstance(footage, ThermalFootage) else "visible"
+            self.modality = "infrared" if footage.is_thermal else "visible"
             self.is_cut_short = bool(footage.is_cut_short)
             for track in self._options.finder.tracks(footage):
                 chosen = clip_of(range(len(track.boxes)))
@@ -103,6 +110,11 @@ class IndexedVideo(Reader):
             self._save()
         kind = "thermal" if self.modality == "infrared" else "colour"
         notice(f"Tracks found in the {kind} video {self.path}: {len(self._tracks):,}.")
+        if _middle_frame(footage).dtype == np.uint16 and not self._options.scale.is_given:
+            notice(
+                f"{self.path} holds 16-bit counts, which are read as fractions of 65,535. Give the data "
+                "options infrared_scale and infrared_offset for °C, or infrared_range=LOW,HIGH."
+            )
 
     def rows(self, entries: list[Entry]) -> Iterator[Row]:
         """Yield a row for each track, and add its crops to `entries`."""
@@ -113,9 +125,10 @@ class IndexedVideo(Reader):
                 self._boxes[path], places[box] = box, len(entries)
                 left, top, width, height = map(round, box[2:])
                 sightings[len(entries)] = Sighting(box.frame, (left, top, width, height))
-                entries.append(Entry(path, "", self.modality, time=self._times[box.frame]))
+                entries.append(Entry(path, "", self.modality, time=round(self._times[box.frame], 3)))
             clip = tuple(places[box] for box in track.boxes)
-            yield Row(clip, str(track.number), track.start, track.end, self.path.as_posix(), sightings)
+            start, end = round(track.start, 3), round(track.end, 3)
+            yield Row(clip, str(track.number), start, end, self.path.as_posix(), sightings)
 
     def image(self, entry: Entry) -> Image:
         crop, scale = self._stored(entry, "crop"), self._options.scale

@@ -57,6 +57,11 @@ def test_the_only_person_of_a_photo_is_found_once():
     assert FakeDetector.calls == 1
 
 
+def test_each_person_of_a_thermal_photo_is_found_once():
+    matches = reidbench.search(METHOD, "two.png", "gallery", probe_modality="infrared", person="all")
+    assert best(matches) == ["d", "b"]
+
+
 def test_several_people_are_listed_and_drawn(cli):
     refusal = cli(*SEARCH, "two.png")
     assert refusal.exit_code == 1 and "2 people" in refusal.stderr and "--person" in refusal.stderr

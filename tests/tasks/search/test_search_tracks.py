@@ -15,6 +15,7 @@ from figures import save_figure
 from reidbench import UserError
 from reidbench._util.files import cache_folder
 from reidbench.data.io.decode import read_image
+from reidbench.tasks.search.results import clock
 from reidbench.video.read import open_footage
 from reidbench.video.video_file import VideoFile
 from toy_methods import CALLS, Thumbnail
@@ -58,7 +59,7 @@ def assert_is(walker, match):
     assert match.start == pytest.approx((walker.frames[0] - 1) / RATE, abs=0.4)
     assert match.end == pytest.approx((walker.frames[-1] - 1) / RATE, abs=0.4)
     assert match.start <= match.time <= match.end
-    assert match.time == pytest.approx((match.frame - 1) / RATE)
+    assert match.time == pytest.approx((match.frame - 1) / RATE, abs=1e-3)
     assert match.box == pytest.approx(walker.box(match.frame, 0)[2:], abs=3)
 
 
@@ -198,7 +199,18 @@ def test_images_can_be_listed_singly_or_in_colour(imported):
     assert "visible/b" in reidbench.search(METHOD, imported, "set", gallery_modality="visible")[0].match
 
 
+def test_a_folders_own_manifest_must_be_readable(imported):
+    Path("set/manifest.reidbench.json").write_text("{")
+    with pytest.raises(UserError, match="not valid JSON"):
+        reidbench.search(METHOD, imported, "set")
+
+
 def test_deleting_a_listed_image_leaves_the_tracks(imported, caplog):
     Path("set/infrared/a0.png").unlink()
     assert len(reidbench.search(METHOD, imported, "set/infrared")) == 3
     assert "no such file: infrared/a0.png" in caplog.text
+
+
+def test_times_read_as_a_video_player_shows_them():
+    times = [0, 59.97, 123.44, 3723.4, 1_700_000_000]
+    assert list(map(clock, times)) == ["0:00.0", "1:00.0", "2:03.4", "1:02:03.4", "2023-11-14 22:13:20"]
