@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from reidbench.tasks.search.results import Answer, Match, Matches
 
 _MODALITY = click.Choice(["visible", "infrared"])
+_LEAST_FOLDED = 24  # letters in a column
 
 
 def _person(ctx: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
@@ -142,7 +143,7 @@ def _print_table(matches: Matches) -> None:
         "Match": lambda m: m.match,
         "Track": lambda m: m.track or "",
         "Seen": lambda m: "" if m.start is None or m.end is None else f"{clock(m.start)} to {clock(m.end)}",
-        "Best frame": lambda m: "" if m.time is None else clock(m.time),
+        "Best at": lambda m: "" if m.time is None else clock(m.time),
         "Box": lambda m: ",".join(map(str, m.box or ())),
         "Distance": lambda m: f"{m.distance:.4f}",
         "Probability": lambda m: "" if m.probability is None else f"{m.probability:.0%}",
@@ -152,20 +153,23 @@ def _print_table(matches: Matches) -> None:
     has_tracks = "Track" in columns
     if has_tracks and len(matches.answers) == 1:
         del columns["Probe"]  # the rest fills a terminal
-    table = Table(
-        *(
-            Column(name, overflow="fold")
-            if name in ("Probe", "Match", "Track")
-            else Column(name, justify="right", no_wrap=True)
-            for name in columns
-        ),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        collapse_padding=has_tracks,
-    )
+    width = 10_000  # a pipe gets whole paths
+    if sys.stdout.isatty():
+        folders = [Path(path).parents for path in columns["Match"]]
+        shared = [folder for folder in folders[0] if folder.name and all(folder in own for own in folders)]
+        if has_tracks and shared:
+            folder = shared[0].as_posix()
+            click.echo(f"In {folder}/")
+            columns["Match"] = [path.removeprefix(f"{folder}/") for path in columns["Match"]]
+        # Long paths fold, but a line that overflows is better than a column of a few letters.
+        needed = sum(min(max(map(len, [name, *own])), _LEAST_FOLDED) + 2 for name, own in columns.items())
+        width = max(Console().width, needed)
+    styles: dict[str, Any] = {name: {"overflow": "fold"} for name in ("Probe", "Match", "Track")}
+    headings = (Column(name, **styles.get(name, {"justify": "right", "no_wrap": True})) for name in columns)
+    table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=has_tracks)
     for row in zip(*columns.values(), strict=True):
         table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)  # a pipe gets whole paths
+    Console(width=width).print(table)
 
 
 def _print_answers(answers: list[Answer]) -> None:
