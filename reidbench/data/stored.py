@@ -18,6 +18,7 @@ from reidbench.data.image import Image, is_small
 from reidbench.data.io.decode import read_image, read_mask, usual_encoding
 from reidbench.data.io.digests import file_digests
 from reidbench.data.io.infrared import Encoding, InfraredScale
+from reidbench.data.samples import Sample
 from reidbench.errors import UserError
 
 _DECODING_VERSION = 1  # raise it when the same file would give other pixels
@@ -81,6 +82,12 @@ def reads_in_threads(reader: Reader, entries: Sequence[Entry]) -> bool:
         return not is_small(reader.image(entries[0]))
     except UserError:  # it is reported when the caller reads it
         return True
+
+
+def are_small_files(samples: Sequence[object]) -> bool:
+    """Whether the first is the sample of a small image file, which threads would read more slowly."""
+    first = samples[0] if samples else None
+    return isinstance(first, Sample) and not reads_in_threads(first._reader, [first._entry])
 
 
 def read_images(reader: Reader, entries: Sequence[Entry]) -> list[Image]:

@@ -20,14 +20,17 @@ class Bank(Generic[Item]):
     Args:
         items: What to prepare, such as training samples.
         prepare: Turns one item into a tuple of arrays. It is called from several threads.
+        threads: False stays on one thread, which is faster if an item takes under 0.2 ms or so.
 
     Example:
         >>> Bank([2, 3], lambda side: (np.zeros(side),)).take([1])
         [(array([0., 0., 0.]),)]
     """
 
-    def __init__(self, items: Sequence[Item], prepare: Callable[[Item], Arrays]) -> None:
-        self._items, self._prepare = items, prepare
+    def __init__(
+        self, items: Sequence[Item], prepare: Callable[[Item], Arrays], threads: bool = True
+    ) -> None:
+        self._items, self._prepare, self._threads = items, prepare, threads
         self._kept: dict[int, Arrays] = {}
         self._room = _BANK_BYTES
 
@@ -38,7 +41,8 @@ class Bank(Generic[Item]):
         """Return the arrays of the items at `indices`, in that order."""
         indices = list(indices)
         missing = list(set(indices) - self._kept.keys())
-        fresh = dict(zip(missing, thread_map(lambda i: self._prepare(self._items[i]), missing), strict=True))
+        prepared = thread_map(lambda i: self._prepare(self._items[i]), missing, threads=self._threads)
+        fresh = dict(zip(missing, prepared, strict=True))
         for index, arrays in fresh.items():
             self._room -= sum(array.nbytes for array in arrays)
             if self._room >= 0:

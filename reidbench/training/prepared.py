@@ -24,6 +24,7 @@ from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
 from reidbench.data.image_resize import Resample
 from reidbench.data.samples import Sample, content_keys
+from reidbench.data.stored import are_small_files
 from reidbench.training.bank import Bank
 from reidbench.training.transforms import is_lit, network_pixels
 
@@ -42,7 +43,8 @@ class ImagesInMemory:
     """Resizes each image when it is first needed, and keeps as many as a `Bank` holds."""
 
     def __init__(self, samples: Sequence[Sample], size: tuple[int, int], resample: Resample | None) -> None:
-        self._bank = Bank(samples, lambda sample: _prepared(sample, size, resample))
+        threads = resample is not None or not are_small_files(samples)  # Pillow's filters are the slow part
+        self._bank = Bank(samples, lambda sample: _prepared(sample, size, resample), threads)
 
     def take(self, rows: Sequence[int]) -> list[np.ndarray]:
         return [arrays[0] for arrays in self._bank.take(rows)]
