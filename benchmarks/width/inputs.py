@@ -53,38 +53,39 @@ def people(folder: Path, images: int, splits: tuple[str, ...] = ("test",)) -> No
     write_manifest(folder, entries, {})
 
 
-def _clustered(ids: np.ndarray, dimensions: int) -> np.ndarray:
+def _clustered(ids: np.ndarray, dimensions: int, noise: float = 2.5) -> np.ndarray:
+    """The noise should leave many matches misranked, since perfect ranks are the quickest to count."""
     random = np.random.default_rng(SEED + 1)
     vectors = random.standard_normal((ids.max() + 1, dimensions), np.float32)[ids]
-    return vectors + 2.5 * random.standard_normal(vectors.shape, np.float32)
+    return vectors + noise * random.standard_normal(vectors.shape, np.float32)
 
 
 def sysu_pool(path: Path, identities: int) -> None:
     """18 images of each identity in each of SYSU-MM01's cameras, with 2,048 dimensions."""
     rows = list(product(range(1, identities + 1), range(1, 7), range(1, 19)))
     paths = [f"cam{camera}/{identity:04d}/{number:04d}.jpg" for identity, camera, number in rows]
-    np.savez(path, features=_clustered(np.array(rows)[:, 0], 2048), paths=paths)
+    np.savez(path, features=_clustered(np.array(rows)[:, 0], 2048, 3.6), paths=paths)
 
 
-def _labelled_pool(identities: int, frames: int) -> dict[str, np.ndarray]:
+def _labelled_pool(identities: int, frames: int, noise: float) -> dict[str, np.ndarray]:
     ids, cameras, index = np.array(
         list(product(range(1, identities + 1), range(1, 5), range(1, frames + 1)))
     ).T
     labels = {"ids": ids, "cameras": cameras, "index": index}
     return labels | {
-        "features": _clustered(ids, 512),
+        "features": _clustered(ids, 512, noise),
         "modalities": np.where(cameras < 3, "visible", "infrared"),
     }
 
 
 def image_pool(path: Path, identities: int) -> None:
     """Four images of each identity in each of two colour and two thermal cameras."""
-    np.savez(path, **_labelled_pool(identities, 4))
+    np.savez(path, **_labelled_pool(identities, 4, 2.5))
 
 
 def track_pool(path: Path, identities: int) -> None:
     """A track of six frames for each identity in each of two colour and two thermal cameras."""
-    pool = _labelled_pool(identities, 6)
+    pool = _labelled_pool(identities, 6, 5.5)
     np.savez(path, **pool, tracks=4 * pool["ids"] + pool["cameras"])
 
 
