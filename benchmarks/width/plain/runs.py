@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,9 @@ def run_hog(folder: str) -> None:
 
 
 def run_thermalgan(options: dict[str, int], weights: str) -> None:
-    """One image at a time, and equation 3 one probe at a time."""
+    """One image at a time, and equation 3 one pair at a time."""
     from functools import cache
+    from itertools import product
 
     import pandas as pd
 
@@ -40,11 +42,20 @@ def run_thermalgan(options: dict[str, int], weights: str) -> None:
     method, data = trained_model("thermalgan", weights), open_dataset("simulator", options)
     table = pd.DataFrame(data.entries).query("split == 'test'")
     table = table[(table.modality == "infrared") | ~table.camera.isin(data.dark_cameras)]
-    signature = cache(lambda index: method.describe([data.reader.image(data.entries[index])])[0])
-    hits = multi_shot(
-        draws(table), lambda a, b: plain_matching.distances(map(signature, a), map(signature, b), 0.5)
+
+    @cache
+    def variants(index: int) -> Any:
+        return plain_matching.variants_of(method.describe([data.reader.image(data.entries[index])])[0])
+
+    @cache
+    def distance(probe: int, match: int) -> float:
+        pairs = product(variants(probe), variants(match))
+        return min(plain_matching.pair_distance(*pair, method.beta, method.blobs) for pair in pairs)
+
+    plot(
+        multi_shot(draws(table), lambda rows, columns: [[distance(a, b) for b in columns] for a in rows]),
+        "out.png",
     )
-    plot(hits, "out.png")
     sheet([data.reader.image(data.entries[index]).pixels for index in table.index[:MATCHES_SHOWN]], 13)
 
 
