@@ -133,11 +133,6 @@ class EmbeddingMethod(Method):
         Returns:
             The fitted network with its input size. It must compute all that `embed` does after resizing.
         """
-        from reidbench.methods.network import NetworkMethod
-
-        if isinstance(self, NetworkMethod):  # not in that class, whose every edit retrains all cached models
-            network = self._with_mirror_images if self.test_flip else self._network
-            return ExportNetwork(network, self.size, self.resize_filter)
         raise Undefined(
             "it names no torch network. A method that has one defines export_network(). "
             "`reidbench.load` gives its features in Python."

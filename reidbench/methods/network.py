@@ -16,6 +16,7 @@ from reidbench.data.image import Image
 from reidbench.data.image_resize import Resample
 from reidbench.data.samples import Sample
 from reidbench.errors import Undefined, UserError
+from reidbench.methods.export_network import ExportNetwork
 from reidbench.methods.method import EmbeddingMethod
 from reidbench.methods.model import Need, State
 
@@ -309,6 +310,10 @@ class NetworkMethod(EmbeddingMethod):
 
         network = self._with_mirror_images if self.test_flip else self._network
         return embed_images(network, images, self.size, self.context, self.resize_filter, self.channels_last)
+
+    def export_network(self) -> ExportNetwork:
+        network = self._with_mirror_images if self.test_flip else self._network
+        return ExportNetwork(network, self.size, self.resize_filter)
 
     def _with_mirror_images(self, visible: Tensor, infrared: Tensor) -> Tensor:
         from torch.nn.functional import normalize
