@@ -93,7 +93,7 @@ def fit_calibration(
     described = describe(fitted, dataset, [index for side in cohort.values() for index in side])
     signatures = {modality: described.of(side) for modality, side in cohort.items()}
     people = {modality: people_of(side) for modality, side in cohort.items()}
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for modality, images in _evenly(dataset, own, _MOST_IMAGES).items():
         side = packed(signatures[modality]) | {
             "people": people[modality],

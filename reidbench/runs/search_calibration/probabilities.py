@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reidbench.runs.record import Part
 
@@ -89,7 +90,8 @@ def _terms(listed: np.ndarray, crowding: Crowding, quantiles: np.ndarray | tuple
     rarity = np.interp(listed, quantiles, _LEVELS)  # among strangers; it has one scale for all methods
     by_match = [rarity, rarity[:, :1], np.arange(listed.shape[1]) == 0]
     usual = np.interp(crowding.usual_nearest, quantiles, _LEVELS)
-    columns = [listed, usual, crowding.repeats, *by_match, *(own * crowding.repeats for own in by_match)]
+    columns: list[ArrayLike] = [listed, usual, crowding.repeats, *by_match]
+    columns += [own * crowding.repeats for own in by_match]
     return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(listed.size, -1)
 
 

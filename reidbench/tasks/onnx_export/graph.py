@@ -88,7 +88,7 @@ def _choose_by_modality(graph: ir.Graph) -> None:
         branches[name] = ir.Graph([], result.outputs, nodes=[*nodes, result], name=name)
     assert outputs[0].shape is not None
     is_infrared = ir.val("infrared", ir.DataType.BOOL, [])
-    features = ir.val("features", ir.DataType.FLOAT, ["N", *outputs[0].shape[1:]])
+    features = ir.val("features", ir.DataType.FLOAT, ir.Shape(["N", *outputs[0].shape[1:]]))
     images.shape = ir.Shape(["N", 3, "H", "W"])
     graph.inputs.append(is_infrared)
     graph.append(ir.node("If", [is_infrared], branches, outputs=[features]))

@@ -27,7 +27,7 @@ def require_parity(model: bytes, method: EmbeddingMethod, size: tuple[int, int])
             raise UserError(f"its network gives features of shape {theirs.shape}, and embed() {ours.shape}.")
         lengths = [np.linalg.norm(own, axis=-1) for own in (ours, theirs)]
         cosine = float(((ours * theirs).sum(axis=-1) / np.maximum(lengths[0] * lengths[1], 1e-30)).min())
-        if not (cosine >= LEAST_COSINE and np.allclose(*lengths, rtol=_MOST_LENGTH_ERROR)):
+        if not (cosine >= LEAST_COSINE and np.allclose(lengths[0], lengths[1], rtol=_MOST_LENGTH_ERROR)):
             height, width = images[0].pixels.shape[:2]
             fault = "another length" if cosine >= LEAST_COSINE else f"a cosine of only {cosine:.4f}"
             raise UserError(

@@ -126,6 +126,12 @@ def test_each_baseline_agrees_on_real_crops(shared, method):
 
 
 @pytest.mark.verify
+def test_dense_agrees_on_real_crops(shared):
+    reidbench.train("dense", data_options=TINY, out="w")
+    assert_agrees_on_real_crops(shared, "w")
+
+
+@pytest.mark.verify
 def test_the_backbone_agrees_on_real_crops(shared):
     assert_agrees_on_real_crops(shared, None, method="backbone")
 
