@@ -111,9 +111,9 @@ class Pix2pixObjective(nn.Module):
     def generator_losses(self, batch: Batch) -> Batch:
         fake = self.generator(batch["source"])
         batch["fake"] = fake.detach()
-        losses = {
-            "l1": self.l1_weight * functional.l1_loss(fake, batch["target"], weight=batch.get("emphasis"))
-        }
+        # torch's stubs lack `weight`.
+        error = functional.l1_loss(fake, batch["target"], weight=batch.get("emphasis"))  # type: ignore[call-arg]
+        losses = {"l1": self.l1_weight * error}
         return losses | {"gan": self._gan_loss(batch, fake, 1)} if batch["adversarial"] else losses
 
     def discriminator_losses(self, batch: Batch) -> Batch:
