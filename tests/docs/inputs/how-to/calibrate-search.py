@@ -6,7 +6,8 @@ import built
 PROMISE = """
 from reidbench.runs.weights import Weights
 
-sites = [Weights.load(f"{name}.safetensors").search_calibration.info.data for name in ("agw", "agw-new-site", "hog")]
+files = [Weights.load(f"{name}.safetensors") for name in ("agw", "agw-new-site", "hog")]
+sites = [own.search_calibration.info.data for own in files]
 assert sites == ["my-people", "new-site", "new-site"]
 """
 
