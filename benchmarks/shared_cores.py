@@ -16,7 +16,8 @@ from reidbench._util.threads import core_count
 
 SPINS = (os.environ["GOMP_SPINCOUNT"], "10000")  # reidbench's, which importing it has set, and ten times that
 TRAINING = """
-import sys, time, reidbench
+import logging, sys, time, reidbench
+logging.getLogger("reidbench").setLevel(logging.WARNING)
 ends = []
 reidbench.train(
     sys.argv[1], out="weights", set={"steps": int(sys.argv[2])}, precision="float32", cache=False,
