@@ -1,4 +1,4 @@
-"""ThermalGAN with a learned matcher, since its signatures match poorly even on real thermal probes."""
+"""ThermalGAN with a learned matcher, which makes far more of its generators than signatures do."""
 
 from __future__ import annotations
 
