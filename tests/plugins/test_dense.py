@@ -84,6 +84,19 @@ def test_a_typical_image_is_like_no_other(train, small):
     assert fitted(train, small).embed(images) @ templates.T == pytest.approx(0, abs=1e-4)
 
 
+@pytest.mark.parametrize("backbone", ["test_vit", "test_resnet"])
+def test_loading_draws_no_random_weights_and_gives_the_same_signatures(train, small, backbone):
+    save_file(timm.create_model(backbone).state_dict(), "backbone.safetensors")
+    settings = small | {"backbone": backbone, "backbone_file": "backbone.safetensors"}
+    method, loaded = fitted(train, settings), Dense(**settings)
+    loaded.context.precision = "float32"
+    before = torch.get_rng_state()
+    loaded.load_state(method.state())
+    assert torch.equal(torch.get_rng_state(), before)
+    images = [sample.image for sample in train[:6]]
+    assert np.array_equal(loaded.embed(images), method.embed(images))
+
+
 def test_blank_images_get_finite_signatures(train, small):
     blanks = [Image(np.zeros((9, 4, 3), np.uint8), "visible"), Image(np.ones((9, 4), np.float32), "infrared")]
     assert np.isfinite(fitted(train, small).embed(blanks)).all()

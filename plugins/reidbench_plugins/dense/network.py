@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from reidbench import UserError
 from reidbench.training.backbones import Normalise, create_backbone
@@ -29,6 +32,22 @@ def stretched(images: Tensor) -> Tensor:
     return ((images - low) / (high - low).clamp(min=1e-5)).clamp(0, 1)
 
 
+class _Uninitialised(TorchFunctionMode):
+    """Skips what fills parameters in place, which is most of the time to build a backbone.
+
+    On the meta device, buffers that weights files do not hold would be lost too.
+    """
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        target, name = args[0] if args else kwargs.get("tensor"), function.__name__
+        if isinstance(target, nn.Parameter) and name.endswith("_") and not name.endswith("__"):
+            return target
+        return function(*args, **kwargs)
+
+
 class DenseNetwork(nn.Module):
     projections: Tensor  # (2, channels, dimensions), visible first
     templates: Tensor  # (2, places, dimensions): each modality's mean training image, projected
@@ -38,12 +57,16 @@ class DenseNetwork(nn.Module):
         super().__init__()
         self.stretch, self.centre = method.stretch, method.centre
         self.remove_templates = method.remove_templates
-        self.backbone = create_backbone(method.backbone, method.size, pretrained, method.backbone_file).eval()
+        with nullcontext() if pretrained else _Uninitialised():
+            backbone = create_backbone(method.backbone, method.size, pretrained, method.backbone_file)
+        self.backbone = backbone.eval()
         self.normalise = Normalise(self.backbone)
         self.last_block = method.blocks - 1
         try:
             self.backbone.prune_intermediate_layers([self.last_block], prune_norm=True)
             with torch.no_grad():
+                for parameter in () if pretrained else self.backbone.parameters():
+                    parameter.zero_()  # stray bytes read as subnormal numbers, which are slow
                 _, channels, rows, columns = self._feature_map(torch.zeros(1, 3, *method.size)).shape
         except (AttributeError, AssertionError) as error:
             raise UserError(
