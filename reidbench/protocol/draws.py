@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reidbench._util.hashing import hashed_number
+from reidbench._util.hashing import hashed_number, hashed_order
 from reidbench._util.names import natural_order
 from reidbench.data.dataset import Dataset, Entry, OfficialDraws
 from reidbench.errors import UserError
@@ -134,10 +134,7 @@ def _draw(
         if selection.draw == "official":
             order = (official[camera, identity][trial, : selection.shots] - 1).tolist()
         else:  # hash an image's position in its group, since its path can depend on where the data lies
-            sort_keys = [
-                hashed_number(seed, trial, role, identity, camera, place) for place in range(len(images))
-            ]
-            order = sorted(range(len(images)), key=sort_keys.__getitem__)[: selection.shots]
+            order = hashed_order(len(images), seed, trial, role, identity, camera)[: selection.shots]
         drawn[identity, camera] = [images[place] for place in order]
     return drawn
 

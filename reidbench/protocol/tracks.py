@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from operator import attrgetter
 
@@ -18,6 +18,7 @@ from reidbench.protocol.trial import spans, starts_of
 
 Clip = tuple[int, ...]  # frames in order, as indices into the data set's entries; a frame may repeat
 LEAST_FRAMES_FOR_A_GAP = 3
+_NUMBERS = re.compile(r"(\d+)")
 
 track_key = attrgetter("identity", "camera", "track", "modality")  # what the frames of one track share
 
@@ -61,7 +62,9 @@ def in_order(entries: Sequence[Entry], frames: Sequence[int]) -> list[int]:
 
 
 def _with_padded_numbers(path: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), path)
+    parts = _NUMBERS.split(path)
+    parts[1::2] = [number.zfill(20) for number in parts[1::2]]
+    return "".join(parts)
 
 
 def sampled(track: Sequence[int], selection: ImageSelection) -> Clip:
@@ -72,8 +75,13 @@ def sampled(track: Sequence[int], selection: ImageSelection) -> Clip:
     if selection.sampling == "step":
         step = -(-length // count)
         return tuple(track[min(place * step, length - 1)] for place in range(count))
+    return tuple(track[place] for place in _even_places(length, count))
+
+
+@cache
+def _even_places(length: int, count: int) -> tuple[int, ...]:
     # Published clips come from this call, whose rounding differs from that of `place * length // count`.
-    return tuple(track[place] for place in np.linspace(0, length, count, endpoint=False, dtype=int).tolist())
+    return tuple(np.linspace(0, length, count, endpoint=False, dtype=int).tolist())
 
 
 def end_thirds(entries: Sequence[Entry], frames: Sequence[int]) -> tuple[set[int], set[int]]:
