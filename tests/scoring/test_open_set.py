@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_curve
 
 import brute_force
+import reidbench
 from made_up import reference
 from reidbench import UserError, score
 from reidbench.scoring.distances import MatrixDistances
@@ -181,3 +182,14 @@ def test_an_open_set_needs_absent_queries_and_a_rule():
         open_score(distances=[[0.1, 0.9], [0.8, 0.2]], query_ids=[1, 2], gallery_ids=[1, 2])
     with pytest.raises(UserError, match="--protocol open-set"):
         score(protocol="multi-shot", open_set=True)
+
+
+def test_absent_people_labelled_as_junk_are_told_so():
+    labels = {
+        "query_ids": [1, 2, -1],
+        "gallery_ids": [1, 2],
+        "query_cameras": [1] * 3,
+        "gallery_cameras": [2] * 2,
+    }
+    with pytest.raises(reidbench.UserError, match="id -1, which this rule skips as junk"):
+        reidbench.score(distances=1 - np.eye(3, 2), **labels, rule="market", open_set=True)

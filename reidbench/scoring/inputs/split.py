@@ -44,6 +44,11 @@ def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreO
     (ranks,) = rank_trials([trial], truth, distances, fold)
     found, notes = Matches(trial, truth), []
     if options.open_set and not found.is_absent.any():
+        if (found.query_identities == truth.identities.code(truth.rule.junk)).any():
+            raise UserError(
+                f"The only queries that are not in the gallery have the id {truth.rule.junk}, which this "
+                "rule skips as junk. For --open-set, give each absent person an id of their own."
+            )
         raise UserError(
             "--open-set needs queries whose identity is not in the gallery, and there are none. Add such "
             "queries, or save a pool of features and use --protocol open-set, which leaves people out."
