@@ -20,7 +20,7 @@ from reidbench.api.resolve import (
 )
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
-from reidbench.methods.model import Precision
+from reidbench.methods.model import Need, Precision
 from reidbench.protocol.folds import Fold, make_folds
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.report.boards.reid import label
@@ -30,6 +30,7 @@ from reidbench.runs.fitter import Fitter
 from reidbench.runs.record import Record
 from reidbench.runs.suites.plan import note_record
 from reidbench.runs.task import ScoredSplit
+from reidbench.runs.training_set import TrainingSet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +41,7 @@ class Result:
     files: dict[
         str, Path
     ]  # "record", "cmc", "matches", "losses" after a training, and the figures if asked for
+    training_offers: frozenset[Need] = frozenset()  # what a method could learn from in the data's train split
 
     def __repr__(self) -> str:
         return f"Result({self.title}: {self.record.scores!r})"
@@ -161,7 +163,7 @@ def check_figures_have_folder(figures: bool, out: str | Path | None) -> None:
 
 def finished(task: ReidTask, results: list[FoldResult], folder: Path | None, figures: bool = False) -> Result:
     """Make the record from every fold's result, and write it with its pictures if there is a folder."""
-    result = Result(task.record(results), {})
+    result = Result(task.record(results), {}, TrainingSet.of_fold(task.folds[0]).offers)
     if folder:
         stem = folder / task.stem_of(result.record)
         _write(result, task, results[0], stem)

@@ -43,4 +43,4 @@ def command(as_json: bool, **choices: Any) -> None:
     else:
         print_scores(result.record.scores, result.title)
         options.report_files(result.files)
-        print_meaning(meaning(result.record, result.files["record"], choices))
+        print_meaning(meaning(result.record, result.files["record"], choices, result.training_offers))

@@ -46,6 +46,7 @@ class MethodDescription(Entry):
     paper: str = ""  # a short citation
     url: Address = ""
     starts_from: str = ""  # if it has no `backbone` parameter that tells
+    caveats: dict[str, str] = Field(default_factory=dict)  # by data set: a footnote on its rows there
 
 
 class DataDescription(Entry):

@@ -2,7 +2,7 @@
 
 import glob
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,10 +21,22 @@ from reidbench.runs.record import Record
 from reidbench.runs.verification import load_sound_record
 from reidbench.scoring.metrics import ALL_HEADINGS
 
-_UNTRAINED, _LEARNER, _REAL_DATA = "hog", "agw", "m3svd"  # registered names, to suggest
+# Registered names, to suggest.
+_UNTRAINED, _FROM_PAIRS, _FROM_IDENTITIES = "hog", "dense", "agw"
+_REAL_DATA, _SIMULATED_DATA = "m3svd", "simulator"
 _MOST_EARLIER_RUNS = 30  # the newest are read
 _PATH_OPTIONS = ("data", "train_data", "protocol", "weights")
-_MODEL_OPTIONS = ("method", "set", "seed", "weights", "train_data", "train_data_options")
+_OPTIONS_THAT_HOLD_PATHS = ("set", "data_options", "train_data_options")
+_MODEL_OPTIONS = (
+    "method",
+    "set",
+    "seed",
+    "weights",
+    "train_data",
+    "train_data_options",
+    "rerank",
+    "rerank_options",
+)
 _QUERY_OPTIONS = ("protocol", "data", "data_options", "split", "fold")  # which give the same queries again
 
 
@@ -45,13 +57,13 @@ class Meaning:
     commands: Sequence[str]
 
 
-def meaning(record: Record, path: Path, given: Mapping[str, Any]) -> Meaning:
+def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[str]) -> Meaning:
     """Explain a run whose record lies at `path`. Its neighbours there count if the project has no board.
 
     `given` has the run's options as they were typed, since a record cuts a far path down to its last name.
+    `offers` says whether the data's train split has "pairs" and "identities".
     """
-    paths = {name: str(given[name]) for name in _PATH_OPTIONS if name in record.options}
-    record = record.model_copy(update={"options": record.options | paths})
+    record = record.model_copy(update={"options": _as_typed(record.options, given)})
     metric = main_metrics(record.scores)[0]
     this = Line(record.label, record.metrics[metric], remark="this run", is_this_run=True)
     sentences = _against_chance(record, metric)
@@ -59,7 +71,7 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any]) -> Meaning:
         sentences.append(
             f"The project's board for the same data and protocol has {len(board)} rows. Among them:"
         )
-        lines, step = _board_lines(board, this), _next_on_board(record, this.value, board, path)
+        lines, step = _board_lines(board, this), _next_on_board(record, this.value, board, path, offers)
     else:
         earlier = _earlier_runs(record, path, metric)
         sentences.append("None of the project's boards has the same data, protocol and split.")
@@ -68,14 +80,22 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any]) -> Meaning:
         lines = [
             Line(own.label, own.metrics[metric], remark=_seed(own)) for own in list(earlier.values())[:3]
         ]
-        lines = [*lines, this] if lines else []
-        step = _next_on_own_data(record, path, earlier)
+        lines = [*lines, this] if lines or record.background else []
+        step = _next_on_own_data(record, path, earlier, offers)
     if not lines:
         return Meaning(sentences, [], *step)
     lines.append(Line("chance", record.chance[metric]))
     if record.background and not any(line.name == CONTROL for line in lines):
         lines.append(Line("scenery alone", record.background[metric]))
     return Meaning(sentences, sorted(lines, key=lambda line: -round(line.value, 6)), *step)
+
+
+def _as_typed(options: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    paths = {name: str(given[name]) for name in _PATH_OPTIONS if name in options}
+    tables = {
+        name: options[name] | dict(given[name] or {}) for name in _OPTIONS_THAT_HOLD_PATHS if name in options
+    }
+    return options | paths | tables
 
 
 def _is_above_chance(record: Record) -> bool:
@@ -102,7 +122,7 @@ def _board_lines(board: Sequence[Standing], this: Line) -> list[Line]:
     value = round(this.value, 6)
     above = sum(row.value > value for row in board)
     lines = [Line(row.name, row.value, place, _training(row)) for place, row in enumerate(board, 1)]
-    same = [line.place for line in lines if (line.name, line.value) == (this.name, value)]
+    same = [place for place, row in enumerate(board, 1) if (row.label, row.value) == (this.name, value)][:1]
     shown = [line for line in lines if line.place in {1, above, above + 1, above + 1 + len(same)} - set(same)]
     return [*shown, replace(this, place=same[0], remark="this run, as on the board") if same else this]
 
@@ -136,12 +156,13 @@ def _earlier_runs(record: Record, path: Path, metric: str) -> dict[Path, Record]
 
 
 def _next_on_board(
-    record: Record, value: float, board: Sequence[Standing], path: Path
+    record: Record, value: float, board: Sequence[Standing], path: Path, offers: Set[str]
 ) -> tuple[str, list[str]]:
-    if value < board[0].low and record.label != board[0].name:
-        near_top = [row for row in board if row.value >= board[0].low]
+    rows = [row for row in board if row.command]
+    if rows and value < rows[0].low and record.label != rows[0].label:
+        near_top = [row for row in rows if row.value >= rows[0].low]
         row = min(near_top, key=lambda row: row.training_seconds)
-        return f"try {row.name}, which scores {row.value:.1%} here ({_training(row)}):", [
+        return f"try {row.label}, which scores {row.value:.1%} here ({_training(row)}):", [
             _with_out(row.command, path)
         ]
     if record.data.simulated and not record.dir_curve:
@@ -151,24 +172,52 @@ def _next_on_board(
         options = model | {"protocol": "multi-shot", "data": _REAL_DATA}
         fetch = Descriptions().data_named(_REAL_DATA).fetch
         return "see whether it holds on real people:", [fetch, _with_out(Command("run", options).line, path)]
-    return _all_together(path)
+    if record.data.simulated:
+        return _all_together(path)
+    earlier = _earlier_runs(record, path, main_metrics(record.scores)[0])
+    return _next_to_train(record, path, earlier, offers) or _next_to_compare(path, earlier)
 
 
-def _next_on_own_data(record: Record, path: Path, earlier: dict[Path, Record]) -> tuple[str, list[str]]:
+def _next_on_own_data(
+    record: Record, path: Path, earlier: dict[Path, Record], offers: Set[str]
+) -> tuple[str, list[str]]:
     runs = [record, *earlier.values()]
-    same_queries = _options(record, _QUERY_OPTIONS)
-
-    def run_of(method: str) -> list[str]:
-        return [_with_out(Command("run", {"method": method} | same_queries).line, path)]
-
     if not any(own.method.reference == _UNTRAINED for own in runs):
-        return f"score {_UNTRAINED}, which needs no training, as the baseline to beat:", run_of(_UNTRAINED)
+        advice = f"score {_UNTRAINED}, which needs no training, as the baseline to beat:"
+        return advice, [_same_queries(record, path, method=_UNTRAINED)]
     if not any(map(_is_above_chance, runs)) and not record.data.simulated:
         data = _options(record, ("data", "data_options"))
         check = Command("data check", {"path": data.pop("data", record.data.name)} | data)
         return "look at the matches picture, and check the images and their labels:", [check.line]
-    if not any(own.training for own in runs):
-        return "if the data has a train split, train a network on it:", run_of(_LEARNER)
+    return _next_to_train(record, path, earlier, offers) or _next_to_compare(path, earlier)
+
+
+def _next_to_train(
+    record: Record, path: Path, earlier: dict[Path, Record], offers: Set[str]
+) -> tuple[str, list[str]] | None:
+    """A learned method that has not been tried, and that this data is enough for."""
+    runs, is_real = [record, *earlier.values()], not record.data.simulated
+    may_try_pairs = is_real and not any(own.method.reference == _FROM_PAIRS for own in runs)
+    if may_try_pairs and "pairs" in offers:
+        advice = f"try {_FROM_PAIRS}, which learns from the aligned pairs of the train split:"
+        return advice, [_same_queries(record, path, method=_FROM_PAIRS)]
+    if "identities" in offers and not any(own.training for own in runs):
+        advice = f"train {_FROM_IDENTITIES} on the identities of the train split:"
+        return advice, [_same_queries(record, path, method=_FROM_IDENTITIES)]
+    if may_try_pairs and not offers:
+        advice = (
+            f"try {_FROM_PAIRS}, which learns from aligned pairs. This data has none to train on, so it "
+            "takes the simulator's; real ones are better:"
+        )
+        return advice, [_same_queries(record, path, method=_FROM_PAIRS, train_data=_SIMULATED_DATA)]
+    return None
+
+
+def _same_queries(record: Record, path: Path, **model: str) -> str:
+    return _with_out(Command("run", model | _options(record, _QUERY_OPTIONS)).line, path)
+
+
+def _next_to_compare(path: Path, earlier: dict[Path, Record]) -> tuple[str, list[str]]:
     if earlier:
         best = next(iter(earlier))
         return "test whether it differs from your best other run:", [

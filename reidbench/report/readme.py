@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from reidbench.report.boards.board import Board, grouped
-from reidbench.report.boards.summary import described_methods, findings, purpose
+from reidbench.report.boards.summary import described_methods, findings, purpose, training_data
 from reidbench.report.formats import markdown, markdown_text
 from reidbench.report.settings import Settings
 from reidbench.report.table import Cell, Column, Table
@@ -48,6 +48,9 @@ def _board(slug: str, board: Board, table: str, settings: Settings) -> list[str]
     source = f" [Source of the data]({data.url})." if data.url else ""
     fetch = f" To repeat a row, first run: {markdown_text(data.fetch)}" if data.fetch else ""
     parts = [f"### {markdown_text(board.table.title)}\n", f"{markdown_text(about)}{source}{fetch}\n"]
+    for name, own in training_data(board, settings):
+        words = markdown_text(f"Training data, {name}: {own.about} {own.setup}".strip())
+        parts.append(f"{words} [Source]({own.url}).\n" if own.url else f"{words}\n")
     parts += [table, _downloads(slug)]
     if board.published:
         parts += [f"#### {markdown_text(board.published.title)}\n", markdown(board.published)]

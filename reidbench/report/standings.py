@@ -1,6 +1,7 @@
 """The project's main boards in brief. They ship with reidbench, so that a run can be placed among them."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from reidbench._util.hashing import digest
 from reidbench.errors import UserError
 from reidbench.report.boards.board import REAL, SIMULATED, Board, Row
+from reidbench.report.boards.commands import prerequisites
 from reidbench.report.boards.ranking import Ranking
 from reidbench.report.boards.reid import conditions
 from reidbench.report.descriptions import Descriptions
@@ -20,12 +22,13 @@ SHIPPED = Path(__file__).with_name("standings.json")
 
 class Standing(NamedTuple):
     name: str
+    label: str  # its name without what tells it from a namesake
     value: float  # of the metric that orders the board, as a fraction
     low: float  # of its 95% interval
     starts_from: str
     training_seconds: int  # 0 if it trains no network
     trained_on: str  # if that is another data set
-    command: str
+    command: str  # empty if it needs files that reidbench cannot fetch
 
 
 class Standings(BaseModel):
@@ -60,10 +63,11 @@ def standing(row: Row[Record], ranking: Ranking, descriptions: Descriptions) -> 
     record, scores = row.records[0], ranking.scores[row.name]
     return Standing(
         row.name,
+        record.label,
         round(round(scores.metrics[ranking.metric], 9), 6),
         round(scores.intervals[ranking.metric][0], 4),
         descriptions.starting_point(record),
-        round(sum(fold.seconds for fold in record.training if fold.steps)),
+        math.ceil(sum(fold.seconds for fold in record.training if fold.has_network)),
         record.training[0].data.name if record.outside_training and record.training else "",
-        record.command,
+        "" if prerequisites(record, descriptions) else record.command,
     )

@@ -112,6 +112,11 @@ class TrainingInfo(Part):
     device: str | None
     precision: str | None
 
+    @property
+    def has_network(self) -> bool:
+        """A network can be fitted in closed form, and so with no steps."""
+        return bool(self.steps or self.device)
+
 
 class SourceFile(Part):
     file: str  # its name alone

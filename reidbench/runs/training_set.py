@@ -60,24 +60,34 @@ class TrainingSet:
     def identities(self) -> set[str]:
         return {self.dataset.entries[index].identity for index in self.train} - {""}
 
-    def check_suits(self, model: Model, name: str, identity_hint: str = "") -> None:
-        entries, data = [self.dataset.entries[index] for index in self.train], self.dataset.name
+    @cached_property
+    def offers(self) -> frozenset[Need]:
+        """Which of a model's possible needs the train split meets."""
+        entries = [self.dataset.entries[index] for index in self.train]
 
-        def in_both_modalities(field: str) -> set[str]:
+        def in_both_modalities(field: str) -> int:
             visible, infrared = (
                 {getattr(entry, field) for entry in entries if entry.modality == modality}
                 for modality in ("visible", "infrared")
             )
-            return (visible & infrared) - {""}
+            return len((visible & infrared) - {""})
 
-        if "identities" in _needs(model) and len(in_both_modalities("identity")) < 2:
+        is_met: dict[Need, bool] = {
+            "identities": in_both_modalities("identity") >= 2,
+            "pairs": in_both_modalities("pair") >= 1,
+        }
+        return frozenset(need for need in is_met if is_met[need])
+
+    def check_suits(self, model: Model, name: str, identity_hint: str = "") -> None:
+        data, unmet = self.dataset.name, _needs(model) - self.offers
+        if "identities" in unmet:
             raise UserError(
                 f"{name} learns from identities, and the train split of {data} has fewer than two that are "
                 f"seen in both modalities. {identity_hint or self.dataset.identity_hint or _HOW_TO_SUPPLY}"
             )
-        if not entries:
+        if not self.train:
             raise UserError(f"{name} has to be trained, and {data} has no train split. {_HOW_TO_SUPPLY}")
-        if "pairs" in _needs(model) and not in_both_modalities("pair"):
+        if "pairs" in unmet:
             raise UserError(
                 f"{name} learns from aligned pairs, and the train split of {data} has none. Give the two "
                 "images of one instant the same `pair`, or train on other data."

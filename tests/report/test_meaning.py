@@ -4,7 +4,9 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import reidbench
 from recorded import record, save
@@ -67,6 +69,38 @@ def test_on_other_data_a_run_stands_among_the_users_own(cli):
     text = follow(cli, text).rpartition("\n\n")[2]
     assert "Your runs in my runs" in text and "Learner" in text
     assert "Rank-1" in follow(cli, text) and "reidbench compare" in text
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (("pair", "split"), "--method dense --protocol"),
+        (("split",), "--method agw --protocol"),
+        (("pair",), "--method dense --train-data simulator"),
+    ],
+)
+def test_the_method_to_train_is_one_that_the_data_is_enough_for(cli, columns, expected):
+    random, rows = np.random.default_rng(0), []
+    for person in range(12):
+        pixels = random.integers(0, 256, (16, 8), np.uint8).repeat(8, 0).repeat(8, 1)
+        for modality, mode in (("visible", "RGB"), ("infrared", "L")):
+            Image.fromarray(pixels).convert(mode).save(name := f"{person}-{modality}.png")
+            more = {"pair": f"p{person}", "split": "train" if person < 4 else "test"}
+            rows.append([name, str(person), modality, *(more[column] for column in columns)])
+    Path("yard.csv").write_text("\n".join(map(",".join, [["path", "identity", "modality", *columns], *rows])))
+    output = cli("run", "--method", "hog", "--protocol", "paired", "--data", "yard.csv").stdout
+    assert expected in output.splitlines()[-1]
+    assert "scenery alone" in output.rpartition("\n\n")[2]
+
+
+def test_a_row_that_needs_private_files_is_shown_and_never_suggested(cli, standings):
+    learner = record("Learner", "paired")
+    fitted = learner.training[0].model_copy(update={"steps": {}, "device": "cpu", "seconds": 7.0})
+    private = {"options": learner.options | {"train_data": "ours.csv"}, "training": [fitted]}
+    save(Path("boards"), record("Constant", "paired"), learner.model_copy(update=private))
+    reidbench.leaderboard("boards")
+    text = ending(cli, "toys:Constant", "paired")
+    assert "trained for 7 s" in text and "Next, try" not in text
 
 
 def test_json_has_nothing_else(cli, standings):

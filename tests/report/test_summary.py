@@ -80,6 +80,23 @@ def test_the_summary_names_each_leader_and_how_sure_it_is():
     assert titles[:3] == ["Real data", "Simulated data", "Ablations and side studies"]
 
 
+def test_a_rows_training_data_and_tuning_are_explained():
+    learner = real(record("Learner", "paired"), outside_training=True)
+    ours = real(learner, "ours").data
+    fitted = learner.training[0].model_copy(update={"data": ours, "steps": {}, "device": "cpu"})
+    save(
+        Path("results"), learner.model_copy(update={"training": [fitted]}), real(record("Constant", "paired"))
+    )
+    Path("results/leaderboard.toml").write_text(
+        'data.ours = {about = "Our hall.", setup = "Ask us."}\nmethods.Learner.caveats.yard = "Tuned here."'
+    )
+    reidbench.leaderboard("results")
+    for text in (page_text("results"), Path("results/README.md").read_text(encoding="utf-8")):
+        assert re.search(r"Training data, ours:(</b>)? Our hall. Ask us.", text)
+        assert "The network trained for" in text and "The leader learnt from ours. Our hall." in text
+        assert "Of the leader: Tuned here." in text
+
+
 def test_columns_that_say_nothing_stay_only_in_the_csv():
     files = files_of(record(), record("Constant"))  # a gallery of 6, with one true match
     for heading, is_shown in (("Rank-5", True), ("Rank-10", False), ("Rank-20", False), ("mINP", False)):

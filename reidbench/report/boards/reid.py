@@ -60,9 +60,10 @@ def _board(records: list[Record], descriptions: Descriptions) -> Board:
         words[1:] = [_EARLIER_DRAWS, first.protocol.name]
     cells = [_cells(row, number, ranking, seeded, descriptions) for number, row in enumerate(rows)]
     table = Table(title, _columns(ranking, redundant), cells, notes, numbered=len(rows) > 1)
+    table = _with_verdicts(annotated(table.without_empty_columns(), rows), rows, ranking)
     description = str(first.protocol.resolved.get("description") or "").rstrip(".")
     return Board(
-        _with_verdicts(annotated(table.without_empty_columns(), rows), rows, ranking),
+        _with_method_caveats(table, rows, descriptions),
         rows,
         words,
         digest(conditions(first)),
@@ -160,6 +161,14 @@ def _with_verdicts(table: Table, rows: Sequence[Row[Record]], ranking: Ranking) 
         caveats.append(others if is_control else others + verdict(ranking.scores[row.name], control))
     shared = [note for note in table.shared_caveats if note != NOT_ABOVE_CONTROL]
     return replace(table, caveats=caveats, shared_caveats=shared)
+
+
+def _with_method_caveats(table: Table, rows: Sequence[Row[Record]], descriptions: Descriptions) -> Table:
+    """Add what a method's description says of its scores on this data set."""
+    data = rows[0].records[0].data.name
+    said = (descriptions.method_of(row.records[0]).caveats.get(data) for row in rows)
+    caveats = [[*own, text] if text else own for own, text in zip(table.caveats, said, strict=True)]
+    return replace(table, caveats=caveats)
 
 
 def _pooled(records: Sequence[Record]) -> Scores:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from reidbench._util.progress import duration
 from reidbench.report.boards.board import REAL, SIMULATED, Board, grouped, outside_training
 from reidbench.report.boards.ranking import Ranking
-from reidbench.report.descriptions import Descriptions, MethodDescription
+from reidbench.report.descriptions import DataDescription, Descriptions, MethodDescription
 from reidbench.runs.control import CONTROL
 from reidbench.runs.record import Provenance, Record
 
@@ -70,8 +70,22 @@ def described_methods(
 ) -> list[tuple[str, MethodDescription]]:
     """Each name on the boards that has a description, in alphabetical order."""
     records = (row.records[0] for board in boards.values() for row in board.rows)
-    found = dict.fromkeys((record.method.name, descriptions.method_of(record)) for record in records)
-    return sorted(((name, about) for name, about in found if about.title or about.url), key=lambda at: at[0])
+    described = ((record.method.name, descriptions.method_of(record)) for record in records)
+    found = {(name, about.title, about.url): (name, about) for name, about in described}
+    return sorted(
+        ((name, about) for name, about in found.values() if about.title or about.url), key=lambda at: at[0]
+    )
+
+
+def training_data(board: Board, descriptions: Descriptions) -> list[tuple[str, DataDescription]]:
+    """The other data sets that a board's rows learnt from, if there is anything to say of them."""
+    names = dict.fromkeys(_outside_sources([row.records[0] for row in board.rows]))
+    found = ((name, descriptions.data_named(name)) for name in names if name != board.data.name)
+    return [(name, data) for name, data in found if data.about or data.setup or data.url]
+
+
+def _outside_sources(records: Sequence[Provenance]) -> list[str]:
+    return [record.training[0].data.name for record in records if outside_training(record)]
 
 
 def headline(ranking: Ranking) -> str:
@@ -124,13 +138,17 @@ def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
     if ranking.control and all(row.records[0].method.reference != CONTROL for row in board.rows[:_BARS]):
         bars.append(Bar("Scenery alone", 100 * ranking.control.metrics[metric]))
     bars.append(Bar("Chance", 100 * leader.chance[metric]))
-    caveats = [*_data_caveats(board, ranking), *_training_caveats(board, descriptions)]
+    caveats = [
+        *_data_caveats(board, ranking),
+        *_training_caveats(board, descriptions),
+        *_outside_caveats(board, descriptions),
+    ]
     caveats += [f"Of the leader: {note}" for note in board.table.caveats[0] if note not in _said(board)]
     return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats)
 
 
 def _said(board: Board) -> list[str]:
-    """The leader's note that `_training_caveats` makes redundant."""
+    """The leader's note that `_outside_caveats` makes redundant."""
     return [f"Trained on other data: {outside_training(board.rows[0].records[0])}."]
 
 
@@ -162,7 +180,7 @@ def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
 
 def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
     records: list[Provenance] = [row.records[0] for row in board.rows]
-    learners = [record for record in records if any(fold.steps for fold in record.training)]
+    learners = [record for record in records if any(fold.has_network for fold in record.training)]
     if not learners:
         return []
     folds = [fold for record in learners for fold in record.training]
@@ -175,8 +193,21 @@ def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
     if list(counts.values()) == [len(learners)]:
         origins = f"from {next(iter(counts))}"
     networks = "The network" if len(learners) == 1 else f"The {len(learners)} networks"
-    caveats = [f"{networks} trained for {span}{where}{', ' if origins else ''}{origins}."]
-    if outside := [record.training[0].data.name for record in learners if record.outside_training]:
-        who = f"{len(outside)} of them" if len(outside) < len(learners) else "They" if outside[1:] else "It"
-        caveats.append(f"{who} learnt from other data ({', '.join(dict.fromkeys(outside))}).")
+    return [f"{networks} trained for {span}{where}{', ' if origins else ''}{origins}."]
+
+
+def _outside_caveats(board: Board, descriptions: Descriptions) -> list[str]:
+    """Say who learnt from other data, and what the leader's is if that may be its advantage."""
+    records = [row.records[0] for row in board.rows]
+    counts = Counter(_outside_sources(records))
+    if not counts:
+        return []
+    rows = ", ".join(f"{count} {'row' if count == 1 else 'rows'} on {name}" for name, count in counts.items())
+    caveats = [f"Trained on other data: {rows}."]
+    for name in _outside_sources(records[:1]):
+        if (
+            counts[name] < sum(bool(record.training) for record in records)
+            or not records[0].training[0].data.simulated
+        ):
+            caveats.append(f"The leader learnt from {name}. {descriptions.data_named(name).about}".strip())
     return caveats
