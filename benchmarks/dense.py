@@ -28,16 +28,13 @@ from reidbench_plugins.hog import Hog
 DEVELOPMENT_CLIP = "0111_1716"
 ABLATIONS = [
     {},
+    {"second_backbone": None},
+    {"backbone": "resnet50.tv_in1k", "blocks": 3, "size": (128, 64), "second_backbone": None},
     {"centre": False},
-    {"stretch": False},
     {"remove_templates": False},
     {"leg_weight": 1},
-    {"blocks": 4},
-    {"blocks": 8},
-    {"size": (140, 70)},
-    {"size": (252, 126)},
+    {"stretch": False},
     {"most_pairs": 30},
-    {"backbone": "resnet50.tv_in1k", "blocks": 3},
 ]
 Change = Callable[[Image], Image]
 

@@ -20,11 +20,14 @@ from toy_methods import TINY
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """Settings for a tiny transformer with random weights."""
+    """Settings for two tiny backbones with random weights."""
     torch.manual_seed(0)
-    path = tmp_path_factory.mktemp("backbone") / "test_vit.safetensors"
-    save_file(timm.create_model("test_vit").state_dict(), path)
-    return {"backbone": "test_vit", "backbone_file": path, "blocks": 2, "size": (64, 32), "dimensions": 8}
+    settings = {"blocks": 2, "size": (64, 32), "second_size": (48, 24), "dimensions": 8}
+    for parameter, name in (("backbone", "test_vit"), ("second_backbone", "test_resnet")):
+        path = tmp_path_factory.mktemp("backbone") / f"{name}.safetensors"
+        save_file(timm.create_model(name).state_dict(), path)
+        settings |= {parameter: name, f"{parameter}_file": path}
+    return settings
 
 
 @pytest.fixture
@@ -78,8 +81,10 @@ def test_a_signature_depends_on_its_own_image_and_not_on_the_cameras_gain(train,
 def test_a_typical_image_is_like_no_other(train, small):
     """Projecting out the templates leaves nothing of the mean of either modality's training images."""
     images = [sample.image for sample in train]
+    small = small | {"second_backbone": None}
     with_templates = fitted(train, small | {"remove_templates": False})
-    templates = (with_templates._network.templates * with_templates._network.weights).flatten(1).numpy()
+    (branch,) = with_templates._network.branches
+    templates = (branch.templates * branch.weights).flatten(1).numpy()
     assert abs(with_templates.embed(images) @ templates.T).max() > 0.1
     assert fitted(train, small).embed(images) @ templates.T == pytest.approx(0, abs=1e-4)
 
@@ -136,7 +141,7 @@ def test_it_refuses_what_it_cannot_learn_from(train, small):
 
 
 def test_it_finds_six_in_ten_real_people(shared):
-    """At full size and with the real DINOv2, which takes under a minute."""
+    """At full size and with the real backbones, which takes under a minute."""
     assert reidbench.run("dense", "paired", data=shared / "data/people/pairs.csv").metrics["rank1"] >= 0.6
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +21,7 @@ _PAIRS_AT_ONCE = 32
 
 
 class Dense(EmbeddingMethod):
-    """A pretrained network's patches, projected onto what aligned pairs share. It needs no identities."""
+    """Two pretrained networks' patches, projected onto what aligned pairs share. It needs no identities."""
 
     needs = ("pairs",)
     after_training = ("leg_weight", "remove_templates")
@@ -28,10 +29,14 @@ class Dense(EmbeddingMethod):
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     backbone_file: Path | None = None
     blocks: Annotated[int, Interval(ge=1, le=64)] = 6  # later blocks know more of colour and less of shape
-    size: tuple[InputLength, InputLength] = (196, 98)
+    size: tuple[InputLength, InputLength] = (168, 84)
+    second_backbone: str | None = "resnet50.tv_in1k"  # finer patches, and other mistakes
+    second_backbone_file: Path | None = None
+    second_blocks: Annotated[int, Interval(ge=1, le=64)] = 3  # of a ResNet: its stem and two stages
+    second_size: tuple[InputLength, InputLength] = (128, 64)
     stretch: bool = True  # give every image the same contrast
     centre: bool = True  # take away an image's mean patch, which says more of the camera than of the person
-    dimensions: Annotated[int, Interval(ge=1, le=1024)] = 64  # of each patch, after the projection
+    dimensions: Annotated[int, Interval(ge=1, le=1024)] = 48  # of each patch, after the projection
     ridge: Annotated[float, Gt(0)] = 1.0  # added to each covariance's diagonal, in units of its mean variance
     most_pairs: Annotated[int, Interval(ge=2, le=1_000_000)] = 1000
     leg_weight: Share = 0.4  # legs move from frame to frame
@@ -48,21 +53,25 @@ class Dense(EmbeddingMethod):
             )
         chosen = np.random.default_rng(self.context.seed).permutation(len(pairs))[: self.most_pairs]
         self._build(pretrained=True)
-        moments = PairMoments()
+        moments = {branch: PairMoments() for branch in self._network.branches}
         with progress("Describing pairs", len(chosen)) as advance:
             for start in range(0, len(chosen), _PAIRS_AT_ONCE):
                 batch = [pairs[index] for index in chosen[start : start + _PAIRS_AT_ONCE]]
                 images = [sample.image for pair in batch for sample in pair]
-                patches = embed_images(self._network.patches, images, self.size, self.context, _RESIZE_FILTER)
-                moments.add(patches[0::2], patches[1::2])
+                for branch, own in moments.items():
+                    network = partial(self._network.patches, branch)
+                    patches = embed_images(network, images, self.size, self.context, _RESIZE_FILTER)
+                    own.add(patches[0::2], patches[1::2])
                 advance(len(batch))
-        self._network.set_projections(moments.projections(self.dimensions, self.ridge), moments.means())
+        for branch, own in moments.items():
+            branch.set_projections(own.projections(self.dimensions, self.ridge), own.means())
 
     def _build(self, pretrained: bool) -> None:
         from reidbench.training import on_device
         from reidbench_plugins.dense.network import DenseNetwork
 
-        self._network: DenseNetwork = on_device(DenseNetwork(self, pretrained), self.context).eval()
+        network = DenseNetwork(self, pretrained).eval()
+        self._network: DenseNetwork = on_device(network, self.context, channels_last=True)
 
     def state(self) -> dict[str, np.ndarray]:
         from reidbench.training import module_state

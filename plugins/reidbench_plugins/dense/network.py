@@ -49,29 +49,56 @@ class _Uninitialised(TorchFunctionMode):
 
 
 class DenseNetwork(nn.Module):
+    """Its signatures' cosine is the mean of its branches' cosines."""
+
+    def __init__(self, method: Dense, pretrained: bool) -> None:
+        super().__init__()
+        self.stretch = method.stretch
+        prefixes = ["", "second_"] if method.second_backbone else [""]
+        self.branches: Any = nn.ModuleList(Branch(method, prefix, pretrained) for prefix in prefixes)
+
+    def _prepared(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        images = infrared if len(infrared) else visible.clamp(min=0) ** _GAMMA
+        return stretched(images) if self.stretch else images
+
+    def patches(self, branch: Branch, visible: Tensor, infrared: Tensor) -> Tensor:
+        return branch.patches(self._prepared(visible, infrared))
+
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        images, modality = self._prepared(visible, infrared), 1 if len(infrared) else 0
+        return functional.normalize(torch.cat([branch(images, modality) for branch in self.branches], dim=1))
+
+
+class Branch(nn.Module):
+    """One backbone, whose parameters in `method` begin with `prefix`, and what is learnt on top of it."""
+
     projections: Tensor  # (2, channels, dimensions), visible first
     templates: Tensor  # (2, places, dimensions): each modality's mean training image, projected
     weights: Tensor  # (places, 1)
 
-    def __init__(self, method: Dense, pretrained: bool) -> None:
+    def __init__(self, method: Dense, prefix: str, pretrained: bool) -> None:
         super().__init__()
-        self.stretch, self.centre = method.stretch, method.centre
-        self.remove_templates = method.remove_templates
+        name, file, blocks, self.size = (
+            getattr(method, prefix + parameter)
+            for parameter in ("backbone", "backbone_file", "blocks", "size")
+        )
+        self.centre, self.remove_templates = method.centre, method.remove_templates
+        option = f"--set {prefix}backbone_file="
         with nullcontext() if pretrained else _Uninitialised():
-            backbone = create_backbone(method.backbone, method.size, pretrained, method.backbone_file)
+            backbone = create_backbone(name, self.size, pretrained, file, option)
         self.backbone = backbone.eval()
         self.normalise = Normalise(self.backbone)
-        self.last_block = method.blocks - 1
+        self.last_block = blocks - 1
         try:
             self.backbone.prune_intermediate_layers([self.last_block], prune_norm=True)
             with torch.no_grad():
                 for parameter in () if pretrained else self.backbone.parameters():
                     parameter.zero_()  # stray bytes read as subnormal numbers, which are slow
-                _, channels, rows, columns = self._feature_map(torch.zeros(1, 3, *method.size)).shape
+                _, channels, rows, columns = self._feature_map(torch.zeros(1, 3, *self.size)).shape
         except (AttributeError, AssertionError) as error:
             raise UserError(
-                f"{method.backbone} gives no feature map after {method.blocks} blocks. "
-                "Set fewer blocks, or choose a vision transformer or a ResNet."
+                f"{name} gives no feature map after {blocks} blocks. "
+                f"Lower {prefix}blocks, or choose a vision transformer or a ResNet."
             ) from error
         dimensions = min(method.dimensions, channels)
         self.register_buffer("projections", torch.zeros(2, channels, dimensions))
@@ -85,23 +112,22 @@ class DenseNetwork(nn.Module):
         self.templates.copy_(torch.from_numpy(mean_patches @ projections))
 
     def _feature_map(self, images: Tensor) -> Tensor:
+        resized = functional.interpolate(images, self.size, mode="bilinear")
         return self.backbone.forward_intermediates(
-            self.normalise(images), indices=[self.last_block], stop_early=True, intermediates_only=True
+            self.normalise(resized), indices=[self.last_block], stop_early=True, intermediates_only=True
         )[0]
 
-    def patches(self, visible: Tensor, infrared: Tensor) -> Tensor:
-        """Return (images, places, channels) for whichever batch is not empty."""
-        images = infrared if len(infrared) else visible.clamp(min=0) ** _GAMMA
-        feature_map = self._feature_map(stretched(images) if self.stretch else images)
+    def patches(self, images: Tensor) -> Tensor:
+        """Return (images, places, channels)."""
+        feature_map = self._feature_map(images)
         patches = functional.layer_norm(feature_map.flatten(2).mT.float(), feature_map.shape[1:2])
         return patches - patches.mean(1, keepdim=True) if self.centre else patches
 
-    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
-        patches = self.patches(visible, infrared)
+    def forward(self, images: Tensor, modality: int) -> Tensor:
+        patches = self.patches(images)
         # Most of a signature is its template, so 16 bits would lose much of what is left.
         with torch.autocast(patches.device.type, enabled=False):
-            projection = self.projections[1 if len(infrared) else 0]
-            signatures = (patches @ projection * self.weights).flatten(1)
+            signatures = (patches @ self.projections[modality] * self.weights).flatten(1)
             if self.remove_templates:
                 signatures = _without(signatures, (self.templates * self.weights).flatten(1))
             return functional.normalize(signatures)
