@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache as remembered
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from reidbench._util.files import check_not_input, check_writable, user_path
 from reidbench._util.progress import notice
 from reidbench.api.resolve import Options, Resolver, run_context
 from reidbench.data.dataset import Dataset
+from reidbench.data.folders import count_and_name
 from reidbench.data.image import Modality
 from reidbench.data.open import open_images
 from reidbench.data.sources import files_of
 from reidbench.data.stored import FileReader
-from reidbench.errors import UserError
+from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.runs.cache.entries import bounded
@@ -24,7 +25,7 @@ from reidbench.runs.search_calibration.verdicts import check_false_alarms
 from reidbench.tasks.search.answers import Found, answer_of, search_gallery
 from reidbench.tasks.search.files import VIDEO_SUFFIXES, GalleryFiles, find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
-from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople
+from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
 from reidbench.tasks.search.results import Matches
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def search(
     gallery: Paths,
     *,
     top: int = 10,
-    probe_modality: Modality = "visible",
+    probe_modality: Modality | None = None,
     gallery_modality: Modality | None = None,
     person: int | Literal["all"] | Mapping[str, int | Literal["all"]] | None = None,
     box: Sequence[float] | None = None,
@@ -73,7 +74,7 @@ def search(
         gallery: Crops, videos, manifests, or folders, which are searched with their sub-folders. A video's
             or manifest's track counts as one match.
         top: The number of matches for each probe.
-        probe_modality: `"visible"` or `"infrared"`.
+        probe_modality: `"visible"`, which is the default, or `"infrared"`.
         gallery_modality: By default images are infrared, and a video is infrared if it is grey.
         person: Whom to take from a photo: a number from 1 at the left, `"all"`, or one of these by path.
         box: The person in a photo: left, top, width and height, in pixels.
@@ -115,10 +116,13 @@ def search(
     """
     if top < 1:
         raise UserError(f"Cannot list {top} matches. Ask for at least 1.")
+    for modality in (probe_modality, gallery_modality):
+        if modality not in (None, *get_args(Modality)):
+            raise unknown("modality", str(modality), get_args(Modality))
     probe_paths, places = (_paths(*side) for side in ((probes, "probes"), (gallery, "gallery")))
     target = _picture_path(picture, [*probe_paths, *places]) if picture else None
     reading = data_options or {}
-    probe_files = _open_probes(probe_paths, probe_modality, reading)
+    probe_files = _open_probes(probe_paths, probe_modality or "visible", reading)
     files = find_files(places, gallery_modality, reading, are_footage=frame_rate is not None)
     for note in dict.fromkeys(note for part in (probe_files, *files.images) for note in part.notes):
         notice(note)
@@ -162,8 +166,9 @@ def search(
     items, searched = None, []
     if people := [probe for probe in crops if not probe.fault]:
         items = open_gallery()
+        _check_modalities([] if probe_modality else grey_probes(people), items, gallery_modality)
         has_infrared = items.dataset.entries[0].modality == "infrared"
-        with fitter.fitted_for(items.dataset if has_infrared else probe_files) as fitted:
+        with fitter.fitted_for(items.dataset if has_infrared else probe_files) as fitted, _colour_advice():
             searched = search_gallery(
                 fitter,
                 fitted,
@@ -196,6 +201,37 @@ def _open_probes(paths: Sequence[Path], modality: Modality, options: Options) ->
         if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
             raise UserError(f"The probe {path} is a video. Give a frame of it, or give it as --gallery.")
     return open_images(paths, modality, options)
+
+
+def _check_modalities(grey: Sequence[str], gallery: Gallery, named: Modality | None) -> None:
+    """`grey` is the probes that have no colour, and were taken for visible only by default."""
+    present = {entry.modality for entry in gallery.dataset.entries}
+    if grey and present == {"visible"} and not named:
+        raise UserError(
+            f"The gallery is in colour, and these probes are grey: {count_and_name(grey)}. "
+            "Give --probe-modality infrared if they are thermal, and --probe-modality visible if not."
+        )
+    if grey:
+        notice(
+            f"Grey probes that are taken for visible: {count_and_name(grey)}. "
+            "If they are thermal, give --probe-modality infrared."
+        )
+    if len(present) > 1:
+        notice(
+            "The gallery is part colour and part thermal, and matches of the probe's own modality tend to "
+            "come first. To search across the cameras, give only the other camera's files."
+        )
+
+
+@contextmanager
+def _colour_advice() -> Iterator[None]:
+    """The decoder's refusal of colour in an infrared file does not know that a gallery may be visible."""
+    try:
+        yield
+    except UserError as error:
+        if "it is in colour" not in str(error):
+            raise
+        raise UserError(f"{error} For a colour camera's crops, give --gallery-modality visible.") from error
 
 
 def _read_probes(reader: ProbeReader, files: Dataset, picture: Path | None) -> list[Probe]:

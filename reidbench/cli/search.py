@@ -45,7 +45,7 @@ def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> li
     help="An image, a video, a manifest, or a folder of images and videos. Repeatable.",
 )
 @click.option("--top", type=click.IntRange(1), default=10, help="Matches for each probe.")
-@click.option("--probe-modality", type=_MODALITY, default="visible")
+@click.option("--probe-modality", type=_MODALITY, help="By default probes are visible.")
 @click.option(
     "--gallery-modality", type=_MODALITY, help="By default images are infrared, and videos go by their look."
 )

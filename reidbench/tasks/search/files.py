@@ -106,7 +106,10 @@ class _Manifests:
         names.sort(key=lambda name: name.lower() != MANIFEST_NAME)
         sources = [folder / name for name in names if _is_manifest(folder / name)]
         if names and names[0].lower() == MANIFEST_NAME and folder / names[0] not in sources:
-            notice(f"{folder / names[0]} is not used, as it lacks the columns path, identity and modality.")
+            notice(
+                f"{folder / names[0]} is not used, as its header does not name all of path, identity and "
+                "modality. Its images are searched singly, and as one modality."
+            )
         if not sources and folder == gallery and _is_in_a_layout_of_files(folder):
             sources = [folder]
         for source in sources:

@@ -14,9 +14,11 @@ from reidbench._util.progress import notice, progress
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.folders import count_and_name
 from reidbench.data.image import Image
+from reidbench.data.io.infrared import has_equal_channels
 from reidbench.errors import UserError
 from reidbench.tasks.search.blanks import why_empty
 from reidbench.tasks.search.results import PixelBox
+from reidbench.video.tracking.detector import DetectorUnavailable, as_bytes
 
 if TYPE_CHECKING:
     from reidbench.video.people import PeopleFinder
@@ -25,7 +27,8 @@ Person = int | Literal["all"]
 
 _LEAST_SCORE = 0.8
 _LEAST_BOX_SIDE = 4  # pixels
-_LARGE_CROP = 512  # pixels tall
+_LARGE_CROP = 512  # pixels tall; a taller picture may be a narrow photo
+_LEAST_FILL = 0.7  # of a crop's height, by its person
 _NAME_THE_PERSON = "Give the person's --box, or --crop if the picture is a crop already."
 _FAULTS = {
     "noise": "The probe is noise, so it matches nobody.",
@@ -61,6 +64,16 @@ class SeveralPeople(UserError):
 
     def __str__(self) -> str:
         return f"{self.listing()}\nChoose with --person N, --person all, or --box LEFT,TOP,WIDTH,HEIGHT."
+
+
+def grey_probes(probes: Sequence[Probe]) -> list[str]:
+    """The files of those that are read as visible and have no colour, as a thermal picture has none."""
+    images = ((probe.path, probe.read()) for probe in probes)
+    return list(
+        dict.fromkeys(
+            path for path, image in images if image.modality == "visible" and has_equal_channels(image.pixels)
+        )
+    )
 
 
 def is_shaped_like_a_crop(height: int, width: int) -> bool:
@@ -108,32 +121,42 @@ class ProbeReader:
         person = self.person.get(entry.path) if isinstance(self.person, Mapping) else self.person
         if self.box is not None:
             yield _cut(entry.path, image, _checked(self.box, entry.path, width, height), None)
-        elif fault := why_empty(image):
-            yield whole._replace(fault=_FAULTS[fault])
-        elif self.are_crops or (person is None and is_shaped_like_a_crop(height, width)):
-            if height > _LARGE_CROP and not self.are_crops:
+            return
+        fault = why_empty(image)
+        whole = whole._replace(fault=fault and _FAULTS[fault])
+        seems_a_crop = person is None and is_shaped_like_a_crop(height, width)
+        if self.are_crops or (seems_a_crop and height <= _LARGE_CROP):
+            yield whole
+            return
+        try:
+            boxes = self._people(files, entry, image)
+        except DetectorUnavailable as error:
+            if not (fault or seems_a_crop):
+                raise UserError(
+                    f"{entry.path} is {width}×{height}, so it seems to be a whole photo. "
+                    f"{_NAME_THE_PERSON} {error}"
+                ) from error
+            if not fault:
                 large.append(entry.path)
             yield whole
-        elif boxes := self._people(files, entry, image):
+            return
+        if fault:  # as a whole, a small person on plain ground is like noise
+            boxes = [box for box in boxes if not _cut(entry.path, image, box, None).fault]
+        fills_it = any(box[3] >= _LEAST_FILL * height for box in boxes)
+        if boxes and not (seems_a_crop and fills_it):
             for number in _chosen(person, entry.path, boxes):
                 yield _cut(entry.path, image, boxes[number - 1], number)
+        elif fault or seems_a_crop:
+            yield whole
         else:
             yield whole._replace(fault=f"The detector finds no person in this photo. {_NAME_THE_PERSON}")
 
     def _people(self, files: Dataset, entry: Entry, image: Image) -> list[PixelBox]:
         """The boxes of a photo's people, from the left."""
         from reidbench.video.boxes import distinct
-        from reidbench.video.tracking.detector import DetectorUnavailable, as_bytes
 
         finder = self.finder()
-        try:
-            key = digest(files.reader.content_keys([entry]), finder.detector.fingerprint)
-        except DetectorUnavailable as error:
-            height, width = image.pixels.shape[:2]
-            raise UserError(
-                f"{entry.path} is {width}×{height}, so it seems to be a whole photo. "
-                f"{_NAME_THE_PERSON} {error}"
-            ) from error
+        key = digest(files.reader.content_keys([entry]), image.modality, finder.detector.fingerprint)
 
         def detect() -> np.ndarray:
             notice(f"Looking for people in {entry.path}.")

@@ -33,7 +33,7 @@ from reidbench.video.thermal import apparent_modality, open_thermal
 from reidbench.video.tracking.detector import as_bytes
 from reidbench.video.tracks import Box, Track
 
-_FORMAT = 1
+_FORMAT = 2
 _TABLE = "tracks.safetensors"
 _SCENE_SIDE = 192  # pixels, of the small copy of each crop's frame
 _ENCODINGS: dict[str, Encoding] = {"uint8": "8-bit", "uint16": "16-bit"}
@@ -76,7 +76,7 @@ class IndexedVideo(Reader):
         self._boxes: dict[str, Box] = {}  # by the path of their entry
         self._unstored: dict[int, Arrays] = {}  # the crops of tracks that the cache did not take
         self.modality: Modality = "infrared"
-        self.is_cut_short = False
+        self.is_cut_short = self.holds_counts = False
         self.is_indexed = self._load()
 
     @cached_property
@@ -98,6 +98,7 @@ class IndexedVideo(Reader):
             footage = self.footage
             self.modality = "infrared" if footage.is_thermal else "visible"
             self.is_cut_short = bool(footage.is_cut_short)
+            self.holds_counts = _middle_frame(footage).dtype == np.uint16
             for track in self._options.finder.tracks(footage):
                 chosen = clip_of(range(len(track.boxes)))
                 self._tracks[track.number] = track._replace(boxes=[track.boxes[place] for place in chosen])
@@ -110,11 +111,6 @@ class IndexedVideo(Reader):
             self._save()
         kind = "thermal" if self.modality == "infrared" else "colour"
         notice(f"Tracks found in the {kind} video {self.path}: {len(self._tracks):,}.")
-        if _middle_frame(footage).dtype == np.uint16 and not self._options.scale.is_given:
-            notice(
-                f"{self.path} holds 16-bit counts, which are read as fractions of 65,535. Give the data "
-                "options infrared_scale and infrared_offset for °C, or infrared_range=LOW,HIGH."
-            )
 
     def rows(self, entries: list[Entry]) -> Iterator[Row]:
         """Yield a row for each track, and add its crops to `entries`."""
@@ -184,12 +180,17 @@ class IndexedVideo(Reader):
             "tracks": np.array([track[:3] for track in tracks], float),
             "boxes": np.array([(self._times[box.frame], *box) for own in tracks for box in own.boxes], float),
         }
-        header = {"modality": self.modality, "is_cut_short": self.is_cut_short}
+        header = {
+            "modality": self.modality,
+            "is_cut_short": self.is_cut_short,
+            "holds_counts": self.holds_counts,
+        }
         self._entry.keep(_TABLE, lambda path: save_arrays(path, table, header))
 
     def _load(self) -> bool:
         for table, header in filter(None, map(load_if_sound, self._entry.files(_TABLE))):
             self.modality, self.is_cut_short = header["modality"], header["is_cut_short"]
+            self.holds_counts = header["holds_counts"]
             for number, start, end in table["tracks"].tolist():
                 self._tracks[int(number)] = Track(int(number), start, end, [])
             for time, frame, number, *place in table["boxes"].tolist():
@@ -212,6 +213,11 @@ def index_videos(paths: Sequence[Path], options: VideoOptions) -> list[IndexedVi
     for video in videos:
         if video.is_cut_short:
             notice(f"{video.path} is cut short, so only its start is searched.")
+        if video.holds_counts and not options.scale.is_given:
+            notice(
+                f"{video.path} holds 16-bit counts, which are read as fractions of 65,535. Give the data "
+                "options infrared_scale and infrared_offset for °C, or infrared_range=LOW,HIGH."
+            )
     return videos
 
 

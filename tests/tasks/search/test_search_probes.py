@@ -113,6 +113,43 @@ def test_only_a_photo_needs_the_detector(monkeypatch):
         reidbench.search(METHOD, "two.png", "gallery")
 
 
+def test_a_narrow_photo_is_told_from_a_large_crop_by_its_people(monkeypatch, caplog):
+    photo = np.full((1280, 590), 30, "u1")
+    photo[600:856, 200:328] = figure("b", size=(128, 256))
+    PIL.Image.fromarray(photo).save("narrow.png")
+    PIL.Image.fromarray(figure("c", size=(300, 600))).save("large.png")
+    matches = reidbench.search(METHOD, ["narrow.png", "large.png"], "gallery")
+    assert best(matches) == ["b", "c"] and [answer.person for answer in matches.answers] == [1, None]
+
+    use_fake_detector(monkeypatch.setattr, PersonDetector)
+    monkeypatch.setattr("reidbench.video.tracking.detector.find_spec", lambda name: None)
+    assert best(reidbench.search(METHOD, "large.png", "gallery")) == ["c"]
+    assert "taken for crops" in caplog.text
+
+
+def test_a_small_person_on_plain_ground_is_not_noise():
+    ground = np.random.default_rng(0).normal(30, 6, (1024, 1280)).astype("u1")
+    PIL.Image.fromarray(ground).save("ground.png")
+    ground[520:552, 640:656] = figure("b", size=(16, 32))
+    PIL.Image.fromarray(ground).save("field.png")
+    assert why_empty(Image(np.dstack([ground] * 3), "visible"))
+    field, nobody = reidbench.search(METHOD, ["field.png", "ground.png"], "gallery").answers
+    assert field.box[:2] == pytest.approx((640, 520), abs=8)
+    assert nobody.outcome == "no person" and nobody.box is None
+
+
+@pytest.mark.parametrize("side", ["probe_modality", "gallery_modality"])
+def test_an_unknown_modality_is_not_read_as_infrared(side):
+    with pytest.raises(UserError, match="Unknown modality 'colour'"):
+        reidbench.search(METHOD, "crop.png", "gallery", **{side: "colour"})
+
+
+def test_colour_crops_are_refused_with_the_option_that_takes_them():
+    PIL.Image.fromarray(np.dstack([figure("a"), figure("b"), 255 - figure("a")])).save("gallery/colour.png")
+    with pytest.raises(UserError, match="--gallery-modality visible"):
+        reidbench.search(METHOD, "crop.png", "gallery")
+
+
 def test_the_shapes_of_cameras_and_of_crops():
     cameras = [
         (80, 60),

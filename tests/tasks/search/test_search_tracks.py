@@ -121,6 +121,25 @@ def test_without_the_cache_the_result_is_the_same_and_no_work_is_kept(hall):
     assert without == find("hall_ir.avi")
 
 
+def test_a_grey_probe_must_name_its_modality_for_a_colour_video(hall, caplog):
+    PIL.Image.open("photo.png").convert("L").save("photo.png")
+    with pytest.raises(UserError, match="--probe-modality infrared"):
+        find("hall.avi")
+    assert len(find("hall.avi", probe_modality="infrared")) == 2 and "Grey probes" not in caplog.text
+    find(["hall.avi", "hall_ir.avi"])
+    assert "Grey probes" in caplog.text and "part colour and part thermal" in caplog.text
+
+
+def test_unscaled_counts_are_mentioned_in_each_search(hall, caplog):
+    Path("counts").mkdir()
+    for number, frame in enumerate(frames("hall_ir.avi")):
+        cv2.imwrite(f"counts/{number:03}.png", frame[..., 0].astype("u2") * 20 + 7000)
+    for _ in range(2):
+        caplog.clear()
+        find("counts", frame_rate=RATE)
+        assert "16-bit counts" in caplog.text
+
+
 def test_false_colour_is_not_taken_for_a_colour_video(hall):
     write_video("false.avi", (cv2.applyColorMap(own, cv2.COLORMAP_INFERNO) for own in frames("hall_ir.avi")))
     with pytest.raises(UserError, match="--palette inferno"):
@@ -203,6 +222,13 @@ def test_a_folders_own_manifest_must_be_readable(imported):
     Path("set/manifest.reidbench.json").write_text("{")
     with pytest.raises(UserError, match="not valid JSON"):
         reidbench.search(METHOD, imported, "set")
+
+
+def test_a_manifest_that_lacks_a_column_is_named(imported, caplog):
+    manifest = Path("set/manifest.csv")
+    manifest.write_text(manifest.read_text().replace("identity", "notes"))
+    assert len(reidbench.search(METHOD, imported, "set/infrared", top=99)) == 36
+    assert "manifest.csv is not used" in caplog.text
 
 
 def test_deleting_a_listed_image_leaves_the_tracks(imported, caplog):
