@@ -22,7 +22,7 @@ from toy_methods import TINY
 def small(tmp_path_factory):
     """Settings for two tiny backbones with random weights."""
     torch.manual_seed(0)
-    settings = {"blocks": 2, "size": (64, 32), "second_size": (48, 24), "dimensions": 8}
+    settings = {"blocks": 2, "size": (64, 32), "second_size": (48, 32), "dimensions": 8}
     for parameter, name in (("backbone", "test_vit"), ("second_backbone", "test_resnet")):
         path = tmp_path_factory.mktemp("backbone") / f"{name}.safetensors"
         save_file(timm.create_model(name).state_dict(), path)
