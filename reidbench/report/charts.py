@@ -103,9 +103,13 @@ def dir_chart(rows: Mapping[str, Scores]) -> Curves:
     )
 
 
-def styles_of(charts: Iterable[Chart]) -> dict[str, Style]:
-    """Give each name one style on all charts: the first that no name which it ever stands beside has."""
-    everyone = [list(chart.rows) for chart in charts]
+def styles_of(charts: Iterable[Chart], same_as: Mapping[str, str] | None = None) -> dict[str, Style]:
+    """Give each name one style on all charts: the first that no name which it ever stands beside has.
+
+    `same_as` has the names that share another's style.
+    """
+    same_as = same_as or {}
+    everyone = [[same_as.get(name, name) for name in chart.rows] for chart in charts]
     taken: list[set[int]] = [set() for _ in everyone]
     appearances: dict[str, list[set[int]]] = {}
     for names, numbers in zip(everyone, taken, strict=True):
@@ -118,4 +122,4 @@ def styles_of(charts: Iterable[Chart]) -> dict[str, Style]:
         for numbers in own:
             numbers.add(number)
         styles[name] = Style.numbered(number)
-    return styles
+    return styles | {name: styles[other] for name, other in same_as.items() if other in styles}

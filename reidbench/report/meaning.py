@@ -10,6 +10,7 @@ from typing import Any
 
 from reidbench._util.progress import duration
 from reidbench.errors import UserError
+from reidbench.report.boards.board import outside_training_cell
 from reidbench.report.boards.ranking import main_metrics
 from reidbench.report.boards.reid import conditions
 from reidbench.report.boards.summary import FEW_IDENTITIES
@@ -19,7 +20,7 @@ from reidbench.runs.command import Command
 from reidbench.runs.control import CONTROL
 from reidbench.runs.record import Record
 from reidbench.runs.verification import load_sound_record
-from reidbench.scoring.metrics import ALL_HEADINGS
+from reidbench.scoring.metrics import ALL_HEADINGS, FALSE_ALARM_RATES
 
 # Registered names, to suggest.
 _UNTRAINED, _FROM_PAIRS, _FROM_IDENTITIES = "hog", "dense", "agw"
@@ -78,7 +79,7 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[st
         if earlier:
             sentences.append(f"Your runs in {path.parent} that do:")
         lines = [
-            Line(own.label, own.metrics[metric], remark=_seed(own)) for own in list(earlier.values())[:3]
+            Line(own.label, own.metrics[metric], remark=_origin(own)) for own in list(earlier.values())[:3]
         ]
         lines = [*lines, this] if lines or record.background else []
         step = _next_on_own_data(record, path, earlier, offers)
@@ -105,8 +106,11 @@ def _is_above_chance(record: Record) -> bool:
 
 def _against_chance(record: Record, metric: str) -> list[str]:
     value, chance, (low, high) = record.metrics[metric], record.chance[metric], record.intervals[metric]
-    what = "is accepted and comes first" if record.dir_curve else "comes first"
-    found = f"{ALL_HEADINGS[metric]}: the right person {what} for {value:.1%} of the queries"
+    what = f"comes first for {value:.1%} of the queries"
+    if record.dir_curve:
+        rate = FALSE_ALARM_RATES[metric]
+        what = f"is accepted and {what} that have a match, at {rate:.0%} false alarms"
+    found = f"{ALL_HEADINGS[metric]}: the right person {what}"
     if _is_above_chance(record):
         sentences = [f"{found}, {value / chance:,.1f} times as often as by chance."]
     else:
@@ -136,8 +140,11 @@ def _training(row: Standing) -> str:
     return f"trained{origin}{other_data} for {duration(row.training_seconds)}"
 
 
-def _seed(record: Record) -> str:
-    return f"seed {record.seed}" if record.seed else ""
+def _origin(record: Record) -> str:
+    """What may tell two runs of one method apart."""
+    source = outside_training_cell(record).value
+    parts = f"trained on {source}" if source else "", f"seed {record.seed}" if record.seed else ""
+    return ", ".join(filter(None, parts))
 
 
 def _earlier_runs(record: Record, path: Path, metric: str) -> dict[Path, Record]:

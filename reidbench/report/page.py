@@ -100,7 +100,7 @@ def _cell(table: Table, column: Column, cell: Cell) -> Markup:
 def _script_data(board: Board, styles: Mapping[str, Style]) -> dict[str, Any]:
     """What the script needs of a board. Rows go in lists, since an object would reorder "2" and "1"."""
     names = list(board.chart.rows)
-    chart = vars(board.chart) | {"rows": list(board.chart.rows.values())}
+    chart: dict[str, Any] = vars(board.chart) | {"rows": list(board.chart.rows.values())}
     if bands := chart.get("bands"):
         chart["bands"] = list(bands.values())
     pairs = _pairs(board.ranking) if board.ranking else []

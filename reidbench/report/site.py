@@ -8,7 +8,7 @@ from typing import Any
 
 from reidbench._util.hashing import digest
 from reidbench._util.names import natural_order
-from reidbench.report.boards.board import GROUPS, Board, grouped
+from reidbench.report.boards.board import GROUPS, Board, Row, grouped
 from reidbench.report.boards.detection import detection_boards
 from reidbench.report.boards.published import published_table
 from reidbench.report.boards.reid import reid_boards
@@ -20,7 +20,7 @@ from reidbench.report.latex import latex
 from reidbench.report.page import RecordLink, page
 from reidbench.report.readme import readme
 from reidbench.report.settings import Settings
-from reidbench.runs.record import Provenance
+from reidbench.runs.record import Provenance, Record
 
 _NO_SETTINGS = Settings()
 
@@ -62,10 +62,7 @@ def site(
 ) -> dict[str, Output]:
     """Each file's content, by its path in the folder. `record_link` gives a record's address from there."""
     published = published_table()
-    # The fullest boards choose first, so that their best rows get the solid lines.
-    styles = styles_of(
-        board.chart for board in sorted(boards.values(), key=lambda own: (own.is_study, -len(own.rows)))
-    )
+    styles = board_styles(boards)
     tables = {slug: board.table for slug, board in boards.items()} | {"published": published}
     texts = {slug: markdown(table) for slug, table in tables.items()}
     files: dict[str, Output] = {
@@ -77,6 +74,28 @@ def site(
         files[f"tables/{slug}.csv"] = csv_text(table)
         files[f"tables/{slug}.tex"] = latex(table, slug)
     return files | {f"plots/{slug}.png": _plot(board, styles) for slug, board in boards.items()}
+
+
+def board_styles(boards: Mapping[str, Board]) -> dict[str, Style]:
+    # The fullest boards choose first, so that their best rows get the solid lines.
+    ordered = sorted(boards.values(), key=lambda own: (own.is_study, -len(own.rows)))
+    return styles_of((board.chart for board in ordered), _plain_names(ordered))
+
+
+def _plain_names(boards: Sequence[Board]) -> dict[str, str]:
+    """Map a name such as "dense [trained on simulator]" to the plain one of that model on other boards."""
+
+    def model(row: Row[Record]) -> tuple[str, ...]:
+        return row.records[0].label, *(fold.fingerprint for fold in row.records[0].training)
+
+    rows = [board.rows for board in boards if board.ranking]
+    plain = {model(row) for own in rows for row in own if row.name == row.records[0].label}
+    names = {row.name: row.records[0].label for own in rows for row in own if model(row) in plain}
+    for own in rows:  # rows that stand side by side must keep styles of their own
+        for alike in grouped(own, lambda row: names.get(row.name, row.name)).values():
+            if len(alike) > 1:
+                names.update({row.name: row.name for row in alike})
+    return names
 
 
 def _slug(board: Board) -> str:

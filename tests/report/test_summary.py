@@ -13,7 +13,7 @@ import outside
 import reidbench
 from recorded import changed, record, save
 from reidbench.report.boards.ranking import Ranking, places_text
-from reidbench.report.site import make_boards, site
+from reidbench.report.site import board_styles, make_boards, site
 from reidbench.report.table import Column
 from reidbench.runs.verification import load_sound_record
 
@@ -93,8 +93,18 @@ def test_a_rows_training_data_and_tuning_are_explained():
     reidbench.leaderboard("results")
     for text in (page_text("results"), Path("results/README.md").read_text(encoding="utf-8")):
         assert re.search(r"Training data, ours:(</b>)? Our hall. Ask us.", text)
-        assert "The network trained for" in text and "The leader learnt from ours. Our hall." in text
+        assert "The network trained for" in text and "The leader learnt from ours: Our hall." in text
         assert "Of the leader: Tuned here." in text
+
+
+def test_a_model_keeps_its_colour_where_a_namesake_lengthens_its_name():
+    learner = record("Learner", "paired")
+    ours = learner.training[0].model_copy(update={"data": real(learner, "ours").data, "fingerprint": "ours"})
+    on_real = [real(learner), real(learner, training=[ours]), real(record(protocol="paired"))]
+    styles = board_styles(make_boards({"": [learner, record("Constant", "paired"), *on_real]}))
+    assert (
+        styles["Learner"] == styles["Learner [trained on simulator]"] != styles["Learner [trained on ours]"]
+    )
 
 
 def test_columns_that_say_nothing_stay_only_in_the_csv():

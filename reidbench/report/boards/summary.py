@@ -116,7 +116,8 @@ def certainty(ranking: Ranking) -> str:
     rest = f" It clearly beats the other {others}." if beaten else ""
     if rivals == names[1:2]:
         return f"The lead may be luck: it is {lead}.{rest}"
-    return f"The lead may be luck: it is {lead}, and does not clearly beat {_some(rivals)}.{rest}"
+    further, either = (rivals[1:], " either") if rivals[0] == names[1] else (rivals, "")
+    return f"The lead may be luck: it is {lead}, and does not clearly beat {_some(further)}{either}.{rest}"
 
 
 def _some(names: Sequence[str]) -> str:
@@ -209,5 +210,6 @@ def _outside_caveats(board: Board, descriptions: Descriptions) -> list[str]:
             counts[name] < sum(bool(record.training) for record in records)
             or not records[0].training[0].data.simulated
         ):
-            caveats.append(f"The leader learnt from {name}. {descriptions.data_named(name).about}".strip())
+            about = descriptions.data_named(name).about
+            caveats.append(f"The leader learnt from {name}{f': {about}' if about else '.'}")
     return caveats

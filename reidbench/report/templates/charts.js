@@ -114,7 +114,9 @@ function gapBetween(chart, [first, second], [a, b], view) {
     rule(at, area.top, at, area.bottom, "cursor"),
     element("svg:polyline", { points: gaps.map((gap, index) => `${x(chart.x[index])},${y(gap)}`), class: "gap" }),
   ];
-  const titles = { x_label: "", y_label: `Gap of ${fixed(gaps[view.cursor], 1)} points: ${first} − ${second}` };
+  const fits = 7 * (25 + first.length + second.length) < view.width; // a letter is about 7 pixels wide
+  const who = fits ? `${first} − ${second}` : `#${a + 1} − #${b + 1}`;
+  const titles = { x_label: "", y_label: `Gap of ${fixed(gaps[view.cursor], 1)} points: ${who}` };
   return withAxes(titles, area, [chart.ticks, x], [yTicks, y], marks);
 }
 
