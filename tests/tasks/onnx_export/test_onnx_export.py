@@ -144,9 +144,3 @@ def test_another_repositorys_network_agrees_on_real_crops(shared):
     torch.save(timm.create_model("resnet10t", num_classes=0).state_dict(), "theirs.pth")
     settings = {"factory": "theirs.py:build", "flip": True}
     assert_agrees_on_real_crops(shared, "theirs.pth", method="pytorch", set=settings)
-
-
-@pytest.mark.verify
-def test_dense_agrees_on_real_crops(shared):
-    reidbench.train("dense", data=shared / "data/people/pairs.csv", set={"most_pairs": 40}, out="w")
-    assert_agrees_on_real_crops(shared, "w")

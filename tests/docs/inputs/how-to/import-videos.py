@@ -15,7 +15,7 @@ assert abs(alignment.offset - 0.25) < 0.05 and abs(alignment.shared_view[0] - 12
 for picture in ('hall/alignment/hall.png', 'hall/review/hall-1.png', 'results/hall-sheet.png'):
     assert Path(picture).exists()
 board = Path('scores/README.md').read_text()
-assert all(name in board for name in ('hog', 'osn', 'tsn', 'background'))
+assert all(name in board for name in ('hog', 'osn', 'dense', 'background'))
 """
 
 
