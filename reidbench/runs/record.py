@@ -107,7 +107,7 @@ class TrainingInfo(Part):
     seed: int
     weights: str | None  # a hash; None for a model that cannot give its state
     steps: dict[str, int]  # by stage, on the shared trainer
-    seconds: float  # what the training took when it was done, even if it came from the cache this time
+    seconds: Seconds  # what the training took when it was done, even if it came from the cache this time
     cpu: str
     device: str | None
     precision: str | None

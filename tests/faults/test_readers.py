@@ -182,6 +182,14 @@ def test_edited_weights_with_a_right_checksum(tries):
             reidbench.run("frail:Network", "paired", data_options=TINY, weights="w")
 
 
+def test_weights_with_an_impossible_training_time_are_refused():
+    reidbench.train("frail:Centred", out="w", data_options=TINY)
+    arrays, header = load_arrays(Path("w"))
+    save_arrays(Path("w"), arrays, header | {"training": header["training"] | {"seconds": -1}})
+    with pytest.raises(UserError, match="seconds"):
+        reidbench.run("frail:Centred", "paired", data_options=TINY, weights="w")
+
+
 def test_weights_in_a_type_that_numpy_lacks_are_named():
     import torch
     from safetensors.torch import save_file
