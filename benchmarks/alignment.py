@@ -38,7 +38,7 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], rate: int) -> Path:
         stream = container.add_stream("libx264", Fraction(rate), options)
         for number, picture in enumerate(pictures):
             if number == 0:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             rgb = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
             planes = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

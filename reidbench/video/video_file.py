@@ -140,8 +140,8 @@ class VideoFile(Footage):
             with av.open(str(self.path.absolute()), options=options) as container:
                 if not container.streams.video or container.streams.video[0].codec_context is None:
                     raise self._unreadable("it has no pictures in a known format")
-                stream = container.streams.video[0]
-                if stream.width * stream.height > MOST_PIXELS:
+                codec = container.streams.video[0].codec_context
+                if codec.width * codec.height > MOST_PIXELS:
                     raise UserError(
                         f"The frames of {self.path} are past the limit of {MOST_PIXELS:,} pixels."
                     )

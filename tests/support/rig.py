@@ -85,8 +85,9 @@ def write_video(path, pictures, times=None, codec="libx264", pixel_format="yuv42
     times = np.arange(len(pictures)) / 25 if times is None else times
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 25, {"crf": "12", "g": "12"} if codec == "libx264" else {})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = pixel_format, Fraction(1, 9000)
+        codec = stream.codec_context
+        codec.height, codec.width = pictures[0].shape[:2]
+        codec.pix_fmt, codec.time_base = pixel_format, Fraction(1, 9000)
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         for pixels, time in zip(pictures, times, strict=True):
