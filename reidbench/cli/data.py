@@ -28,17 +28,6 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
     raise click.BadParameter("Give a width and a height, such as 1920x1080.")
 
 
-_detector_options = options.together(
-    click.option(
-        "--detector",
-        default="facebook/detr-resnet-50",
-        show_default=True,
-        metavar="NAME|FOLDER",
-        help="Videos: a Hugging Face object detector.",
-    ),
-    click.option("--detector-size", default=640, show_default=True, help="Raise it to find smaller people."),
-    click.option("--detector-rate", default=3.0, show_default=True, help="Frames a second that it runs on."),
-)
 _track_file_options = options.together(
     click.option("--person-class", metavar="CLASS", help="Tracks: the class or label of people."),
     click.option(
@@ -108,15 +97,9 @@ def check(data: str, data_options: dict[str, str], sheet: Path | None, as_json: 
     type=click.Choice(["different", "unknown"]),
     help="Videos that are split: whether each clip and stretch of time shows different people.",
 )
-@click.option("--train-fraction", type=_FRACTION, default=0.0, help="Of the identities.")
-@click.option("--val-fraction", type=_FRACTION, default=0.0, help="Of the identities.")
-@click.option(
-    "--palette",
-    default="white-hot",
-    show_default=True,
-    metavar="NAME",
-    help="Videos: the thermal colours, such as black-hot, ironbow, inferno or jet.",
-)
+@click.option("--train-fraction", type=_FRACTION, default=0.0, help="Of the people; videos are cut by time.")
+@click.option("--val-fraction", type=_FRACTION, default=0.0, help="The same, for validation.")
+@options.palette
 @click.option("--visible-rate", type=float, metavar="HZ", help="Frames a second, for a folder of frames.")
 @click.option("--infrared-rate", type=float, metavar="HZ", help="The same for the thermal frames.")
 @click.option("--alignment", type=_FILE, multiple=True, help="Videos: reuse a fixed rig's saved alignment.")
@@ -128,7 +111,7 @@ def check(data: str, data_options: dict[str, str], sheet: Path | None, as_json: 
     metavar="SECONDS",
     help="Videos: how long after the visible one the thermal one started.",
 )
-@_detector_options
+@options.detector
 @_track_file_options
 @click.option(
     "--frames-for",
@@ -209,4 +192,9 @@ def _announce(saved: SavedData, name: str = "", *, check_first: bool = False) ->
     data = shlex.quote(name or str(saved.path))
     if check_first:
         click.echo(f"Look at it: reidbench data check {data}")
-    click.echo(f"Next: reidbench run --method hog --protocol single-shot --data {data}")
+    splits = {count.split: count for count in saved.counts if count.visible or count.infrared}
+    if "test" in splits:
+        click.echo(f"Next: reidbench run --method hog --protocol single-shot --data {data}")
+    elif "train" in splits:
+        method = "dense" if splits["train"].pairs else "agw"
+        click.echo(f"Next: reidbench train --method {method} --data {data} --out {method}.safetensors")

@@ -26,8 +26,8 @@ settings = assignments("--set", "set", "Set a method parameter, or its preset. R
 data = click.option(
     "--data", default="simulator", metavar="NAME|PATH", help="A manifest, a folder or a registered name."
 )
-data_options = assignments("--data-option", "data_options", "Set an option of --data. Repeatable.")
-train_data = click.option("--train-data", metavar="NAME|PATH", help="Train on this in place of --data.")
+data_options = assignments("--data-option", "data_options", "Set an option of the data. Repeatable.")
+train_data = click.option("--train-data", metavar="NAME|PATH", help="Train on this data's train split.")
 train_data_options = assignments(
     "--train-data-option", "train_data_options", "Set an option of --train-data. Repeatable."
 )

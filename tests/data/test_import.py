@@ -33,6 +33,15 @@ def test_folders_named_by_identity(cli):
     assert 16 < dataset.reader.image(dataset.entries[-1]).celsius().mean() < 20
 
 
+@pytest.mark.parametrize(
+    ("pairs", "share", "command"),
+    [("name", 0, "run --method hog"), ("name", 1, "train --method dense"), ("none", 1, "train --method agw")],
+)
+def test_the_next_command_is_one_that_the_splits_allow(cli, pairs, share, command):
+    folders()
+    assert f"Next: reidbench {command} " in cli(*FOLDERS, "--pairs", pairs, "--train-fraction", share).output
+
+
 def test_equal_names_are_not_taken_for_twins_or_for_strangers_unasked(cli):
     folders()
     assert "--pairs name" in cli(*FOLDERS).output
