@@ -48,6 +48,14 @@ def check_not_input(target: Path, inputs: Iterable[str | Path], option: str) -> 
                 raise UserError(f"{target} is an input of this command. Give {option} another path.")
 
 
+def check_free(target: Path, overwrite: bool, advice: str = "") -> None:
+    """Refuse a folder, or without `overwrite` a file, that lies where a file is to be written."""
+    if target.is_dir() or (target.exists() and not overwrite):
+        raise UserError(
+            f"{target} already exists. Name a new file, or pass --overwrite to replace a file.{advice}"
+        )
+
+
 @contextmanager
 def scratch_for(path: Path, folder: Path) -> Iterator[Path]:
     """Yield an unused path, hidden in `folder`, and remove it afterwards. A failed write names `path`."""

@@ -1,4 +1,4 @@
-"""Read the TOML files that users write: protocols and suites."""
+"""Read the TOML files that users write: protocols, suites, and the words of leaderboards."""
 
 from importlib.resources.abc import Traversable
 from typing import Any

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from reidbench._util.files import check_not_input, check_writable, save_or_rescue, user_path
+from reidbench._util.files import check_free, check_not_input, check_writable, save_or_rescue, user_path
 from reidbench._util.progress import notice
 from reidbench.api.resolve import Options, Resolver, run_context
 from reidbench.data.dataset import Dataset
@@ -78,8 +78,7 @@ def calibrate_search(
         )
     if spec.learns and not stored:
         raise UserError(f"{spec.name} has to be trained. Give --weights from `reidbench train`.")
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise UserError(f"{path} already exists. Name a new file, or pass --overwrite to replace a file.")
+    check_free(path, overwrite)
     dataset = resolver.dataset(data, data_options)
     check_not_input(path, [*files_of(dataset, data), *files_in(spec.unfitted.parameters())], "--out")
     indices = _unseen_images(fitter, dataset, split)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reidbench._util.files import atomic_file, check_not_input, check_writable, user_path
+from reidbench._util.files import atomic_file, check_free, check_not_input, check_writable, user_path
 from reidbench.api.load import embedding_fitter, fitted_method
 from reidbench.api.resolve import Options, run_context
 from reidbench.errors import UserError
@@ -44,8 +44,7 @@ def export(
     check_not_input(
         path, [*([weights] if weights else []), *files_in(fitter.spec.unfitted.parameters())], "--out"
     )
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise UserError(f"{path} already exists. Name a new file, or pass --overwrite to replace a file.")
+    check_free(path, overwrite)
     fitted = fitted_method(fitter)
     try:
         network = fitted.export_network()

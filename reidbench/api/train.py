@@ -9,7 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reidbench._util.files import check_not_input, check_writable, optional_write, save_or_rescue, user_path
+from reidbench._util.files import (
+    check_free,
+    check_not_input,
+    check_writable,
+    optional_write,
+    save_or_rescue,
+    user_path,
+)
 from reidbench._util.progress import notice
 from reidbench.api.resolve import FOLD, Options, Resolver, chosen_folds, run_context, with_fold
 from reidbench.data.sources import files_of
@@ -99,11 +106,7 @@ def train(
         raise UserError(f"{fitter.spec.name} learns nothing, so it can be run as it is.")
     inputs = [*files_of(dataset, data), *files_in(fitter.spec.unfitted.parameters())]
     for number, path in paths.items() if context.processes.is_first else ():
-        if path.is_dir() or (path.exists() and not overwrite):
-            more = " --fold trains one of the others." if len(paths) > 1 else ""
-            raise UserError(
-                f"{path} already exists. Name a new file, or pass --overwrite to replace a file.{more}"
-            )
+        check_free(path, overwrite, " --fold trains one of the others." if len(paths) > 1 else "")
         fitter.check(sets[number - 1])
         for target in (path, Path(f"{path}.losses.png")):
             check_not_input(target, inputs, "--out")
