@@ -62,7 +62,7 @@ class LoadedModel:
         scale = InfraredScale(
             layout.infrared_scale, layout.infrared_offset, layout.infrared_range, layout.infrared_tinted
         )
-        sources, vectors = list(enumerate(_listed(images))), []
+        sources, vectors = list(enumerate(_listed(images, modality))), []
         if not sources:
             return features(describe_batch(self._method, check_images(False)[:1]))[:0].astype(np.float32)
         with reusing_memory(), progress("Embedding images", len(sources)) as advance:
@@ -160,11 +160,12 @@ def fitted_method(fitter: Fitter[EmbeddingMethod]) -> EmbeddingMethod:
         return fitted.model
 
 
-def _listed(images: Any) -> Iterable[Any]:
+def _listed(images: Any, modality: Modality) -> Iterable[Any]:
     if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         return [images]
     shape = tuple(getattr(images, "shape", ()))
-    is_one_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3))
+    # Only infrared images make a batch with three axes. A channels-first colour image must not pass for one.
+    is_one_image = len(shape) == 2 or (len(shape) == 3 and (modality == "visible" or shape[2] <= 4))
     return [images] if is_one_image else images
 
 

@@ -52,6 +52,8 @@ def test_temperatures_and_counts_are_read_as_in_files(caplog):
     ("images", "modality", "message"),
     [
         ([COLOUR, COLOUR.transpose(2, 0, 1)], "visible", r"images\[1\].*Channels come last"),
+        (COLOUR.transpose(2, 0, 1), "visible", "Channels come last"),
+        (np.dstack([COLOUR, COLOUR[..., 0]]), "visible", "not numbers of shape"),
         ([COLOUR * 1.0], "visible", "Give bytes, or 0 to 1"),
         ([COLOUR], "infrared", "it is in colour"),
         ([HEAT * np.nan], "infrared", "NaN"),
