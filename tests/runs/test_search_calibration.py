@@ -11,6 +11,7 @@ import reidbench
 from reidbench import UserError
 from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench.data.open import open_dataset
+from reidbench.runs.search_calibration.cameras import CameraProfile, image_statistics
 from reidbench.runs.weights import Weights
 from strangers import Searches
 
@@ -204,3 +205,22 @@ def test_a_calibration_on_simulated_cameras_does_not_apply_to_real_ones(shared):
         matches = reidbench.search("hog", colour, heat, weights=weights, data_options=options, crop=True)
         assert {own.outcome for own in matches.answers} <= {"nearest only", "no person"}
         assert any(reason in own.message for own in matches.answers)
+
+
+def test_a_few_validation_people_do_not_make_their_own_cameras_look_foreign():
+    rng = np.random.default_rng(0)
+    cameras = CameraProfile(rng.normal(size=(20, 16)), np.arange(20))
+    assert not cameras.is_foreign_set(rng.normal(size=(32, 16)))
+    assert cameras.is_foreign_set(rng.normal(3, size=(32, 16)))
+
+
+def test_one_real_thermal_camera_is_told_from_another(shared):
+    def statistics(manifest):
+        data = open_dataset(shared / "data/people" / manifest)
+        tested = [entry for entry in data.entries if (entry.split, entry.modality) == ("test", "infrared")]
+        return np.stack([image_statistics(data.reader.image(entry)) for entry in tested])
+
+    msrs, m3svd = statistics("pairs.csv"), statistics("tracks.csv")
+    cameras = CameraProfile(msrs[::2], np.arange(80))
+    assert not cameras.is_foreign_set(msrs[1::4])
+    assert cameras.is_foreign_set(m3svd[::18])

@@ -11,6 +11,7 @@ from reidbench.data.image import Image
 _SIZE = (64, 32)  # small enough that a crop's size and compression hardly matter
 _FLOOR = 4e-3  # an 8-bit level: finer differences are lost when a file is saved again
 _NEIGHBOURS = 3
+_FOLDS = 10
 _MARGIN = 1.25  # times the novelty of the most unusual validation images
 
 
@@ -41,24 +42,26 @@ class CameraProfile:
 
     def are_foreign(self, statistics: np.ndarray) -> np.ndarray:
         """For each image, whether it is far more unusual than the validation images are to each other."""
-        return self._novelty(statistics) > _MARGIN * np.quantile(self._own_novelty(), 0.995)
+        return _novelty(statistics, self.statistics) > _MARGIN * np.quantile(self._own_novelty(), 0.995)
 
     def is_foreign_set(self, statistics: np.ndarray) -> bool:
         """Whether most of these images are unusual. Many images need less of a margin than one does."""
         if len(statistics) < 8:
             return bool(self.are_foreign(statistics).mean() > 0.5)
-        return bool(np.median(self._novelty(statistics)) > np.quantile(self._own_novelty(), 0.995))
+        return bool(np.median(_novelty(statistics, self.statistics)) > np.quantile(self._own_novelty(), 0.9))
 
     def _own_novelty(self) -> np.ndarray:
-        return self._novelty(self.statistics, ignored=self.people[:, None] == self.people)
+        """Of each image among other people's. Its own would bend the covariance, and make it look usual."""
+        folds = np.unique(self.people, return_inverse=True)[1] % _FOLDS
+        return np.concatenate(
+            [_novelty(self.statistics[folds == fold], self.statistics[folds != fold]) for fold in set(folds)]
+        )
 
-    def _novelty(self, statistics: np.ndarray, ignored: np.ndarray | None = None) -> np.ndarray:
-        """The mean Mahalanobis distance to the nearest few validation images."""
-        own = self.statistics.astype(float)
-        variances, axes = np.linalg.eigh(np.cov(own.T))
-        left, right = ((rows - own.mean(0)) @ axes / np.sqrt(variances + 1e-4) for rows in (statistics, own))
-        squares = (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * left @ right.T
-        if ignored is not None:
-            squares[ignored] = np.inf
-        nearest = np.partition(squares, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
-        return np.sqrt(nearest.clip(0)).mean(axis=1)
+
+def _novelty(statistics: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The mean Mahalanobis distance to the nearest few known images."""
+    variances, axes = np.linalg.eigh(np.cov(known.T))
+    left, right = ((rows - known.mean(0)) @ axes / np.sqrt(variances + 1e-4) for rows in (statistics, known))
+    squares = (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * left @ right.T
+    nearest = np.partition(squares, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
+    return np.sqrt(nearest.clip(0)).mean(axis=1)
