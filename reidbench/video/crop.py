@@ -53,14 +53,19 @@ def crop_boxes(
     return entries
 
 
-def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
-    """Yield each box with its crop, in the order of the frames. The crops are framed as an import's are."""
+def with_frames(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
+    """Yield each box with its frame's pixels, in the order of the frames. Each frame is read once."""
     by_frame = defaultdict(list)
     for box in boxes:
         by_frame[box.frame].append(box)
     for frame in footage.frames(by_frame):
         for box in by_frame[frame.number]:
-            yield box, crop_of(frame.pixels, box)
+            yield box, frame.pixels
+
+
+def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
+    """Yield each box with its crop, in the order of the frames. The crops are framed as an import's are."""
+    return ((box, crop_of(pixels, box)) for box, pixels in with_frames(footage, boxes))
 
 
 def crop_of(picture: np.ndarray, box: Box) -> np.ndarray:

@@ -25,7 +25,7 @@ from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
 from reidbench.tasks.search.files import VIDEO_SUFFIXES
 from reidbench.tasks.search.rows import Row, Sighting, clip_of
 from reidbench.video import palettes
-from reidbench.video.crop import CROP_VERSION, crop_of
+from reidbench.video.crop import CROP_VERSION, crop_of, with_frames
 from reidbench.video.footage import Footage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
@@ -160,15 +160,13 @@ class IndexedVideo(Reader):
 
     def _cut(self, tracks: Sequence[Track]) -> Iterator[tuple[int, Arrays]]:
         """Yield each track's pictures as soon as its last is cut, so that few are in memory."""
-        by_frame, begun = defaultdict(set), defaultdict[int, Arrays](dict)
-        for box in (box for track in tracks for box in track.boxes):
-            by_frame[box.frame].add(box)
-        for frame in self.footage.frames(by_frame):
-            for box in sorted(by_frame[frame.number]):
-                begun[box.track][f"crop {box.frame}"] = crop_of(frame.pixels, box)
-                begun[box.track][f"scene {box.frame}"] = _scene(frame.pixels, box)
-                if box.frame == self._tracks[box.track].boxes[-1].frame:
-                    yield box.track, begun.pop(box.track)
+        begun = defaultdict[int, Arrays](dict)
+        boxes = sorted({box for track in tracks for box in track.boxes})
+        for box, pixels in with_frames(self.footage, boxes):
+            begun[box.track][f"crop {box.frame}"] = crop_of(pixels, box)
+            begun[box.track][f"scene {box.frame}"] = _scene(pixels, box)
+            if box.frame == self._tracks[box.track].boxes[-1].frame:
+                yield box.track, begun.pop(box.track)
 
     def _keep(self, number: int, arrays: Arrays) -> None:
         if not self._entry.keep(f"{number}.safetensors", lambda path: save_arrays(path, arrays, {})):
