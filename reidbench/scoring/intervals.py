@@ -16,6 +16,11 @@ HIT_RATE_CORRECTION = 0.15  # 0-or-1 values need less correction than AP or INP;
 _TINY = 1e-18
 
 
+def query_weights(counts: Sequence[int]) -> np.ndarray:
+    """Return a weight for each query of trials with this many. They sum to 1, and trials weigh equally."""
+    return np.concatenate([np.full(count, 1 / count / len(counts)) for count in counts])
+
+
 @dataclass(frozen=True, eq=False)
 class IdentityMeans:
     """The means of two or more identities, along the last axis. Other axes hold metrics or samples."""
@@ -26,7 +31,7 @@ class IdentityMeans:
     @classmethod
     def of(cls, identities: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> IdentityMeans:
         """Build from each trial's query identities and metrics × queries values. Trials weigh equally."""
-        weights = np.concatenate([np.full(len(own), 1 / len(own) / len(identities)) for own in identities])
+        weights = query_weights([len(own) for own in identities])
         return cls.weighted(np.concatenate(identities), np.concatenate(values, axis=1), weights)
 
     @classmethod

@@ -15,6 +15,7 @@ from reidbench.scoring.intervals import (
     Bounds,
     IdentityMeans,
     by_name,
+    query_weights,
     recovered_margin,
     t_quantile,
 )
@@ -188,7 +189,7 @@ def _pooled(trials: Sequence[TrialRanks], hits: Sequence[np.ndarray], names: np.
     order = np.lexsort((absent, distances))
     return ModelQueries(
         people=np.searchsorted(names, np.concatenate([trial.identities for trial in trials])),
-        weights=np.concatenate([np.full(len(trial), 1 / len(trial) / len(trials)) for trial in trials]),
+        weights=query_weights([len(trial) for trial in trials]),
         hits=np.concatenate(hits),
         match_distances=np.concatenate([trial.match_distances for trial in trials]),
         absent_people=absent[order],
