@@ -15,10 +15,10 @@ from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.runs.fitter import Fitter
 from reidbench.runs.parameters import files_in
-from reidbench.runs.search_calibration.calibration import FEWEST_PEOPLE
-from reidbench.runs.search_calibration.fitting import fit_calibration, usable_people
 from reidbench.runs.training_set import check_unseen
 from reidbench.runs.weights import Weights
+from reidbench.tasks.search.calibrating import fit_calibration, usable_people
+from reidbench.tasks.search.calibration import FEWEST_PEOPLE
 
 CalibrationSplit = Literal["val", "train"]
 

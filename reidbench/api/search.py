@@ -21,12 +21,12 @@ from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.runs.cache.entries import bounded
-from reidbench.runs.search_calibration.verdicts import check_false_alarms
 from reidbench.tasks.search.answers import Found, answer_of, search_gallery
 from reidbench.tasks.search.files import VIDEO_SUFFIXES, GalleryFiles, find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
 from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
 from reidbench.tasks.search.results import Matches
+from reidbench.tasks.search.verdicts import check_false_alarms
 
 if TYPE_CHECKING:
     from reidbench.video.people import PeopleFinder

@@ -10,13 +10,13 @@ from reidbench._util.progress import notice, progress
 from reidbench.data.folders import count_and_name
 from reidbench.methods.method import Method
 from reidbench.runs.fitter import FittedModel, Fitter
-from reidbench.runs.search_calibration.verdicts import GALLERY_SAMPLE, Verdict, judge
 from reidbench.runs.signatures import describe_batch
 from reidbench.tasks.search.gallery import Gallery
 from reidbench.tasks.search.probes import Probe, is_shaped_like_a_crop
 from reidbench.tasks.search.ranking import Ranked, Ranker
 from reidbench.tasks.search.results import Answer, Match, Outcome
 from reidbench.tasks.search.rows import Row
+from reidbench.tasks.search.verdicts import GALLERY_SAMPLE, Verdict, judge
 
 _PROBES_AT_ONCE = 32
 _NEAREST_ONLY = "These are only the nearest images, and the person may be in none of them."

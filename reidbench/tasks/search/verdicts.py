@@ -16,12 +16,12 @@ from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.runs.cache.entries import CacheEntry, load_if_sound
 from reidbench.runs.fitter import FittedModel, Fitter
-from reidbench.runs.search_calibration.calibration import OTHER, USUAL_FALSE_ALARMS, SearchCalibration
-from reidbench.runs.search_calibration.cameras import image_statistics
-from reidbench.runs.search_calibration.probabilities import GALLERY_SAMPLE as GALLERY_SAMPLE
-from reidbench.runs.search_calibration.probabilities import Crowding
 from reidbench.runs.signatures import describe_batch
 from reidbench.scoring.false_alarms import threshold_at
+from reidbench.tasks.search.calibration import OTHER, USUAL_FALSE_ALARMS, SearchCalibration
+from reidbench.tasks.search.cameras import image_statistics
+from reidbench.tasks.search.probabilities import GALLERY_SAMPLE as GALLERY_SAMPLE
+from reidbench.tasks.search.probabilities import Crowding
 
 Nearest = Callable[[list[Any]], np.ndarray]  # each signature's two least distances to the gallery
 
@@ -42,7 +42,7 @@ class Verdict:
 def check_false_alarms(fitter: Fitter[Method], rate: float) -> None:
     if not 0 < rate < 1:
         raise UserError(f"The false-alarm rate is {rate:g}. Give a fraction between 0 and 1, such as 0.1.")
-    calibration = fitter.weights.search_calibration if fitter.weights else None
+    calibration = SearchCalibration.in_weights(fitter.weights)
     if calibration and rate < calibration.lowest_false_alarms:
         raise UserError(
             f"A false-alarm rate of {rate:g} cannot be set with {calibration.info.people:,} validation "
@@ -66,7 +66,7 @@ def judge(
     `gallery_key` stands for all that `nearest` depends on besides the model, and lets it be cached.
     """
     check_false_alarms(fitter, false_alarms)
-    calibration = fitter.weights.search_calibration if fitter.weights else None
+    calibration = SearchCalibration.in_weights(fitter.weights)
     if calibration is None:
         return [Verdict(f"{fitter.spec.name} has no search calibration. {_HOW_TO_CALIBRATE}")] * len(
             distances

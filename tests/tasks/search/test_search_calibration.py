@@ -11,8 +11,8 @@ import reidbench
 from reidbench import UserError
 from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench.data.open import open_dataset
-from reidbench.runs.search_calibration.cameras import CameraProfile, image_statistics
 from reidbench.runs.weights import Weights
+from reidbench.tasks.search.cameras import CameraProfile, image_statistics
 from strangers import Searches
 
 BADGE, LEARNT = "badges:Badge", "badges:LearntBadge"
