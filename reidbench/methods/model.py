@@ -60,6 +60,8 @@ class Model(Configurable):
 
     Attributes:
         version: Your own version of the model, which records show.
+        reusable: True declares that the source of the class's package, its parameters and the data decide
+            all that it computes, so that later commands may reuse its work. A subclass must declare it again.
         needs: What the training data must have: `identities`, or aligned colour and thermal `pairs`.
         presets: Named sets of parameter values. The first is the default.
         after_training: The parameters that `fit` does not read, so that changing them needs no new training.
@@ -67,6 +69,7 @@ class Model(Configurable):
     """
 
     version: ClassVar[str] = "1"
+    reusable: ClassVar[bool] = False
     needs: ClassVar[tuple[Need, ...]] = ()
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     after_training: ClassVar[tuple[str, ...]] = ()

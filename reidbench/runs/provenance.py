@@ -1,0 +1,173 @@
+"""What every kind of record says of how it was made: the model, the data, the training and the machine."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from reidbench._util.files import save_or_rescue, write_file
+from reidbench._util.hashing import digest
+
+FORMAT = 3  # `record_migrations.py` says how the earlier ones differ
+Seconds = Annotated[float, Field(ge=0, lt=1e12)]
+ScoredSplit = Literal["test", "val"]
+LearnsFrom = Literal["identities", "pairs", "neither"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, protected_namespaces=())
+
+
+class ModelInfo(Part):
+    name: str
+    reference: str
+    version: str
+    distribution: str
+    preset: str | None
+    parameters: dict[str, Any]
+    changed: dict[str, Any]  # the parameters that differ from the preset
+    key: str | None  # seeds of one model share it, and so share a row in tables; None if that is unknown
+    builtin: bool = False  # it comes with reidbench
+    source: str | None = None  # a digest of its package's source code, where that is known
+    learns_from: LearnsFrom | None = None  # None if it learns nothing here, or if it does not say
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `--set` must say to get these parameters again."""
+        return ({"preset": self.preset} if self.preset else {}) | self.changed
+
+    @property
+    def label(self) -> str:
+        return with_settings(self.name, self.changed)
+
+
+def builtin_key(name: str, version: str, parameters: dict[str, Any]) -> str:
+    """The row of a built-in model does not depend on its source code, so it holds across releases."""
+    return digest("built-in", name, version, parameters)
+
+
+def with_settings(name: str, settings: dict[str, Any]) -> str:
+    """For example, "hog (cell=16)"."""
+    listed = ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
+    return f"{name} ({listed})" if listed else name
+
+
+def setting_text(value: Any) -> str:
+    """A recorded parameter as `--set` takes it."""
+    value = _with_file_names(value)
+    if isinstance(value, list):
+        return ",".join(map(setting_text, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def means_of(values: dict[str, list[float | None]]) -> dict[str, float]:
+    """The mean of each list, leaving out None. A list with no number is left out."""
+    known = {name: [value for value in column if value is not None] for name, column in values.items()}
+    return {name: sum(column) / len(column) for name, column in known.items() if column}
+
+
+def _with_file_names(value: Any) -> Any:
+    """A file is recorded as its name and digest, at any depth."""
+    if isinstance(value, dict):
+        if value.keys() == {"file", "digest"}:
+            return str(value["file"])
+        return {key: _with_file_names(item) for key, item in value.items()}
+    return list(map(_with_file_names, value)) if isinstance(value, list) else value
+
+
+class DataInfo(Part):
+    name: str
+    fingerprint: str
+    simulated: bool
+    calibrated: bool
+    complete: bool  # False when its counts differ from the published ones
+
+    @property
+    def title(self) -> str:
+        marks = [
+            mark
+            for mark, holds in (("simulated", self.simulated), ("incomplete", not self.complete))
+            if holds
+        ]
+        return f"{self.name} ({', '.join(marks)})" if marks else self.name
+
+
+class ProtocolInfo(Part):
+    name: str
+    fingerprint: str
+    resolved: dict[str, Any]
+
+
+class TrainingInfo(Part):
+    data: DataInfo
+    fingerprint: str  # of the train and val images that were used
+    images: int
+    identities: int = 0
+    seed: int
+    weights: str | None  # a hash; None for a model that cannot give its state
+    steps: dict[str, int]  # by stage, on the shared trainer
+    seconds: Seconds  # what the training took when it was done, even if it came from the cache this time
+    cpu: str
+    device: str | None
+    precision: str | None
+
+    @property
+    def has_network(self) -> bool:
+        """A network can be fitted in closed form, and so with no steps."""
+        return bool(self.steps or self.device)
+
+
+class SourceFile(Part):
+    file: str  # its name alone
+    digest: str
+
+
+class Cost(Part):
+    parameters: int
+    flops: int  # for one image, counting a multiplication with its addition as one
+
+
+class Hardware(Part):
+    cpu: str
+    cores: int
+    system: str
+    device: str | None  # None for a model that asked for none
+    precision: str | None  # "tf32" is float32 with a GPU's TF32 convolutions
+
+
+class Provenance(Part):
+    """What every kind of record holds."""
+
+    format: Literal[1, 2, 3] = 3
+    kind: str
+    created: str
+    command: str
+    options: dict[str, Any] = Field(default_factory=dict)  # the command, as keywords of its Python function
+    metrics: dict[str, float]
+    method: ModelInfo
+    data: DataInfo
+    split: ScoredSplit = "test"
+    split_fingerprint: str
+    training: list[TrainingInfo]  # one for each fold; none if nothing was learnt
+    outside_training: bool = False  # trained on another data set than the one that it is scored on
+    calibration_differs: bool = False  # between the training and the test data
+    seed: int
+    notes: list[str] = Field(default_factory=list)  # sentences for people; code reads the other fields
+    overrides: list[str] = Field(default_factory=list)  # the checks that the user overruled
+    unchecked: list[str] = Field(default_factory=list)  # the leak checks that could not be made
+    timings: dict[str, Seconds]  # cached work counts at what it first cost
+    hardware: Hardware
+    libraries: dict[str, str]
+
+    def save(self, path: Path) -> None:
+        """A line for each top-level key, which keeps diffs readable and files small."""
+        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items()]
+        write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+    def keep(self, path: Path) -> None:
+        """Save a record that has just been made, so that a full disk does not take its scores with it."""
+        scores = ", ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
+        save_or_rescue(self.save, path, f"The scores were: {scores}.")
