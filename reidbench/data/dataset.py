@@ -89,6 +89,10 @@ class Dataset:
     lists: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # For data that is too large to read whole: a digest of its lists, which stands for the unread frames.
     listing: str = ""
+    overrides: tuple[str, ...] = ()  # codes of the checks that the user overrode when the data was made
+    # For data cut from video: the hash of each camera's recording. `Entry.time` is the place in it.
+    recordings: Mapping[str, str] = field(default_factory=dict)
+    unverified_split: bool = False  # one person may be in two splits, under two identities
 
     @cached_property
     def splits_by_fold(self) -> Sequence[Sequence[Split | None]]:

@@ -19,6 +19,10 @@ from reidbench.errors import UserError
 
 MANIFEST_NAME = "manifest.csv"
 SIDE_FILE_FORMAT = 1
+UNVERIFIED_SPLIT = (
+    "Unverified split: nobody has confirmed that the people in the training tracks differ from those in the "
+    "test tracks. If someone is on both sides, trained methods score too high."
+)
 _MOST_SIDE_FILE_BYTES = 2**20
 _MOST_EXTRA_COLUMNS, _MOST_CELLS_EXAMINED = 200, 5_000_000
 MODALITIES: dict[str, Modality] = {
@@ -55,6 +59,11 @@ class Manifest(FileLayout):
     dark_cameras: tuple[str, ...] = ()
     simulated: bool = False
     notes: tuple[str, ...] = ()  # shown with every result on this data
+    # `data import` writes the rest. They are described at `Dataset`.
+    overrides: tuple[str, ...] = ()
+    recordings: dict[str, str] | None = None
+    unverified_split: bool = False
+    unreviewed_tracks: int = 0  # tracks that a detector found and nobody has reviewed
 
     @classmethod
     def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> Self:
@@ -105,12 +114,25 @@ class Manifest(FileLayout):
             self.name or _default_name(manifest),
             root,
             entries,
-            notes=self.notes,
+            notes=[*self.notes, *self._doubts(entries)],
+            overrides=self.overrides,
+            recordings=self.recordings or {},
+            unverified_split=self.unverified_split,
             simulated=self.simulated,
             dark_cameras=dark,
             rows=rows,
         )
         return sound(dataset, problems)
+
+    def _doubts(self, entries: Sequence[Entry]) -> list[str]:
+        notes = []
+        if self.unreviewed_tracks:
+            tracks = len({entry.track for entry in entries})
+            notes.append(
+                f"Model-labelled tracks: {min(self.unreviewed_tracks, tracks):,} of the {tracks:,} tracks "
+                "come from a detector and have not been reviewed. One person may count as several."
+            )
+        return [*notes, UNVERIFIED_SPLIT] if self.unverified_split else notes
 
 
 def _optional_columns(manifest: Path, header: list[str]) -> dict[str, str]:
