@@ -11,9 +11,10 @@ import built
 from reidbench import UserError
 from reidbench._util.files import cache_folder
 from reidbench.data.io.download import Remote
-from reidbench.data.layouts import m3svd, sysu
+from reidbench.data.layouts import sysu
 from reidbench.data.open import open_dataset
 from reidbench.video import crop as video
+from reidbench.video import m3svd
 
 
 @pytest.fixture

@@ -1,0 +1,197 @@
+"""`reidbench.import_data` and `review_data`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args
+
+from reidbench._util.files import user_path
+from reidbench.api.datasets import SavedData
+from reidbench.data.check.counts import counts
+from reidbench.data.importing import Pairing, SplitFractions, holds_people_folders, import_folders
+from reidbench.errors import UserError, unknown
+
+Paths = str | Path | Sequence[str | Path]
+Value = TypeVar("Value")
+FramesFor = Literal["translate", "augment"]
+
+
+def import_data(
+    visible: Paths,
+    infrared: Paths,
+    *,
+    out: str | Path,
+    tracks: Paths = (),
+    pairs: Pairing | None = None,
+    shared_ids: bool = False,
+    people: Literal["different", "unknown"] | None = None,
+    train_fraction: float = 0.0,
+    val_fraction: float = 0.0,
+    palette: str = "white-hot",
+    visible_rate: float | None = None,
+    infrared_rate: float | None = None,
+    alignment: Paths = (),
+    points: Paths = (),
+    offset: float | Sequence[float] = (),
+    detector: str = "facebook/detr-resnet-50",
+    detector_size: int = 640,
+    detector_rate: float = 3.0,
+    person_class: int | str | None = None,
+    box_format: Literal["xywh", "corners", "centres"] = "xywh",
+    box_size: tuple[int, int] | None = None,
+    first_frame: int = 1,
+    trust_boxes: bool = False,
+    frames_for: FramesFor | Sequence[FramesFor] = (),
+    cache: bool = True,
+    data_options: Mapping[str, Any] | None = None,
+) -> SavedData:
+    """Make a manifest from your own images or footage.
+
+    Images stay where they are. Footage is aligned in time and space, and its people are cropped into `out`.
+
+    Args:
+        visible: A folder that holds IDENTITY/IMAGE or IDENTITY/CAMERA/IMAGE, or footage: a video, a folder
+            of frames or a TIFF stack. A list gives several clips of footage.
+        infrared: The same for the infrared side.
+        out: A new or empty folder for the manifest.
+        tracks: For footage, one for each clip: a MOTChallenge file, CVAT's XML or an Ultralytics label
+            folder. Without them, a detector finds the people.
+        pairs: For images, which are aligned pairs of one instant: those of equal "name", those in the same
+            "order", or "none". It is required if the images look like pairs.
+        shared_ids: For footage, whether a track id means the same person in every clip.
+        people: For footage that is split: "different" if nobody appears in two clips or stretches of time,
+            or "unknown", which marks results as unverified. Several clips need this or `shared_ids`.
+        train_fraction: The share of the identities that goes to the train split.
+        val_fraction: The share that goes to the val split. The rest go to the test split.
+        palette: The thermal footage's colours, such as "black-hot" or "ironbow".
+        visible_rate: Frames a second, for frames that have no times, or in place of a video's timestamps.
+        infrared_rate: The same for the infrared side.
+        alignment: An earlier import's alignment file, to reuse its mapping on a fixed rig.
+        points: A CSV file of matching points, which gives the mapping by hand.
+        offset: The seconds by which the thermal recording started after the visible one, given by hand.
+            This, `alignment` and `points` each take one value for all the clips, or one for each.
+        detector: A Hugging Face object detector, by name or as a folder.
+        detector_size: Frames are resized for it to the area of a 4:3 frame of this width.
+        detector_rate: The frames a second that it runs on.
+        person_class: The class or label of people in `tracks`, where the guess is wrong.
+        box_format: What the four numbers of a MOTChallenge box are.
+        box_size: The width and height of the picture that the boxes were drawn on, or (1, 1) for fractions.
+        first_frame: The number that `tracks` gives the first frame.
+        trust_boxes: Skip the check that the boxes hold people.
+        frames_for: Also write whole frames, for "translate", "augment" or both.
+        cache: False reuses no earlier detections, and keeps none.
+        data_options: Options to store with the manifest, such as `{"infrared_tinted": True}`.
+
+    Returns:
+        The new folder, which can be given as `data`, and its counts.
+
+    Example:
+        >>> saved = reidbench.import_data("hall.mp4", "hall_ir.mp4", out="hall")
+        >>> reidbench.run("hog", "single-shot", data=saved.path)
+    """
+    visible_paths, infrared_paths, track_paths = map(_existing_paths, (visible, infrared, tracks))
+    count = len(visible_paths)
+    if not count == len(infrared_paths) == (len(track_paths) or count) > 0:
+        raise UserError("Give one --infrared for each --visible, and one --tracks for each pair, or none.")
+    if pairs is not None and pairs not in get_args(Pairing):
+        raise unknown("pairing", pairs, get_args(Pairing))
+    folder, options = user_path(out), data_options or {}
+    by_hand = (
+        _for_each_clip(_existing_paths(alignment), count, "--alignment"),
+        _for_each_clip(_existing_paths(points), count, "--points"),
+        _for_each_clip(list(offset) if isinstance(offset, Iterable) else [offset], count, "--offset"),
+    )
+    if not track_paths and all(map(holds_people_folders, visible_paths + infrared_paths)):
+        if count > 1:
+            raise UserError("Give one --visible and one --infrared folder of images.")
+        footage_options = (people, visible_rate, infrared_rate, *(given[0] for given in by_hand))
+        if palette != "white-hot" or frames_for or any(option is not None for option in footage_options):
+            raise UserError(
+                "--palette, --people, --alignment, --points, --offset, --frames-for and the rates are for "
+                "footage, "
+                f"but {visible_paths[0]} holds folders of images. Leave them out."
+            )
+        fractions = SplitFractions(train_fraction, val_fraction)
+        entries = import_folders(visible_paths[0], infrared_paths[0], folder, pairs, fractions, options)
+        return SavedData(folder, counts(entries, by_camera=False))
+
+    from reidbench.report.pictures.tracks import save_track_sheets
+    from reidbench.runs.cache.detections import DetectionCache
+    from reidbench.runs.cache.entries import bounded
+    from reidbench.video.align.decide import Given
+    from reidbench.video.importing import Clip, import_videos
+    from reidbench.video.people import PeopleFinder
+    from reidbench.video.splitting import Splitting, what_is_known
+    from reidbench.video.track_files.read import TrackFileOptions
+    from reidbench.video.tracking.scan import forget
+
+    if shared_ids and not track_paths:
+        raise UserError(
+            "--shared-ids needs --tracks, since the detector numbers each clip's people afresh. Leave it "
+            "out, and link the people afterwards with `reidbench data review`."
+        )
+    named_class = None if person_class is None else str(person_class)
+    track_files = TrackFileOptions(named_class, box_format, box_size, first_frame, trust_boxes)
+    if not track_paths and track_files != TrackFileOptions():
+        raise UserError("The options for classes, boxes and the first frame describe --tracks. Give it too.")
+    remember = DetectionCache() if cache else forget
+    finder = PeopleFinder(detector, detector_size, detector_rate, track_files, remember)
+    splitting = Splitting(train_fraction, val_fraction, what_is_known(people, shared_ids))
+    if people is None and count > 1:
+        splitting.require_known_people()
+    files = zip(visible_paths, infrared_paths, _for_each_clip(track_paths, count, "--tracks"), strict=True)
+    clips = [
+        Clip(*paths, visible_rate, infrared_rate, palette, Given(*given))
+        for paths, given in zip(files, zip(*by_hand, strict=True), strict=True)
+    ]
+    with bounded() if cache else nullcontext():
+        entries = import_videos(
+            clips,
+            folder,
+            shared_ids,
+            splitting,
+            options,
+            finder=finder,
+            draw_sheets=save_track_sheets,
+            whole_frames=[frames_for] if isinstance(frames_for, str) else frames_for,
+        )
+    return SavedData(folder, counts(entries, by_camera=False))
+
+
+def review_data(
+    folder: str | Path, *, train_fraction: float | None = None, val_fraction: float | None = None
+) -> SavedData:
+    """Merge, name and drop the tracks of an import, as its `review/tracks.csv` says.
+
+    The manifest is written again. The videos are not needed, and no crop is deleted.
+
+    Args:
+        folder: What `import_data` made from footage.
+        train_fraction: The share of the identities that goes to the train split; by default the last given.
+        val_fraction: The same for the val split.
+
+    Returns:
+        The folder, and its new counts.
+
+    Example:
+        >>> saved = reidbench.review_data("hall")
+        >>> reidbench.run("hog", "single-shot", data=saved.path)
+    """
+    from reidbench.video.review.apply import apply_review
+
+    path = user_path(folder)
+    return SavedData(path, counts(apply_review(path, train_fraction, val_fraction), by_camera=False))
+
+
+def _existing_paths(paths: Paths) -> list[Path]:
+    found = [user_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    for path in found:
+        if not path.exists():
+            raise UserError(f"No such file or folder: {path}.")
+    return found
+
+
+def _for_each_clip(values: Sequence[Value], count: int, option: str) -> list[Value | None]:
+    if len(values) not in (0, 1, count):
+        raise UserError(f"Give {option} once for all the clips, or once for each of the {count}.")
+    return [values[clip % len(values)] if values else None for clip in range(count)]
