@@ -17,6 +17,25 @@ ScoredSplit = Literal["test", "val"]
 LearnsFrom = Literal["identities", "pairs", "neither"]
 
 
+class Note(str):
+    """A sentence for people, with a code by which reports can recognise it."""
+
+    code: str
+
+    @classmethod
+    def coded(cls, code: str, text: str) -> Note:
+        note = cls(text)
+        note.code = code
+        return note
+
+
+CALIBRATION_NOTE = Note.coded(
+    "calibration",
+    "One of the training data and this data holds temperatures, and the other holds only grey levels. "
+    "Black was taken as 15 °C and white as 40 °C.",
+)
+
+
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, protected_namespaces=())
 
@@ -156,6 +175,7 @@ class Provenance(Part):
     calibration_differs: bool = False  # between the training and the test data
     seed: int
     notes: list[str] = Field(default_factory=list)  # sentences for people; code reads the other fields
+    note_codes: dict[str, str] = Field(default_factory=dict)  # by text, the code of each `Note` among them
     overrides: list[str] = Field(default_factory=list)  # the checks that the user overruled
     unchecked: list[str] = Field(default_factory=list)  # the leak checks that could not be made
     timings: dict[str, Seconds]  # cached work counts at what it first cost

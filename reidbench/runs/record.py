@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
+from reidbench._util.hashing import digest
 from reidbench.errors import UserError, invalid
 from reidbench.runs.provenance import FORMAT as FORMAT
 from reidbench.runs.provenance import Cost as Cost  # moved
@@ -87,6 +88,8 @@ class Record(Provenance):
     gap_seconds: float | None = None  # the typical time between a probe and its match in the same track
     row: SuiteRow | None = None
     chosen: Choice | None = None
+    examples: dict[str, Any] = Field(default_factory=dict)  # some queries' best matches; see `examples.py`
+    checksum: str = ""  # `figures_digest` when the record was made
     images: int  # described, over all folds
     trials: list[dict[str, Any]] = Field(min_length=1)
 
@@ -99,8 +102,13 @@ class Record(Provenance):
         stored = [ranks.to_dict() for ranks in trials]
         notes = [*notes, *(note for note in scores.notes if note not in notes)]
         record = cls(trials=stored, notes=notes, rerank=rerank, **figures, **fields)
+        record = record.model_copy(update={"checksum": record.figures_digest()})
         record.__dict__["scores"] = scores  # as `cached_property` would, so that they are worked out once
         return record
+
+    def figures_digest(self) -> str:
+        """A digest of the ranks and of every figure that the record states about them."""
+        return digest(self.trials, self.ap, [getattr(self, name) for name in FIGURES])
 
     @property
     def label(self) -> str:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from reidbench.runs.provenance import builtin_key
+from reidbench.runs.provenance import CALIBRATION_NOTE, builtin_key
 
 _OVERRIDING_OPTIONS = ("allow_lookalikes", "unseen")
 # What the built-in methods of those releases learnt from.
@@ -18,6 +18,13 @@ _LEARNS_FROM = {
     **dict.fromkeys(("osn", "tsn", "dzp", "tone", "tone-hcml", "bdtr"), "identities"),
     **dict.fromkeys(("agw", "caj", "deen", "pmt", "thermalgan-plus"), "identities"),
     **dict.fromkeys(("thermalgan", "translated", "dense"), "pairs"),
+}
+_OLD_CALIBRATION_NOTE = "Only one of the training data and this data is in °C; 0 to 1 stands for 15 to 40 °C."
+_NOTE_CODES = {  # by how the note starts
+    "Trained on other data: ": "outside_training",
+    "Trained on ": "training_size",
+    "Rank-1 is not clearly above the background control's": "not_above_control",
+    CALIBRATION_NOTE: CALIBRATION_NOTE.code,
 }
 
 
@@ -30,11 +37,20 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
             stored["overrides"] = [
                 name for name in _OVERRIDING_OPTIONS if stored.get("options", {}).get(name)
             ]
+            _code_notes(stored)
             for model in filter(None, (stored["method"], stored.get("synthesiser"))):
                 _key_by_name(model)
             if stored["kind"] == "reid" and stored["method"]["builtin"] and stored["training"]:
                 stored["method"]["learns_from"] = _LEARNS_FROM.get(stored["method"]["name"])
     return stored
+
+
+def _code_notes(stored: dict[str, Any]) -> None:
+    notes = [CALIBRATION_NOTE if note == _OLD_CALIBRATION_NOTE else note for note in stored.get("notes", [])]
+    stored["notes"], stored["note_codes"] = notes, {}
+    for note in notes:
+        if code := next((code for start, code in _NOTE_CODES.items() if note.startswith(start)), None):
+            stored["note_codes"][note] = code
 
 
 def _key_by_name(model: dict[str, Any]) -> None:
