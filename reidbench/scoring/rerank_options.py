@@ -1,4 +1,4 @@
-"""The parameters of k-reciprocal re-ranking. They stand apart so that naming them imports no SciPy."""
+"""The options of k-reciprocal re-ranking. They have their own module so that using them imports no SciPy."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _FIELDS = {"k1": "k1", "k2": "k2", "lambda": "original_share"}  # by the names t
 
 @dataclass(frozen=True)
 class Reranking:
-    """The defaults are those of Zhong et al."""
+    """How to re-rank. Below the public functions, `Reranking | None` replaces `rerank` and `rerank_options`.
+
+    The defaults are those of Zhong et al.
+    """
 
     k1: int = 20  # the size of the reciprocal neighbourhoods
     k2: int = 6  # the neighbours that local query expansion averages
@@ -37,6 +40,12 @@ class Reranking:
         """The options that differ from the defaults, by the names that users give."""
         values = {name: getattr(self, field) for name, field in _FIELDS.items()}
         return {name: value for name, value in values.items() if value != getattr(Reranking, _FIELDS[name])}
+
+    @property
+    def label(self) -> str:
+        """The words that follow a method's name, such as "re-ranked (k1=30)"."""
+        options = ", ".join(f"{name}={value:g}" for name, value in self.changed.items())
+        return f"re-ranked ({options})" if options else "re-ranked"
 
 
 def _checked(name: str, value: Any) -> Any:
