@@ -128,7 +128,7 @@ def _plot(board: Board, styles: Mapping[str, Style]) -> Picture:
 
             save_curves(chart, title, path, styles)
         else:
-            from reidbench.report.pictures.points import save_points
+            from reidbench.report.pictures.plots import save_points
 
             save_points(chart, title, path, styles)
 

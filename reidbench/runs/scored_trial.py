@@ -1,6 +1,7 @@
 """One trial with its distances, and the samples of it that figures show."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from reidbench._util.hashing import hashed_number
 from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
-from reidbench.protocol.trial import Trial
+from reidbench.protocol.trial import Trial, pool_rows, starts_of
 from reidbench.scoring.distances import Distances
 from reidbench.scoring.matches import GroundTruth, Matches
+from reidbench.scoring.neighbours import nearest_in_block
 from reidbench.scoring.ranking import ground_truth_of_fold, trials_of
 
 _MOST_PAIRS = 10_000_000
@@ -58,9 +60,27 @@ class ScoredTrial:
         truth = ground_truth_of_fold(fold, protocol)
         return cls(trials_of(fold)[0], truth, distances, vectors, (rows, columns), metric)
 
+    @cached_property
+    def matches(self) -> Matches:
+        return Matches(self.trial, self.truth)
+
+    def nearest(self, queries: np.ndarray, count: int) -> list[np.ndarray]:
+        """Return each query's nearest gallery images, without those that the protocol hides from it."""
+        sets, columns, lists = self.trial.probe_sets, self.matches.columns, []
+        step = max(1, _MOST_PAIRS // (len(columns) * max(map(len, sets))))
+        for part in np.split(queries, range(step, len(queries), step)):
+            probes = [sets[query] for query in part]
+            block = self._block(np.concatenate(probes))
+            if self.trial.has_sets:
+                block = pool_rows(block, starts_of(np.array(list(map(len, probes)))), self.truth.pooling)
+            is_allowed = _pair_masks(self.matches, part)[1]
+            best = nearest_in_block(np.where(is_allowed, block, np.inf), count).indices
+            lists += [columns[row[allowed[row]]] for row, allowed in zip(best, is_allowed, strict=True)]
+        return lists
+
     def pair_distances(self) -> PairDistances:
         """The distances of the pairs that the protocol allows. A very large trial gives every nth query's."""
-        trial, found = self.trial, Matches(self.trial, self.truth)
+        trial, found = self.trial, self.matches
         valid, sets = np.flatnonzero(found.match_counts), trial.probe_sets
         queries = valid[:: 1 + len(trial.probes) * len(found.columns) // _MOST_PAIRS]
         rows = np.concatenate([sets[query] for query in queries])
@@ -71,7 +91,7 @@ class ScoredTrial:
         is_cross = is_allowed & (row_modalities[rows, None] != column_modalities[found.columns])
         cross_modality = bool((is_cross & is_same).any())
         is_shown = is_cross if cross_modality else is_allowed
-        block = self._block(rows, found.columns)
+        block = self._block(rows)
         return PairDistances(block[is_shown & is_same], block[is_shown & ~is_same], cross_modality)
 
     def points(self) -> Points | None:
@@ -99,14 +119,20 @@ class ScoredTrial:
         sides = zip(self.modalities, self.distances.shape, strict=True)
         return [np.broadcast_to(np.asarray(names, str), size) for names, size in sides]
 
-    def _block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        source, places = self.distances, columns
-        if source.transductive:  # as in ranking, it sees this trial's images and no others
-            probes = np.unique(self.trial.probes)
-            source, rows = source.within(probes, columns), np.searchsorted(probes, rows)
-            places = np.arange(len(columns))
+    @cached_property
+    def _trial_distances(self) -> tuple[Distances, np.ndarray, np.ndarray]:
+        """The distances to read, the probes that are their rows, and the places of the trial's gallery."""
+        source, columns = self.distances, self.matches.columns
+        if not (source.separable or source.transductive):
+            return source, np.arange(source.shape[0]), columns
+        probes = np.unique(self.trial.probes)  # as in ranking, re-ranking sees only this trial's images
+        return source.within(probes, columns), probes, np.arange(len(columns))
+
+    def _block(self, rows: np.ndarray) -> np.ndarray:
+        """Return the distances from these probes to the trial's gallery."""
+        source, probes, places = self._trial_distances
         size = source.rows_per_block()
-        parts = np.split(rows, range(size, len(rows), size))
+        parts = np.split(np.searchsorted(probes, rows), range(size, len(rows), size))
         return np.concatenate([source.block(part)[:, places] for part in parts])
 
     def _vector(self, features: Any) -> np.ndarray:
@@ -123,7 +149,6 @@ def _pair_masks(found: Matches, queries: np.ndarray) -> tuple[np.ndarray, np.nda
     is_allowed = np.ones_like(is_same)
     is_allowed[np.ix_(found.in_room[queries], found.room)] = False
     for row, query in enumerate(queries.tolist()):
-        is_allowed[row, found.excluded[found.excluded_starts[query] : found.excluded_starts[query + 1]]] = (
-            False
-        )
+        first, end = found.excluded_starts[query : query + 2]
+        is_allowed[row, found.excluded[first:end]] = False
     return is_same, is_allowed

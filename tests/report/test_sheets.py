@@ -2,7 +2,7 @@ import numpy as np
 import PIL.Image
 
 from reidbench import Image
-from reidbench.report.pictures.sheets import Tile, save_sheet
+from reidbench.report.pictures.drawing import Tile, save_sheet
 
 
 def tile_colours(path):

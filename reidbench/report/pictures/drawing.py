@@ -1,23 +1,32 @@
-"""Helpers for pictures drawn with Pillow, which is much quicker than matplotlib."""
+"""Draw images, alone or in a labelled grid, with Pillow, which is much quicker than matplotlib."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
+import PIL.ImageOps
 import PIL.PngImagePlugin
 
 from reidbench._util.files import atomic_file
+from reidbench.data.image import Image
 from reidbench.errors import UserError
 
 LINE, MARGIN = 14, 12
 BAR_WIDTH = 128
+RIGHT, WRONG = "#00b34a", "#e0202a"  # frames around matches
+_NARROWEST, _WIDEST = 0.5, 1.5  # a tile's width over its height
+_FRAME, _GAP = 3, 10
 _MAKER = ("Software", "reidbench")  # a PNG text field
+
+Span = tuple[float, float]  # the values at the two ends of a colour scale
 
 
 @cache
@@ -61,7 +70,7 @@ def check_replaceable(path: Path, option: str) -> None:
         if _MAKER in picture.info.items():
             return
     raise UserError(
-        f"{path} exists, and may be an input: it is not marked as a picture that reidbench drew. "
+        f"{path} already exists, and reidbench did not draw it, so it will not be overwritten. "
         f"Give {option} another path, or delete the file."
     )
 
@@ -78,3 +87,81 @@ def thermal_picture(values: np.ndarray, unit: str) -> PIL.Image.Image:
     sheet.paste(picture, ((width - picture.width) // 2, MARGIN))
     add_colour_bar(sheet, picture.height + 2 * MARGIN, legend)
     return sheet
+
+
+class Tile(NamedTuple):
+    image: Image
+    label: str = ""  # may have several lines
+    frame: str | None = None  # a colour's name, or #rrggbb
+
+
+def save_sheet(
+    rows: Sequence[Sequence[Tile | None]], path: Path, title: str = "", tile_height: int = 128
+) -> None:
+    """Write a PNG. Rows may differ in length, and None leaves a place empty."""
+    tiles = [tile for row in rows for tile in row if tile]
+    aspects = [tile.image.pixels.shape[1] / tile.image.pixels.shape[0] for tile in tiles]
+    width = int(np.clip(np.median(aspects or [0]), _NARROWEST, _WIDEST) * tile_height)
+    label_lines = max((len(tile.label.splitlines()) for tile in tiles), default=0)
+    step_x, step_y = width + _GAP, tile_height + label_lines * LINE + _GAP + _FRAME
+    span = colour_scale([tile.image for tile in tiles])
+
+    top = MARGIN + (2 * LINE if title else 0)
+    bottom = top + len(rows) * step_y
+    inner = max(max(map(len, rows), default=0) * step_x - _GAP, int(font().getlength(title)), 3 * BAR_WIDTH)
+    bar_height = LINE if span else 0
+    sheet = PIL.Image.new("RGB", (inner + 2 * MARGIN, bottom + bar_height + MARGIN), "white")
+    draw = PIL.ImageDraw.Draw(sheet)
+    draw.text((MARGIN, MARGIN), title, "black", font())
+    for row_number, row in enumerate(rows):
+        for column, tile in enumerate(row):
+            if tile is None:
+                continue
+            x, y = MARGIN + column * step_x, top + row_number * step_y
+            if tile.frame:
+                corners = (x - _FRAME, y - _FRAME, x + width + _FRAME - 1, y + tile_height + _FRAME - 1)
+                draw.rectangle(corners, tile.frame)
+            sheet.paste(_padded(as_picture(tile.image, span), width, tile_height), (x, y))
+            for number, line in enumerate(tile.label.splitlines()):
+                position = (x, y + tile_height + _FRAME + number * LINE)
+                draw.text(position, _shortened(line, step_x - 2), "black", font())
+    if span:
+        is_calibrated = all(tile.image.calibrated for tile in tiles if tile.image.modality == "infrared")
+        unit = "°C" if is_calibrated else "(uncalibrated)"
+        add_colour_bar(sheet, bottom, f"Infrared: {span[0]:.3g} to {span[1]:.3g} {unit}")
+    save_picture(sheet, path)
+
+
+def colour_scale(images: Sequence[Image]) -> Span | None:
+    """Return one range of false colours for all the infrared images, or None to show them as stored.
+
+    They are shown as stored if all come from 8-bit files with no temperatures, as near-infrared images do.
+    """
+    infrared = [image for image in images if image.modality == "infrared"]
+    if all(not image.calibrated and image.as_stored().dtype == np.uint8 for image in infrared):
+        return None
+    # Percentiles, so that one hot spot does not set the range.
+    spans = np.array([np.percentile(image.pixels, [1, 99]) for image in infrared])
+    return float(spans.min()), float(spans.max())
+
+
+def as_picture(image: Image, span: Span | None) -> PIL.Image.Image:
+    """Return an image in RGB. `span` comes from `colour_scale`."""
+    if image.modality == "visible" or span is None:
+        return PIL.Image.fromarray(image.as_stored()).convert("RGB")
+    return false_colour((image.pixels - span[0]) / (span[1] - span[0] or 1))
+
+
+def _padded(picture: PIL.Image.Image, width: int, tile_height: int) -> PIL.Image.Image:
+    if not 1 / tile_height < picture.width / picture.height < width:  # a sliver would shrink to nothing
+        return picture.resize((width, tile_height))
+    return PIL.ImageOps.pad(picture, (width, tile_height), color="#dddddd")
+
+
+def _shortened(text: str, width: int) -> str:
+    """Shorten text to `width` by cutting its start, since names tend to differ at their ends."""
+    shown, text = text[-width:], text[-width:]
+    while font().getlength(shown) > width:
+        text = text[1:]
+        shown = "…" + text
+    return shown

@@ -1,11 +1,21 @@
-"""Loss curves, and what all matplotlib figures share. They avoid pyplot, to leave a caller's alone."""
+"""Loss curves and the boards' point charts. They avoid pyplot, which holds the caller's figures."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from pathlib import Path
+from textwrap import fill
+from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
 from reidbench._util.files import atomic_file
-from reidbench.methods.model import Curves
+from reidbench.report.charts import Dots, Scatter, Style
+
+if TYPE_CHECKING:
+    from reidbench.methods.model import Curves
+
+MARKERS = "osD^vPX"
 
 
 def save_figure(figure: Figure, path: Path) -> None:
@@ -41,3 +51,42 @@ def save_losses(curves: Curves, title: str, path: Path) -> None:
         axes.grid(alpha=0.3)
         axes.legend(fontsize=8)
     save_figure(figure, path)
+
+
+def save_points(chart: Scatter | Dots, title: str, path: Path, styles: Mapping[str, Style]) -> None:
+    figure = _scatter(chart, styles, title) if isinstance(chart, Scatter) else _dots(chart, styles, title)
+    save_figure(figure, path)
+
+
+def _scatter(chart: Scatter, styles: Mapping[str, Style], title: str) -> Figure:
+    """Names stand in a column, each with a line to its point, so that points which lie close stay apart."""
+    figure = Figure(figsize=(8, max(4.6, 0.4 * len(chart.rows))), layout="constrained")
+    axes = figure.subplots()
+    for number, (name, point) in enumerate(sorted(chart.rows.items(), key=lambda row: row[1][1])):
+        colour = styles[name].colour
+        axes.plot(*point, MARKERS[number % len(MARKERS)], color=colour, fillstyle="none", markeredgewidth=1.5)
+        place = (1.04, 1 - (number + 0.5) / len(chart.rows))
+        line = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkB": 4}
+        label = escaped_text(fill(name, 32))
+        axes.annotate(label, point, place, textcoords="axes fraction", arrowprops=line, va="center", size=9)
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    axes.set_title(escaped_text(title), fontsize=11)
+    axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    return figure
+
+
+def _dots(chart: Dots, styles: Mapping[str, Style], title: str) -> Figure:
+    names = list(chart.rows)
+    figure = Figure(figsize=(3 + 2.4 * len(chart.panels), 1.4 + 0.35 * len(names)), layout="constrained")
+    grid = figure.subplots(1, len(chart.panels), sharex=True, sharey=True, squeeze=False)[0]
+    for panel, (axes, heading) in enumerate(zip(grid, chart.panels, strict=True)):
+        for number, (name, values) in enumerate(chart.rows.items()):
+            axes.plot(values[panel], [number] * len(values[panel]), "o", color=styles[name].colour, alpha=0.7)
+        axes.set_title(escaped_text(heading), fontsize=10)
+        axes.grid(alpha=0.3)
+    grid[0].set_yticks(range(len(names)), [escaped_text(fill(name, 40)) for name in names])
+    grid[0].invert_yaxis()
+    figure.supxlabel(chart.x_label, fontsize=10)
+    figure.suptitle(escaped_text(title), fontsize=11)
+    return figure
