@@ -7,7 +7,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
+# The current folder comes off the import path, since a user's random.py there would hide Python's.
+_START = f"import sys; sys.path[:] = filter(None, sys.path); from {__name__} import _answer; _answer()"
 
 
 class ChildCrashed(RuntimeError):
@@ -15,16 +17,16 @@ class ChildCrashed(RuntimeError):
 
 
 def call_in_child(
-    function: Callable[..., Result],
+    function: Callable[..., Returned],
     *arguments: Any,
     environment: Mapping[str, str] | None = None,
     quiet: bool = False,
-) -> Result:
+) -> Returned:
     """Call an importable function, and return its result or raise its error. `quiet` hides what it prints.
 
     `multiprocessing` would run the caller's script again, unless that has a `__main__` guard.
     """
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-c", _START]
     variables = {**os.environ, **(environment or {})}
     stderr = subprocess.DEVNULL if quiet else None
     with subprocess.Popen(
@@ -42,7 +44,7 @@ def call_in_child(
     return result
 
 
-if __name__ == "__main__":
+def _answer() -> None:
     pipe, sys.stdout = sys.stdout.buffer, sys.stderr
     function, arguments = pickle.load(sys.stdin.buffer)
     answer: tuple[Any, Exception | None]
