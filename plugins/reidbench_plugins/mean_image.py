@@ -13,6 +13,8 @@ _SIDE = 128
 class MeanImage(Translator):
     """Answers every colour image with the mean thermal training image."""
 
+    reusable = True
+
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
         thermals = [sample for sample in train if sample.modality == "infrared"]
         total = np.zeros((_SIDE, _SIDE))

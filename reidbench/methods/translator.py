@@ -29,15 +29,16 @@ class Translator(Model):
 
     needs: ClassVar[tuple[Need, ...]] = ("pairs",)
 
-    def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
+    def translate(self, images: Sequence[Image], count: int) -> np.ndarray | Sequence[np.ndarray]:
         """Make thermal variants of colour images.
 
         Args:
             images: N colour images.
-            count: How many variants to make of each.
+            count: How many variants to make of each. With 1, give your best guess: the benchmark ranks by it.
 
         Returns:
-            An (N, count, H, W) array in °C, at one size of the translator's choosing.
+            An (N, count, H, W) array in °C, at a size of the translator's choosing. If the sizes differ,
+            a list of N (count, H, W) arrays.
         """
         raise Undefined(f"{type(self).__name__} does not define translate().")
 
@@ -46,6 +47,7 @@ class Translator(Model):
 
         Returns:
             A typical temperature for each mask class, where 0 is the background. Empty if it takes none.
+            NaN means that the translator estimates the temperature for each image, unless it is given one.
         """
         return {}
 
@@ -77,7 +79,7 @@ class Translator(Model):
 
         Args:
             images: N colour images.
-            temperatures: An (N, V, classes) array, for V variants of each image.
+            temperatures: An (N, V, classes) array, for V variants of each image. NaN means any.
 
         Returns:
             (N, V, H, W) arrays by name: `thermal`, and any intermediate steps.

@@ -31,11 +31,15 @@ class _Baseline(TwoStep):
 class BicycleGan(_Baseline):
     """BicycleGAN: cVAE-GAN and cLR-GAN together."""
 
+    reusable = True
+
     g1_steps: Steps = 5000
 
 
 class CvaeGanPlusPlus(BicycleGan):
     """cVAE-GAN++: cVAE-GAN, with images from random codes judged too."""
+
+    reusable = True
 
     latent_weight: Weight = 0
 
@@ -43,12 +47,16 @@ class CvaeGanPlusPlus(BicycleGan):
 class CvaeGan(CvaeGanPlusPlus):
     """cVAE-GAN: reconstruct the thermal image from its own encoding."""
 
+    reusable = True
+
     gan_weight: Weight = 0
     g1_steps: Steps = 5200
 
 
 class ClrGan(BicycleGan):
     """cLR-GAN: draw from a random code, which the encoder must recover. It never sees the true image."""
+
+    reusable = True
 
     gan_vae_weight: Weight = 0
     latent_weight: Weight = 0.5
@@ -59,6 +67,8 @@ class ClrGan(BicycleGan):
 
 class Pix2pixNoise(BicycleGan):
     """pix2pix with a random code that no loss makes it use."""
+
+    reusable = True
 
     gan_vae_weight: Weight = 0
     latent_weight: Weight = 0

@@ -120,12 +120,16 @@ class SignatureMatcher(Method):
 class Untranslated(SignatureMatcher):
     """ThermalGAN's matcher without the generators: a colour probe's brightness is taken for temperature."""
 
+    reusable = True
+
     def thermal_variants(self, images: Sequence[Image]) -> list[list[np.ndarray]]:
         return [[Image(image.grey(), "infrared").celsius()] for image in images]
 
 
 class Translated(SignatureMatcher):
     """ThermalGAN's matcher, fed by any translator."""
+
+    reusable = True
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
@@ -152,6 +156,8 @@ _PLAIN_GENERATORS = {
 
 class ThermalGan(SignatureMatcher, GeneratorSettings):
     """Two GANs turn each colour probe into 16 thermal images, whose signatures are matched."""
+
+    reusable = True
 
     needs: ClassVar[tuple[Need, ...]] = ("pairs",)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {

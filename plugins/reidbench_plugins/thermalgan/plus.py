@@ -29,6 +29,8 @@ class _Translated:
 class ThermalGanPlus(Agw):
     """ThermalGAN's generators, with a network trained on their output in place of histograms and blobs."""
 
+    reusable = True
+
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {**Agw.presets["paper"], "translator_set": {"preset": "paper"}},
@@ -54,8 +56,8 @@ class ThermalGanPlus(Agw):
         greys = [resized(image.grey(), self.size) for image in colour]
         thermals = greys
         if self.parts and colour:
-            made = self.parts["translator"].translate(colour, 1)[:, 0]
-            thermals = [resized(Image.from_celsius(celsius, False).pixels, self.size) for celsius in made]
+            made = self.parts["translator"].translate(colour, 1)
+            thermals = [resized(Image.from_celsius(maps[0], False).pixels, self.size) for maps in made]
         shown = []
         for image, grey, thermal in zip(colour, greys, thermals, strict=True):
             channels = np.dstack([thermal, thermal if self.shown == "thermal" else grey, thermal])

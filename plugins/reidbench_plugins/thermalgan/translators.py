@@ -106,6 +106,8 @@ class GeneratorSettings(Model):
 class TwoStep(GeneratorSettings, Translator):
     """ThermalGAN's generators: mean object temperatures first, then the contrasts on top."""
 
+    reusable = True
+
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
         from reidbench_plugins.thermalgan.pairs import Pairs
         from reidbench_plugins.thermalgan.view import View
@@ -155,7 +157,8 @@ class TwoStep(GeneratorSettings, Translator):
         if len(seen) <= count:
             return self._codes(seen[np.arange(count) % len(seen)])
         # An empty cluster keeps its first centre, which is fine.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return self._codes(kmeans2(seen, count, 30, minit="++", seed=rng)[0])
 
     def translate(self, images: Sequence[Image], count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -63,19 +64,17 @@ def at_temperatures(
     return _by_image(translator.translate_at(images, temperatures), sized_as or images, temperatures.shape[1])
 
 
-def _by_image(maps: Mapping[str, np.ndarray], images: Sequence[Image], count: int) -> list[Maps]:
-    arrays = {name: np.asarray(array, np.float32) for name, array in maps.items()}
-    for name, array in arrays.items():
-        if array.ndim != 4 or array.shape[:2] != (len(images), count):
+def _by_image(maps: Mapping[str, Any], images: Sequence[Image], count: int) -> list[Maps]:
+    by_image: list[Maps] = [{} for _ in images]
+    for name, given in maps.items():
+        arrays = [np.asarray(array, np.float32) for array in given]
+        if len(arrays) != len(images) or any(array.ndim != 3 or len(array) != count for array in arrays):
+            shape = (len(arrays), *(arrays[0].shape if arrays else ()))
             raise UserError(
-                f"The translator gave {name} maps of shape {array.shape}, not ({len(images)}, {count}, H, W)."
+                f"The translator gave {name} maps of shape {shape}, not ({len(images)}, {count}, H, W)."
             )
-        if not np.isfinite(array).all():
-            raise UserError(f"The translator gave {name} maps that hold NaN or infinite values.")
-    return [
-        {
-            name: np.stack([cv2.resize(m, image.pixels.shape[1::-1]) for m in array[number]])
-            for name, array in arrays.items()
-        }
-        for number, image in enumerate(images)
-    ]
+        for found, array, image in zip(by_image, arrays, images, strict=True):
+            if not np.isfinite(array).all():
+                raise UserError(f"The translator gave {name} maps that hold NaN or infinite values.")
+            found[name] = np.stack([cv2.resize(variant, image.pixels.shape[1::-1]) for variant in array])
+    return by_image
