@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import copy
 from functools import cache
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from reidbench.scoring.vectors import Vectors, repeats_among
 
 _VALUES_IN_FLIGHT = 80 << 20  # over all threads: 320 MB in float32
 _QUICK_VALUES = 200_000_000  # a smaller matrix is done before a progress bar could be read
+_TILE = 1536  # rows and columns
 
 
 class Distances(ABC):
@@ -47,22 +49,22 @@ class Distances(ABC):
         label: str,
     ) -> None:
         """Call `use(number, distances)` for each array of rows in `blocks`, on all cores if allowed."""
+
+        def work(number: int) -> int:
+            use(number, self.block(blocks[number]))
+            return len(blocks[number])
+
+        self._spread(work, range(len(blocks)), self.shape[0], label)
+
+    def _spread(self, work: Callable[[Any], int], parts: Sequence[Any], total: int, label: str) -> None:
+        """Call `work` on each part, and show progress. `work` returns how much of `total` it has done."""
         with ExitStack() as stack:
             is_slow = not self.concurrent or self.shape[0] * self.shape[1] > _QUICK_VALUES
-            advance = stack.enter_context(progress(label, self.shape[0])) if is_slow else None
-
-            def work(number: int) -> None:
-                use(number, self.block(blocks[number]))
-                if advance:
-                    advance(len(blocks[number]))
-
-            if self.concurrent and len(blocks) > 1:
-                # One block for each core is faster than threaded BLAS, as ranking is then parallel too.
+            advance = stack.enter_context(progress(label, total)) if is_slow else lambda done: None
+            if self.concurrent and len(parts) > 1:
+                # One part for each core is faster than threaded BLAS, as the work after it is parallel too.
                 stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-                thread_map(work, range(len(blocks)))
-            else:
-                for number in range(len(blocks)):
-                    work(number)
+            thread_map(lambda part: advance(work(part)), parts, threads=self.concurrent)
 
     def matrix(self) -> np.ndarray:
         return np.concatenate([self.block(rows) for rows in self.row_blocks()])
@@ -98,8 +100,8 @@ class SubmatrixDistances(Distances):
         self._are_similarities, self.shape = are_similarities, (len(rows), len(columns))
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        own = self._rows[rows]
-        block = _finite(self._matrix[np.ix_(own, self._columns)], own, "distances", self._columns)
+        rows = self._rows[rows]
+        block = _finite(self._matrix[np.ix_(rows, self._columns)], rows, "distances", self._columns)
         return -block if self._are_similarities else block
 
 
@@ -143,7 +145,7 @@ class FeatureDistances(Distances):
         probes.check_comparable(gallery.dimensions)
         self.shape = (probes.images, gallery.images)
         self._per_image = (probes.per_image, gallery.per_image)
-        self._repeats, self._originals = gallery.repeats()
+        self.repeats, self.originals = gallery.repeats()
         self._is_cosine, self._is_dot = gallery.is_cosine, gallery.is_dot
 
         centre = gallery.far_centre()
@@ -163,13 +165,27 @@ class FeatureDistances(Distances):
     def within(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
         part, (probes, gallery) = copy(self), map(_vector_rows, (rows, columns), self._per_image)
         part.shape = (len(rows), len(columns))
-        part._probes, part._probe_terms = self._probes[probes], self._probe_terms[probes]
-        part._gallery, part._gallery_terms = self._gallery[gallery], self._gallery_terms[gallery]
+        part._probes, part._probe_terms = _take(self._probes, probes), self._probe_terms[probes]
+        part._gallery, part._gallery_terms = _take(self._gallery, gallery), self._gallery_terms[gallery]
         kinds = np.arange(len(self._gallery))
-        kinds[self._repeats] = self._originals
-        part._repeats, part._originals = repeats_among(kinds[gallery])
+        kinds[self.repeats] = self.originals
+        part.repeats, part.originals = repeats_among(kinds[gallery])
         part._place_on(self._device)
         return part
+
+    def each_tile(self, use: Callable[[np.ndarray, np.ndarray, np.ndarray], None], label: str) -> None:
+        """Call `use(rows, columns, distances)` for the square tiles on and above the diagonal.
+
+        When the probes are the gallery, these hold every distance, for half the work.
+        """
+        bands = np.split(np.arange(self.shape[0]), range(_TILE, self.shape[0], _TILE))
+        tiles = list(combinations_with_replacement(bands, 2))
+
+        def work(tile: tuple[np.ndarray, np.ndarray]) -> int:
+            use(*tile, self.within(*tile).block(np.arange(len(tile[0]))))
+            return 1
+
+        self._spread(work, tiles, len(tiles), label)
 
     def widened(self, probe_slack: np.ndarray, gallery_slack: np.ndarray) -> FeatureDistances:
         """Return Euclidean distances with each vector's slack added to all its squared distances."""
@@ -212,7 +228,7 @@ class FeatureDistances(Distances):
         else:
             kernels.products_to_gaps(values, terms, self._gallery_terms, not self._is_cosine)
         # BLAS rounds by position, which would break the ties of identical vectors.
-        values[:, self._repeats] = values[:, self._originals]
+        values[:, self.repeats] = values[:, self.originals]
         if per_probe > 1:
             values = values.reshape(len(rows), per_probe, -1).min(axis=1)
         return values.reshape(len(rows), -1, per_item).min(axis=2) if per_item > 1 else values

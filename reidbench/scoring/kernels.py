@@ -12,6 +12,7 @@ _compiled = compiled(nogil=True, error_model="numpy")
 # Sums may be reordered, but NaN and infinity must still come through.
 _compiled_sum = compiled(nogil=True, fastmath={"reassoc", "contract"})
 _CHUNK = 64  # the bits of a word
+Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # a CSR matrix's row starts, column indices and values
 _HIDDEN = -1  # in place of the identity of a gallery item that a query must not see
 
 
@@ -53,9 +54,9 @@ def products_to_cosine(products: np.ndarray, row_scales: np.ndarray, column_scal
 def products_to_gaps(products: np.ndarray, row_squares: np.ndarray, squares: np.ndarray, root: bool) -> None:
     """Turn products into Euclidean distances, or without `root` into half their squares (cosine)."""
     for row in range(len(products)):
-        values, own = products[row], row_squares[row]
+        values, row_square = products[row], row_squares[row]
         for column in range(len(values)):
-            square = max(squares[column] - np.float32(2) * values[column] + own, np.float32(0))
+            square = max(squares[column] - np.float32(2) * values[column] + row_square, np.float32(0))
             values[column] = np.sqrt(square) if root else square * np.float32(0.5)
 
 
@@ -143,8 +144,8 @@ def count_ranks(
             best, worst = min(best, distance), max(worst, distance)
 
         seen = seen_in_room if in_room[query] else seen_outside
-        own_excluded = excluded[excluded_starts[query] : excluded_starts[query + 1]]
-        for place in own_excluded:
+        hidden_places = excluded[excluded_starts[query] : excluded_starts[query + 1]]
+        for place in hidden_places:
             seen[place] = _HIDDEN
         # Nothing behind the last match can move a rank, and for a good method that is most of the gallery.
         if len(columns) == len(row):
@@ -153,7 +154,7 @@ def count_ranks(
             for place in range(len(columns)):
                 values[place] = row[np.uint64(columns[place])]
             candidates = _keep_up_to(values[: len(columns)], seen, worst, values, owners)
-        for place in own_excluded:
+        for place in hidden_places:
             seen[place] = identities[place]
         if sort_from is not None and last - first >= sort_from:
             ordered = np.sort(values[:candidates])
@@ -181,25 +182,123 @@ def count_ranks(
 
 
 @_compiled
+def _insert(
+    nearest: np.ndarray, found: np.ndarray, owner: int, item: int, distance: float, next_copy: np.ndarray
+) -> None:
+    """Insert an item and its copies into `owner`'s sorted list of neighbours. Ties go to the earlier item."""
+    last = len(found) - 1
+    while item >= 0 and (distance, item) < (nearest[last], found[last]):
+        if item != owner:
+            place = last
+            while place and (distance, item) < (nearest[place - 1], found[place - 1]):
+                nearest[place], found[place] = nearest[place - 1], found[place - 1]
+                place -= 1
+            nearest[place], found[place] = distance, item
+        item = next_copy[item]
+
+
+@_compiled
+def keep_nearest(
+    tile: np.ndarray,
+    top: int,
+    left: int,
+    nearest: np.ndarray,
+    found: np.ndarray,
+    is_candidate: np.ndarray,
+    next_copy: np.ndarray,
+) -> None:
+    """Update all lists of neighbours from one tile of a symmetric matrix, whose corner is at (top, left).
+
+    A tile off the diagonal also stands for its mirror image, so it updates its columns' lists too.
+    """
+    limits = nearest[left : left + tile.shape[1], -1].copy()  # the farthest neighbour of each column
+    if top == left:
+        limits[:] = -1
+    for row in range(top, top + len(tile)):
+        for start in range(0, tile.shape[1], _CHUNK):
+            values, column_limits = tile[row - top, start : start + _CHUNK], limits[start : start + _CHUNK]
+            row_limit, has_nearer = nearest[row, -1], False
+            for step in range(len(values)):  # most chunks hold nothing near, which SIMD sees quickly
+                has_nearer |= (values[step] <= row_limit) | (values[step] <= column_limits[step])
+            for step in range(len(values) if has_nearer else 0):
+                column = left + start + step
+                if values[step] <= row_limit and is_candidate[column]:
+                    _insert(nearest[row], found[row], row, column, values[step], next_copy)
+                if values[step] <= column_limits[step] and is_candidate[row]:
+                    _insert(nearest[column], found[column], column, row, values[step], next_copy)
+                    column_limits[step] = nearest[column, -1]
+
+
+@_compiled
+def _add_overlaps(
+    row: int, by_image: Sparse, by_neighbour: Sparse, overlaps: np.ndarray, touched: np.ndarray
+) -> int:
+    """Add up the weight that an image shares with each other one. List those that share any, and count them.
+
+    `overlaps` must start as zeros, and `touched` must be one longer than it.
+    """
+    starts, neighbours, weights = by_image
+    holder_starts, holders, holder_weights = by_neighbour
+    count = 0
+    for item in range(starts[row], starts[row + 1]):
+        for held in range(holder_starts[neighbours[item]], holder_starts[neighbours[item] + 1]):
+            touched[count] = holder = holders[held]
+            count += overlaps[holder] == 0
+            overlaps[holder] += min(weights[item], holder_weights[held])
+    return count
+
+
+@_compiled
+def _jaccard(overlap: float) -> float:
+    """The Jaccard distance of two sets of weights that each sum to 1."""
+    return np.float32(1) - overlap / (np.float32(2) - overlap)  # type: ignore[return-value]
+
+
+@_compiled
 def blend_jaccard(
     block: np.ndarray,
     rows: np.ndarray,
     row_scales: np.ndarray,
     jaccard_share: float,
-    by_probe: tuple[np.ndarray, np.ndarray, np.ndarray],
-    by_neighbour: tuple[np.ndarray, np.ndarray, np.ndarray],
+    by_probe: Sparse,
+    by_neighbour: Sparse,
 ) -> None:
-    """Turn Euclidean distances into re-ranked ones. The tuples are CSR (starts, indices, weights)."""
-    starts, neighbours, weights = by_probe
-    holder_starts, holders, holder_weights = by_neighbour
-    share, two = np.float32(jaccard_share), np.float32(2)
-    overlap = np.empty(block.shape[1], np.float32)
+    """Turn Euclidean distances into re-ranked ones."""
+    share = np.float32(jaccard_share)
+    overlaps, touched = np.empty(block.shape[1], np.float32), np.empty(block.shape[1] + 1, np.int64)
     for turn in range(len(rows)):
         values, row = block[turn], rows[turn]
-        overlap[:] = 0
-        for item in range(starts[row], starts[row + 1]):
-            for held in range(holder_starts[neighbours[item]], holder_starts[neighbours[item] + 1]):
-                overlap[holders[held]] += min(weights[item], holder_weights[held])
+        overlaps[:] = 0
+        _add_overlaps(row, by_probe, by_neighbour, overlaps, touched)
         for column in range(len(values)):
-            jaccard = np.float32(1) - overlap[column] / (two - overlap[column])
-            values[column] = share * jaccard + row_scales[row] * values[column] * values[column]
+            original = row_scales[row] * values[column] * values[column]
+            values[column] = share * _jaccard(overlaps[column]) + original
+
+
+@_compiled
+def jaccard_dbscan(by_image: Sparse, by_neighbour: Sparse, eps: float, min_samples: int) -> np.ndarray:
+    """DBSCAN on Jaccard distances. An image's distances are computed when it is visited, and are not kept."""
+    images = len(by_image[0]) - 1
+    labels, waiting = np.full(images, -1), np.empty(images + 1, np.int64)
+    overlaps, near = np.zeros(images, np.float32), np.empty(images + 1, np.int64)
+    cluster = 0
+    for first in range(images):
+        if labels[first] >= 0:
+            continue
+        waiting[0], waiting_count = first, 1
+        while waiting_count:
+            waiting_count -= 1
+            image, near_count = waiting[waiting_count], 0
+            for other in near[: _add_overlaps(image, by_image, by_neighbour, overlaps, near)]:
+                near[near_count] = other
+                near_count += other == image or _jaccard(overlaps[other]) <= np.float32(eps)
+                overlaps[other] = 0
+            if near_count < min_samples:
+                continue
+            labels[image] = cluster
+            for other in near[:near_count]:
+                if labels[other] < 0:
+                    labels[other], waiting[waiting_count] = cluster, other
+                    waiting_count += 1
+        cluster += labels[first] >= 0
+    return labels

@@ -6,27 +6,23 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from reidbench._util.threads import core_count, thread_map
 from reidbench.errors import UserError
 from reidbench.scoring import kernels
 from reidbench.scoring.distances import Distances, FeatureDistances
-from reidbench.scoring.neighbours import nearest_in_block
+from reidbench.scoring.k_reciprocal import as_sparse, expanded_sets, nearest_neighbours, set_weights
 from reidbench.scoring.rerank_options import Reranking
 from reidbench.scoring.validation import cuda_device
 from reidbench.scoring.vectors import Vectors
 
 MAX_IMAGES = 500_000  # time grows with the square of this
 
-_Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
-
 
 class _Encoding(NamedTuple):
     original: FeatureDistances
     row_scales: np.ndarray  # λ over each probe's largest squared distance
-    by_probe: _Sparse  # each probe's weights on its neighbours
-    by_neighbour: _Sparse  # each neighbour's weights in the gallery images
+    by_probe: kernels.Sparse  # each probe's weights on its neighbours
+    by_neighbour: kernels.Sparse  # each neighbour's weights in the gallery images
     repeats: tuple[np.ndarray, np.ndarray]
 
 
@@ -93,18 +89,19 @@ class RerankedDistances(Distances):
             return distances.widened(slack[rows], slack[columns])
 
         candidates = probes if self._options.among_probes else len(points)
-        everything = between(slice(None), slice(None))
-        neighbours, farthest = _neighbours_and_farthest(
-            everything, min(max(k1 + 1, k2), candidates), candidates
-        )
-        weights = _weights(_expanded_sets(neighbours, k1), points, slack, farthest)
-        nearest = neighbours[:, :k2]
-        weights = (_graph(nearest) @ weights / nearest.shape[1]).astype(np.float32)
+        everything, count = between(slice(None), slice(None)), min(max(k1 + 1, k2), candidates)
+        neighbours, farthest = nearest_neighbours(everything, count, candidates)
+        scales = np.where(farthest > 0, farthest**2, np.float32(1))
+
+        def costs(owners: np.ndarray, members: np.ndarray, squares: np.ndarray) -> np.ndarray:
+            return (squares + np.where(owners == members, 0, slack[owners] + slack[members])) / scales[owners]
+
+        weights = set_weights(expanded_sets(neighbours, k1), neighbours[:, :k2], points, costs)
         return _Encoding(
             between(slice(probes), slice(probes, None)),
-            self._options.original_share / farthest[:probes],
-            _parts(weights[:probes]),
-            _parts(weights[probes:].T.tocsr()),
+            self._options.original_share / scales[:probes],
+            as_sparse(weights[:probes]),
+            as_sparse(weights[probes:].T),
             self._gallery.repeats(),
         )
 
@@ -114,52 +111,3 @@ class RerankedDistances(Distances):
         return (squares.max() - squares if self._gallery.is_dot else np.zeros_like(squares)).astype(
             np.float32
         )
-
-
-def _neighbours_and_farthest(distances: Distances, k: int, candidates: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's k nearest among the first `candidates`, itself first, and its largest squared distance."""
-    count, blocks = distances.shape[0], distances.row_blocks()
-    neighbours, farthest = np.empty((count, k), np.int64), np.empty(count, np.float32)
-
-    def scan(number: int, block: np.ndarray) -> None:
-        rows = blocks[number]
-        block[np.arange(len(rows)), rows] = -1  # ahead of its own duplicates
-        farthest[rows] = block.max(axis=1) ** 2
-        neighbours[rows] = nearest_in_block(block[:, :candidates], k).indices
-
-    distances.each_block(scan, blocks, "Finding neighbours")
-    return neighbours, np.where(farthest > 0, farthest, np.float32(1))
-
-
-def _graph(neighbours: np.ndarray) -> csr_array:
-    count, k = neighbours.shape
-    starts = np.arange(count + 1) * k
-    return csr_array((np.ones(count * k, np.float32), neighbours.flatten(), starts), shape=(count, count))
-
-
-def _reciprocal(neighbours: np.ndarray) -> csr_array:
-    graph = _graph(neighbours)
-    return graph.multiply(graph.T).tocsr()
-
-
-def _expanded_sets(neighbours: np.ndarray, k1: int) -> csr_array:
-    """Expand each k-reciprocal set by its members' half-size sets that lie over two thirds inside it."""
-    # As in the authors' code, half of an odd k1 is rounded to the even neighbour.
-    full, half = _reciprocal(neighbours[:, : k1 + 1]), _reciprocal(neighbours[:, : round(k1 / 2) + 1])
-    inside = (full @ half).multiply(full).tocsr()  # `half` is symmetric
-    inside.data = (3 * inside.data > 2 * np.diff(half.indptr)[inside.indices]).astype(np.float32)
-    inside.eliminate_zeros()
-    return (full + inside @ half).tocsr()
-
-
-def _weights(sets: csr_array, points: np.ndarray, slack: np.ndarray, farthest: np.ndarray) -> csr_array:
-    owners = np.repeat(np.arange(len(points)), np.diff(sets.indptr))
-    shares = np.array_split(np.stack([owners, sets.indices]), core_count(), axis=1)
-    gaps = np.concatenate(thread_map(lambda pairs: kernels.squared_gaps(points, *pairs), shares))
-    gaps += np.where(owners == sets.indices, 0, slack[owners] + slack[sets.indices])
-    weights = np.exp(-gaps / farthest[owners])
-    return csr_array((weights / np.bincount(owners, weights)[owners], sets.indices, sets.indptr), sets.shape)
-
-
-def _parts(matrix: csr_array) -> _Sparse:
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
