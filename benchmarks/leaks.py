@@ -11,15 +11,15 @@ import numpy as np
 import PIL.Image
 
 from reidbench.data.dataset import Dataset
-from reidbench.data.image import Image
-from reidbench.data.leaks.fingerprints import check_own_splits
-from reidbench.data.leaks.pictures import (
+from reidbench.data.fingerprints import (
     LOOKALIKE_COSINE,
     Fingerprint,
     Fingerprints,
     prints_of,
     unit_sketches,
 )
+from reidbench.data.image import Image
+from reidbench.data.leaks import check_own_splits
 from reidbench.data.open import open_dataset
 
 COPIES = [(95, 1.0), (85, 1.0), (75, 1.0), (60, 1.0), (75, 2.0), (75, 0.5)]  # JPEG quality, scale
@@ -45,12 +45,16 @@ def compressed(image: Image, quality: int, scale: float) -> Image:
 def margins(source: str) -> None:
     data = open_dataset(source, {})
     test = in_split(data, "test")
-    seen, tested = (unit_sketches(prints_of(data, side)) for side in (in_split(data, "train", "val"), test))
+    seen, tested = (
+        unit_sketches(prints_of(data, side).sketches) for side in (in_split(data, "train", "val"), test)
+    )
     print(f"{source}: highest cosine between splits {(tested @ seen.T).max():.3f}")
     images = [data.reader.image(data.entries[index]) for index in test[:1200]]
     for quality, scale in COPIES:
         again = unit_sketches(
-            Fingerprints.stacked([Fingerprint.of(compressed(own, quality, scale)) for own in images])
+            Fingerprints.stacked(
+                [Fingerprint.of(compressed(image, quality, scale)) for image in images]
+            ).sketches
         )
         found = (again * tested[: len(images)]).sum(axis=1) >= LOOKALIKE_COSINE
         print(f"  quality {quality}, scale {scale}: {found.mean():.1%} of {len(images)} found")

@@ -1,29 +1,30 @@
 """The manifest: a CSV with one row per image, and an optional side file of options."""
 
-import os
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from reidbench._util.progress import notice
 from reidbench.data.columns import Column, find_substitutes, holds_times
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
 from reidbench.data.image import Modality
 from reidbench.data.io.locator import Locator
-from reidbench.data.io.tables import column_names, read_table, read_text
+from reidbench.data.io.tables import as_texts, column_names, read_table
 from reidbench.data.problems import sound
+from reidbench.data.side_file import is_split_by_track, read_side_file, side_file, write_side_file
 from reidbench.data.stored import FileLayout
 from reidbench.data.times import seconds, with_tracks_from_names
 from reidbench.errors import UserError
 
 MANIFEST_NAME = "manifest.csv"
-SIDE_FILE_FORMAT = 1
 UNVERIFIED_SPLIT = (
     "Unverified split: nobody has confirmed that the people in the training tracks differ from those in the "
     "test tracks. If someone is on both sides, trained methods score too high."
 )
-_MOST_SIDE_FILE_BYTES = 2**20
 _MOST_EXTRA_COLUMNS, _MOST_CELLS_EXAMINED = 200, 5_000_000
 MODALITIES: dict[str, Modality] = {
     **dict.fromkeys(("visible", "colour", "color", "rgb"), "visible"),
@@ -34,26 +35,6 @@ _NO_COLUMN = "\n"  # no header has this name, so its cells are read as empty
 _REQUIRED, _OPTIONAL = Entry._fields[:3], Entry._fields[3:]
 
 
-def side_file(manifest: Path) -> Path:
-    return manifest.with_suffix(".reidbench.json")
-
-
-def _declared_options(path: Path) -> dict[str, Any]:
-    from pydantic_core import from_json
-
-    text = read_text(path, _MOST_SIDE_FILE_BYTES)
-    try:
-        declared = from_json(text)  # unlike `json`, it refuses half a character and endless nesting
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(declared, dict) or declared.pop("format", None) != SIDE_FILE_FORMAT:
-        raise UserError(
-            f'{path} must be a JSON object with "format": {SIDE_FILE_FORMAT}. '
-            "A higher format needs a newer reidbench."
-        )
-    return declared
-
-
 class Manifest(FileLayout):
     name: str = ""  # in results; by default the manifest's, or its folder's
     dark_cameras: tuple[str, ...] = ()
@@ -62,20 +43,17 @@ class Manifest(FileLayout):
     # `data import` writes the rest. They are described at `Dataset`.
     overrides: tuple[str, ...] = ()
     recordings: dict[str, str] | None = None
-    unverified_split: bool = False
+    unverified_split: bool | None = None
     unreviewed_tracks: int = 0  # tracks that a detector found and nobody has reviewed
 
     @classmethod
-    def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> Self:
+    def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> Manifest:
         """Configure a layout from the manifest's side file. `options` override the file."""
-        path = side_file(manifest)
-        declared = _declared_options(path) if os.path.lexists(path) else {}
-        if isinstance(cameras := declared.get("dark_cameras"), list):
-            declared["dark_cameras"] = [str(camera) for camera in cameras]
+        declared = read_side_file(manifest)
         try:
             cls.configured(declared)
         except UserError as error:
-            raise UserError(f"{path}: {error}") from error
+            raise UserError(f"{side_file(manifest)}: {error}") from error
         return cls.configured({**declared, **options})
 
     def read_file(self, manifest: Path, root: Path | None = None) -> Dataset:
@@ -97,6 +75,8 @@ class Manifest(FileLayout):
                 rows[entry.path] = number
         if columns["track"] not in header:
             entries = with_tracks_from_names(entries)
+            if self.unverified_split is None:
+                self.unverified_split = is_split_by_track(entries)
         return self.of_rows(manifest, root, entries, rows, problems)
 
     def of_rows(
@@ -117,7 +97,7 @@ class Manifest(FileLayout):
             notes=[*self.notes, *self._doubts(entries)],
             overrides=self.overrides,
             recordings=self.recordings or {},
-            unverified_split=self.unverified_split,
+            unverified_split=bool(self.unverified_split),
             simulated=self.simulated,
             dark_cameras=dark,
             rows=rows,
@@ -133,6 +113,21 @@ class Manifest(FileLayout):
                 "come from a detector and have not been reviewed. One person may count as several."
             )
         return [*notes, UNVERIFIED_SPLIT] if self.unverified_split else notes
+
+
+def write_manifest(folder: Path, entries: Iterable[Entry], options: Mapping[str, Any]) -> None:
+    """Write the manifest, and its side file if there are `options`."""
+    manifest = folder / MANIFEST_NAME
+    # The byte-order mark makes spreadsheets read accents rightly.
+    with manifest.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(Entry._fields)
+        try:
+            writer.writerows(as_texts(entry.cells()) for entry in entries)
+        except UnicodeEncodeError as error:
+            raise UserError(f"A file's name is not UTF-8: {error.object.strip()!a}. Rename it.") from error
+    if options:
+        write_side_file(manifest, options)
 
 
 def _optional_columns(manifest: Path, header: list[str]) -> dict[str, str]:

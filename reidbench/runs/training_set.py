@@ -9,8 +9,7 @@ from typing import get_args
 
 from reidbench._util.hashing import digest
 from reidbench.data.dataset import Dataset, TrainOn
-from reidbench.data.leaks.fingerprints import TrainingFingerprints, check_own_splits, is_drawn
-from reidbench.data.leaks.pictures import prints_of
+from reidbench.data.leaks import LeakReport, TrainingFingerprints, check_own_splits, is_drawn
 from reidbench.errors import UserError
 from reidbench.methods.model import Model, Need
 from reidbench.protocol.folds import Fold, make_folds
@@ -105,7 +104,7 @@ def training_sets(dataset: Dataset, protocol: Protocol | None) -> list[TrainingS
     return [TrainingSet.of(dataset, fold=number) for number in range(1, len(dataset.splits_by_fold) + 1)]
 
 
-def check_unseen(
+def check_leaks(
     training: TrainingSet | TrainingFingerprints,
     trained_on: str,
     dataset: Dataset,
@@ -113,14 +112,18 @@ def check_unseen(
     *,
     tuning: bool,
     allow_lookalikes: bool,
-) -> list[str]:
-    """Refuse test images or people that the training saw, and return notes for the record."""
+) -> LeakReport:
+    """Refuse test images, people or footage that the training saw. `trained_on` names it in messages."""
     if isinstance(training, TrainingFingerprints):
-        return training.check(trained_on, dataset, test, tuning, allow_lookalikes)
-    if training.dataset is dataset:
+        traces = training
+    elif training.dataset is dataset:
         return check_own_splits(dataset, [*training.train, *training.val], test, allow_lookalikes)
-    traces = training.traces
-    if is_drawn(training.dataset) and dataset.simulated and not is_drawn(dataset):  # it may be an export
-        train, val = (prints_of(training.dataset, split) for split in (training.train, training.val))
-        traces = traces._replace(train_prints=train, val_prints=val)
+    elif is_drawn(training.dataset) and dataset.simulated and not is_drawn(dataset):  # it may be an export
+        traces = TrainingFingerprints.of(training.dataset, training.train, training.val, draw=True)
+    else:
+        traces = training.traces
     return traces.check(trained_on, dataset, test, tuning, allow_lookalikes)
+
+
+def check_unseen(*arguments, **options) -> list[str]:  # type: ignore[no-untyped-def]  # moved to check_leaks
+    return check_leaks(*arguments, **options).notes

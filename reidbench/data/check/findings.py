@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from reidbench.data.check.twins import misalignments
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Reader
 from reidbench.data.each_image import each_image
+from reidbench.data.fingerprints import Fingerprint, Fingerprints
 from reidbench.data.io.infrared import PLAUSIBLE_MEAN_CELSIUS
-from reidbench.data.leaks.overlap import overlaps, plain_spelling
-from reidbench.data.leaks.pictures import Fingerprint, Fingerprints
+from reidbench.data.leaks import overlaps, plain_spelling
 from reidbench.data.open import open_dataset
 from reidbench.data.problems import DataProblems, identities_in_both, place
 from reidbench.errors import UserError
