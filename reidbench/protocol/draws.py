@@ -29,14 +29,10 @@ def draw_trials(
     protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
 ) -> list[Trial]:
     """`probes` and `gallery` are what may be drawn. A track is given as its first frame."""
-    entries, candidates = dataset.entries, len(probes) + len(gallery)
-    if protocol.trials * candidates > MAX_DRAWS:
-        raise UserError(
-            f"{protocol.trials:,} trials of {candidates:,} images are over the limit of {MAX_DRAWS:,} draws. "
-            f"Lower `trials` to {MAX_DRAWS // candidates:,}."
-        )
-    probe_groups = _grouped(entries, probes, protocol.probes)
-    gallery_groups = _grouped(entries, gallery, protocol.gallery)
+    entries = dataset.entries
+    check_draw_count(protocol.trials, len(probes) + len(gallery))
+    probe_groups = grouped(entries, probes, protocol.probes)
+    gallery_groups = grouped(entries, gallery, protocol.gallery)
     official: OfficialDraws = {}
     for selection, groups in ((protocol.probes, probe_groups), (protocol.gallery, gallery_groups)):
         if selection.draw == "official":
@@ -52,9 +48,9 @@ def draw_trials(
         far_probes = probe_groups
         if gaps and (ends := gaps.needed(_joined(drawn_gallery).tolist(), protocol.seed, trial)):
             # Whoever has no ends keeps their gallery image, and is left with no probe.
-            near = _within(gallery_groups, {person: own for person, (own, _) in ends.items() if own})
+            near = _within(gallery_groups, {person: end for person, (end, _) in ends.items() if end})
             drawn_gallery = _draw(near, protocol.gallery, "gallery", protocol.seed, trial, official)
-            far_probes = _within(probe_groups, {person: own for person, (_, own) in ends.items()})
+            far_probes = _within(probe_groups, {person: end for person, (_, end) in ends.items()})
         unused = _without(far_probes, on_both_sides.intersection(_joined(drawn_gallery).tolist()))
         eligible = _eligible_probes(protocol, entries, unused, drawn_gallery, scenery)
         drawn_probes = _draw(eligible, protocol.probes, "probes", protocol.seed, trial, official)
@@ -65,7 +61,7 @@ def draw_trials(
             starts = starts_of(np.array([len(members) for members in drawn_probes.values()], np.int64))
             unprobed = _people(drawn_gallery) - _people(drawn_probes)
         if protocol.absent:  # last, so that the other draws are those of the same protocol without it
-            absent = _absent(
+            absent = absent_people(
                 _people(drawn_probes) & _people(drawn_gallery), protocol.absent, protocol.seed, trial
             )
             drawn_gallery = _within(drawn_gallery, {person: set() for person in absent})
@@ -73,7 +69,15 @@ def draw_trials(
     return trials
 
 
-def _absent(people: set[str], share: float, seed: int, trial: int) -> list[str]:
+def check_draw_count(trials: int, candidates: int) -> None:
+    if trials * candidates > MAX_DRAWS:
+        raise UserError(
+            f"{trials:,} trials of {candidates:,} images are over the limit of {MAX_DRAWS:,} draws. "
+            f"Lower `trials` to {max(1, MAX_DRAWS // candidates):,}."
+        )
+
+
+def absent_people(people: set[str], share: float, seed: int, trial: int) -> list[str]:
     """Choose who is left out of a trial's gallery: at least one person, and never all."""
     count = min(max(1, round(share * len(people))), len(people) - 1)
     return sorted(people, key=lambda person: hashed_number(seed, trial, "absent", person))[:count]
@@ -108,7 +112,7 @@ def _people(groups: Groups) -> set[str]:
     return {identity for identity, _ in groups}
 
 
-def _grouped(entries: Sequence[Entry], images: list[int], selection: ImageSelection) -> Groups:
+def grouped(entries: Sequence[Entry], images: list[int], selection: ImageSelection) -> Groups:
     groups: Groups = {}
     for image in sorted(images, key=lambda image: entries[image].path):
         entry = entries[image]
@@ -139,11 +143,6 @@ def _draw(
     return drawn
 
 
-def twin_label(protocol: Protocol, scenery: Scenery) -> Callable[[Entry], str]:
-    """Return what twins share. The twin of a track is every image and track of the same pass."""
-    return scenery.passage if protocol.has_tracks else attrgetter("pair")
-
-
 def _eligible_probes(
     protocol: Protocol, entries: Sequence[Entry], groups: Groups, gallery: Groups, scenery: Scenery
 ) -> Groups:
@@ -162,7 +161,8 @@ def _eligible_probes(
         taken = {(entry.identity, label(entry)) for entry in drawn_gallery}
         return lambda image: (entries[image].identity, label(entries[image])) not in taken
 
-    twin = twin_label(protocol, scenery)
+    # The twin of a track is every image and track of the same pass.
+    twin: Callable[[Entry], str] = scenery.passage if protocol.has_tracks else attrgetter("pair")
     is_not_twin = unlike_gallery(twin)
     preferences = [unlike_gallery(scenery.viewpoint)] if selection.prefer_other_cameras else []
     if preferences and scenery.has_tracks:

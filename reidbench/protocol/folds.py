@@ -14,6 +14,8 @@ from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.problems import require_separate_identities
 from reidbench.errors import UserError
 from reidbench.protocol.draws import draw_trials, matching_themselves
+from reidbench.protocol.gaps import seconds_to_matches
+from reidbench.protocol.later import LaterDraws, gallery_note
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.scenery import Scenery, is_tracked
 from reidbench.protocol.schema import ImageSelection, Protocol
@@ -76,6 +78,7 @@ class Fold:
             digest(
                 sorted(sorted(probe_keys[image] for image in images) for images in trial.probe_sets),
                 sorted(gallery_keys[image] for image in trial.gallery),
+                *([] if trial.hidden is None else [sorted((~trial.hidden).sum(axis=1).tolist())]),
             )
             for trial in self.trials
         ]
@@ -102,6 +105,20 @@ def make_folds(protocol: Protocol, dataset: Dataset) -> list[Fold]:
     return [_make_fold(protocol, dataset, number + 1, splits[number]) for number in range(protocol.folds)]
 
 
+def typical_gap(protocol: Protocol, folds: Sequence[Fold]) -> float | None:
+    """The median seconds from a query to its nearest match of the same pass. None if no query has one."""
+    gaps = [
+        gap
+        for fold in folds
+        if fold.scenery.has_tracks
+        for trial in fold.trials
+        for gap in seconds_to_matches(
+            protocol, fold.dataset.entries, fold.scenery, trial, (fold.probe_tracks, fold.gallery_tracks)
+        )
+    ]
+    return round(float(np.median(gaps)), 3) if gaps else None
+
+
 def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequence[Split | None]) -> Fold:
     entries = dataset.entries
     train, val, test = (
@@ -123,19 +140,65 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
             if dataset.dark_cameras
             else "No camera is excluded: the data set declares none too dark for colour probes."
         )
+    notes += [
+        f"The cameras {colour} and {thermal} see their people at the same instants, so they count as one."
+        for colour, thermal in scenery.unpaired_rigs
+    ]
     if protocol.exclude_twins and not protocol.has_tracks and not any(entry.pair for entry in tested):
         notes.append(
             "The test images have no `pair` keys, so no aligned twin can be recognised and excluded."
         )
 
     probe_tracks = _tracks(protocol, dataset, probes, protocol.probes, "probes")
-    gallery_tracks = _tracks(protocol, dataset, gallery, protocol.gallery, "gallery")
-    probes, gallery = list(probe_tracks) or probes, list(gallery_tracks) or gallery
+    if protocol.gap:
+        trials, gallery_tracks = _later_trials(protocol, dataset, probes, gallery, scenery)
+        notes.append(gallery_note(trials, protocol.gap))
+    else:
+        gallery_tracks = _tracks(protocol, dataset, gallery, protocol.gallery, "gallery")
+        trials = _trials(
+            protocol, dataset, list(probe_tracks) or probes, list(gallery_tracks) or gallery, scenery
+        )
+    if protocol.absent is not None and not any(_has_absent_probes(trial, entries) for trial in trials):
+        raise _mismatch_error(
+            protocol,
+            dataset,
+            "it is an open set, and everyone who has a probe is in the gallery",
+            "Give it two or more test identities." if protocol.absent else "Set `absent` above 0.",
+        )
+    if unprobed := {identity for trial in trials for identity in trial.unprobed}:
+        why = (
+            "that are seen too briefly for a probe in a trial" if protocol.gap else "with no probe in a trial"
+        )
+        notes.append(f"Identities {why} stay in its gallery and count as skipped: {listed(unprobed)}.")
+    return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
+
+
+def _later_trials(
+    protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
+) -> tuple[list[Trial], dict[int, Clip]]:
+    entries = dataset.entries
+    if untimed := [entries[image].path for image in probes + gallery if entries[image].time is None]:
+        problem = f"it cuts tracks by time, and {len(untimed):,} test images have none ({untimed[0]})"
+        raise _mismatch_error(protocol, dataset, problem, "Fill in `time`, or use 'multi-shot'.")
+    draws = LaterDraws(protocol, entries, probes, gallery, scenery)
+    if len(draws.probed) < 2:
+        raise _mismatch_error(
+            protocol,
+            dataset,
+            f"the footage is too brief. It needs two people who are seen {protocol.gap:g} s or more after a "
+            f"probe of theirs, and the data has {len(draws.probed)}",
+            "Film for longer, use 'multi-shot', or lower `gap` in a protocol file.",
+        )
+    return draws.trials(), draws.clips
+
+
+def _trials(
+    protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
+) -> list[Trial]:
     if protocol.has_tracks and RULES[protocol.rule].excludes_same_camera:
         _require_second_camera(protocol, dataset, probes + gallery)
-
     trials = draw_trials(protocol, dataset, probes, gallery, scenery)
-    on_both_sides = matching_themselves(protocol, entries, probes, gallery)
+    on_both_sides = matching_themselves(protocol, dataset.entries, probes, gallery)
     if on_both_sides and any(on_both_sides & {*trial.probes} & {*trial.gallery} for trial in trials):
         raise _mismatch_error(
             protocol,
@@ -151,19 +214,7 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
             "under three images are set aside",
             "With one aligned pair for each person, use the protocol 'paired'.",
         )
-    if protocol.absent is not None and not any(_has_absent_probes(trial, entries) for trial in trials):
-        raise _mismatch_error(
-            protocol,
-            dataset,
-            "it is an open set, and everyone who has a probe is in the gallery",
-            "Give it two or more test identities." if protocol.absent else "Set `absent` above 0.",
-        )
-    if unprobed := {identity for trial in trials for identity in trial.unprobed}:
-        notes.append(
-            "Identities with no probe in a trial stay in its gallery and count as skipped: "
-            f"{listed(unprobed)}."
-        )
-    return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
+    return trials
 
 
 def _has_absent_probes(trial: Trial, entries: Sequence[Entry]) -> bool:

@@ -1,17 +1,22 @@
-"""Keep a person's probes away from the frames next to their gallery image, when both share a track."""
+"""The time between probes and a match from the same pass: how a draw leaves a gap, and how long it is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+
+import numpy as np
 
 from reidbench._util.hashing import hashed_number
 from reidbench.data.dataset import Entry
-from reidbench.protocol.scenery import Scenery
-from reidbench.protocol.tracks import end_thirds
+from reidbench.protocol.rules import RULES
+from reidbench.protocol.scenery import LEAST_INSTANTS, Scenery
+from reidbench.protocol.schema import Protocol
+from reidbench.protocol.tracks import Clip, in_order
+from reidbench.protocol.trial import Trial
 
 
 class Gaps:
-    """Made once for a fold, from all the images that its probes and galleries are drawn from."""
+    """Puts a person's probes and gallery image at opposite ends of a pass, if they must share one."""
 
     def __init__(
         self, entries: Sequence[Entry], probes: Sequence[int], gallery: Sequence[int], scenery: Scenery
@@ -24,7 +29,7 @@ class Gaps:
             self._frames[entries[image].identity, passage].append(image)
             if image in self._probes:
                 self._probed[entries[image].identity].add(passage)
-        self._ends = cache(lambda identity, passage: end_thirds(entries, self._frames[identity, passage]))
+        self._ends = cache(lambda identity, passage: _end_thirds(entries, self._frames[identity, passage]))
 
     def needed(
         self, drawn_gallery: Sequence[int], seed: int, trial: int
@@ -54,3 +59,68 @@ class Gaps:
                     probes |= far & self._probes
                     break
         return gallery, probes
+
+
+def _end_thirds(entries: Sequence[Entry], frames: Sequence[int]) -> tuple[set[int], set[int]]:
+    """Return the first and the last third of one pass, in both modalities. A short pass has neither."""
+    sides = [
+        in_order(entries, [frame for frame in frames if entries[frame].modality == modality])
+        for modality in ("visible", "infrared")
+    ]
+    first, last = set[int](), set[int]()
+    if max(map(len, sides)) < LEAST_INSTANTS:
+        return first, last
+    times = {frame: time for frame in frames if (time := entries[frame].time) is not None}
+    instants = sorted(set(times.values()))
+    if len(times) < len(frames) or len(instants) < LEAST_INSTANTS:  # as with times to the minute
+        for side in sides:
+            third = len(side) // 3
+            first.update(side[:third])
+            last.update(side[len(side) - third :])
+        return first, last
+    # One timeline for both, since the two modalities need not cover the same stretch of the pass.
+    third = len(instants) // 3
+    first.update(frame for frame, time in times.items() if time <= instants[third - 1])
+    last.update(frame for frame, time in times.items() if time >= instants[-third])
+    return first, last
+
+
+def seconds_to_matches(
+    protocol: Protocol,
+    entries: Sequence[Entry],
+    scenery: Scenery,
+    trial: Trial,
+    clips: tuple[Mapping[int, Clip], Mapping[int, Clip]],
+) -> Iterator[float]:
+    """For each query that has a match in its own pass, yield the least time between their frames.
+
+    `clips` has the frames of the probes' tracks and of the gallery's, each by its first frame.
+    """
+    if protocol.has_tracks and protocol.exclude_twins:  # the query's whole pass is hidden
+        return
+
+    def timed_frames(item: int, side: int) -> list[Entry]:
+        return [entries[frame] for frame in clips[side].get(item, (item,)) if entries[frame].time is not None]
+
+    rows = defaultdict(list)
+    for place, item in enumerate(trial.gallery.tolist()):
+        for frame in timed_frames(item, 1):
+            rows[frame.identity, scenery.passage(frame)].append((place, frame.time, frame.pair, frame.camera))
+    passes = {
+        name: [np.array(column) for column in zip(*frames, strict=True)] for name, frames in rows.items()
+    }
+    for query, members in enumerate(trial.probe_sets):
+        probes, gaps = [frame for item in members.tolist() for frame in timed_frames(item, 0)], []
+        twins = [probe.pair for probe in probes if probe.pair and protocol.exclude_twins]
+        for probe in probes:
+            if (name := (probe.identity, scenery.passage(probe))) not in passes:
+                continue
+            places, times, pairs, cameras = passes[name]
+            is_match = ~np.isin(pairs, twins)
+            if RULES[protocol.rule].excludes_same_camera:
+                is_match &= cameras != probe.camera
+            if trial.hidden is not None:
+                is_match &= ~trial.hidden[query, places]
+            gaps.append(np.abs(times[is_match] - probe.time).min(initial=np.inf))
+        if (gap := min(gaps, default=np.inf)) < np.inf:
+            yield float(gap)

@@ -1,10 +1,15 @@
 """Find the protocol files that installed packages register."""
 
+from __future__ import annotations
+
 from importlib.resources import files
-from importlib.resources.abc import Traversable
+from typing import TYPE_CHECKING
 
 from reidbench._util import registry
 from reidbench.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from importlib.abc import Traversable
 
 
 def protocol_names() -> list[str]:

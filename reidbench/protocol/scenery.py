@@ -1,27 +1,34 @@
 """Which test images share their scenery: those of one viewpoint, and those of one pass before it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import TypeVar
 
 from reidbench.data.dataset import Entry
+from reidbench.errors import UserError
 
 Name = TypeVar("Name", bound=Hashable)
+TrackName = tuple[str, str, str]  # identity, camera and track
 
 # How near a query is to the nearest of its true matches, with the words for it. The later, the easier.
 QUERY_KINDS = {
     "other_camera": "from another camera",
-    "other_track": "from another track of the same camera",
-    "same_track_apart": "from the far end of the same track",
+    "other_track": "from another pass before the same camera",
+    "same_track_apart": "from the same track, with a gap",
     "same_track": "from the same track, with no gap",
     "same_camera": "from the same or an unknown camera, with no known track",
 }
+LEAST_INSTANTS = 3  # a pass with fewer has no two ends with a gap between them
+_LONGEST_BREAK = 10.0  # seconds; a person who is seen again sooner is still in the same pass
 
 
 class Scenery:
     """Labels that are equal where two images of one person may show the same background.
 
-    The two sensors of a rig can have different camera or track names. Their aligned pairs join those.
+    Names alone do not show this. The two sensors of a rig can have different camera and track names, and
+    a tracker can break one pass into several tracks. So aligned pairs and times join the names.
     """
 
     def __init__(self, entries: Sequence[Entry]) -> None:
@@ -37,32 +44,79 @@ class Scenery:
             return ""
         if view in self._partly_untracked:  # an image with no track could belong to any of them
             return repr(view[1])
-        own = entry.identity, entry.camera, entry.track
-        return repr(self._passages.get(own, own)[1:])
+        track = _track_name(entry)
+        return repr(self._passages.get(track, track)[1:])
 
     @cached_property
     def has_tracks(self) -> bool:
         return any(map(is_tracked, self._entries))
 
     @cached_property
-    def _links(self) -> set[tuple[str, str, str, str, str]]:
-        """The identity, and both cameras and tracks, of twins that differ in those."""
+    def unpaired_rigs(self) -> list[tuple[str, str]]:
+        """Colour and thermal cameras that no `pair` joins, but that see their people at the same instants."""
+        modalities = defaultdict(set)
+        for entry in self._entries:
+            modalities[entry.camera].add(entry.modality)
+        instants: dict[str, dict[str, set[Hashable]]] = defaultdict(lambda: defaultdict(set))
+        for entry in self._entries:
+            if entry.time is not None and not entry.pair and len(modalities[entry.camera]) == 1:
+                instant = entry.time if self._has_running_clock else (entry.track, entry.time)
+                instants[entry.camera][entry.identity].add(instant)
+        colour = sorted(camera for camera in instants if "visible" in modalities[camera])
+        thermal = sorted(camera for camera in instants if "infrared" in modalities[camera])
+        rigs = [(a, b) for a, b in product(colour, thermal) if _are_in_step(instants[a], instants[b])]
+        if rigs and not self._has_running_clock:
+            raise UserError(
+                f"Are the cameras '{rigs[0][0]}' and '{rigs[0][1]}' two sensors with one view? They have the "
+                "same tracks and times, and the score depends on it. If they are, give them the same "
+                "`camera`. If they are not, give their tracks different names."
+            )
+        return rigs
+
+    @cached_property
+    def _spans(self) -> dict[TrackName, tuple[float, float]]:
+        """The first and last time of each track that has times."""
+        times = defaultdict(list)
+        for entry in self._entries:
+            if entry.time is not None:
+                times[_track_name(entry)].append(entry.time)
+        return {track: (min(instants), max(instants)) for track, instants in times.items()}
+
+    @cached_property
+    def _has_running_clock(self) -> bool:
+        """False if all tracks start at one time. Each may then count from its own start."""
+        return len({start for start, _ in self._spans.values()}) > 1
+
+    @cached_property
+    def _twin_tracks(self) -> set[tuple[TrackName, TrackName]]:
+        """The tracks of aligned twins that differ in their camera or track."""
         visible = {entry.pair: entry for entry in self._entries if entry.modality == "visible"}
         return {
-            (entry.identity, entry.camera, entry.track, twin.camera, twin.track)
+            (_track_name(entry), (entry.identity, twin.camera, twin.track))
             for entry in self._entries
             if entry.pair
             and (twin := visible.get(entry.pair))
             and (twin.camera != entry.camera or twin.track != entry.track)
         }
 
-    @cached_property
-    def _viewpoints(self) -> dict[str, str]:
-        return _joined({(camera, other) for _, camera, _, other, _ in self._links if camera != other})
+    def _broken_tracks(self) -> Iterator[tuple[TrackName, TrackName]]:
+        """Yield a person's tracks that overlap in time, or that follow each other after a short break."""
+        latest: dict[tuple[str, str], tuple[float, TrackName]] = {}
+        for (start, end), track in sorted((span, track) for track, span in self._spans.items()):
+            view = track[0], self._viewpoints.get(track[1], track[1])
+            last_seen, last_track = latest.get(view, (start, track))
+            if start - last_seen < _LONGEST_BREAK:
+                yield last_track, track
+            latest[view] = max((last_seen, last_track), (end, track))
 
     @cached_property
-    def _passages(self) -> dict[tuple[str, str, str], tuple[str, str, str]]:
-        return _joined(((who, a, track), (who, b, other)) for who, a, track, b, other in self._links)
+    def _viewpoints(self) -> dict[str, str]:
+        paired = {(one[1], other[1]) for one, other in self._twin_tracks}
+        return _joined([*paired, *self.unpaired_rigs])
+
+    @cached_property
+    def _passages(self) -> dict[TrackName, TrackName]:
+        return _joined([*self._twin_tracks, *(self._broken_tracks() if self._has_running_clock else ())])
 
     @cached_property
     def _tracked(self) -> set[tuple[str, str]]:
@@ -80,6 +134,19 @@ class Scenery:
 def is_tracked(entry: Entry) -> bool:
     """With times alone, all of one person's images in one camera count as one track."""
     return bool(entry.track) or entry.time is not None
+
+
+def _track_name(entry: Entry) -> TrackName:
+    return entry.identity, entry.camera, entry.track
+
+
+def _are_in_step(one: dict[str, set[Hashable]], other: dict[str, set[Hashable]]) -> bool:
+    """Whether two cameras see most of their common people at mostly the same instants."""
+    people, in_step = one.keys() & other.keys(), 0
+    for person in people:
+        shared = len(one[person] & other[person])
+        in_step += shared >= LEAST_INSTANTS and 2 * shared > min(len(one[person]), len(other[person]))
+    return 2 * in_step > len(people)
 
 
 def _joined(links: Iterable[tuple[Name, Name]]) -> dict[Name, Name]:

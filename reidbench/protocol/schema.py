@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -13,10 +12,13 @@ from reidbench._util.hashing import digest
 from reidbench._util.toml_files import read_toml
 from reidbench.data.image import Modality
 from reidbench.errors import UserError, invalid, unknown
-from reidbench.protocol.packages import broken_providers as broken_providers
+from reidbench.protocol.packages import broken_providers as broken_providers  # moved
 from reidbench.protocol.packages import protocol_names as protocol_names
 from reidbench.protocol.packages import registered_file
 from reidbench.protocol.rules import RULES
+
+if TYPE_CHECKING:
+    from importlib.abc import Traversable
 
 FORMAT = 1
 MAX_TRIALS = 1000
@@ -59,7 +61,7 @@ class ImageSelection(_Table):
     draw: Literal["hash", "official", "ye"] = "hash"
 
     @model_validator(mode="after")
-    def _draw_fits(self) -> Self:
+    def _draw_fits(self) -> ImageSelection:
         if self.draw != "hash" and (self.per != "camera" or self.shots == "all"):
             raise ValueError(f'draw = "{self.draw}" needs per = "camera" and a number of shots')
         if self.draw == "ye" and self.shots != 1:
@@ -69,7 +71,7 @@ class ImageSelection(_Table):
         return self
 
     @model_validator(mode="after")
-    def _frames_fit(self) -> Self:
+    def _frames_fit(self) -> ImageSelection:
         if self.unit == "image" and self.frames != "all":
             raise ValueError('frames needs unit = "track"')
         if self.frames == "all" and self.sampling != "even":
@@ -85,7 +87,7 @@ class Probes(ImageSelection):
     prefer_other_cameras: bool = False
 
     @model_validator(mode="after")
-    def _published_draws_are_unfiltered(self) -> Self:
+    def _published_draws_are_unfiltered(self) -> Probes:
         if self.draw != "hash" and self.prefer_other_cameras:
             raise ValueError('prefer_other_cameras needs draw = "hash"')
         if self.modality == "both" and self.pooling != "none":
@@ -118,14 +120,33 @@ class Protocol(_Table):
     frame_pooling: FramePooling = "vectors"  # how the frames of two tracks give one distance
     # Makes it an open set: the share of the probed people who are left out of each trial's gallery.
     absent: Annotated[float, Field(strict=True, ge=0, lt=1)] | None = None
+    # Seconds from a query's last probe to the first frame that it sees of its own camera. See `later.py`.
+    gap: Annotated[float, Field(strict=True, ge=0.001, allow_inf_nan=False)] | None = None
     probes: Probes
     gallery: ImageSelection
     expects: Expected | None = None
 
     @model_validator(mode="after")
-    def _rule_exists(self) -> Self:
+    def _rule_exists(self) -> Protocol:
         if self.rule not in RULES:
             raise unknown("rule", self.rule, RULES)
+        return self
+
+    @model_validator(mode="after")
+    def _gap_fits(self) -> Protocol:
+        probes, gallery = self.probes, self.gallery
+        needs = {
+            'rule = "plain"': self.rule == "plain",
+            "exclude_twins = false": not self.exclude_twins,
+            'probes with unit = "image" and draw = "hash"': (probes.unit, probes.draw) == ("image", "hash"),
+            'probes with pooling = "min" or "mean"': probes.pooling != "none",
+            "probes without prefer_other_cameras": not probes.prefer_other_cameras,
+            'a gallery with unit = "track" and shots = "all"': (gallery.unit, gallery.shots)
+            == ("track", "all"),
+            "a gallery of one modality": gallery.modality != "both",
+        }
+        if self.gap and (unmet := [need for need, is_met in needs.items() if not is_met]):
+            raise ValueError(f"gap needs {unmet[0]}")
         return self
 
     @property
@@ -134,9 +155,9 @@ class Protocol(_Table):
 
     @property
     def leaves_gaps(self) -> bool:
-        """Whether probes that must share a track with their gallery image come from its other end."""
+        """Whether probes that share a track with their match are kept away from it in time."""
         is_drawn = self.gallery.draw == "hash" and self.gallery.shots != "all"
-        return self.probes.prefer_other_cameras and is_drawn and not self.has_tracks
+        return bool(self.gap) or (self.probes.prefer_other_cameras and is_drawn and not self.has_tracks)
 
     @property
     def fingerprint(self) -> str:
@@ -171,8 +192,8 @@ def _read(file: Traversable, descendants: tuple[str, ...] = ()) -> dict[str, Any
     if parent in descendants:
         raise UserError(f"The protocol '{parent}' extends itself. Remove `extends` from {file}.")
     merged = _read(registered_file(parent), (*descendants, parent))
-    for own_key in ("name", "description", "heading"):
-        merged.pop(own_key, None)
+    for wording in ("name", "description", "heading"):
+        merged.pop(wording, None)
     for key, value in table.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value

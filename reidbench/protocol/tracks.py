@@ -1,4 +1,4 @@
-"""Tracks in a protocol: their frames in order, the clip that is sampled from each, and their two ends."""
+"""Tracks in a protocol: their frames in order, and the clip that is sampled from each."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from reidbench.protocol.schema import ImageSelection
 from reidbench.protocol.trial import spans, starts_of
 
 Clip = tuple[int, ...]  # frames in order, as indices into the data set's entries; a frame may repeat
-LEAST_FRAMES_FOR_A_GAP = 3
 _NUMBERS = re.compile(r"(\d+)")
 
 track_key = attrgetter("identity", "camera", "track", "modality")  # what the frames of one track share
@@ -82,27 +81,3 @@ def sampled(track: Sequence[int], selection: ImageSelection) -> Clip:
 def _even_places(length: int, count: int) -> tuple[int, ...]:
     # Published clips come from this call, whose rounding differs from that of `place * length // count`.
     return tuple(np.linspace(0, length, count, endpoint=False, dtype=int).tolist())
-
-
-def end_thirds(entries: Sequence[Entry], frames: Sequence[int]) -> tuple[set[int], set[int]]:
-    """Return the first and the last third of one pass, in both modalities. A short pass has neither."""
-    sides = [
-        in_order(entries, [frame for frame in frames if entries[frame].modality == modality])
-        for modality in ("visible", "infrared")
-    ]
-    first, last = set[int](), set[int]()
-    if max(map(len, sides)) < LEAST_FRAMES_FOR_A_GAP:
-        return first, last
-    times = {frame: time for frame in frames if (time := entries[frame].time) is not None}
-    instants = sorted(set(times.values()))
-    if len(times) < len(frames) or len(instants) < LEAST_FRAMES_FOR_A_GAP:  # as with times to the minute
-        for side in sides:
-            third = len(side) // 3
-            first.update(side[:third])
-            last.update(side[len(side) - third :])
-        return first, last
-    # One timeline for both, since the two modalities need not cover the same stretch of the pass.
-    third = len(instants) // 3
-    first.update(frame for frame, time in times.items() if time <= instants[third - 1])
-    last.update(frame for frame, time in times.items() if time >= instants[-third])
-    return first, last

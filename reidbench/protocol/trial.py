@@ -12,6 +12,8 @@ class Trial:
     starts: np.ndarray  # query i is probes[starts[i] : starts[i + 1]], all of one identity
     gallery: np.ndarray
     unprobed: tuple[str, ...] = ()  # identities that should have had a query, and have no image for one
+    # Queries × gallery: the items that a query does not see. With it, `gallery` is in ascending order.
+    hidden: np.ndarray | None = None
 
     @property
     def probe_sets(self) -> list[np.ndarray]:

@@ -1,13 +1,16 @@
 """Tracks and times in manifests."""
 
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from reidbench import UserError
+from reidbench.data.dataset import Entry
 from reidbench.data.io.export import save_pixels, write_manifest
 from reidbench.data.open import open_dataset
+from reidbench.data.times import read_times
 
 
 def opened(columns, rows):
@@ -59,3 +62,56 @@ def test_names_of_imported_crops_give_tracks_and_order():
 def test_other_names_count_only_if_they_agree_on_one_track():
     assert opened("", [("x_3_0001", "ann", "gate"), ("x_3_0031", "ann", "gate")]) == [("x_3", 0), ("x_3", 1)]
     assert opened("", [("x_3_0001", "ann", "gate"), ("x_4_0001", "ann", "gate")]) == [("", None)] * 2
+
+
+def read(cells):
+    return read_times(cells, [Entry(str(row), "ann", "visible", "gate") for row in range(len(cells))])
+
+
+MOMENTS = [datetime(2026, 4, 25, 12, 59, 58, tzinfo=timezone.utc) + timedelta(seconds=n) for n in range(4)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y %H:%M:%S",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%m/%d/%y, %I:%M:%S\u202f%p",
+        "%d.%m.%Y %H:%M:%S,000",
+        "%Y:%m:%d %H:%M:%S",
+        "%Y/%m/%d %H:%M:%S",
+        "%d-%b-%y %H:%M:%S",
+        "%B %d, %Y %I:%M:%S %p",
+        "%Y%m%dT%H%M%SZ",
+        "%Y-%m-%dT%H:%M:%S.%f%z",
+    ],
+)
+def test_dates_are_read_as_spreadsheets_and_cameras_write_them(form):
+    assert read([moment.strftime(form) for moment in MOMENTS]) == [moment.timestamp() for moment in MOMENTS]
+
+
+def test_numbers_count_days_only_if_no_camera_is_that_fast():
+    days = [(moment - datetime(1899, 12, 30, tzinfo=timezone.utc)) / timedelta(days=1) for moment in MOMENTS]
+    assert read([f"{day:.10f}" for day in days]) == [moment.timestamp() for moment in MOMENTS]
+    assert read([f"{day % 1:.10f}" for day in days]) == [46798, 46799, 46800, 46801]
+    assert read(["46137.5", "46137.504", ""]) == [46137.5, 46137.504, None]
+
+
+def test_a_clock_may_have_am_and_pm():
+    assert read(["12:00:01 AM", "10:00:01 am", "12:00:01 PM", "1:30 p.m."]) == [1, 36001, 43201, 48600]
+
+
+def test_day_or_month_first_is_asked_only_where_it_matters():
+    assert read(["05/04/2026 10:00:01", "05/04/2026 10:00:02"]) == [36001, 36002]
+    assert read(["05/04/2026 10:00", "06/04/2026 10:00"]) == [36000, 36000 + 86400]
+    assert np.diff(read(["04/12/2026 23:59:59", "04/13/2026 00:00:01"])) == 2
+    for cells in (["05/04/2026 23:59:59", "06/04/2026 00:00:01"], ["01/02/2026 10:00", "02/01/2026 10:00"]):
+        with pytest.raises(UserError, match="day or with the month first"):
+            read(cells)
+
+
+@pytest.mark.parametrize(
+    "cell", ["night", "nan", "31/02/2026 10:00", "13:00 PM", "day 1", "foo 5 2026", "1-2"]
+)
+def test_other_text_is_not_a_time(cell):
+    assert read([cell, "1"]) == [None, 1]

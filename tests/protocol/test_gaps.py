@@ -8,7 +8,7 @@ import pytest
 from made_up import dataset, protocol_file
 from reidbench.data.dataset import Entry
 from reidbench.errors import UserError
-from reidbench.protocol.folds import make_folds
+from reidbench.protocol.folds import make_folds, typical_gap
 from reidbench.protocol.schema import load_protocol
 from reidbench.protocol.tracks import in_order
 from reidbench.scoring.distances import MatrixDistances
@@ -86,14 +86,14 @@ def one_cell_empty(entries):
 @pytest.mark.parametrize(
     "changed",
     [
-        *(lambda own, name=name: without(name, own) for name in ("time", "track", "pair")),
+        *(lambda entries, name=name: without(name, entries) for name in ("time", "track", "pair")),
         two_sensors,
         one_cell_empty,
     ],
 )
 def test_the_gap_survives_incomplete_labels(changed):
     trials, scores = drawn(changed(track("a", 30) + track("b", 30)))
-    for [gallery], probes in (own for people in trials for own in people.values()):
+    for [gallery], probes in (sides for people in trials for sides in people.values()):
         assert min(abs(frame_of(probe) - frame_of(gallery)) for probe in probes) > 10
     assert scores.query_kinds == {"same_track_apart": 20}
 
@@ -101,7 +101,7 @@ def test_the_gap_survives_incomplete_labels(changed):
 def test_a_modality_that_covers_only_one_end_gives_the_gallery_from_that_end():
     entries = [e for e in track("a", 30) + track("b", 30) if e.modality == "visible" or frame_of(e) < 12]
     trials, scores = drawn(entries)
-    for [gallery], probes in (own for people in trials for own in people.values()):
+    for [gallery], probes in (sides for people in trials for sides in people.values()):
         assert frame_of(gallery) < 10 <= 20 <= min(map(frame_of, probes))
     assert scores.queries["skipped"] == 0
 
@@ -113,7 +113,7 @@ def test_the_order_of_rows_changes_no_draw():
 
 def test_several_gallery_images_all_come_from_one_end():
     trials, _ = drawn(track("a", 30) + track("b", 30), protocol_file("[gallery]\nshots = 4"))
-    for gallery, probes in (own for people in trials for own in people.values()):
+    for gallery, probes in (sides for people in trials for sides in people.values()):
         thirds = [Counter(frame_of(entry) // 10 for entry in side) for side in (gallery, probes)]
         assert thirds in ([{0: 4}, {2: 10}], [{2: 4}, {0: 10}])
 
@@ -137,3 +137,76 @@ def test_coarse_times_keep_the_frames_in_order_and_leave_a_gap(tick):
     for people in drawn(entries)[0]:
         [gallery], probes = people["one"]
         assert min(abs(frame_of(probe) - frame_of(gallery)) for probe in probes) > 5
+
+
+def staggered():
+    return track("a", 30) + track("b", 30, start=40) + track("c", 30, start=45)
+
+
+def paths(entries):
+    trials, scores = drawn(entries)
+    images = [
+        entry.path for people in trials for sides in people.values() for side in sides for entry in side
+    ]
+    return images, scores.query_kinds
+
+
+def unpaired_sensors(entries):
+    return [entry._replace(camera=f"{entry.camera}_{entry.modality}", pair="") for entry in entries]
+
+
+def in_three(entries):
+    return [entry._replace(track=str(frame_of(entry) // 10)) for entry in entries]
+
+
+def renamed_thermal_tracks(entries):
+    return [entry._replace(track="x") if entry.modality == "infrared" else entry for entry in entries]
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        unpaired_sensors,
+        in_three,
+        lambda entries: unpaired_sensors(in_three(entries)),
+        lambda entries: unpaired_sensors(renamed_thermal_tracks(entries)),
+    ],
+)
+def test_the_names_of_cameras_and_tracks_do_not_change_the_draws(changed):
+    assert paths(changed(staggered())) == paths(staggered())
+
+
+def test_a_person_who_comes_back_makes_another_pass():
+    entries = (
+        track("a", 9) + track("b", 9) + track("a", 9, name="2", start=300) + track("b", 9, name="2", start=50)
+    )
+    assert drawn(entries)[1].query_kinds == {"other_track": 10, "same_track_apart": 10}
+
+
+def test_cameras_that_see_people_at_other_times_stay_apart():
+    entries = [
+        e._replace(time=e.time + 20 * (e.modality == "infrared")) for e in unpaired_sensors(staggered())
+    ]
+    assert drawn(entries)[1].query_kinds == {"other_camera": 30}
+
+
+def test_where_every_track_starts_at_zero_equal_times_raise_a_question():
+    entries = unpaired_sensors(track("a", 9) + track("b", 9))
+    with pytest.raises(UserError, match="two sensors with one view"):
+        drawn(entries)
+    assert drawn(renamed_thermal_tracks(entries))[1].query_kinds == {"other_camera": 20}
+
+
+@pytest.mark.parametrize(
+    ("name", "entries", "gap"),
+    [
+        ("multi-shot", track("a", 3) + track("b", 3), 0.2),
+        ("paired", track("a", 3) + track("b", 3), 0),
+        ("multi-shot", without("time", track("a", 3) + track("b", 3)), None),
+        ("multi-shot", track("a", 3) + track("a", 3, "b"), None),
+        ("tracks", track("a", 3) + track("a", 3, "b"), None),
+    ],
+)
+def test_the_typical_gap_is_that_to_matches_from_the_same_pass(name, entries, gap):
+    protocol = load_protocol(name)
+    assert typical_gap(protocol, make_folds(protocol, dataset(entries))) == gap

@@ -1,0 +1,123 @@
+"""Draw the trials of a protocol with a `gap`, in which each query is sought in what is filmed later.
+
+A query's cut is the time of its last probe plus the gap. Every track of the probe's camera is cut there,
+so neither a track's length nor its time gives the match away. A track is named by its first frame, so each
+cut of it is a gallery item of its own, which is hidden from the queries that have other cuts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reidbench._util.hashing import hashed_number, hashed_order
+from reidbench.data.dataset import Entry
+from reidbench.protocol.draws import absent_people, check_draw_count, grouped
+from reidbench.protocol.scenery import Scenery
+from reidbench.protocol.schema import Protocol
+from reidbench.protocol.tracks import Clip, sampled, tracks_of
+from reidbench.protocol.trial import Trial, starts_of
+
+_ROUNDING = 1e-5  # seconds; a frame that is exactly one gap later must count
+
+
+class LaterDraws:
+    """Made once for a fold, from the images that may be probes and those of the gallery. All have times."""
+
+    def __init__(
+        self,
+        protocol: Protocol,
+        entries: Sequence[Entry],
+        probes: list[int],
+        gallery: list[int],
+        scenery: Scenery,
+    ) -> None:
+        assert protocol.gap
+        self._protocol, self._entries, self._scenery = protocol, entries, scenery
+        self._gap = protocol.gap - _ROUNDING
+        self._times = np.array([entry.time for entry in entries], float)
+        self._tracks = tracks_of(entries, gallery)
+        self._firsts = np.array([track[0] for track in self._tracks])
+        self._starts, self._ends = (
+            self._times[self._firsts],
+            self._times[[track[-1] for track in self._tracks]],
+        )
+        self._people = np.array([entries[first].identity for first in self._firsts])
+        self._viewpoints = np.array([scenery.viewpoint(entries[first]) for first in self._firsts])
+        self._groups = grouped(entries, probes, protocol.probes)
+        early = {key: self._early_enough(images) for key, images in self._groups.items()}
+        self._last_probes = {key: images for key, images in early.items() if images}
+        self.probed = {identity for identity, _ in self._last_probes}
+        self.clips: dict[int, Clip] = {}  # by its first frame, each cut track that a trial has drawn
+
+    def trials(self) -> list[Trial]:
+        check_draw_count(self._protocol.trials, len(self._last_probes) * len(self._tracks))
+        return [self._trial(number) for number in range(self._protocol.trials)]
+
+    def _early_enough(self, probes: list[int]) -> list[int]:
+        """Keep one person's probes after whose cut both they and someone else are still to be seen."""
+        is_theirs = self._people == self._entries[probes[0]].identity
+        viewpoints = [self._scenery.viewpoint(self._entries[probe]) for probe in probes]
+        latest_cut = {}
+        for viewpoint in set(viewpoints):
+            ends = np.where(self._viewpoints == viewpoint, self._ends, np.inf)
+            latest_cut[viewpoint] = min(ends[side].max(initial=-np.inf) for side in (is_theirs, ~is_theirs))
+        return [
+            probe
+            for probe, viewpoint in zip(probes, viewpoints, strict=True)
+            if self._times[probe] + self._gap <= latest_cut[viewpoint]
+        ]
+
+    def _trial(self, number: int) -> Trial:
+        protocol = self._protocol
+        absent = absent_people(self.probed, protocol.absent, protocol.seed, number) if protocol.absent else []
+        is_present = ~np.isin(self._people, absent)
+        queries = [self._probes(key, number) for key in self._last_probes]
+        galleries = [self._cut_tracks(probes[-1], is_present) for probes in queries]
+        gallery = np.unique(np.concatenate(galleries))
+        hidden = np.array([~np.isin(gallery, shown) for shown in galleries])
+        starts = starts_of(np.array([len(probes) for probes in queries]))
+        unprobed = sorted(set(self._people.tolist()) - self.probed)
+        return Trial(number + 1, np.concatenate(queries), starts, gallery, tuple(unprobed), hidden)
+
+    def _probes(self, key: tuple[str, str], trial: int) -> list[int]:
+        """Draw a query's last probe, and put before it any others from earlier in the same pass."""
+        seed, shots, candidates = self._protocol.seed, self._protocol.probes.shots, self._last_probes[key]
+        last = candidates[hashed_number(seed, trial, "cut", *key) % len(candidates)]
+        if shots == 1:
+            return [last]
+        passage = self._scenery.passage(self._entries[last])
+        earlier = [
+            image
+            for image in self._groups[key]
+            if self._times[image] < self._times[last]
+            and self._scenery.passage(self._entries[image]) == passage
+        ]
+        order = hashed_order(len(earlier), seed, trial, "probes", *key)[
+            : None if shots == "all" else shots - 1
+        ]
+        return [*(earlier[place] for place in order), last]
+
+    def _cut_tracks(self, last_probe: int, is_present: np.ndarray) -> np.ndarray:
+        """Return the first frame of each track that this query sees."""
+        is_cut = self._viewpoints == self._scenery.viewpoint(self._entries[last_probe])
+        cuts = np.where(is_cut, self._times[last_probe] + self._gap, -np.inf)
+        firsts = []
+        for place in np.flatnonzero(is_present & (self._ends >= cuts)).tolist():
+            track = self._tracks[place]
+            if self._starts[place] < cuts[place]:
+                track = track[np.searchsorted(self._times[track], cuts[place]) :]
+            if track[0] not in self.clips:
+                self.clips[track[0]] = sampled(track, self._protocol.gallery)
+            firsts.append(track[0])
+        return np.array(firsts, np.int64)
+
+
+def gallery_note(trials: Sequence[Trial], gap: float) -> str:
+    sizes = np.concatenate([(~trial.hidden).sum(axis=1) for trial in trials if trial.hidden is not None])
+    spread = f" (from {sizes.min():,} to {sizes.max():,})" if np.ptp(sizes) else ""
+    return (
+        f"A query's gallery typically holds {round(float(np.median(sizes))):,} tracks{spread}. Those of its "
+        f"own camera begin at least {gap:g} s after its last probe."
+    )
