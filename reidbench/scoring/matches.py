@@ -167,6 +167,8 @@ class Matches:
         if truth.pairs:
             keyed = truth.pairs.gallery[self.columns[places]] != truth.pairs.code("")
             is_hidden |= keyed & self._shared(truth.pairs, queries, places)
+        if trial.hidden is not None:
+            is_hidden |= trial.hidden[queries, places]
         is_match, is_excluded = ~(is_hidden | is_same_room), is_hidden & ~is_same_room
         if not is_match.any():
             raise self._no_match_error(any_shared_identity=len(places) > 0)
@@ -182,6 +184,15 @@ class Matches:
             np.count_nonzero(np.bincount(self.gallery_identities[~is_room])),
             np.count_nonzero(np.bincount(self.gallery_identities)),
         )
+        if trial.hidden is not None:  # its protocol has the plain rule, so nothing else is excluded
+            self.excluded_starts, self.excluded = (
+                starts_of(trial.hidden.sum(1)),
+                np.nonzero(trial.hidden)[1].copy(),
+            )
+            self.kept_images = (~trial.hidden).sum(axis=1)
+            self.kept_identities = np.array(
+                [len(np.unique(self.gallery_identities[~row])) for row in trial.hidden]
+            )
 
     @cached_property
     def is_absent(self) -> np.ndarray:

@@ -220,7 +220,9 @@ class _RankCounter:
         for in_room, seen in ((False, columns), (True, np.delete(columns, found.room))):
             chosen = found.is_absent[queries] & (found.in_room[queries] == in_room)
             if chosen.any():
-                self._nearest[queries[chosen]] = block[np.ix_(rows[chosen], seen)].min(axis=1)
+                shown = True if self._trial.hidden is None else ~self._trial.hidden[queries[chosen]]
+                distances = block[np.ix_(rows[chosen], seen)]
+                self._nearest[queries[chosen]] = np.where(shown, distances, np.inf).min(axis=1)
 
     def ranks(self, fold: int) -> TrialRanks:
         found, camera_names = self._found, self._truth.cameras.names

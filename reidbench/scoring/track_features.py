@@ -24,7 +24,8 @@ class FoldFeatures(NamedTuple):
     def choose(cls, fold: Fold, has_features: np.ndarray) -> "FoldFeatures":
         """Take the sampled frames, unless exactly one frame of every track has features: the track's own."""
         clips = fold.probe_clips, fold.gallery_clips
-        if not fold.has_tracks:
+        # One row for a whole track holds the frames that a cut track must hide.
+        if not fold.has_tracks or fold.trials[0].hidden is not None:
             return cls(*clips, ())
         entries, given = fold.dataset.entries, defaultdict(list)
         for frame in np.flatnonzero(has_features).tolist():
