@@ -18,7 +18,7 @@ from skimage.feature import hog
 
 from reidbench.data.dataset import Entry
 from reidbench.data.io.digests import SETTLED_SECONDS
-from reidbench.data.io.export import write_manifest
+from reidbench.data.manifest import write_manifest
 from reidbench.data.open import open_dataset
 from reidbench.data.stored import read_images
 from reidbench_plugins.hog import Hog

@@ -82,7 +82,7 @@ def check_data(
     """
     from reidbench.data.check.findings import check_dataset
     from reidbench.data.check.sheet import LEGEND, sheet_rows
-    from reidbench.data.sources import files_of
+    from reidbench.data.open import files_of
     from reidbench.report.pictures.drawing import check_replaceable
     from reidbench.report.pictures.sheets import Tile, save_sheet
     from reidbench.tasks.scenery_check import check_scenery

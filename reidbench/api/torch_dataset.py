@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from reidbench.api.resolve import Options, Resolver, chosen_folds
 from reidbench.data.dataset import SPLITS, Split
-from reidbench.data.image_resize import Resample
+from reidbench.data.image import Resample
 from reidbench.data.samples import samples
 from reidbench.errors import UserError, unknown
 from reidbench.protocol.schema import Protocol, load_protocol

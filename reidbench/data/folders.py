@@ -1,13 +1,15 @@
-"""List folders, skipping the hidden files that operating systems and archivers leave in them."""
+"""List folders and find files, skipping the hidden files that operating systems and archivers leave."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from reidbench._util.progress import notice
-from reidbench.data.io.decode import IMAGE_SUFFIXES, READABLE_FORMATS
+from reidbench.data.io.decode import HEIC_SUFFIXES, IMAGE_SUFFIXES, READABLE_FORMATS, how_to_install
 from reidbench.errors import UserError
 
 _WRAPPING_DEPTH = 3
@@ -71,9 +73,11 @@ def report_unread(folder: Path | str, paths: Sequence[str], read: tuple[str, ...
     """Give a notice of the files that are skipped: all but label files and those with a `read` suffix."""
     expected = (*read, *_NON_IMAGE_SUFFIXES)
     if unread := [path for path in paths if not path.lower().endswith(expected)]:
+        has_heic = any(path.lower().endswith(HEIC_SUFFIXES) for path in unread)
         notice(
             f"Files left out of {folder}, since they are not {READABLE_FORMATS} images: "
             f"{count_and_name(unread)}. Convert any that should be read."
+            + (f" To read HEIC, {how_to_install('pillow_heif')}." if has_heic else "")
         )
 
 
@@ -94,7 +98,7 @@ def walk(folder: Path) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
 
 
 def _walk(folder: str, prefix: str, real: tuple[str, ...]) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
-    """`real` has the resolved paths of the folder's ancestors, and then its own."""
+    """`real` has the resolved paths of the folder's ancestors, and then of the folder."""
     items = sorted(listing(folder), key=attrgetter("name"))
     files = [item for item in items if not item.is_dir()]
     yield prefix, files
@@ -127,3 +131,48 @@ def levels(folder: Path) -> Iterator[list[Path]]:
 def nearby_folders(folder: Path) -> Iterator[Path]:
     """The folder and its nearest subfolders, shallowest first."""
     return chain.from_iterable(levels(folder))
+
+
+class Locator:
+    """Finds listed files as Windows and macOS would: whatever the slash, case or form of accents."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = os.fspath(root)
+        self._files: dict[str, set[str]] = {}
+        self._spellings: dict[str, dict[str, list[str]]] = {}
+
+    def find(self, listed: str) -> str | None:
+        """The path as it is spelt on disk, with forward slashes."""
+        path = os.path.normpath(listed.replace("\\", "/")).replace(os.sep, "/")
+        name = path.rpartition("/")[2]
+        return path if name in self._files_in(path.removesuffix(name)) else self._respelt(path)
+
+    def _files_in(self, folder: str) -> set[str]:
+        """List a folder once, which is far faster than testing for each of its files."""
+        if folder not in self._files:
+            self._files[folder] = set()
+            with suppress(OSError, ValueError):  # `_respelt` then asks for each file
+                items = listing(os.path.join(self._root, folder))
+                self._files[folder] = {item.name for item in items if item.is_file()}
+        return self._files[folder]
+
+    def _respelt(self, path: str) -> str | None:
+        found = ""
+        for name in PurePath(path).parts:
+            exists = os.path.exists(os.path.join(self._root, found, name))
+            matches = [name] if exists else self._spellings_in(found).get(_folded(name), [])
+            if len(matches) != 1:
+                return None
+            found = os.path.join(found, matches[0])
+        return found.replace(os.sep, "/") if os.path.isfile(os.path.join(self._root, found)) else None
+
+    def _spellings_in(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._spellings:
+            self._spellings[folder] = {}
+            for item in listing(os.path.join(self._root, folder)):
+                self._spellings[folder].setdefault(_folded(item.name), []).append(item.name)
+        return self._spellings[folder]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()

@@ -17,10 +17,9 @@ from reidbench.data.dataset import Entry, Split
 from reidbench.data.folders import file_names, images_among, subfolders, walk
 from reidbench.data.image import Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
-from reidbench.data.io.export import write_manifest
 from reidbench.data.io.tables import MOST_TEXT_BYTES
-from reidbench.data.left_out import people_without_images
-from reidbench.data.manifest import MANIFEST_NAME, Manifest
+from reidbench.data.manifest import MANIFEST_NAME, Manifest, write_manifest
+from reidbench.data.problems import people_without_images
 from reidbench.errors import UserError
 
 Pairing = Literal["name", "order", "none"]

@@ -11,8 +11,8 @@ from typing import Any
 from reidbench._util.progress import notice
 from reidbench.data.columns import Column, find_substitutes, holds_times
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
+from reidbench.data.folders import Locator
 from reidbench.data.image import Modality
-from reidbench.data.io.locator import Locator
 from reidbench.data.io.tables import as_texts, column_names, read_table
 from reidbench.data.problems import sound
 from reidbench.data.side_file import is_split_by_track, read_side_file, side_file, write_side_file

@@ -1,7 +1,7 @@
-"""Open the data set that a user names."""
+"""Open the data set that a user names, and list the files that it is read from."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -14,11 +14,13 @@ from reidbench.data.folders import file_names, images_under, levels, nearby_fold
 from reidbench.data.image import Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
 from reidbench.data.manifest import MANIFEST_NAME, Manifest
-from reidbench.data.stored import FileLayout
+from reidbench.data.side_file import side_file
+from reidbench.data.stored import FileLayout, FileReader
 from reidbench.errors import UserError, unknown
 
 Options = Mapping[str, Any]
 _NO_OPTIONS: Options = MappingProxyType({})
+_LABEL_SUFFIXES = (".csv", ".reidbench.json", ".txt", ".mat")
 _NOT_MANIFESTS = {
     (".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"): "an archive. Unpack it, and give the folder.",
     (".xlsx", ".xls", ".ods", ".numbers"): "a workbook. Save its sheet as 'CSV UTF-8', and give that file.",
@@ -43,9 +45,8 @@ def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
         return _open_manifest(path, options)
     if path.suffix or len(path.parts) > 1 or isinstance(source, Path):
         raise UserError(f"No such file or folder: {path}.")
-    raise UserError(
-        f"{unknown('data set', source, registry.registered('dataset'))} Nor is it a file or folder."
-    )
+    refusal = unknown("data set", source, registry.registered("dataset"))
+    raise UserError(f"{refusal} There is no file or folder of that name either.")
 
 
 def open_images(sources: Sequence[str | Path], modality: Modality, options: Options = _NO_OPTIONS) -> Dataset:
@@ -112,3 +113,17 @@ def _opener(folder: Path) -> Callable[[Options], Dataset]:
             f"`reidbench data import` makes a manifest from your own images.{''.join(broken.values())}"
         )
     return next(iter(found.values()))
+
+
+def files_of(dataset: Dataset, source: str | Path | None = None) -> Iterator[str | Path]:
+    """Yield a data set's images and masks, and its label files if its `source` is given."""
+    if isinstance(dataset.reader, FileReader):
+        for entry in dataset.entries:
+            yield from map(dataset.reader.file, filter(None, (entry.path, entry.mask, entry.segmentation)))
+    if source is None:
+        return
+    path = user_path(source)
+    if path.is_file():
+        yield from (path, side_file(path))
+    for folder in nearby_folders(path):
+        yield from (folder / name for name in file_names(folder, _LABEL_SUFFIXES))

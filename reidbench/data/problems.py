@@ -72,6 +72,14 @@ def identities_in_both(dataset: Dataset, one: Split, other: Split) -> Iterator[s
             )
 
 
+def people_without_images(named: Iterable[str], entries: Sequence[Entry], where: str) -> list[str]:
+    """Return a note if some of the `named` identities have no entry."""
+    absent = set(named) - {entry.identity for entry in entries}
+    if not absent:
+        return []
+    return [f"People left out, as they {where} but have no images: {len(absent):,} ({listed(absent, 3)})."]
+
+
 def _unlabelled_test_images(dataset: Dataset) -> Iterator[str]:
     """Report test images without an identity. A wholly unlabelled test split is valid, for translation."""
     test = [entry for entry in dataset.entries if entry.split == "test"]

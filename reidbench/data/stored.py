@@ -116,6 +116,11 @@ class FileLayout(Layout):
     def read(self, folder: Path) -> Dataset:
         raise NotImplementedError
 
+    def scale(self) -> InfraredScale:
+        return InfraredScale(
+            self.infrared_scale, self.infrared_offset, self.infrared_range, self.infrared_tinted
+        )
+
     def dataset(
         self,
         name: str,
@@ -127,9 +132,7 @@ class FileLayout(Layout):
     ) -> Dataset:
         """A data set of files whose paths start at `root`. `fields` are those of `Dataset`."""
         root = root.absolute()
-        scale = InfraredScale(
-            self.infrared_scale, self.infrared_offset, self.infrared_range, self.infrared_tinted
-        )
+        scale = self.scale()
         infrared = sorted(entry.path for entry in entries if entry.modality == "infrared")
         encoding = usual_encoding(root, infrared)
         calibrated = encoding is not None and scale.calibrates(encoding)

@@ -2,7 +2,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from reidbench.data.image_resize import pillow_resized
+from reidbench.data.image import pillow_resized
 from reidbench.data.io.decode import read_image
 
 

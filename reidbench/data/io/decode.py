@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from importlib.util import find_spec
 
 import numpy as np
 import PIL.Image
@@ -14,51 +15,57 @@ import PIL.Image
 from reidbench._util.progress import notice
 from reidbench.data.image import Image, Modality
 from reidbench.data.io.infrared import Encoding, InfraredScale, one_channel
-from reidbench.data.io.pillow_formats import read_with_pillow
-from reidbench.data.io.radiometric import EXPORT_ADVICE
-from reidbench.data.io.raster import MOST_PIXELS as MOST_PIXELS
-from reidbench.data.io.raster import File, Raster, require_size
+from reidbench.data.io.raster import EXPORT_ADVICE, MOST_PIXELS, File, Raster, read_raster, require_size
 from reidbench.errors import UserError
 
+HEIC_SUFFIXES = (".heic", ".heif")
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
     *(".pgm", ".ppm", ".pnm", ".pbm", ".npy"),
+    *(HEIC_SUFFIXES if find_spec("pillow_heif") else ()),
 )
 READABLE_FORMATS = "JPEG, PNG, BMP, WebP, AVIF, PNM, TIFF or .npy"
-_TIFF_HEADERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# For each optional decoder, the files that need it and what pip calls it.
+_DECODERS = {
+    "pillow_heif": ("a HEIC image", '".[heic]"'),
+    "flyr": ("a FLIR radiometric JPEG", '".[flir]"'),
+    "tifffile": ("a TIFF image", "tifffile"),
+    "imagecodecs": ("a compressed TIFF image", "imagecodecs"),
+    "cv2": ("a 16-bit colour PNG", "opencv-python-headless"),
+}
+
+
+def how_to_install(decoder: str) -> str:
+    package = _DECODERS[decoder][1]
+    return f"run `pip install {package}`" + (" in your clone of reidbench" if "[" in package else "")
 
 
 @contextmanager
-def _reading(file: File) -> Iterator[None]:
-    path = os.path.normpath(file)
+def _reading(path: File) -> Iterator[None]:
     try:
         yield
-    except UserError as error:
-        raise UserError(f"Cannot use {path}: {error}") from error
-    except FileNotFoundError as error:
-        raise UserError(f"Cannot read {path}: no such file. Restore it, or correct the path.") from error
-    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning) as error:
-        raise UserError(f"Cannot use {path}: it is past the limit of {MOST_PIXELS:,} pixels.") from error
-    except PIL.UnidentifiedImageError as error:
-        raise UserError(
-            f"Cannot read {path}: it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it."
-        ) from error
     except Exception as error:  # decoders raise many kinds of error on a damaged file
-        raise UserError(f"Cannot read {path}: {error}. Replace it, or leave it out.") from error
+        raise _refusal(os.path.normpath(path), error) from error
+
+
+def _refusal(path: str, error: Exception) -> UserError:
+    if isinstance(error, UserError):
+        return type(error)(f"Cannot use {path}: {error}")
+    if isinstance(error, (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning)):
+        return UserError(f"Cannot use {path}: it is past the limit of {MOST_PIXELS:,} pixels.")
+    if isinstance(error, FileNotFoundError):
+        cause = "no such file. Restore it, or correct the path"
+    elif isinstance(error, ImportError) and error.name in _DECODERS:
+        cause = f"it is {_DECODERS[error.name][0]}. Convert it, or {how_to_install(error.name)}"
+    elif isinstance(error, PIL.UnidentifiedImageError):
+        cause = f"it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it"
+    else:
+        cause = f"{str(error).strip()}. Replace it, or leave it out"
+    return UserError(f"Cannot read {path}: {cause}.")
 
 
 def _read_raster(path: File, *, as_mask: bool = False, as_shown: bool = False) -> Raster:
-    if os.path.splitext(path)[1].lower() == ".npy":
-        return _array(path)
-    try:
-        raster = read_with_pillow(path, as_mask=as_mask, as_shown=as_shown)
-    except PIL.UnidentifiedImageError:
-        with open(path, "rb") as file:
-            if file.read(4) not in _TIFF_HEADERS:
-                raise
-        from reidbench.data.io.tiff import read_tiff  # tifffile is slow to import
-
-        raster = read_tiff(path, as_mask=as_mask)
+    raster = read_raster(path, as_mask=as_mask, as_shown=as_shown)
     if raster.frames > 1:
         _notice_once(f"Only the first of the {raster.frames:,} pages or frames of {path} is read.")
     return raster
@@ -67,16 +74,6 @@ def _read_raster(path: File, *, as_mask: bool = False, as_shown: bool = False) -
 @lru_cache(maxsize=100_000)  # training reads each file many times
 def _notice_once(message: str) -> None:
     notice(message)
-
-
-def _array(path: File) -> Raster:
-    mapped = np.lib.format.open_memmap(path, mode="r")  # reads only the header, and never unpickles
-    channels = mapped.shape[2:]
-    if mapped.ndim < 2 or channels not in ((), (1,), (3,)) or mapped.dtype.kind not in "buif":
-        raise UserError(f"it holds {mapped.dtype} of shape {mapped.shape}, not numbers of shape (H, W).")
-    require_size(*mapped.shape[:2])
-    values = np.array(mapped[..., 0] if channels == (1,) else mapped, mapped.dtype.newbyteorder("="))
-    return Raster(values, white=1 if values.dtype == bool else None)
 
 
 def _has_unknown_depth(values: np.ndarray) -> bool:
@@ -131,7 +128,7 @@ def _infrared(raster: Raster, scale: InfraredScale, expected: Encoding | None) -
     if raster.preview:
         raise UserError(
             "it is a radiometric JPEG whose counts cannot be read, and its preview is stretched for each "
-            f"picture. Use the camera's unedited file. Or: {EXPORT_ADVICE}"
+            f"picture. Use the camera's unedited file if you have it. {EXPORT_ADVICE}"
         )
     found = _encoding(raster, expected)
     if expected not in (None, found):
@@ -189,19 +186,20 @@ def read_stored(path: File) -> np.ndarray:
 
 def count_pages(path: File) -> int:
     """The number of frames in a TIFF stack."""
-    import tifffile
+    with _reading(path):
+        import tifffile
 
-    with _reading(path), tifffile.TiffFile(path) as tiff:
-        if not tiff.pages:
-            raise ValueError("it is damaged")
-        return len(tiff.pages)
+        with tifffile.TiffFile(path) as tiff:
+            if not tiff.pages:
+                raise ValueError("it is damaged")
+            return len(tiff.pages)
 
 
 def read_stored_pages(path: File, indices: Sequence[int]) -> Iterator[np.ndarray]:
     """Like `read_stored`, for these pages of a TIFF stack."""
-    from reidbench.data.io.tiff import read_pages
-
     with _reading(path):
+        from reidbench.data.io.tiff import read_pages
+
         yield from map(_stored, read_pages(path, indices))
 
 
@@ -245,3 +243,30 @@ def usual_encoding(root: File, paths: Sequence[str], voters: int = 9) -> Encodin
         with suppress(UserError), _reading(path):  # a bad file is reported when it is read
             votes[_encoding(_read_raster(os.path.join(root, path)))] += 1
     return votes.most_common(1)[0][0] if votes else None
+
+
+def image_from(source: object, modality: Modality, scale: InfraredScale) -> Image:
+    """Read an array or a Pillow image by the rules for files. Floats from 0 to 1 are levels, and not °C."""
+    if isinstance(source, Image):
+        if source.modality != modality:
+            raise UserError(f"it is {source.modality}, and not {modality}.")
+        return source
+    if isinstance(source, PIL.Image.Image) and not source.mode.startswith(("L", "I", "F")):
+        source = source.convert("RGB")
+    values = np.asarray(source)
+    if values.ndim < 2 or values.shape[2:] not in ((), (1,), (3,)) or values.dtype.kind not in "uif":
+        raise UserError(
+            f"it holds {values.dtype} of shape {values.shape}, and not numbers of shape (H, W) or (H, W, 3). "
+            "Channels come last, in the order red, green, blue."
+        )
+    require_size(*values.shape[:2])
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    is_unit = values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1
+    if modality == "infrared":
+        unit = InfraredScale(span=(0, 1), tinted=scale.tinted)
+        return _infrared(Raster(values), unit if is_unit and not scale.is_given else scale, None)
+    if is_unit:
+        values = np.rint(values * 255).astype(np.uint8)
+    elif values.dtype.kind == "f":
+        raise UserError(f"its values run from {values.min():g} to {values.max():g}. Give bytes, or 0 to 1.")
+    return Image(_visible(Raster(values)), modality)

@@ -17,6 +17,10 @@ _COLDEST_SCENE = -150.0  # °C, far below what thermal cameras measure
 MOST_TINT = 12
 
 
+class ColourInInfrared(UserError):
+    """An image that was given as infrared is in colour."""
+
+
 @dataclass(frozen=True)
 class InfraredScale:
     """How stored numbers become pixels: °C by `scale` and `offset`, or 0 to 1 across `span`."""
@@ -106,7 +110,7 @@ def one_channel(values: np.ndarray, *, tinted: bool = False) -> np.ndarray:
     if has_equal_channels(values):  # the usual case, and several times as quick
         return values[..., 1].astype(np.float32)
     if not tinted and tint(values) > (MOST_TINT if values.dtype == np.uint8 else 0):
-        raise UserError(
+        raise ColourInInfrared(
             "it is in colour, and a false-colour picture is not a temperature map. Export grey or raw "
             "images, or for a near-infrared camera set the data option infrared_tinted=true."
         )

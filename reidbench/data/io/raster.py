@@ -1,11 +1,19 @@
-"""The raw values of an image file, before they are read as colours, temperatures or classes."""
+"""The raw values of an image file, before they are read as colours, temperatures or classes.
+
+16-bit values and a thermal sensor's counts are kept, where Pillow alone would lose them.
+"""
 
 from __future__ import annotations
 
 import os
+import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
+import PIL.ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
 
 from reidbench.errors import UserError
 
@@ -13,6 +21,17 @@ File = str | os.PathLike[str]
 
 MOST_PIXELS = 40_000_000
 ORIENTATION_TAG = 274  # in TIFF and EXIF alike
+_MAKE_TAG = 271
+_DJI_SENSOR = (640, 512)  # width and height
+EXPORT_ADVICE = "Export the temperatures as a floating-point TIFF with the camera's own software."
+_TIFF_HEADERS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
+_FIRST_BYTES = 2**16
+# A JPEG with no metadata: the JFIF header, quantisation tables, and then its height, width and channels.
+_BARE_JPEG = re.compile(
+    rb"\xff\xd8\xff\xe0\0\x10JFIF\0.{9}(?:\xff\xdb\0\x43.{65})+\xff\xc0\0.\x08(..)(..)([\x01\x03])", re.DOTALL
+)
 
 
 class Raster(NamedTuple):
@@ -38,3 +57,172 @@ def upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
     if orientation in (3, 4, 7, 8):
         values = values[::-1]
     return np.ascontiguousarray(values)
+
+
+def read_raster(path: File, *, as_mask: bool = False, as_shown: bool = False) -> Raster:
+    """Read a file in the format that its first bytes name.
+
+    With `as_shown`, a DJI radiometric JPEG gives its preview in place of its counts.
+    """
+    if os.fspath(path).lower().endswith(".npy"):
+        return _array(path)
+    with open(path, "rb", buffering=0) as file:
+        start = file.read(_FIRST_BYTES)
+    if len(start) < _FIRST_BYTES and (header := _BARE_JPEG.match(start)):
+        with suppress(ValueError):  # it is damaged, and `PIL.Image.open` will say how
+            return _bare_jpeg(header)
+    if start.startswith(_TIFF_HEADERS):
+        from reidbench.data.io.tiff import read_tiff  # tifffile is slow to import
+
+        return read_tiff(path, as_mask=as_mask)
+    brands = start[8:32] if start[4:8] == b"ftyp" else b""
+    is_avif = b"avif" in brands or b"avis" in brands
+    if is_avif and "AVIF" not in PIL.Image.registered_extensions().values():
+        raise UserError('it is an AVIF image. Convert it, or run: pip install "pillow>=11.3"')
+    if brands.startswith(_HEIC_BRANDS) and not is_avif:
+        return _heic(path)
+    with PIL.Image.open(path, formats=("AVIF",) if is_avif else _PILLOW_FORMATS) as picture:
+        require_size(picture.height, picture.width)
+        if isinstance(picture, JpegImageFile):
+            return _jpeg(path, picture, as_shown)
+        if picture.format == "PPM" and picture.mode in ("L", "I", "RGB"):
+            return _netpbm(path, picture)
+        if picture.format == "PNG" and picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile):
+            return _deep_png(path, picture)
+        raster = pillow_raster(picture, as_mask=as_mask)
+        # Pillow before 10.3 gives a 16-bit PNG as 32-bit integers.
+        values = raster.values.astype(np.uint16) if picture.mode == "I" else raster.values
+        return Raster(values, raster.alpha, frames=getattr(picture, "n_frames", 1))
+
+
+def _bare_jpeg(header: re.Match[bytes]) -> Raster:
+    """Call Pillow's decoder directly, which saves a quarter of the time that a person crop takes."""
+    height, width, channels = (int.from_bytes(field, "big") for field in header.groups())
+    require_size(height, width)
+    mode = "L" if channels == 1 else "RGB"
+    return Raster(np.array(PIL.Image.frombytes(mode, (width, height), header.string, "jpeg", mode, "")))
+
+
+def _heic(path: File) -> Raster:
+    import pillow_heif
+
+    picture = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)  # it comes upright
+    require_size(*picture.size[::-1])
+    values = np.atleast_3d(np.array(picture))
+    alpha = values[..., -1] if picture.has_alpha else None
+    return Raster(values[..., :3] if values.shape[2] > 2 else values[..., 0], alpha, frames=len(picture))
+
+
+def _array(path: File) -> Raster:
+    mapped = np.lib.format.open_memmap(path, mode="r")  # reads only the header, and never unpickles
+    channels = mapped.shape[2:]
+    if mapped.ndim < 2 or channels not in ((), (1,), (3,)) or mapped.dtype.kind not in "buif":
+        raise UserError(f"it holds {mapped.dtype} of shape {mapped.shape}, not numbers of shape (H, W).")
+    require_size(*mapped.shape[:2])
+    values = np.array(mapped[..., 0] if channels == (1,) else mapped, mapped.dtype.newbyteorder("="))
+    return Raster(values, white=1 if values.dtype == bool else None)
+
+
+def pillow_raster(picture: PIL.Image.Image, *, as_mask: bool = False) -> Raster:
+    """With `as_mask`, a palette image gives its indices, and alpha is kept."""
+    if picture.mode in ("L", "RGB", "F") or picture.mode.startswith("I") or (as_mask and picture.mode == "1"):
+        return Raster(_upright(np.array(picture), picture))
+    shown = _upright(np.array(picture.convert("RGBA")), picture)
+    values, alpha = shown[..., :3], shown[..., 3]
+    if as_mask and picture.mode == "P":
+        indices = _upright(np.array(picture), picture)
+        if not _palette_was_reordered(indices, values):
+            return Raster(indices, alpha)
+    return Raster(values, alpha)
+
+
+def _palette_was_reordered(indices: np.ndarray, colours: np.ndarray) -> bool:
+    """Whether a PNG optimiser has turned a grey mask into a palette in which black is not index 0."""
+    is_grey = (colours == colours[..., :1]).all()
+    return bool(is_grey and colours.any() and indices[colours[..., 0] == 0].any())
+
+
+def _upright(values: np.ndarray, loaded: PIL.Image.Image) -> np.ndarray:
+    """Apply the EXIF orientation. Load the picture first, since a PNG's EXIF may follow its pixels."""
+    return upright(values, loaded.getexif().get(ORIENTATION_TAG)) if "exif" in loaded.info else values
+
+
+def _jpeg(path: File, picture: JpegImageFile, as_shown: bool) -> Raster:
+    if any(data.startswith(b"FLIR\0") for _, data in picture.applist):
+        return _read_flir(path)
+    if not any(name in ("APP3", "APP4") for name, _ in picture.applist):
+        return pillow_raster(picture)
+    counts = _dji_counts(picture)
+    if counts is not None and not as_shown:
+        return Raster(counts)
+    return pillow_raster(picture)._replace(preview=counts is not None or _has_sensor_data(picture))
+
+
+def _netpbm(path: File, picture: PIL.ImageFile.ImageFile) -> Raster:
+    """Read a PGM or PPM file. Pillow parses only the header, since its decoder would rescale the counts."""
+    codec, _, offset, arguments = picture.tile[0]
+    white = 65535 if picture.mode == "I" else 255
+    if isinstance(arguments, tuple) and codec != "raw":
+        white = int(arguments[-1])
+    shape = (picture.height, picture.width, 3) if picture.mode == "RGB" else (picture.height, picture.width)
+    count = int(np.prod(shape))
+    with open(path, "rb") as file:
+        file.seek(offset)
+        if codec == "ppm_plain":
+            values = np.fromstring(re.sub(rb"#[^\r\n]*", b"", file.read()), np.int64, sep=" ")[:count]
+        else:
+            values = np.fromfile(file, ">u2" if white > 255 else "u1", count)
+    if len(values) < count:
+        raise ValueError("it is cut short")
+    if values.min() < 0 or values.max() > white:
+        raise ValueError(f"it holds values outside 0 to its maxval, {white}")
+    return Raster(values.astype(np.uint16 if white > 255 else np.uint8).reshape(shape), white=white)
+
+
+def _deep_png(path: File, picture: PIL.Image.Image) -> Raster:
+    """Read a 16-bit colour PNG with OpenCV, since Pillow would cut it to 8 bits."""
+    import cv2
+
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None:
+        raise ValueError("it is damaged")
+    picture.load()
+    values = _upright(values, picture)
+    return Raster(values[..., 2::-1], values[..., 3] if values.shape[2] == 4 else None)
+
+
+def _read_flir(path: File) -> Raster:
+    import flyr
+
+    try:
+        thermogram = flyr.unpack(os.fspath(path))
+        return Raster(thermogram.celsius, thermogram=thermogram)
+    except Exception as error:
+        raise UserError(
+            f"flyr cannot read this camera's radiometric data ({type(error).__name__}: {error}). "
+            + EXPORT_ADVICE
+        ) from error
+
+
+def _dji_counts(picture: JpegImageFile) -> np.ndarray | None:
+    """The sensor's 16-bit counts, if the file has a block of just the size that they need."""
+    if picture.size == _DJI_SENSOR[::-1]:  # an editor turned the preview, and left the counts as they were
+        return None
+    for marker in ("APP3", "APP4"):  # the Zenmuse XT S uses APP4
+        block = b"".join(data for name, data in picture.applist if name == marker)
+        for enlargement in (1, 2):  # "super resolution" doubles the preview alone
+            height, width = picture.height // enlargement, picture.width // enlargement
+            if block and len(block) == 2 * height * width and (marker == "APP3" or _made_by_dji(picture)):
+                counts = np.frombuffer(block, "<u2").reshape(height, width)
+                return upright(counts, picture.getexif().get(ORIENTATION_TAG))
+    return None
+
+
+def _has_sensor_data(picture: JpegImageFile) -> bool:
+    """Whether it looks radiometric, even if its counts cannot be read. Such data fills many segments."""
+    segments = sum(name in ("APP3", "APP4") for name, _ in picture.applist)
+    return segments > 2 or (segments > 0 and _made_by_dji(picture))
+
+
+def _made_by_dji(picture: JpegImageFile) -> bool:
+    return str(picture.getexif().get(_MAKE_TAG)).startswith("DJI")

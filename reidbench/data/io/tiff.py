@@ -9,8 +9,7 @@ import PIL.Image
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from reidbench.data.io.pillow_formats import pillow_raster
-from reidbench.data.io.raster import ORIENTATION_TAG, File, Raster, require_size, upright
+from reidbench.data.io.raster import ORIENTATION_TAG, File, Raster, pillow_raster, require_size, upright
 from reidbench.errors import UserError
 
 _CHANNELS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
@@ -65,6 +64,8 @@ def _samples(page: tifffile.TiffPage) -> Raster:
     channels = _CHANNELS[PHOTOMETRIC(page.photometric)]
     if page.imagedepth > 1 or page.samplesperpixel > 4 or page.dtype is None or page.dtype.kind not in "uif":
         raise UserError(f"it holds {page.dtype} of shape {page.shape}, not one image. Save one band of it.")
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        import imagecodecs  # noqa: F401  # so that its absence is named as the cause
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (planes, H, W, samples in each)
     samples = np.concatenate(list(planes), axis=-1)
     samples = upright(samples, page.tags.valueof(ORIENTATION_TAG))

@@ -12,9 +12,9 @@ from annotated_types import Ge
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.image import Modality
 from reidbench.data.io.tables import read_text
-from reidbench.data.layouts.published import completeness
-from reidbench.data.layouts.video_lists import (
+from reidbench.data.layouts.published import (
     VideoLayout,
+    completeness,
     frame_time,
     list_file,
     rows_of,

@@ -4,17 +4,17 @@ import re
 from pathlib import Path
 
 from reidbench.data.dataset import Dataset, Entry
+from reidbench.data.folders import Locator
 from reidbench.data.image import Modality
-from reidbench.data.io.locator import Locator
 from reidbench.data.layouts.published import (
     camera_entries,
     completeness,
+    left_out,
     listed_identities,
     listed_images,
     top_folders,
 )
-from reidbench.data.left_out import left_out, people_without_images
-from reidbench.data.problems import sound
+from reidbench.data.problems import people_without_images, sound
 from reidbench.data.stored import FileLayout
 
 _SIDES: dict[str, tuple[Modality, str]] = {"vis": ("visible", "123456789"), "nir": ("infrared", "12456789")}

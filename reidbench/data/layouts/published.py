@@ -1,18 +1,27 @@
-"""What the published layouts share: their index files, and the comparison with their published counts."""
+"""What the published layouts share: index files, lists of video frames, and checks of a copy's counts."""
 
+import gc
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from reidbench.data.dataset import Entry, Split
-from reidbench.data.folders import file_names
+from reidbench._util.hashing import digest
+from reidbench._util.names import listed
+from reidbench.data.dataset import Dataset, Entry, Split
+from reidbench.data.folders import Locator, file_names, listing
 from reidbench.data.image import Modality
-from reidbench.data.io.locator import Locator
-from reidbench.data.io.tables import read_lines
+from reidbench.data.io.decode import IMAGE_SUFFIXES
+from reidbench.data.io.tables import read_lines, read_text
+from reidbench.data.problems import DataProblems, sound
+from reidbench.data.stored import FileLayout, FileReader
+from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
 
 _MOST_DIGITS = 18
+_DEEPEST = 4  # deeper than any layout's images; it also stops link loops
 
 
 def is_number(text: str) -> bool:
@@ -68,3 +77,88 @@ def completeness(title: str, counts: Mapping[str, tuple[int, int]], *notes: str)
         "Its results cannot be compared with those on the full set."
     )
     return {"complete": not differences, "notes": (warning, *notes) if differences else notes}
+
+
+def left_out(root: Path, folders: Iterable[str], entries: Sequence[Entry], why: str) -> list[str]:
+    """Return a note if `folders`, which are relative to `root`, hold images that no entry uses."""
+    used = {path for entry in entries for path in (entry.path, entry.mask, entry.segmentation)}
+    unused = {path for folder in set(folders) for path in _images(root, folder, _DEEPEST)} - used
+    return [f"Images left out, as {why}: {len(unused):,} ({listed(unused, 3)})."] if unused else []
+
+
+def _images(root: Path, folder: str, depth: int) -> Iterator[str]:
+    """List images like `images_under`, but faster on thousands of folders and with no notices."""
+    for item in listing(root / folder):
+        if item.is_dir():
+            yield from _images(root, f"{folder}/{item.name}", depth - 1) if depth else ()
+        elif item.name.lower().endswith(IMAGE_SUFFIXES):
+            yield f"{folder}/{item.name}"
+
+
+class VideoLayout(FileLayout):
+    """A video data set. It opens from its lists alone, without touching a frame."""
+
+    infrared_tinted: bool = True
+
+    def listed_dataset(
+        self,
+        name: str,
+        root: Path,
+        entries: Sequence[Entry],
+        lists: Mapping[str, Sequence[int]],
+        contents: object,
+        problems: Sequence[str],
+        **fields: Any,
+    ) -> Dataset:
+        """A data set of 8-bit frames. `contents` stands for all that its lists say."""
+        scale = self.scale()
+        dataset = Dataset(
+            name,
+            entries,
+            FileReader(root.absolute(), scale, "8-bit"),
+            scale.calibrates("8-bit"),
+            preset="paper",
+            lists=lists,
+            listing=digest(name, self.parameters(), contents),
+            **fields,
+        )
+        if problems:
+            raise DataProblems(problems, dataset)
+        # A track's frames share their labels, so the first of each shows every fault in those.
+        firsts = [entry for entry in entries if entry.time == 0]
+        sound(Dataset(name, firsts, dataset.reader, dataset.calibrated))
+        return dataset
+
+
+def list_file(title: str, name: str, *folders: Path) -> Path:
+    """Find one of the authors' lists in the first of the folders that has it."""
+    for folder in folders:
+        if (folder / name).is_file():
+            return folder / name
+    raise UserError(
+        f"{title}'s list {name} is not in {' or '.join(map(str, folders))}. Is the copy complete?"
+    )
+
+
+def rows_of(path: Path) -> list[tuple[int, list[str]]]:
+    """Return the number and the words of each line that is not empty."""
+    lines = enumerate(read_text(path).splitlines(), 1)
+    return [(number, words) for number, line in lines if (words := line.split())]
+
+
+@cache  # so that the frames of all tracks share these numbers
+def frame_time(place: int) -> float:
+    """The lists give only the order of a track's frames."""
+    return place / NOMINAL_FRAME_RATE
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """While a million entries are made, the collector would search them all again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -4,11 +4,9 @@ import re
 from pathlib import Path, PurePosixPath
 
 from reidbench.data.dataset import Dataset, Entry, Split
-from reidbench.data.folders import file_names
+from reidbench.data.folders import Locator, file_names
 from reidbench.data.image import Modality
-from reidbench.data.io.locator import Locator
-from reidbench.data.layouts.published import completeness, listed_images, top_folders
-from reidbench.data.left_out import left_out
+from reidbench.data.layouts.published import completeness, left_out, listed_images, top_folders
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 

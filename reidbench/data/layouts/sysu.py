@@ -13,9 +13,14 @@ from reidbench.data.image import Modality
 from reidbench.data.io.array_files import open_mats
 from reidbench.data.io.download import Remote, obtain
 from reidbench.data.io.mat_files import MatFile
-from reidbench.data.layouts.published import camera_entries, completeness, is_number, listed_identities
-from reidbench.data.left_out import left_out, people_without_images
-from reidbench.data.problems import sound
+from reidbench.data.layouts.published import (
+    camera_entries,
+    completeness,
+    is_number,
+    left_out,
+    listed_identities,
+)
+from reidbench.data.problems import people_without_images, sound
 from reidbench.data.stored import FileLayout
 from reidbench.errors import UserError
 

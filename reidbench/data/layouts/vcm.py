@@ -11,10 +11,11 @@ from reidbench._util.hashing import digest
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.image import Modality
 from reidbench.data.io.tables import read_text
-from reidbench.data.layouts.published import completeness, is_number
-from reidbench.data.layouts.video_lists import (
+from reidbench.data.layouts.published import (
     VideoLayout,
+    completeness,
     frame_time,
+    is_number,
     list_file,
     rows_of,
     without_garbage_collection,

@@ -3,22 +3,26 @@
 The simulator is frozen. Any change to what it draws needs a new VERSION, and new leaderboards.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from annotated_types import Interval
 
+from reidbench._util.files import atomic_folder
 from reidbench._util.hashing import digest, hashed_number
+from reidbench._util.progress import progress
+from reidbench._util.threads import thread_map
 from reidbench.data.dataset import Dataset, Entry, Layout, Reader, Split
 from reidbench.data.image import Image
+from reidbench.data.io.export import save_pixels, write_manifest
 from reidbench.errors import UserError
 
 if TYPE_CHECKING:
-    from reidbench.data.simulator.render import Frame
+    from reidbench.data.simulator.render import Instant
 
 VERSION = 1
 CAMERAS = range(1, 17)
@@ -103,26 +107,44 @@ def _dataset(name: str, entries: list[Entry], seed: int) -> Dataset:
 
 
 @lru_cache(maxsize=64)  # a pair's colour, thermal and mask are usually read one after another
-def _frame(seed: int, identity: str, camera: str, pair: str, track: str, time: float) -> "Frame":
-    from reidbench.data.simulator.render import Frame
+def _instant(seed: int, identity: str, camera: str, pair: str, track: str, time: float) -> "Instant":
+    from reidbench.data.simulator.render import Instant
 
-    return Frame(seed, identity, int(camera), pair, int(camera) in DARK_CAMERAS, track, time)
+    return Instant(seed, identity, int(camera), pair, int(camera) in DARK_CAMERAS, track, time)
 
 
 class _Renderer(Reader):
     def __init__(self, seed: int) -> None:
         self.seed = seed
 
-    def _frame(self, entry: Entry) -> "Frame":
-        return _frame(self.seed, entry.identity, entry.camera, entry.pair, entry.track, entry.time or 0.0)
+    def _instant(self, entry: Entry) -> "Instant":
+        return _instant(self.seed, entry.identity, entry.camera, entry.pair, entry.track, entry.time or 0.0)
 
     def image(self, entry: Entry) -> Image:
         if entry.modality == "visible":
-            return Image(self._frame(entry).colour(), "visible")
-        return Image(self._frame(entry).celsius(), "infrared", calibrated=True)
+            return Image(self._instant(entry).colour(), "visible")
+        return Image(self._instant(entry).celsius(), "infrared", calibrated=True)
 
     def mask(self, entry: Entry) -> np.ndarray:
-        return self._frame(entry).mask()
+        return self._instant(entry).mask()
 
     def content_keys(self, entries: Sequence[Entry]) -> list[str]:
         return [digest("simulator", VERSION, self.seed, entry.path) for entry in entries]
+
+
+def save_simulated(out: Path, options: Mapping[str, Any]) -> Sequence[Entry]:
+    """Write the simulator's images, masks and manifest into the new folder `out`."""
+    dataset = Simulator.configured(options).open(None)
+    entries, reader = dataset.entries, dataset.reader
+    with atomic_folder(out) as folder, progress("Writing images", len(entries)) as advance:
+
+        def save(entry: Entry) -> None:
+            save_pixels(folder / entry.path, reader.image(entry).pixels)
+            if entry.modality == "visible" and (mask := reader.mask(entry)) is not None:  # twins share it
+                save_pixels(folder / entry.mask, mask)
+            advance(1)
+
+        thread_map(save, entries)
+        dark = sorted(dataset.dark_cameras & {entry.camera for entry in entries})
+        write_manifest(folder, entries, {"simulated": True, "dark_cameras": dark, "infrared_scale": 1})
+    return entries

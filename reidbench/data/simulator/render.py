@@ -19,7 +19,7 @@ _DARK_GAIN = 0.025
 _GAIT_RADIANS, _TURN_RADIANS, _SCENERY_PIXELS = 2 * math.pi * 0.9, 0.15, 80
 
 
-class Frame:
+class Instant:
     """The frames of one `track` share their random draws, and `time` moves the walk and the scenery on."""
 
     def __init__(

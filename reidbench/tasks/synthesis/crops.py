@@ -12,7 +12,7 @@ import numpy as np
 
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
-from reidbench.data.image_resize import resized
+from reidbench.data.image import resized
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.blending import find_foreground
 from reidbench.tasks.synthesis.channels import with_channels, without_tint

@@ -12,7 +12,7 @@ import numpy as np
 from reidbench._util.hashing import hashed_number
 from reidbench._util.progress import progress
 from reidbench._util.threads import ahead
-from reidbench.data.image_resize import resized
+from reidbench.data.image import resized
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.blending import blended, find_foreground
 from reidbench.tasks.synthesis.channels import with_channels

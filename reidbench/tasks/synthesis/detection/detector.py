@@ -13,7 +13,7 @@ from annotated_types import Ge, Gt, Interval
 
 from reidbench import training
 from reidbench._util.progress import progress
-from reidbench.data.image_resize import resized
+from reidbench.data.image import resized
 from reidbench.methods.model import Model, State
 from reidbench.tasks.synthesis.channels import with_channels
 from reidbench.tasks.synthesis.detection.losses import fcos_losses, positive_points

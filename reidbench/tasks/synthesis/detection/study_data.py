@@ -11,7 +11,7 @@ from reidbench._util.array_files import arrays_digest
 from reidbench._util.hashing import digest
 from reidbench._util.threads import thread_map
 from reidbench.data.folders import files_under
-from reidbench.data.image_resize import resized
+from reidbench.data.image import resized
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
 from reidbench.errors import UserError
 from reidbench.runs.record import DataInfo
