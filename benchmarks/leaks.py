@@ -13,8 +13,8 @@ import PIL.Image
 from reidbench.data.dataset import Dataset
 from reidbench.data.fingerprints import (
     LOOKALIKE_COSINE,
-    Fingerprint,
     Fingerprints,
+    Summary,
     prints_of,
     unit_sketches,
 )
@@ -52,9 +52,7 @@ def margins(source: str) -> None:
     images = [data.reader.image(data.entries[index]) for index in test[:1200]]
     for quality, scale in COPIES:
         again = unit_sketches(
-            Fingerprints.stacked(
-                [Fingerprint.of(compressed(image, quality, scale)) for image in images]
-            ).sketches
+            Fingerprints.stacked([Summary.of(compressed(image, quality, scale)) for image in images]).sketches
         )
         found = (again * tested[: len(images)]).sum(axis=1) >= LOOKALIKE_COSINE
         print(f"  quality {quality}, scale {scale}: {found.mean():.1%} of {len(images)} found")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from reidbench._util.files import check_not_input, user_path
-from reidbench.data.check.counts import Count, counts
+from reidbench.data.check import Count, counts
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError, unknown
 
@@ -80,8 +80,7 @@ def check_data(
         >>> report.problems
         []
     """
-    from reidbench.data.check.findings import check_dataset
-    from reidbench.data.check.sheet import LEGEND, sheet_rows
+    from reidbench.data.check import LEGEND, check_dataset, sheet_rows
     from reidbench.data.open import files_of
     from reidbench.report.pictures.drawing import check_replaceable
     from reidbench.report.pictures.sheets import Tile, save_sheet
@@ -141,7 +140,7 @@ def simulate_data(
         >>> saved.counts[0].pairs
         160
     """
-    from reidbench.data.simulator.saving import save_simulated
+    from reidbench.data.simulator import save_simulated
 
     settings = {
         "identities": identities,

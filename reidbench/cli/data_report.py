@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from reidbench._util.names import natural_order
 from reidbench.api.data import DataReport
-from reidbench.data.check.counts import Count
+from reidbench.data.check import Count
 
 _MOST_WARNINGS_SHOWN = 20
 

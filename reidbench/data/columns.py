@@ -1,8 +1,12 @@
-"""Recognise a manifest's columns under other names, such as `subset` for `split`."""
+"""Recognise a manifest's columns under other names, such as `subset` for `split`.
+
+A column is read in place of an absent one only if its name or its cells say what it is. In doubt, the user
+is asked.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -13,7 +17,6 @@ _NAME_SUFFIXES = r"(ids?|idx|index|key|no|nr|num|number|name|label|code|path|fil
 _SPLIT_NAMES = r".*(split|set|partition|phase|fold|stage|usage|group|mode|role|train|test).*"
 _TRAINING_WORDS = {"train", "training", "trainval", "val", "valid", "validation", "dev"}
 _SPLIT_WORDS = _TRAINING_WORDS | {"test", "testing", "eval", "evaluation", "query", "probe", "gallery"}
-_MOSTLY = 0.9
 
 
 class Column(NamedTuple):
@@ -26,9 +29,9 @@ class Column(NamedTuple):
     def is_named(self, pattern: str) -> bool:
         return bool(re.fullmatch(f"({pattern}){_NAME_SUFFIXES}", re.sub(r"[\W_]", "", self.name)))
 
-    def mostly(self, holds: Callable[[str], object]) -> bool:
-        filled = [cell.lower() for cell in self.cells if cell]
-        return sum(bool(holds(cell)) for cell in filled) > _MOSTLY * len(filled)
+    def matches(self, pattern: str) -> list[bool]:
+        """Whether each cell that is not empty matches."""
+        return [bool(re.fullmatch(pattern, cell, re.IGNORECASE)) for cell in set(self.cells) if cell]
 
     def joins_twins(self, keys: Iterable[Hashable]) -> bool:
         """Whether equal keys join one visible and one infrared image of one person, and nothing else."""
@@ -52,8 +55,10 @@ def _looks_like_split(column: Column) -> bool:
     words = {cell.lower() for cell in column.cells} - {""}
     if words & _TRAINING_WORDS and column.is_named(_SPLIT_NAMES):
         return True
-    if len(words & _SPLIT_WORDS) > 1 and words & _TRAINING_WORDS and column.mostly(_SPLIT_WORDS.__contains__):
-        return True
+    if words & _TRAINING_WORDS and len(words & _SPLIT_WORDS) > 1:
+        if words <= _SPLIT_WORDS:
+            return True
+        raise _Ambiguous("holds train, val or test")
     is_coded = len(words) > 1 and not words & _SPLIT_WORDS
     if is_coded and column.is_named(r"(data|traintest)?split|partition|(is|for|in)?(train|training|test)"):
         raise _Ambiguous("holds train, val or test")
@@ -63,7 +68,11 @@ def _looks_like_split(column: Column) -> bool:
 
 
 def _looks_like_pair(column: Column) -> bool:
-    if column.is_named("(image|img|frame)?(pair|twin)") or column.joins_twins(column.cells):
+    if column.is_named("(image|img|frame)?(pair|twin)"):
+        return True
+    if column.joins_twins(column.cells):
+        if 1 in Counter(filter(None, column.cells)).values():
+            raise _Ambiguous("gives the two images of one instant the same key")
         return True
     if column.is_named("frame|time|timestamp|instant"):
         rows = list(zip(column.cells, column.labels, strict=True))
@@ -78,24 +87,29 @@ def _looks_like_camera(column: Column) -> bool:
     is_misspelt = bool(get_close_matches(column.name, ["camera"], cutoff=0.8))
     if column.is_named("cam|camera|cid") or is_misspelt:
         return True
-    return column.mostly(re.compile(r"cam(era)?[ _-]?\d+").fullmatch)
+    return _all_or_ask(column.matches(r"cam(era)?[ _-]?\d+"), "names each image's camera")
+
+
+def _all_or_ask(matches: list[bool], question: str) -> bool:
+    if any(matches) and not all(matches):
+        raise _Ambiguous(question)
+    return all(matches)
 
 
 def _holds_files(column: Column) -> bool:
-    return column.mostly(re.compile(r".+\.[a-z]{3,4}").fullmatch)
+    return any(column.matches(r".+\.[a-z]{3,4}"))
 
 
 def _looks_like_mask(column: Column) -> bool:
-    in_mask_folder = column.mostly(re.compile(r"(.*[/\\])?masks?[/\\].+").fullmatch)
-    return _holds_files(column) and (column.is_named("(person|seg|segmentation)?mask") or in_mask_folder)
+    if not _holds_files(column):
+        return False
+    if column.is_named("(person|seg|segmentation)?mask"):
+        return True
+    return _all_or_ask(column.matches(r"(.*[/\\])?masks?[/\\].+"), "holds the path of each image's mask")
 
 
 def _looks_like_segmentation(column: Column) -> bool:
     return column.is_named("segmentation") and _holds_files(column) and not _looks_like_mask(column)
-
-
-def holds_times(column: Column) -> bool:
-    return column.mostly(lambda cell: seconds(cell.upper()) is not None)
 
 
 def _looks_like_track(column: Column) -> bool:
@@ -103,8 +117,11 @@ def _looks_like_track(column: Column) -> bool:
 
 
 def _looks_like_time(column: Column) -> bool:
-    is_whole = all(seconds(cell) is not None for cell in column.cells if cell)
-    return column.is_named("time|timestamp|second|timesec") and is_whole
+    if not column.is_named("time|timestamp|second|timesec"):
+        return False
+    return _all_or_ask(
+        [seconds(cell) is not None for cell in set(column.cells) if cell], "holds each image's time"
+    )
 
 
 # `pair` comes after `mask`, since a mask path that twins share would also look like a pair key.

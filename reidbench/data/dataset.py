@@ -93,6 +93,7 @@ class Dataset:
     # For data cut from video: the hash of each camera's recording. `Entry.time` is the place in it.
     recordings: Mapping[str, str] = field(default_factory=dict)
     unverified_split: bool = False  # one person may be in two splits, under two identities
+    times_assumed: bool = False  # the times come from frame numbers, at a nominal frame rate
 
     @cached_property
     def splits_by_fold(self) -> Sequence[Sequence[Split | None]]:

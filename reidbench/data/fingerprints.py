@@ -14,9 +14,8 @@ from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest, hashed_number
 from reidbench.data.dataset import Dataset, Entry, Reader
-from reidbench.data.each_image import each_image
-from reidbench.data.image import Image
-from reidbench.data.stored import FileReader
+from reidbench.data.image import LUMA_WEIGHTS, Image
+from reidbench.data.stored import FileReader, each_image
 from reidbench.errors import UserError
 
 # Sketches are stored in weights files, so another kind of sketch needs another array name there.
@@ -30,38 +29,48 @@ _MIRROR = np.tile(np.array([1, -1], np.float32), SKETCH_LENGTH // 2)
 _COARSEST = np.argsort(_FREQUENCIES, kind="stable")[1:32]
 _MOST_BLANK_LEVELS = 4  # of 255: what sensor noise and compression leave in a black night crop
 _PLAIN_TERMS, _PLAIN_SHARE = 4, 0.95  # a ramp or a single edge looks like any other
+_NO_TERMS = np.zeros(SKETCH_LENGTH, np.float32).tobytes()
 _BLOCK = 2**22  # similarities held at once
 
 
-class Fingerprint(NamedTuple):
-    """An image's exact hashes and its perceptual sketch. All are zero for a blank image."""
+class Summary(NamedTuple):
+    """What is kept of an image once it is read. A blank image has zeros for its hashes and terms."""
 
-    pixels: int
+    low: float
+    high: float
+    aspect: float  # width over height
+    pixels: int  # a hash
     mirrored: int  # the hash of the image flipped from left to right
-    sketch: np.ndarray
+    terms: bytes  # the lowest of its cosine transform, which size, brightness and compression hardly change
 
     @classmethod
-    def of(cls, image: Image) -> Fingerprint:
+    def of(cls, image: Image) -> Summary:
         import cv2
 
         pixels = np.ascontiguousarray(image.pixels)
-        if np.ptp(pixels) <= (_MOST_BLANK_LEVELS if image.modality == "visible" else 0):
-            return cls(0, 0, np.zeros(SKETCH_LENGTH, np.int8))
-        return cls(_hash(pixels), _hash(cv2.flip(pixels, 1)), _sketch(image.grey()))
+        height, width = pixels.shape[:2]
+        rows = pixels.reshape(height, -1)
+        low, high = cv2.minMaxLoc(rows)[:2]
+        if high - low <= (_MOST_BLANK_LEVELS if image.modality == "visible" else 0):
+            return cls(low, high, width / height, 0, 0, _NO_TERMS)
+        down, across = _transform(height, width, pixels.ndim == 3)
+        terms = down @ np.subtract(rows, low, dtype=np.float32) @ across
+        return cls(low, high, width / height, _hash(pixels), _hash(cv2.flip(pixels, 1)), terms.tobytes())
 
 
 class Fingerprints(NamedTuple):
-    """The fingerprints of many images, one in each row."""
+    """The exact hashes and the perceptual sketch of many images, one in each row."""
 
     pixels: np.ndarray
     mirrored: np.ndarray
     sketches: np.ndarray
 
     @classmethod
-    def stacked(cls, prints: Sequence[Fingerprint]) -> Fingerprints:
-        hashes = np.array([image[:2] for image in prints], np.uint64).reshape(-1, 2)
-        sketches = np.array([image.sketch for image in prints], np.int8).reshape(-1, SKETCH_LENGTH)
-        return cls(hashes[:, 0], hashes[:, 1], sketches)
+    def stacked(cls, images: Sequence[Summary]) -> Fingerprints:
+        pixels = np.array([image.pixels for image in images], np.uint64)
+        mirrored = np.array([image.mirrored for image in images], np.uint64)
+        terms = np.frombuffer(b"".join(image.terms for image in images), np.float32)
+        return cls(pixels, mirrored, _sketches(terms.reshape(-1, SKETCH_LENGTH)))
 
     def joined(self, other: Fingerprints) -> Fingerprints:
         return Fingerprints(*map(np.concatenate, zip(self, other, strict=True)))
@@ -83,20 +92,25 @@ def _hash(pixels: np.ndarray) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _cosines(terms: int, length: int) -> np.ndarray:
-    return np.cos(np.pi * np.outer(np.arange(terms), (np.arange(length) + 0.5) / length)).astype(np.float32)
+def _transform(height: int, width: int, is_colour: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrices that give the terms from rows of pixels. The second also makes colour grey."""
+    down, across = (
+        np.cos(np.pi * np.outer(np.arange(terms), (np.arange(length) + 0.5) / length))
+        for terms, length in ((_ROWS, height), (_COLUMNS, width))
+    )
+    for cosines in (down, across):  # in a tiny image, some would otherwise measure its brightness
+        cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)
+    across = np.kron(across, LUMA_WEIGHTS) if is_colour else across
+    return down.astype(np.float32), np.ascontiguousarray(across.T, np.float32)
 
 
-def _sketch(grey: np.ndarray) -> np.ndarray:
-    """The lowest terms of the cosine transform, which size, brightness and compression hardly change."""
-    height, width = grey.shape
-    terms = _cosines(_ROWS, height) @ (grey - grey.mean()) @ _cosines(_COLUMNS, width).T
+def _sketches(terms: np.ndarray) -> np.ndarray:
     # Unweighted, the outline that all person crops share would outweigh the detail that tells them apart.
-    weighted = terms.ravel() * _FREQUENCIES
+    weighted = terms * _FREQUENCIES
+    weighted /= np.maximum(abs(weighted).max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
     energies = np.sort(weighted**2)
-    if not energies[-_PLAIN_TERMS:].sum() < _PLAIN_SHARE * energies.sum():
-        return np.zeros(SKETCH_LENGTH, np.int8)
-    return np.rint(weighted * (127 / np.sqrt(energies[-1]))).astype(np.int8)
+    has_detail = energies[:, -_PLAIN_TERMS:].sum(axis=1) < _PLAIN_SHARE * energies.sum(axis=1)
+    return np.rint(127 * np.where(has_detail[:, None], weighted, 0)).astype(np.int8)
 
 
 def folder_of(dataset: Dataset) -> str:
@@ -131,11 +145,11 @@ def prints_of(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
 
 def _read_prints(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
     entries = [dataset.entries[index] for index in indices]
-    return Fingerprints.stacked(each_image(_read_print, dataset.reader, entries, "Looking for copied images"))
+    return Fingerprints.stacked(each_image(_summary, dataset.reader, entries, "Looking for copied images"))
 
 
-def _read_print(reader: Reader, entry: Entry) -> Fingerprint:
-    return Fingerprint.of(reader.image(entry))
+def _summary(reader: Reader, entry: Entry) -> Summary:
+    return Summary.of(reader.image(entry))
 
 
 def unit_sketches(sketches: np.ndarray) -> np.ndarray:

@@ -25,6 +25,9 @@ from reidbench.errors import UserError
 Pairing = Literal["name", "order", "none"]
 _LEAST_FOLDER_SIZES = 3  # equal counts in folders of this many different sizes are no coincidence
 _LEAST_NUMBERED_ALIKE = 0.9  # of the images
+# The identity and the camera, as in Market-1501's 0002_c1s1_000451_03.jpg or DukeMTMC's 0005_c2_f0046985.jpg.
+_CROP_NAME = re.compile(r"(-1|\d{1,6})_c(\d+)(?:s\d+)?_[a-z]?\d", re.IGNORECASE)
+_JUNK = "-1"
 
 
 @dataclass(frozen=True)
@@ -61,22 +64,22 @@ def import_folders(
     fractions: SplitFractions,
     options: Mapping[str, Any],
 ) -> list[Entry]:
-    """List `<identity>/<image>` or `<identity>/<camera>/<image>` files in a manifest, without moving them."""
+    """List images in a manifest, without moving them. Their folders or their names say who they show."""
     require_distinct(visible, infrared)
     Manifest.configured(options)  # refuses a wrong option before the folders are listed
     roots: dict[Modality, Path] = {"visible": visible, "infrared": infrared}
     with atomic_folder(out) as folder:
-        colour, thermal = (_labelled_by_folder(root, modality) for modality, root in roots.items())
+        colour, thermal = (_labelled(root, modality) for modality, root in roots.items())
         if {entry.identity for entry in colour}.isdisjoint(entry.identity for entry in thermal):
             raise UserError(
-                f"No identity in {visible} ({', '.join(subfolders(visible)[:3])}, ...) is in the other "
-                "modality's folder. Give each person's folder the same name in both."
+                f"No identity in {visible} ({listed((entry.identity for entry in colour), 3)}) is in the "
+                "other modality's folder. Give each person the same name in both."
             )
         prefixes = {modality: _path_prefix(root.resolve(), out.resolve()) for modality, root in roots.items()}
         splits = fractions.of_identities({entry.identity for entry in colour + thermal})
         entries = [
-            Entry(prefixes[own.modality] + own.path, *own[1:4], splits[own.identity], pair)
-            for own, pair in zip(colour + thermal, _pairs(colour, thermal, pairing), strict=True)
+            Entry(prefixes[entry.modality] + entry.path, *entry[1:4], splits[entry.identity], pair)
+            for entry, pair in zip(colour + thermal, _pairs(colour, thermal, pairing), strict=True)
         ]
         # `out` does not exist yet. The scratch folder's parent is its sibling, so `../` leads the same way.
         write_checked_manifest(folder, entries, options, folder.parent, read_back=_has_odd_names(entries))
@@ -84,21 +87,48 @@ def import_folders(
 
 
 def holds_people_folders(path: Path) -> bool:
-    """Whether a path is a folder of people's folders, and not footage, whose frames lie directly in it."""
-    return path.is_dir() and (bool(subfolders(path)) or not file_names(path, IMAGE_SUFFIXES))
+    """Whether a path is a folder of person crops. If not, it is footage, such as a folder of frames."""
+    names = file_names(path, IMAGE_SUFFIXES)
+    return path.is_dir() and (bool(subfolders(path)) or not names or _are_named_by_identity(names))
+
+
+def _are_named_by_identity(paths: Sequence[str]) -> bool:
+    """Whether these images lie in one folder, and their names give several identities."""
+    parts = [path.rpartition("/") for path in paths]
+    if len({folder for folder, _, _ in parts}) > 1:
+        return False
+    return len({labels[1] for _, _, name in parts if (labels := _CROP_NAME.match(name))}) > 1
+
+
+def _labelled_by_name(root: Path, paths: Sequence[str], modality: Modality) -> list[Entry]:
+    entries = []
+    for path in paths:
+        if not (labels := _CROP_NAME.match(path.rpartition("/")[2])):
+            raise UserError(
+                f"{root / path} is not named by its identity and camera, as in 0002_c1s1_000451_03.jpg, "
+                "though other images there are. Rename it, or move it away."
+            )
+        entries.append(Entry(path, labels[1], modality, str(int(labels[2]))))
+    if any(entry.identity == _JUNK for entry in entries):  # where there is no junk, 0000 can be a person
+        entries = [entry for entry in entries if int(entry.identity) > 0]
+        notice(
+            f"Images left out of {root}, since the identities -1 and 0000 mark junk and distractors: "
+            f"{len(paths) - len(entries):,}."
+        )
+    return entries
 
 
 def require_distinct(visible: Path, infrared: Path) -> None:
     if visible.resolve() == infrared.resolve():
-        raise UserError(f"{visible} is given for both modalities. Give each a folder or video of its own.")
+        raise UserError(f"{visible} is given for both modalities. Give each a separate folder or video.")
 
 
 def write_checked_manifest(
     folder: Path, entries: Sequence[Entry], options: Mapping[str, Any], root: Path, read_back: bool = True
 ) -> None:
-    """Write a manifest. Raise unless it opens, with paths taken from `root`, and an infrared image reads.
+    """Write a manifest whose paths start at `root`. Check that it opens, and read one infrared image.
 
-    Without `read_back`, the caller knows that the files exist, and that reading would give these entries.
+    `read_back=False` saves time where the files are known to exist, and reading would give these entries.
     """
     layout, manifest = Manifest.configured(options), folder / MANIFEST_NAME
     write_manifest(folder, entries, {key: getattr(layout, key) for key in options})
@@ -126,11 +156,13 @@ def _path_prefix(root: PurePath, folder: PurePath) -> str:
     return path.as_posix().removesuffix("/") + "/"
 
 
-def _labelled_by_folder(root: Path, modality: Modality) -> list[Entry]:
-    files = {prefix + file.name: file for prefix, own in walk(root) for file in own}
+def _labelled(root: Path, modality: Modality) -> list[Entry]:
+    files = {prefix + file.name: file for prefix, inside in walk(root) for file in inside}
     paths = images_among(root, list(files))
     if broken := [path for path in paths if not files[path].is_file()]:
         raise UserError(f"Links in {root} lead to no file: {listed(broken, 3)}. Mend or remove them.")
+    if _are_named_by_identity(paths):
+        return _labelled_by_name(root, paths, modality)
     inner = subfolders(root)
     # Unzipping visible.zip into visible/ gives visible/visible/.
     wrapped = len(inner) == 1 and all(path.count("/") > 1 for path in paths)
@@ -141,6 +173,8 @@ def _labelled_by_folder(root: Path, modality: Modality) -> list[Entry]:
             raise UserError(
                 f"{root / path} is not at <identity>/<image> or <identity>/<camera>/<image>. Move it."
             )
+        if folders[0].startswith("bounding_box_"):
+            raise UserError(f"{root} holds the splits of a data set, such as {folders[0]}. Give one of them.")
         entries.append(Entry(path, folders[0], modality, "".join(folders[1:])))
     if not entries:
         raise UserError(f"There are no images in {root}.")
@@ -152,6 +186,10 @@ def _labelled_by_folder(root: Path, modality: Modality) -> list[Entry]:
 
 def _pairs(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None) -> list[str]:
     """The pair key of each visible and then each infrared entry, or "" if it has no twin."""
+    if pairing == "order" and {entry.camera for entry in visible}.isdisjoint(
+        entry.camera for entry in infrared
+    ):
+        visible, infrared = ([entry._replace(camera="") for entry in side] for side in (visible, infrared))
     keys = [_pair_keys(side, by_order=pairing == "order") for side in (visible, infrared)]
     common = set(keys[0]) & set(keys[1])
     if pairing is None and common:
@@ -170,7 +208,7 @@ def _pairs(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None)
         raise UserError("No image has the same name in both folders. Give --pairs order, or --pairs none.")
     if pairing == "order" and (odd := set(keys[0]) ^ set(keys[1])):
         raise UserError(
-            f"The folder {min(odd).rpartition('/')[0]} has unequal numbers of visible and infrared images, "
+            f"{min(odd).rpartition('/')[0]} has unequal numbers of visible and infrared images, "
             "so they cannot be paired by order."
         )
     if pairing == "name" and (single := [key for key in keys[0] + keys[1] if key not in common]):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from reidbench._util.progress import notice
-from reidbench.data.columns import Column, find_substitutes, holds_times
+from reidbench.data.columns import Column, find_substitutes
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
 from reidbench.data.folders import Locator
 from reidbench.data.image import Modality
@@ -17,7 +18,7 @@ from reidbench.data.io.tables import as_texts, column_names, read_table
 from reidbench.data.problems import sound
 from reidbench.data.side_file import is_split_by_track, read_side_file, side_file, write_side_file
 from reidbench.data.stored import FileLayout
-from reidbench.data.times import seconds, with_tracks_from_names
+from reidbench.data.times import read_times, with_tracks_from_names
 from reidbench.errors import UserError
 
 MANIFEST_NAME = "manifest.csv"
@@ -31,7 +32,6 @@ MODALITIES: dict[str, Modality] = {
     **dict.fromkeys(("infrared", "thermal", "ir", "nir"), "infrared"),
 }
 _SPLITS: dict[str, Split] = {"": "test", **{split: split for split in SPLITS}}
-_NO_COLUMN = "\n"  # no header has this name, so its cells are read as empty
 _REQUIRED, _OPTIONAL = Entry._fields[:3], Entry._fields[3:]
 
 
@@ -61,23 +61,27 @@ class Manifest(FileLayout):
         root = root or manifest.parent
         locator = Locator(root)
         problems: list[str] = []
-        entries, rows = [], dict[str, int]()
+        entries, time_cells, rows = [], [], dict[str, int]()
         header = column_names(manifest, _REQUIRED)
         columns = _optional_columns(manifest, header)
-        for number, cells in read_table(manifest, _REQUIRED, list(columns.values()), problems):
+        for number, (*cells, time) in read_table(manifest, _REQUIRED, list(columns.values()), problems):
             entry, faults = _entry(cells, locator)
             if entry and entry.path in rows:
                 faults.append(f"{entry.path} is already in row {rows[entry.path]}. List each image once.")
+            elif entry:
+                entries.append(entry)
+                time_cells.append(time)
+                rows[entry.path] = number
             for fault in faults:
                 problems.append(f"{manifest.name}, row {number}: {fault}")
-            if entry and entry.path not in rows:
-                entries.append(entry)
-                rows[entry.path] = number
-        if columns["track"] not in header:
-            entries = with_tracks_from_names(entries)
-            if self.unverified_split is None:
-                self.unverified_split = is_split_by_track(entries)
-        return self.of_rows(manifest, root, entries, rows, problems)
+        entries = _with_times(entries, time_cells, manifest.name, rows, problems)
+        if columns["track"] in header:
+            return self.of_rows(manifest, root, entries, rows, problems)
+        if self.unverified_split is None:
+            self.unverified_split = is_split_by_track(entries)
+        tracked = with_tracks_from_names(entries)
+        assumed = any(old.time != new.time for old, new in zip(entries, tracked, strict=True))
+        return replace(self.of_rows(manifest, root, tracked, rows, problems), times_assumed=assumed)
 
     def of_rows(
         self, manifest: Path, root: Path, entries: Sequence[Entry], rows: dict[str, int], problems: list[str]
@@ -131,13 +135,13 @@ def write_manifest(folder: Path, entries: Iterable[Entry], options: Mapping[str,
 
 
 def _optional_columns(manifest: Path, header: list[str]) -> dict[str, str]:
-    """The header name to read for each optional column: its own, or that of a clear substitute."""
-    own = {name: name for name in _OPTIONAL}
+    """Return the header to read for each optional column: its usual name, or that of a clear substitute."""
+    usual = {name: name for name in _OPTIONAL}
     absent = [name for name in _OPTIONAL if name not in header]
-    others = [name for name in header if name not in Entry._fields or name == "time"][:_MOST_EXTRA_COLUMNS]
+    others = [name for name in header if name not in Entry._fields][:_MOST_EXTRA_COLUMNS]
     extra = [name for name in others if name and header.count(name) == 1]
-    if not (absent and extra) and "time" not in extra:
-        return own
+    if not (absent and extra):
+        return usual
     table = read_table(manifest, _REQUIRED, ["camera", *extra], [])
     rows = [cells for _, cells in islice(table, _MOST_CELLS_EXAMINED // (4 + len(extra)))]
     labels = [
@@ -147,12 +151,27 @@ def _optional_columns(manifest: Path, header: list[str]) -> dict[str, str]:
     found = find_substitutes(str(manifest), absent, columns)
     for role, name in found.items():
         notice(
-            f"{manifest.name}: the column {name!r} is read as '{role}'. An empty column '{role}' stops that."
+            f"{manifest.name}: the column {name!r} is read as '{role}'. "
+            f"To prevent that, add an empty column '{role}'."
         )
-    if any(column.name == "time" and any(column.cells) and not holds_times(column) for column in columns):
-        notice(f"{manifest.name}: the column 'time' is not read, as it does not hold seconds or timestamps.")
-        own["time"] = _NO_COLUMN
-    return own | dict(found)
+    return usual | dict(found)
+
+
+def _with_times(
+    entries: list[Entry], cells: list[str], manifest: str, rows: Mapping[str, int], problems: list[str]
+) -> list[Entry]:
+    if not any(map(str.isdigit, "".join(cells))):  # such as "day" and "night"
+        if any(cells):
+            notice(f"{manifest}: the column 'time' is not read, as it does not hold seconds or timestamps.")
+        return entries
+    times = read_times(cells, entries)
+    for entry, cell, time in zip(entries, cells, times, strict=True):
+        if cell and time is None:
+            problems.append(
+                f"{manifest}, row {rows[entry.path]}: the time '{cell}' is not a number of seconds, a clock "
+                "time or a date with a time. Rename the column if it holds something else."
+            )
+    return [Entry(*entry[:-1], time) for entry, time in zip(entries, times, strict=True)]
 
 
 def _default_name(manifest: Path) -> str:
@@ -163,7 +182,7 @@ def _default_name(manifest: Path) -> str:
 
 def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]:
     """Parse a row. Return its entry, or None if its image cannot be used, and all its faults."""
-    listed, identity, modality_text, camera, split_text, pair, mask, segmentation, track, time_text = cells
+    listed, identity, modality_text, camera, split_text, pair, mask, segmentation, track = cells
     faults: list[str] = []
     image = listed and _found(listed, locator, faults)
     mask = mask and _found(mask, locator, faults)
@@ -175,12 +194,9 @@ def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]
         faults.append(f"the modality '{modality_text}' is not one of {', '.join(MODALITIES)}.")
     if split is None:
         faults.append(f"the split '{split_text}' is not train, val or test.")
-    time = seconds(time_text) if time_text else None
-    if time_text and time is None:
-        faults.append(f"the time '{time_text}' is not a number of seconds, H:MM:SS or an ISO 8601 timestamp.")
     if not (image and modality and split):
         return None, faults
-    return Entry(image, identity, modality, camera, split, pair, mask, segmentation, track, time), faults
+    return Entry(image, identity, modality, camera, split, pair, mask, segmentation, track), faults
 
 
 def _found(path: str, locator: Locator, faults: list[str]) -> str:

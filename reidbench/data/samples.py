@@ -79,4 +79,4 @@ def samples(dataset: Dataset, indices: Iterable[int]) -> list[Sample]:
 def content_keys(samples: Sequence[Sample]) -> list[str]:
     """Return a digest of each sample's content, which does not depend on its path."""
     runs = groupby(samples, key=lambda sample: sample._reader)
-    return [key for reader, own in runs for key in reader.content_keys([sample._entry for sample in own])]
+    return [key for reader, run in runs for key in reader.content_keys([sample._entry for sample in run])]

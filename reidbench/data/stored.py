@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
+from logging.handlers import QueueHandler
+from math import ceil
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
 
+from reidbench._util.child_process import call_in_child
 from reidbench._util.hashing import digest
-from reidbench._util.threads import thread_map
+from reidbench._util.progress import logger, notice, progress
+from reidbench._util.threads import core_count, thread_map
 from reidbench.data.dataset import Dataset, Entry, Layout, Reader
 from reidbench.data.image import Image, is_small
 from reidbench.data.io.decode import read_image, read_mask, usual_encoding
@@ -22,6 +29,12 @@ from reidbench.data.samples import Sample
 from reidbench.errors import UserError
 
 _DECODING_VERSION = 1  # raise it when the same file would give other pixels
+# How many images one process is given. Starting it takes as long as reading 1,500.
+LEAST_SHARE, MOST_SHARE = 4_000, 24_000
+_MOST_PROCESSES = 8  # with more, handing over the entries and results takes as long as the work
+
+Outcome = TypeVar("Outcome")
+Work = Callable[[Reader, Entry], Outcome]
 
 
 @dataclass(frozen=True)
@@ -75,7 +88,7 @@ class FileReader(Reader):
 
 
 def reads_in_threads(reader: Reader, entries: Sequence[Entry]) -> bool:
-    """Whether threads speed up reading these entries. They do unless the first is a small image file."""
+    """Whether threads speed up reading these entries. They do, unless the first is a small image file."""
     if not (entries and isinstance(reader, FileReader)):
         return True
     try:
@@ -85,7 +98,7 @@ def reads_in_threads(reader: Reader, entries: Sequence[Entry]) -> bool:
 
 
 def are_small_files(samples: Sequence[object]) -> bool:
-    """Whether the first is the sample of a small image file, which threads would read more slowly."""
+    """Whether these samples are small image files, which threads read more slowly. The first decides."""
     first = samples[0] if samples else None
     return isinstance(first, Sample) and not reads_in_threads(first._reader, [first._entry])
 
@@ -143,3 +156,51 @@ class FileLayout(Layout):
                 "and infrared_offset calibrate them; infrared_range=LOW,HIGH gives them more contrast.",
             ]
         return Dataset(name, entries, reader(root, scale, encoding), calibrated, notes=tuple(notes), **fields)
+
+
+def each_image(work: Work[Outcome], reader: Reader, entries: Sequence[Entry], label: str) -> list[Outcome]:
+    """Return `work(reader, entry)` for each entry, showing progress. `work` must be importable.
+
+    Small files are decoded mostly in Python, so threads would take turns. Many of them go to other processes.
+    """
+    threads = reads_in_threads(reader, entries)
+    processes = min(core_count(), _MOST_PROCESSES, len(entries) // LEAST_SHARE)
+    with progress(label, len(entries)) as advance:
+        # A plugin's own kind of reader may not be importable in another process.
+        if not threads and processes > 1 and type(reader) is FileReader:
+            return _in_processes(work, reader, entries, processes, advance)
+
+        def counted(entry: Entry) -> Outcome:
+            advance(1)
+            return work(reader, entry)
+
+        return thread_map(counted, entries, threads=threads)
+
+
+def _in_processes(
+    work: Work[Outcome], reader: Reader, entries: Sequence[Entry], count: int, advance: Callable[[int], None]
+) -> list[Outcome]:
+    size = ceil(len(entries) / (count * ceil(len(entries) / (count * MOST_SHARE))))
+    shares = [entries[start : start + size] for start in range(0, len(entries), size)]
+    results: list[Outcome] = []
+    with ThreadPoolExecutor(count) as pool:
+        for start in range(0, len(shares), count):
+            local, *others = shares[start : start + count]
+            coming = [pool.submit(call_in_child, _share, work, reader, share, quiet=True) for share in others]
+            for place, entry in enumerate(local):
+                results.append(work(reader, entry))
+                advance(1 + sum(place < len(share) for share in others))  # the others keep the same pace
+            for future in coming:
+                theirs, notices = future.result()
+                results += theirs
+                for message in notices:
+                    notice(message)
+    return results
+
+
+def _share(work: Work[Outcome], reader: Reader, entries: Sequence[Entry]) -> tuple[list[Outcome], list[str]]:
+    """Do the work in another process. Return its notices too, for the caller to log."""
+    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    logger.addHandler(QueueHandler(records))
+    results = [work(reader, entry) for entry in entries]
+    return results, [records.get().getMessage() for _ in range(records.qsize())]

@@ -39,6 +39,8 @@ def test_a_column_that_plays_an_absent_ones_part_is_read(rows, proper, name, cap
         (["is_train"], lambda row: [int(row[4] == "train")], "Does 'is_train' play"),
         (["frame"], lambda row: [row[5][-1]], "Does 'frame' play"),
         (["set", "phase"], lambda row: [row[4], "train"], "Is it 'set' or 'phase'"),
+        (["teil"], lambda row: [row[4] if row[5] != "0_0" else "trian"], "Does 'teil' play"),
+        (["shot"], lambda row: [row[5] if row[5] != "0_0" else row[0]], "Does 'shot' play"),
         (["subset"], lambda row: [row[4] + "ing"], "the split 'training' is not"),
     ],
 )

@@ -7,8 +7,8 @@ import PIL.Image
 
 import built
 from reidbench._util.child_process import call_in_child
-from reidbench.data import each_image
-from reidbench.data.check.sheet import sheet_rows
+from reidbench.data import stored
+from reidbench.data.check import sheet_rows
 from reidbench.data.open import open_dataset
 
 
@@ -98,9 +98,9 @@ def test_several_processes_find_what_one_does(cli, tmp_path, monkeypatch):
         return call_in_child(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        for name, value in (("_LEAST_SHARE", 2), ("_MOST_SHARE", 7), ("core_count", lambda: 2)):
-            patch.setattr(each_image, name, value)
-        patch.setattr(each_image, "call_in_child", counted)
+        for name, value in (("LEAST_SHARE", 2), ("MOST_SHARE", 7), ("core_count", lambda: 2)):
+            patch.setattr(stored, name, value)
+        patch.setattr(stored, "call_in_child", counted)
         shared = cli("data", "check", manifest, "--json")
     report = json.loads(shared.stdout)
     assert len(children) == 2

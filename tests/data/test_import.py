@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import built
+from reidbench import UserError, import_data
 from reidbench.data.open import open_dataset
 
 FOLDERS = ("data", "import", "--visible", "colour", "--infrared", "heat", "--out", "out")
@@ -168,3 +169,41 @@ def test_links_are_followed_unless_they_loop_or_lead_nowhere(cli):
     gone.unlink()
     assert cli(*FOLDERS, "--pairs", "name").exit_code == 0
     assert len(open_dataset("out").entries) == 16
+
+
+def flat_folders(people=("0008", "0009"), inside=""):
+    for side, camera in (("rgb", 1), ("ir", 2)):
+        for person in people:
+            for frame in (1, 41):
+                name = f"{person}_c{camera}s1_{frame:06d}_00.jpg"
+                built.picture(Path(side, inside, name), person, f"{side}{frame}")
+
+
+@pytest.mark.parametrize("inside", ["", "unzipped"])
+def test_flat_folders_are_labelled_by_their_names(inside):
+    flat_folders(("0000", "0009"), inside)
+    import_data("rgb", "ir", out="out")
+    labels = sorted(entry[1:4] for entry in open_dataset("out").entries)
+    sides = [("infrared", "2"), ("visible", "1")]
+    assert labels == [(person, *side) for person in ("0000", "0009") for side in sides for _ in range(2)]
+    assert import_data("rgb", "ir", out="paired", pairs="order").counts[0].pairs == 4
+
+
+def test_junk_and_distractors_are_not_people(capsys):
+    flat_folders(("-1", "0000", "0008", "0009"))
+    assert import_data("rgb", "ir", out="out").counts[0].identities == 2
+    assert "junk and distractors: 4" in capsys.readouterr().err
+
+
+def test_an_image_without_labels_among_named_crops_is_refused():
+    flat_folders()
+    built.picture(Path("rgb/cover.jpg"), "cover")
+    with pytest.raises(UserError, match=r"cover\.jpg is not named by its identity"):
+        import_data("rgb", "ir", out="out")
+
+
+def test_split_folders_are_not_taken_for_people():
+    flat_folders(inside="bounding_box_train")
+    flat_folders(("0010", "0011"), "query")
+    with pytest.raises(UserError, match="holds the splits"):
+        import_data("rgb", "ir", out="out")

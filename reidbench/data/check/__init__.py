@@ -1,1 +1,219 @@
-"""`data check`: its findings, its counts and its contact sheet."""
+"""`data check`: read every file of a data set, gather all that is wrong, and count what it holds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reidbench._util.hashing import hashed_number
+from reidbench._util.names import natural_order
+from reidbench.data.dataset import SPLITS, Dataset, Entry, Reader
+from reidbench.data.fingerprints import Fingerprints, Summary
+from reidbench.data.image import Image
+from reidbench.data.io.infrared import PLAUSIBLE_MEAN_CELSIUS
+from reidbench.data.leaks import overlaps, plain_spelling
+from reidbench.data.open import open_dataset
+from reidbench.data.problems import DataProblems, identities_in_both, place
+from reidbench.data.stored import each_image
+from reidbench.errors import UserError
+
+_MOST_SHAPE_MISMATCH = 0.05
+LEGEND = "identity, then split (visible) or camera (infrared)"
+_PEOPLE_PER_ROW, _PEOPLE_PER_SPLIT = 6, 12
+_AMPLE_SIDE = 512
+_TUNING = "`--split val` refuses this."
+
+
+@dataclass
+class Findings:
+    dataset: Dataset
+    problems: list[str]  # would stop a run, or make its result wrong
+    warnings: list[str] = field(default_factory=list)
+    readable: list[Entry] = field(default_factory=list)
+    infrared_range: tuple[float, float] | None = None
+
+
+class _Examined(NamedTuple):
+    """The entries whose images could be read, by their indices, and their fingerprints in that order."""
+
+    indices: list[int]
+    prints: Fingerprints
+    measures: np.ndarray  # each image's lowest value, highest value, and width over height
+
+
+def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
+    try:
+        findings = Findings(open_dataset(source, options), [])
+    except DataProblems as error:
+        if error.dataset is None:
+            raise
+        findings = Findings(error.dataset, error.problems)
+    dataset = findings.dataset
+    results = each_image(_examine, dataset.reader, dataset.entries, "Reading images")
+    for entry, (_, faults) in zip(dataset.entries, results, strict=True):
+        for fault in faults:
+            row = dataset.rows.get(entry.path)
+            findings.problems.append(f"Row {row}: {fault}" if row else fault)
+    summaries = {index: summary for index, (summary, _) in enumerate(results) if summary}
+    measures = np.array([summary[:3] for summary in summaries.values()]).reshape(-1, 3)
+    examined = _Examined(list(summaries), Fingerprints.stacked(list(summaries.values())), measures)
+    findings.readable = [dataset.entries[index] for index in summaries]
+    if len(
+        infrared := measures[np.array([entry.modality == "infrared" for entry in findings.readable], bool)]
+    ):
+        findings.infrared_range = float(infrared[:, 0].min()), float(infrared[:, 1].max())
+    _note_unlikely_temperatures(findings)
+    _note_overlaps(findings, examined)
+    findings.warnings += _duplicates(dataset, examined)
+    findings.warnings += [f"{shared} {_TUNING}" for shared in identities_in_both(dataset, "train", "val")]
+    findings.warnings += _similar_labels(dataset)
+    findings.warnings += _oddities(dataset, examined)
+    return findings
+
+
+def _examine(reader: Reader, entry: Entry) -> tuple[Summary | None, list[str]]:
+    faults = []
+    try:
+        image = reader.image(entry)
+    except UserError as error:
+        return None, [str(error)]
+    for read in (reader.mask, reader.segmentation):
+        try:
+            read(entry)
+        except UserError as error:
+            faults.append(str(error))
+    return Summary.of(image), faults
+
+
+def _note_unlikely_temperatures(findings: Findings) -> None:
+    if findings.infrared_range and findings.dataset.calibrated:
+        (low, high), (coldest, hottest) = findings.infrared_range, PLAUSIBLE_MEAN_CELSIUS
+        if high < coldest or low > hottest:
+            findings.warnings.append(
+                f"No temperature lies between {coldest:g} and {hottest:g} °C. "
+                "Are infrared_scale and infrared_offset right for these files?"
+            )
+
+
+def _note_overlaps(findings: Findings, examined: _Examined) -> None:
+    dataset = findings.dataset
+
+    def prints(indices: Sequence[int]) -> Fingerprints:
+        return examined.prints.at(np.searchsorted(examined.indices, indices))
+
+    problems, warnings = [], []
+    for splits in dataset.splits_by_fold:
+        train, val, test = ([index for index in examined.indices if splits[index] == name] for name in SPLITS)
+        problems += [overlap.message for overlap in overlaps(dataset, train + val, test, prints)]
+        for overlap in overlaps(dataset, train, val, prints):
+            if overlap.certain:
+                problems.append(overlap.message)
+            else:
+                warnings.append(f"{overlap.message} {_TUNING}")
+    findings.problems += dict.fromkeys(problems)
+    findings.warnings += dict.fromkeys(warnings)
+
+
+def _duplicates(dataset: Dataset, examined: _Examined) -> Iterator[str]:
+    """Report images that appear twice in one split."""
+    first: dict[tuple[object, ...], Entry] = {}
+    splits = list(zip(*dataset.splits_by_fold, strict=True))
+    for index, pixels in zip(examined.indices, examined.prints.pixels.tolist(), strict=True):
+        entry = dataset.entries[index]
+        if pixels and (original := first.setdefault((pixels, splits[index]), entry)) is not entry:
+            same = f"The same picture is at {place(dataset, original)} and {place(dataset, entry)}"
+            yield (
+                f"{same}." if original.identity == entry.identity else f"{same}, under different identities."
+            )
+
+
+def _oddities(dataset: Dataset, examined: _Examined) -> Iterator[str]:
+    aspects: dict[str, float] = {}
+    for index, (low, high, aspect) in zip(examined.indices, examined.measures.tolist(), strict=True):
+        entry = dataset.entries[index]
+        if low == high:
+            yield f"The image at {place(dataset, entry)} is blank."
+        twin_aspect = aspects.setdefault(entry.pair, aspect) if entry.pair else aspect
+        if abs(twin_aspect / aspect - 1) > _MOST_SHAPE_MISMATCH:
+            yield f"The image at {place(dataset, entry)} differs in shape from its twin. Are they aligned?"
+    pair_sizes = Counter(entry.pair for entry in dataset.entries)
+    modalities = defaultdict(set)
+    for entry in dataset.entries:
+        if entry.pair and pair_sizes[entry.pair] == 1:
+            yield f"Pair '{entry.pair}' has only one image: {place(dataset, entry)}."
+        if entry.split == "test" and entry.identity:
+            modalities[entry.identity].add(entry.modality)
+    for identity, found in sorted(modalities.items()):
+        if len(found) == 1:
+            yield f"Test identity '{identity}' has only {found.pop()} images, so it can never be matched."
+
+
+def _similar_labels(dataset: Dataset) -> Iterator[str]:
+    """Report labels that differ only in spelling, since a typing slip makes a new person or camera."""
+    for column in ("identity", "camera"):
+        spellings = defaultdict(list)
+        for label in sorted({getattr(entry, column) for entry in dataset.entries} - {""}):
+            spellings[plain_spelling(label).lstrip("0")].append(label)
+        for labels in spellings.values():
+            if len(labels) > 1:
+                yield f"The {column} labels {' and '.join(map(repr, labels))} look alike, yet differ."
+
+
+class Count(NamedTuple):
+    split: str
+    camera: str  # "all" for the whole split
+    identities: int
+    visible: int
+    infrared: int
+    pairs: int
+
+
+def counts(entries: Sequence[Entry], *, by_camera: bool = True) -> list[Count]:
+    """For each split, its total and then each camera's share."""
+    rows = []
+    for split in SPLITS:
+        cameras = defaultdict(list)
+        for entry in entries:
+            if entry.split == split:
+                cameras[entry.camera].append(entry)
+        if cameras:
+            rows.append(_count(split, "all", [entry for group in cameras.values() for entry in group]))
+        if by_camera and any(cameras):
+            ordered = sorted(cameras, key=natural_order)
+            rows += [_count(split, camera or "none", cameras[camera]) for camera in ordered]
+    return rows
+
+
+def _count(split: str, camera: str, entries: Sequence[Entry]) -> Count:
+    visible = sum(entry.modality == "visible" for entry in entries)
+    pairs = sum(size > 1 for size in Counter(entry.pair for entry in entries if entry.pair).values())
+    identities = len({entry.identity for entry in entries} - {""})
+    return Count(split, camera, identities, visible, len(entries) - visible, pairs)
+
+
+def sheet_rows(reader: Reader, entries: Sequence[Entry]) -> list[list[tuple[Image, str] | None]]:
+    """Choose the contact sheet: a visible and an infrared image of some people. None is an empty cell."""
+    places = [entry and _tile(reader, entry) for person in _chosen(entries) for entry in [*person, None][:2]]
+    width = 2 * _PEOPLE_PER_ROW
+    return [places[start : start + width] for start in range(0, len(places), width)]
+
+
+def _chosen(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    people: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: hashed_number(entry.pair or entry.path)):
+        people[entry.split, entry.identity or entry.pair or entry.path].append(entry)
+    for split in SPLITS:
+        for person in [group for key, group in people.items() if key[0] == split][:_PEOPLE_PER_SPLIT]:
+            first = {entry.modality: entry for entry in reversed(person)}
+            yield [first[modality] for modality in sorted(first, reverse=True)]
+
+
+def _tile(reader: Reader, entry: Entry) -> tuple[Image, str]:
+    image = reader.image(entry)
+    step = max(1, max(image.pixels.shape) // _AMPLE_SIDE)  # whole photographs would add up to gigabytes
+    detail = entry.split if entry.modality == "visible" else entry.camera
+    small = replace(image, pixels=image.pixels[::step, ::step].copy())
+    return small, f"{entry.identity or entry.pair}\n{detail}"

@@ -56,7 +56,7 @@ def _refusal(path: str, error: Exception) -> UserError:
     if isinstance(error, FileNotFoundError):
         cause = "no such file. Restore it, or correct the path"
     elif isinstance(error, ImportError) and error.name in _DECODERS:
-        cause = f"it is {_DECODERS[error.name][0]}. Convert it, or {how_to_install(error.name)}"
+        cause = f"it is {_DECODERS[error.name][0]}. To read it, {how_to_install(error.name)}"
     elif isinstance(error, PIL.UnidentifiedImageError):
         cause = f"it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it"
     else:

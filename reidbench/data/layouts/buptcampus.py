@@ -68,15 +68,15 @@ class BuptCampus(VideoLayout):
         lists: dict[str, list[int]] = {role: [] for role in ("query", "gallery")}
         places: dict[_Track, range] = {}  # a track that is on both test lists gets its entries once
         contents = xxhash.xxh3_128()
-        for role, own in tracks.items():
-            for track, frames in own.items():
+        for role, listed in tracks.items():
+            for track, frames in listed.items():
                 contents.update(" ".join([role, *track, *frames]).encode(errors="replace"))
                 if role not in lists:
-                    entries += _entries(track, frames, "train", _has_twin(track, own))
+                    entries += _entries(track, frames, "train", _has_twin(track, listed))
                     continue
                 if track not in places:
                     places[track] = range(len(entries), len(entries) + len(frames))
-                    entries += _entries(track, frames, "test", _has_twin(track, own))
+                    entries += _entries(track, frames, "test", _has_twin(track, listed))
                 lists[role] += places[track]
         fields = completeness(_TITLE, counts, *notes)
         return self.listed_dataset(

@@ -119,6 +119,7 @@ class VideoLayout(FileLayout):
             scale.calibrates("8-bit"),
             preset="paper",
             lists=lists,
+            times_assumed=True,
             listing=digest(name, self.parameters(), contents),
             **fields,
         )

@@ -173,8 +173,8 @@ def fetch_split(source: str | None = None) -> Path:
 
 def _split_folders(folder: Path | None) -> list[Path]:
     """Return the folders in which to look for split files: the user's first, and then the cache."""
-    own = nearby_folders(folder) if folder else ()
-    return [*own, cache_folder("data", "sysu-split")]
+    given = nearby_folders(folder) if folder else ()
+    return [*given, cache_folder("data", "sysu-split")]
 
 
 def _identity_names(numbers: np.ndarray, file: Path) -> set[str]:

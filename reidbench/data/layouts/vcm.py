@@ -46,7 +46,7 @@ class Vcm(VideoLayout):
         marks = ("track_train_info.txt", "track_test_info.txt", "query_IDX.txt")
         is_info = folder.name == "info"
         return not is_info and any(
-            (own / name).is_file() for own in (folder, folder / "info") for name in marks
+            (place / name).is_file() for place in (folder, folder / "info") for name in marks
         )
 
     @without_garbage_collection()
@@ -58,7 +58,9 @@ class Vcm(VideoLayout):
         train = list(_tracks(train_names, train_info, _prefix(folder, "Train"), problems))
         test = list(_tracks(test_names, test_info, _prefix(folder, "Test"), problems))
         queried = _track_numbers(query_file, len(rows_of(test_info)))
-        train, test = ([t for t in own if len(t.paths) >= self.least_frames] for own in (train, test))
+        train, test = (
+            [track for track in split if len(track.paths) >= self.least_frames] for split in (train, test)
+        )
 
         entries = [entry for track in train for entry in _entries(track, "train")]
         lists: dict[str, list[int]] = {"query_IDX": [], "rest": []}

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import built
 from reidbench import UserError
-from reidbench.data.check.findings import check_dataset
+from reidbench.data.check import check_dataset
 from reidbench.data.io.decode import read_image, read_mask, read_picture
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.data.manifest import Manifest

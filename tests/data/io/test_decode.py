@@ -165,5 +165,5 @@ def test_a_flir_picture_is_never_read_in_place_of_its_temperatures(monkeypatch):
     with pytest.raises(UserError, match="flyr cannot read"):
         read_image(path, "infrared")
     monkeypatch.setitem(sys.modules, "flyr", None)
-    with pytest.raises(UserError, match=r"reidbench\[flir\]"):
+    with pytest.raises(UserError, match=r"pip install .\.\[flir\]"):
         read_image(path, "infrared")

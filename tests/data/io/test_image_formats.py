@@ -1,5 +1,6 @@
 """One picture, stored in many ways, gives one set of pixels."""
 
+import sys
 from pathlib import Path
 
 import cv2
@@ -13,7 +14,7 @@ from built import pattern, save
 from reidbench import UserError
 from reidbench.data.folders import file_names
 from reidbench.data.io.decode import read_image, read_mask, read_picture
-from reidbench.data.io.infrared import InfraredScale
+from reidbench.data.io.infrared import ColourInInfrared, InfraredScale
 from reidbench.data.open import open_images
 
 GREY = pattern("a")
@@ -156,13 +157,13 @@ def test_a_palette_whose_background_is_not_first(palette, options):
 def test_folders_give_every_readable_kind_and_name_the_rest(capsys):
     for name in ("a.jfif", "b.avif", "c.png"):
         save(f"photos/{name}", COLOUR)
-    for name in ("d.HEIC", "e.cr2", "Thumbs.db", "a.txt"):
+    for name in ("d.GIF", "e.cr2", "Thumbs.db", "a.txt"):
         Path("photos", name).write_bytes(b"\0")
     photos = open_images(["photos"], "visible")
     assert [photos.reader.image(entry).pixels.shape for entry in photos.entries] == [COLOUR.shape] * 3
-    assert capsys.readouterr().err.count("2 (d.HEIC, e.cr2)") == 1
+    assert capsys.readouterr().err.count("2 (d.GIF, e.cr2)") == 1
     assert len(file_names("photos")) == 3
-    assert "2 (d.HEIC, e.cr2)" in capsys.readouterr().err
+    assert "2 (d.GIF, e.cr2)" in capsys.readouterr().err
 
 
 def dji_jpeg(block, marker=b"\xe3", enlargement=1):
@@ -191,3 +192,46 @@ def test_a_dji_preview_never_stands_in_for_counts_in_silence(capsys):
         read_image(dji_jpeg(COUNTS.tobytes()[:-20]), "infrared")
     assert read_picture(dji_jpeg(COUNTS.tobytes())).dtype == np.uint8
     assert "previews" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"progressive": True}, {"optimize": True}])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_jpeg_without_metadata_has_pillows_pixels(mode, options):
+    noise = np.random.default_rng(0).integers(0, 256, (37, 21, 3), np.uint8)
+    PIL.Image.fromarray(noise).convert(mode).save("a.jpg", **options)
+    assert np.array_equal(read_picture("a.jpg"), np.asarray(PIL.Image.open("a.jpg")))
+    Path("a.jpg").write_bytes(Path("a.jpg").read_bytes()[:-200])
+    with pytest.raises(UserError, match=r"Cannot read a\.jpg"):
+        read_picture("a.jpg")
+
+
+def test_heic_is_read_upright():
+    heif = pytest.importorskip("pillow_heif")
+    picture = PIL.Image.fromarray(np.arange(64 * 32, dtype=float).reshape(64, 32) / 8).convert("RGB")
+    exif = PIL.Image.Exif()
+    exif[274] = 6
+    picture.info["exif"] = exif.tobytes()
+    picture.save("a.png", exif=exif)
+    heif.from_bytes("RGB", picture.size, picture.tobytes()).save("a.heic", quality=-1, exif=exif.tobytes())
+    assert read_picture("a.heic") == pytest.approx(read_picture("a.png").astype(float), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("module", "start", "message"),
+    [
+        ("pillow_heif", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", r"HEIC.*pip install .\.\[heic\]"),
+        ("tifffile", b"II*\0", "TIFF.*pip install tifffile"),
+    ],
+)
+def test_a_missing_decoder_is_named(monkeypatch, module, start, message):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, "reidbench.data.io.tiff", raising=False)
+    Path("a.jpg").write_bytes(start)
+    with pytest.raises(UserError, match=message):
+        read_image("a.jpg", "visible")
+
+
+def test_colour_in_an_infrared_file_has_its_own_error():
+    PIL.Image.new("RGB", (4, 8), "red").save("a.png")
+    with pytest.raises(ColourInInfrared, match=r"a\.png: it is in colour"):
+        read_image("a.png", "infrared")
