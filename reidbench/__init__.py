@@ -1,10 +1,7 @@
 """Benchmark cross-modality person re-identification."""
 
-import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from reidbench._util.spinning import limit_spinning
 
 if TYPE_CHECKING:
     from reidbench.api.augment import augment as augment
@@ -15,13 +12,13 @@ if TYPE_CHECKING:
     from reidbench.api.calibrate_search import calibrate_search as calibrate_search
     from reidbench.api.check import check as check
     from reidbench.api.compare import compare as compare
-    from reidbench.api.data import check_data as check_data
-    from reidbench.api.data import fetch_data as fetch_data
-    from reidbench.api.data import import_data as import_data
-    from reidbench.api.data import review_data as review_data
-    from reidbench.api.data import simulate_data as simulate_data
+    from reidbench.api.datasets import check_data as check_data
+    from reidbench.api.datasets import fetch_data as fetch_data
+    from reidbench.api.datasets import simulate_data as simulate_data
     from reidbench.api.evaluate import evaluate as evaluate
     from reidbench.api.export import export as export
+    from reidbench.api.import_data import import_data as import_data
+    from reidbench.api.import_data import review_data as review_data
     from reidbench.api.leaderboard import leaderboard as leaderboard
     from reidbench.api.load import LoadedModel as LoadedModel
     from reidbench.api.load import load as load
@@ -47,9 +44,6 @@ if TYPE_CHECKING:
     from reidbench.methods.translator import Translator as Translator
     from reidbench.scoring.scores import Scores as Scores
 
-IMPORTED_AT = time.time()  # a source file of ours that is newer may not be the code that runs
-limit_spinning()  # before anything loads torch
-
 # Names load on first use, so that each command pays only for the libraries it needs.
 _HOMES = {
     "EmbeddingMethod": "methods.method",
@@ -70,11 +64,11 @@ _HOMES = {
     "calibrate_search": "api.calibrate_search",
     "check": "api.check",
     "compare": "api.compare",
-    "check_data": "api.data",
-    "fetch_data": "api.data",
-    "import_data": "api.data",
-    "review_data": "api.data",
-    "simulate_data": "api.data",
+    "check_data": "api.datasets",
+    "fetch_data": "api.datasets",
+    "import_data": "api.import_data",
+    "review_data": "api.import_data",
+    "simulate_data": "api.datasets",
     "evaluate": "api.evaluate",
     "export": "api.export",
     "leaderboard": "api.leaderboard",
@@ -98,7 +92,12 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'reidbench' has no attribute {name!r}")
-    return getattr(import_module(f"reidbench.{_HOMES[name]}"), name)
+    try:
+        return getattr(import_module(f"reidbench.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        from reidbench._util.installation import missing_library
+
+        raise missing_library(error) or error from None
 
 
 def __dir__() -> list[str]:

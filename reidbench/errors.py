@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 _OPENCV_NO_MEMORY = -4  # cv2.Error.StsNoMem
-# Except on CUDA, PyTorch raises a plain RuntimeError, so only the text shows that memory ran out.
-_TORCH_NO_MEMORY = re.compile("out of memory|DefaultCPUAllocator|bad_alloc")
 
 
 class UserError(ValueError):
@@ -35,8 +33,9 @@ class WriteError(OSError, UserError):
 def _is_out_of_memory(error: BaseException) -> bool:
     if type(error).__module__ == "cv2":
         return getattr(error, "code", None) == _OPENCV_NO_MEMORY
-    if isinstance(error, RuntimeError):
-        return bool(_TORCH_NO_MEMORY.search(str(error)))
+    if (torch := sys.modules.get("torch")) and isinstance(error, RuntimeError):
+        # PyTorch has a type for a GPU's memory. Its CPU allocator gives neither a type nor a code.
+        return isinstance(error, torch.cuda.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
     return isinstance(error, MemoryError)
 
 

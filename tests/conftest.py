@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,34 @@ from toy_methods import CALLS, TINY
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def process_state():
+    """What decides the last bits of a training, here and in child processes."""
+    prefixes = ("OMP_", "GOMP_", "MKL_", "OPENBLAS_", "NUMBA_", "ONEDNN_", "MALLOC_", "REIDBENCH_", "PYTHON")
+    state = {"variables": {name: value for name, value in os.environ.items() if name.startswith(prefixes)}}
+    if torch := sys.modules.get("torch"):
+        state["torch"] = (
+            torch.get_num_threads(),
+            torch.are_deterministic_algorithms_enabled(),
+            torch.get_default_dtype(),
+            torch.is_grad_enabled(),
+        )
+    return state
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    item.state_before = process_state()
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    result = yield
+    after = process_state()
+    assert {name: after[name] for name in item.state_before} == item.state_before, "It changed the process."
+    return result
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from importlib.metadata import Distribution, EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from reidbench._util import installation
 from reidbench.errors import UserError, unknown
 
 Base = TypeVar("Base")
@@ -16,6 +17,7 @@ Kind = Literal["method", "translator", "dataset", "protocol"]
 @cache
 def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
     """Map each name to the entry points that register it. More than one is a conflict."""
+    installation.require_one_distribution()
     claims: dict[str, list[EntryPoint]] = {}
     for point in entry_points(group=f"reidbench.{kind}s"):
         claims.setdefault(point.name, []).append(point)
@@ -28,7 +30,8 @@ def provider(point: EntryPoint) -> str:
 
 @cache  # each read of a field parses the whole metadata file again
 def _name_and_version(distribution: Distribution) -> str:
-    return f"{distribution.name} {distribution.version}"
+    name = installation.FULL if distribution.name == installation.SLIM else distribution.name
+    return f"{name} {distribution.version}"
 
 
 def describe(point: EntryPoint) -> str:
@@ -68,7 +71,7 @@ def load(point: EntryPoint) -> Any:
     try:
         return point.load()
     except (Exception, SystemExit) as error:  # a plugin's import may raise anything
-        raise UserError(
+        raise installation.missing_library(error) or UserError(
             f"Cannot import '{point.name}' from {point.value} ({provider(point)}): "
             f"{type(error).__name__}: {error}{_shadow_hint(point.module)}"
         ) from error
@@ -86,6 +89,6 @@ def require_subclass(cls: Any, base: type, kind: Kind, name: str) -> None:
 
 def _shadow_hint(module: str) -> str:
     """Advice for a user's file that an installed module hides, as happens to test.py or random.py."""
-    own, found = Path(f"{module}.py"), getattr(sys.modules.get(module), "__file__", None)
-    hidden = found and own.is_file() and own.resolve() != Path(found).resolve()
-    return f". Rename {own}, which is hidden by {found}." if hidden else ""
+    local, found = Path(f"{module}.py"), getattr(sys.modules.get(module), "__file__", None)
+    hidden = found and local.is_file() and local.resolve() != Path(found).resolve()
+    return f". Rename {local}, which is hidden by {found}." if hidden else ""

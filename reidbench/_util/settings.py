@@ -4,7 +4,9 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self, dataclass_transform, get_type_hints
+from typing import Any, get_type_hints
+
+from typing_extensions import Self, dataclass_transform
 
 from reidbench.errors import UserError, invalid, unknown
 

@@ -1,11 +1,15 @@
 """Read the TOML files that users write: protocols, suites, and the words of leaderboards."""
 
-from importlib.resources.abc import Traversable
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import tomli  # unlike tomllib, it refuses a dotted key that is long enough to fill the memory
 
 from reidbench.errors import UserError
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
 
 MAX_BYTES = 1 << 20
 

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from reidbench._util.files import check_writable, user_path
 from reidbench.api.resolve import Options, Resolver, chosen_folds, run_context
-from reidbench.api.run import check_figures_have_folder, finished
+from reidbench.api.result import finished, output_folder
 from reidbench.data.image import Resample
 from reidbench.errors import UserError
 from reidbench.methods.model import Precision
-from reidbench.methods.wrapping.method import Forward, Metric, Transform
+from reidbench.methods.parts import give_context
+from reidbench.methods.wrapping.method import Forward, Metric, Transform, WrappedNetwork
 from reidbench.protocol.folds import Fold, make_folds
 from reidbench.protocol.schema import Protocol, load_protocol
-from reidbench.runs.task import ScoredSplit
+from reidbench.runs.command import PythonCall
+from reidbench.runs.evaluation import Benchmark, Evaluation, FoldResult
+from reidbench.runs.provenance import ScoredSplit
+from reidbench.scoring.rerank_options import Reranking
 
 if TYPE_CHECKING:
     from torch import nn
+
+_NOT_RECORDED = ("model", "forward", "transform", "batch_size", "keep_images_gb")
 
 
 def evaluate(
@@ -31,7 +37,7 @@ def evaluate(
     size: tuple[int, int] | None = None,
     resample: Resample = "lanczos",
     transform: Transform | None = None,
-    flip: bool = False,
+    flip: bool | Literal["join"] = False,
     metric: Metric = "cosine",
     clips: bool = False,
     rerank: bool = False,
@@ -59,8 +65,10 @@ def evaluate(
             (N, 3, H, W) batch of one modality, `"visible"` or `"infrared"`. The default is `model(images)`.
         size: The height and width to resize to. The default is (288, 144), or with `transform`, no resizing.
         resample: Pillow's filter for that. torchvision's `Resize` uses `"bilinear"`.
-        transform: Turns an RGB Pillow image into a tensor, in place of ImageNet's normalisation.
-        flip: Add the features of each image's mirror to its own, with no normalisation before or after.
+        transform: Turns an RGB Pillow image into a tensor, in place of ImageNet's normalisation. It is
+            seeded for each image, and is given `modality=` if it has a parameter of that name.
+        flip: `True` adds the features of each image's mirror to its own, with no normalisation before or
+            after. `"join"` puts the two side by side.
         metric: `"cosine"`, `"euclidean"`, or `"dot"` for the inner product.
         clips: The model takes whole clips, as (N, T, 3, H, W). Otherwise the protocol pools a track's frames.
         rerank: Apply k-reciprocal re-ranking.
@@ -70,9 +78,9 @@ def evaluate(
         data_options: Options of the data set, such as `infrared_scale`.
         split: `"val"` scores the validation identities in place of the test ones. Choose epochs with it.
         fold: The one fold to score, counted from 1: the one that the model was trained on.
-        unseen: The model never saw this data set, so it may be scored on all its folds.
+        unseen: State that the model never saw this data set, so that all folds may be scored.
         name: The model's name in tables. The default is its class's.
-        seed: The seed that the model was trained with. It only labels the record, for means over seeds.
+        seed: The seed that the model was trained with. It labels the record, and seeds a random `transform`.
         keep_images_gb: How much memory may hold decoded images for later calls. 0 frees it.
         out: The folder for the records and their pictures. Without one, nothing is written.
         figures: Also draw the distance histograms and the t-SNE into `out`.
@@ -86,60 +94,43 @@ def evaluate(
         print(result.metrics["rank1"], result.metrics["map"])
         ```
     """
-    from reidbench.runs.live.model import LiveModel, networks_by_fold
-    from reidbench.runs.live.task import LiveTask, PythonCall
+    keywords = dict(locals())
+    from reidbench.runs.live_source import LiveSource  # it imports torch
 
-    sources = [protocol] if isinstance(protocol, str | Path | Protocol) else list(protocol)
-    if not sources:
+    is_one = isinstance(protocol, str | Path | Protocol)
+    names = [protocol] if isinstance(protocol, str | Path | Protocol) else list(protocol)
+    if not names:
         raise UserError("The list of protocols is empty. `reidbench list` shows their names.")
     if not keep_images_gb >= 0:
         raise UserError(f"keep_images_gb is {keep_images_gb}. Give 0 or more.")
-    context, protocols = run_context(seed, "auto", precision, cache=False), list(map(load_protocol, sources))
-    check_figures_have_folder(figures, out)
-    folder = None if out is None else check_writable(user_path(out))
+    context, protocols = run_context(seed, "auto", precision, cache=False), list(map(load_protocol, names))
+    folder, reranking = output_folder(out, figures), Reranking.chosen(rerank, rerank_options)
     dataset = Resolver().dataset(data, data_options, split)
-    folds = [_chosen(make_folds(rules, dataset), fold) for rules in protocols]
-    settings = {
-        "name": name,
-        "size": size,
-        "resample": resample,
-        "flip": flip,
-        "metric": metric,
-        "clips": clips,
-    }
-    keywords = settings | {
-        "data": data,
-        "data_options": data_options,
-        "split": split,
-        "fold": fold,
-        "unseen": unseen,
-        "rerank": rerank,
-        "rerank_options": rerank_options,
-        "precision": precision,
-        "seed": context.seed,
-    }
+    benchmarks = [
+        Benchmark.drawn(rules, _chosen(make_folds(rules, dataset), fold), split) for rules in protocols
+    ]
 
-    def task_for(
-        first: LiveModel, source: str | Path | Protocol, rules: Protocol, own: list[Fold]
-    ) -> LiveTask:
-        named = {"protocol": rules.name if isinstance(source, Protocol) else source}
-        call = PythonCall.of("evaluate", evaluate, keywords | named)
-        return LiveTask(first, own, dataset, split, call, rules, rerank, unseen, rerank_options)
+    def wrap(network: nn.Module) -> WrappedNetwork:
+        method = WrappedNetwork.configured({key: keywords[key] for key in WrappedNetwork.parameter_names()})
+        give_context(method, replace(context, used={}))
+        method.wrap(network, forward, transform)
+        return method
 
-    tasks: list[LiveTask] = []
-    for network, numbers in networks_by_fold(model, sorted({f.number for own in folds for f in own})):
-        live = LiveModel(network, forward, transform, settings | {"batch_size": batch_size}, context)
-        tasks = tasks or [task_for(live, *each) for each in zip(sources, protocols, folds, strict=True)]
-        work = {task: [own for own in task.folds if own.number in numbers] for task in tasks}
-        for task, own in work.items():
-            task.admit(live, own)
-        kept_bytes = int(min(keep_images_gb * 1e9, sys.maxsize))
-        described = live.describe([current for own in work.values() for current in own], kept_bytes)
-        for task, own in work.items():
-            for current in own:
-                task.add(live, current, described, with_examples=folder is not None)
-    results = [finished(task, task.results, folder, figures) for task in tasks]
-    return results[0] if isinstance(protocol, str | Path | Protocol) else results
+    folds = [current for benchmark in benchmarks for current in benchmark.folds]
+    source = LiveSource(model, wrap, folds, context, int(min(keep_images_gb * 1e9, sys.maxsize)))
+    results: dict[Evaluation, list[FoldResult]] = {}
+    for given, rules, benchmark in zip(names, protocols, benchmarks, strict=True):
+        as_recorded = {"protocol": rules.name if isinstance(given, Protocol) else given, "seed": context.seed}
+        call = PythonCall.of("evaluate", evaluate, keywords | dict.fromkeys(_NOT_RECORDED) | as_recorded)
+        evaluation = Evaluation(source.subject_under(rules), benchmark, call, reranking, unseen)
+        evaluation.check_models(source)
+        results[evaluation] = []
+    work = [(evaluation, current) for evaluation in results for current in evaluation.benchmark.folds]
+    for evaluation, current in sorted(work, key=lambda job: job[1].number):
+        result = evaluation.score(source, current, examples=folder is not None, figures=figures)
+        results[evaluation].append(result)
+    done = [finished(evaluation, scored, folder) for evaluation, scored in results.items()]
+    return done[0] if is_one else done
 
 
 def _chosen(folds: list[Fold], fold: int | None) -> list[Fold]:

@@ -10,7 +10,6 @@ from typing import Any, get_args
 import numpy as np
 
 from reidbench._util import registry
-from reidbench._util.allocator import reusing_memory
 from reidbench._util.files import user_path
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
@@ -25,7 +24,8 @@ from reidbench.methods.distances import features
 from reidbench.methods.method import EmbeddingMethod, Method
 from reidbench.methods.model import Context, Precision
 from reidbench.runs.check_outputs import check_images
-from reidbench.runs.fitter import CALIBRATION_NOTE, Fitter
+from reidbench.runs.fitter import Fitter
+from reidbench.runs.provenance import CALIBRATION_NOTE
 from reidbench.runs.signatures import describe_batch
 
 _BATCH = 64
@@ -65,9 +65,11 @@ class LoadedModel:
         sources, vectors = list(enumerate(_listed(images, modality))), []
         if not sources:
             return features(describe_batch(self._method, check_images(False)[:1]))[:0].astype(np.float32)
-        with reusing_memory(), progress("Embedding images", len(sources)) as advance:
+        with progress("Embedding images", len(sources)) as advance:
             for start in range(0, len(sources), _BATCH):
-                batch = thread_map(lambda own: _read(*own, modality, scale), sources[start : start + _BATCH])
+                batch = thread_map(
+                    lambda source: _read(*source, modality, scale), sources[start : start + _BATCH]
+                )
                 self._note_other_units(batch)
                 vectors += describe_batch(self._method, batch)
                 advance(len(batch))
@@ -95,7 +97,7 @@ def load(
         method: Needed only if the weights do not name an installed method, or if there are none.
         set: The model's parameters by name, such as `test_flip`.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them, which is faster.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
 
     Returns:
         The model, whose `embed` gives vectors.

@@ -48,6 +48,7 @@ def _class_details(kind: registry.Kind, name: str) -> dict[str, Any]:
     if issubclass(cls, Model):
         found["presets"] = {preset: dict(values) for preset, values in cls.presets.items()}
         found |= {"version": cls.version, "needs": cls.needs, "after_training": cls.after_training}
+        found["reusable"] = vars(cls).get("reusable", False)
     return found
 
 

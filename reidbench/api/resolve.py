@@ -1,10 +1,13 @@
-"""Turn the names and paths that a user gives into objects. The tasks below `api/` take only those."""
+"""Turn the names and paths that a user gives into objects. The code below `api/` takes only those."""
 
+import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, get_args
+
+from typing_extensions import Self
 
 from reidbench._util.files import user_path
 from reidbench.data.dataset import Dataset, TrainOn
@@ -14,7 +17,7 @@ from reidbench.methods.model import Context, Precision
 from reidbench.runs.checkpoints import Checkpoint, takes_checkpoint
 from reidbench.runs.fitter import Fitter
 from reidbench.runs.model_spec import AnyModel, ModelSpec
-from reidbench.runs.task import ScoredSplit
+from reidbench.runs.provenance import ScoredSplit
 from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import Weights
 
@@ -31,14 +34,48 @@ def run_context(seed: int, device: str, precision: Precision, cache: bool) -> Co
     return Context(seed=int(seed), requested_device=str(device), precision=precision, cache=cache)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """The keywords that say how a model is set up, trained and run. `reidbench.run` explains each."""
+
+    set: Options | None = None
+    train_data: str | Path | None = None
+    train_data_options: Options | None = None
+    weights: str | Path | None = None
+    trained: bool | None = None
+    allow_lookalikes: bool = False
+    seed: int = 0
+    device: str = "auto"
+    precision: Precision = "auto"
+    cache: bool = True
+    reuse: bool = False
+    tensorboard: str | Path | None = None
+    callback: Callable[[Any], object] | None = None
+
+    @classmethod
+    def among(cls, keywords: Mapping[str, Any]) -> Self:
+        """Take these options from a public function's `locals()`. Those that it lacks keep their defaults."""
+        return cls(**{field.name: keywords[field.name] for field in fields(cls) if field.name in keywords})
+
+    def for_fold(self, number: int) -> Self:
+        names = ("set", "weights", "train_data")
+        return replace(self, **{name: with_fold(getattr(self, name), number) for name in names})
+
+
 class Resolver:
     """Opens each input once, however many runs name it. Make a new one for each command."""
 
-    def __init__(self) -> None:
+    def __init__(self, command_id: str | None = None) -> None:
+        self.command_id = command_id or Context().command_id
         self._opened: dict[str, Any] = {}
 
     def dataset(self, source: str | Path, options: Options | None, split: ScoredSplit = "test") -> Dataset:
         """With `split="val"`, the val images take the place of the test images, which are dropped."""
+        if not isinstance(source, str | os.PathLike):
+            raise UserError(
+                f"The data is given as a {type(source).__name__}. Give one manifest, folder or name. "
+                "To train on several data sets together, list their images in one manifest."
+            )
         if split not in get_args(ScoredSplit):
             raise unknown("split", split, get_args(ScoredSplit))
         if split == "val":
@@ -52,42 +89,46 @@ class Resolver:
         self,
         model: str | type[AnyModel] | AnyModel,
         base: type[AnyModel],
-        context: Context,
+        options: ModelOptions | Context,  # moved: a Context, with `keywords`
         *,
         usual_preset: str | None = None,
         tuning: bool = False,
-        set: Options | None = None,
-        train_data: str | Path | None = None,
-        train_data_options: Options | None = None,
-        weights: str | Path | None = None,
-        trained: bool | None = None,
-        allow_lookalikes: bool = False,
+        **keywords: Any,
     ) -> Fitter[AnyModel]:
-        """`usual_preset` applies if `set` and `train_data` give none. `tuning` means that val is scored.
-
-        The other keywords are those of `reidbench.run`.
-        """
-        if weights and train_data:
-            raise UserError("--weights is already trained. Drop either it or --train-data.")
-        if train_data_options and not train_data:
-            raise UserError("--train-data-option needs --train-data.")
-        named, settings, other = ModelSpec.find(model, base), set or {}, None
-        if weights and named.instance:
+        """`usual_preset` applies if the options give none. `tuning` means that the val split is scored."""
+        if isinstance(options, Context):  # moved
+            return replace(
+                self.fitter(model, base, ModelOptions(**keywords), usual_preset=usual_preset, tuning=tuning),
+                context=options,
+            )
+        _check_combination(options)
+        context = replace(
+            run_context(options.seed, options.device, options.precision, options.cache),
+            reuse=options.reuse,
+            command_id=self.command_id,
+            callbacks=[options.callback] if options.callback else [],
+        )
+        named, settings, other = ModelSpec.find(model, base), options.set or {}, None
+        if options.weights and named.instance:
             raise UserError("The weights would replace what this instance holds. Pass its class with them.")
-        if weights and takes_checkpoint(named.cls, path := _existing(weights)):
+        if options.weights and takes_checkpoint(named.cls, path := _existing(options.weights)):
             read = partial(Checkpoint.read, path, named, settings)
             checkpoint, spec = self._once(("checkpoint", path, named.cls, settings), read)
             return Fitter(spec, context, checkpoint=checkpoint)
-        if train_data:
-            other = self._training_set(train_data, train_data_options, "train" if tuning else None)
+        if options.train_data:
+            train_on: TrainOn | None = "train" if tuning else None
+            other = self._training_set(options.train_data, options.train_data_options, train_on)
             usual_preset = other.dataset.preset
-        stored = self.weights(weights)
-        spec = (
-            stored.spec_for(named, settings) if stored else named.configured(settings, usual_preset, trained)
-        )
+        if stored := self.weights(options.weights):
+            spec = stored.spec_for(named, settings)
+        else:
+            spec = named.configured(settings, usual_preset, options.trained)
         if spec.trained and other:
             raise UserError(f"This {spec.name} is trained already. Drop train_data, or pass its class.")
-        return Fitter(spec, context, stored, other if spec.learns else None, allow_lookalikes)
+        logs = user_path(options.tensorboard) if options.tensorboard else None
+        return Fitter(
+            spec, context, stored, other if spec.learns else None, options.allow_lookalikes, tensorboard=logs
+        )
 
     def _training_set(self, source: str | Path, options: Options | None, on: TrainOn | None) -> TrainingSet:
         what = "train", source, options, on
@@ -97,6 +138,15 @@ class Resolver:
         if (key := repr(what)) not in self._opened:
             self._opened[key] = open_it()
         return self._opened[key]
+
+
+def _check_combination(options: ModelOptions) -> None:
+    if options.weights and options.train_data:
+        raise UserError("--weights gives a model that is already trained. Drop either it or --train-data.")
+    if options.train_data_options and not options.train_data:
+        raise UserError("--train-data-option needs --train-data.")
+    if options.reuse and not options.cache:
+        raise UserError("--reuse takes earlier work from the cache, so it cannot go with --no-cache.")
 
 
 def recorded_settings(fitter: Fitter[Any], given: Options | None) -> dict[str, Any]:

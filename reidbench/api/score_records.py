@@ -4,18 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from reidbench.api.result import finished
 from reidbench.api.score_inputs import ScoredSeed
 from reidbench.protocol.schema import Protocol
 from reidbench.runs.command import Command
-from reidbench.runs.record import Record, SourceFile
-from reidbench.runs.saved_features import FeaturesTask
+from reidbench.runs.evaluation import Evaluation
+from reidbench.runs.provenance import SourceFile
+from reidbench.runs.record import Record
+from reidbench.runs.saved_features import benchmark_of, results_of, subject_of
 from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.inputs.pool import PoolSource
 
 
 def recorded(
     scored: Sequence[ScoredSeed],
-    source: PoolSource | None,
+    pool: PoolSource | None,
     options: ScoreOptions,
     function: Callable[..., Any],
     keywords: Mapping[str, Any],
@@ -24,29 +27,25 @@ def recorded(
     """Return a record for each seed, and the files written. `keywords` are those given to `function`."""
     if isinstance(protocol := keywords["protocol"], Protocol):
         keywords = {**keywords, "protocol": protocol.name}
-    made = {}
-    for seed, files, ranked, sources in scored:
-        command = Command.of("score", function, {**keywords, "file": files or None, "seed": seed or None})
-        task = FeaturesTask(keywords["name"], ranked, source, options, command, keywords["test_set"])
-        files_read = [SourceFile(file=name, digest=key) for name, key in sources]
-        made[task] = task.record(files_read, seed, keywords["ap"], keywords["split"], keywords["unseen"])
-
-    written: dict[str, Path] = {}
-    if folder is None:
-        return tuple(made.values()), written
-    for task, record in made.items():
-        own = _write(task, record, folder / task.stem_of(record))
-        suffix = f", seed {record.seed}" if len(made) > 1 else ""
-        written |= {name + suffix: path for name, path in own.items()}
-    return tuple(made.values()), written
-
-
-def _write(task: FeaturesTask, record: Record, stem: Path) -> dict[str, Path]:
-    files = {"record": Path(f"{stem}.json")}
-    record.keep(files["record"])
-    if task.options.keeps_inputs:
-        from reidbench.report.pictures.figures import save_figures
-
-        title = f"{record.label}, {record.protocol.name}, {record.data.title}"
-        files |= save_figures(task.first_trial(), title, stem)
-    return files
+    evaluations = [
+        Evaluation(
+            subject_of(keywords["name"], seed.seed, seed.ranked, seed.sources, options),
+            benchmark_of(seed.ranked, pool, keywords["test_set"], keywords["split"]),
+            Command.of(
+                "score", function, {**keywords, "file": seed.files or None, "seed": seed.seed or None}
+            ),
+            options.reranking,
+            keywords["unseen"],
+            keywords["ap"],
+        )
+        for seed in scored
+    ]
+    records, written = [], {}
+    for evaluation, seed in zip(evaluations, scored, strict=True):
+        files = [SourceFile(file=name, digest=key) for name, key in seed.sources]
+        folds = results_of(seed.ranked, files, pool, options.metric)
+        result = finished(evaluation, folds, folder, pictures=False, rerank=options.is_reranked)
+        records.append(result.record)
+        suffix = f", seed {seed.seed}" if len(scored) > 1 else ""
+        written |= {name + suffix: path for name, path in result.files.items()}
+    return tuple(records), written

@@ -1,20 +1,25 @@
 """`reidbench.suite`."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reidbench._util.files import check_writable, user_path
 from reidbench._util.names import listed
 from reidbench._util.progress import notice
 from reidbench.api.resolve import Resolver
-from reidbench.api.run import reid_task
-from reidbench.runs.evaluation import ReidTask
+from reidbench.api.run import RunOptions, prepared
+from reidbench.runs.evaluation import Evaluation
+from reidbench.runs.method_source import MethodSource
 from reidbench.runs.suites.cluster import connected, run_on_cluster
 from reidbench.runs.suites.file import Cell, read_suite
-from reidbench.runs.suites.jobs import import_from, run_here
 from reidbench.runs.suites.plan import Outcome, Plan
+
+if TYPE_CHECKING:
+    from reidbench.training import Report
 
 
 def suite(
@@ -25,6 +30,9 @@ def suite(
     device: str = "auto",
     dry_run: bool = False,
     cache: bool = True,
+    reuse: bool = False,
+    tensorboard: str | Path | None = None,
+    callback: Callable[[Report], object] | None = None,
 ) -> list[Outcome]:
     """Run each cell of a suite file that has no sound record in `out` yet.
 
@@ -34,11 +42,14 @@ def suite(
         scheduler: A Dask scheduler's address or file, or a Dask client or cluster.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
         dry_run: Check every cell and say what remains, but run nothing.
-        cache: False runs every cell again, and reuses nothing.
+        cache: With False, every cell is run again, and the cache is not used.
+        reuse: Keep finished cells and trainings even if a class is not `reusable`, or its source has changed.
+        tensorboard: A folder for TensorBoard's logs. Each training gets a subfolder.
+        callback: Called with a `reidbench.training.Report` every 50 steps or sooner, and after validations.
 
     Returns:
-        Each cell's `title`, `status`, `record` and `metrics`. A cell that fails raises nothing: see its
-        `error`.
+        Each cell's `title`, `status`, `record`, `metrics` and number of `trainings`. A cell that fails raises
+        nothing: see its `error`.
 
     Example:
         ```python
@@ -46,27 +57,42 @@ def suite(
             print(cell.title, cell.status, cell.metrics.get("rank1"))
         ```
     """
-    return run_cells(read_suite(user_path(file), device, cache), user_path(out), scheduler, dry_run)
+    cells = read_suite(
+        user_path(file), device, cache=cache, reuse=reuse, tensorboard=tensorboard, callback=callback
+    )
+    return run_cells(cells, user_path(out), scheduler, dry_run)
 
 
 def run_cells(cells: Sequence[Cell], out: Path, scheduler: Any, dry_run: bool) -> list[Outcome]:
     if not dry_run:
         check_writable(out)
-    import_from(cells[0].folder)
-    plan = Plan(cells, out, partial(_task_of, resolver=Resolver()))
+    resolver = Resolver()
+    plan = Plan(out, partial(_prepared, resolver=resolver), dry_run)
+
+    def run(some_cells: Sequence[Cell]) -> None:
+        plan.add(some_cells)
+        if dry_run or not any(plan.jobs()):
+            return
+        if scheduler:
+            on_worker = partial(_prepared_on_worker, command_id=resolver.command_id)
+            with connected(scheduler) as client:
+                for job, attempt in run_on_cluster(list(plan.jobs()), client, on_worker):
+                    plan.take(job, attempt)
+        else:
+            for job in plan.jobs():
+                notice(f"Running {job.title}.")
+                plan.take(job, job.attempt())
+
+    run(cells)
+    run(plan.winners())
     if others := set(out.glob("*.json")) - {outcome.record for outcome in plan.outcomes}:
         notice(f"JSON files in {out} from other settings or code: {listed(path.name for path in others)}.")
-    if dry_run or not any(plan.jobs()):
-        return plan.outcomes
-    if scheduler:
-        with connected(scheduler) as client:
-            for job, attempt in run_on_cluster(list(plan.jobs()), client, _task_of):
-                plan.take(job, attempt)
-    else:
-        for job, attempt in run_here(plan.jobs()):
-            plan.take(job, attempt)
     return plan.outcomes
 
 
-def _task_of(cell: Cell, resolver: Resolver | None = None) -> ReidTask:
-    return reid_task(resolver or Resolver(), **cell.located_keywords())
+def _prepared(cell: Cell, resolver: Resolver) -> tuple[Evaluation, MethodSource]:
+    return prepared(RunOptions(**cell.located_keywords()), resolver)
+
+
+def _prepared_on_worker(cell: Cell, command_id: str) -> tuple[Evaluation, MethodSource]:
+    return _prepared(cell, Resolver(command_id))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from reidbench._util.files import (
     user_path,
 )
 from reidbench._util.progress import notice
-from reidbench.api.resolve import FOLD, Options, Resolver, chosen_folds, run_context, with_fold
+from reidbench.api.resolve import FOLD, ModelOptions, Options, Resolver, chosen_folds, with_fold
 from reidbench.data.sources import files_of
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
@@ -27,11 +26,11 @@ from reidbench.methods.parts import whole_state
 from reidbench.methods.translator import Translator
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.fitter import Fitter
-from reidbench.runs.parameters import files_in
-from reidbench.runs.search_calibration.fitting import calibration_after_training
+from reidbench.runs.model_spec import files_in
 from reidbench.runs.together import among_processes, together
 from reidbench.runs.training_set import TrainingSet, training_sets
-from reidbench.runs.weights import Weights
+from reidbench.runs.weights import Weights, private_file_of
+from reidbench.tasks.search.calibrating import calibration_after_training
 
 if TYPE_CHECKING:
     from reidbench.training import Report
@@ -52,6 +51,7 @@ def train(
     device: str = "auto",
     precision: Precision = "auto",
     cache: bool = True,
+    reuse: bool = False,
     calibrate_search: bool = True,
     tensorboard: str | Path | None = None,
     callback: Callable[[Report], object] | None = None,
@@ -61,7 +61,7 @@ def train(
     Under `torchrun`, all processes train one model together, and the first writes the files.
 
     Args:
-        method: A name from `reidbench list`, `"module:Class"`, a class or an instance. Only names are cached.
+        method: A name from `reidbench list`, `"module:Class"`, a class or an instance.
         out: The .safetensors file to write.
         translator: A translator to train in place of a method.
         overwrite: Replace `out` if it exists.
@@ -73,15 +73,16 @@ def train(
             and any other `out` gets the first.
         seed: Seeds the model. A protocol's draws do not depend on it.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: False reuses no earlier work, and keeps none.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
+        cache: With False, nothing is read from the cache or written to it.
+        reuse: Reuse an earlier training even if the class is not `reusable`, or its source has changed.
         calibrate_search: Also keep a search calibration, if the data has people that were not trained on.
         tensorboard: A folder for TensorBoard's logs. With several folds, each gets a subfolder.
-        callback: Is given a `reidbench.training.Report` at least every 50 steps, and after each validation.
+        callback: Called with a `reidbench.training.Report` every 50 steps or sooner, and after validations.
 
     Returns:
-        The files written: `"weights"` and, if there are loss curves, `"losses"`. With several
-        folds, each name is followed by the fold's number.
+        The files written: `"weights"`, which can be shared; `"private"`, which tells who was filmed; and
+        `"losses"`, if there are loss curves. With several folds, each name is followed by the fold's number.
 
     Example:
         ```python
@@ -89,54 +90,40 @@ def train(
         reidbench.run("osn", "multi-shot", weights="osn.safetensors")
         ```
     """
+    options = ModelOptions.among(locals())
     if (method is None) == (translator is None):
         raise UserError("Give either --method or --translator.")
     model: Any = method or translator
     base: type[Model] = Method if translator is None else Translator
-    resolver, context = Resolver(), among_processes(run_context(seed, device, precision, cache))
+    resolver = Resolver()
     dataset = resolver.dataset(data, data_options)
+    for note in dataset.notes:
+        notice(note)
     sets = training_sets(dataset, load_protocol(protocol) if protocol else None)
     numbers = chosen_folds(len(sets), fold)
     if len(numbers) > 1 and FOLD not in str(out):
         notice(f"Training for fold 1 of {len(sets)}. --fold chooses another, and {FOLD} in --out trains all.")
         numbers = [1]
     paths = {number: user_path(with_fold(out, number)) for number in numbers}
-    fitter = resolver.fitter(model, base, context, usual_preset=dataset.preset, set=set)
+    fitter = resolver.fitter(model, base, options, usual_preset=dataset.preset)
+    fitter = replace(fitter, context=among_processes(fitter.context))
     if not fitter.spec.learns:
         raise UserError(f"{fitter.spec.name} learns nothing, so it can be run as it is.")
     inputs = [*files_of(dataset, data), *files_in(fitter.spec.unfitted.parameters())]
-    for number, path in paths.items() if context.processes.is_first else ():
+    for number, path in paths.items() if fitter.context.processes.is_first else ():
         check_free(path, overwrite, " --fold trains one of the others." if len(paths) > 1 else "")
-        fitter.check(sets[number - 1])
+        check_free(private_file_of(path), overwrite)
+        fitter.check_training(sets[number - 1])
         for target in (path, Path(f"{path}.losses.png")):
             check_not_input(target, inputs, "--out")
         check_writable(path.parent)
-    files = {}
+    files: dict[str, Path] = {}
     with together(fitter, [sets[number - 1] for number in paths]):
         for number, path in paths.items():
-            logs = tensorboard and user_path(tensorboard) / (f"fold-{number}" if len(paths) > 1 else "")
-            with _reporting(fitter, callback, logs or None) as reporting:
-                written = _train_and_save(reporting, sets[number - 1], path, overwrite, calibrate_search)
-                for name, file in written.items():
-                    files[f"{name} {number}" if len(paths) > 1 else name] = file
+            logging = fitter.for_fold(number) if len(paths) > 1 else fitter
+            written = _train_and_save(logging, sets[number - 1], path, overwrite, calibrate_search)
+            files |= {f"{name} {number}" if len(paths) > 1 else name: file for name, file in written.items()}
     return files
-
-
-@contextmanager
-def _reporting(
-    fitter: Fitter[Model], callback: Callable[[Report], object] | None, logs: Path | None
-) -> Iterator[Fitter[Model]]:
-    """Yield the fitter with its callbacks, which only the first of several processes has."""
-    callbacks = []
-    with ExitStack() as stack:
-        if fitter.context.processes.is_first:
-            if callback:
-                callbacks.append(callback)
-            if logs:
-                from reidbench.training.tensorboard import tensorboard_log
-
-                callbacks.append(stack.enter_context(tensorboard_log(logs)))
-        yield replace(fitter, context=replace(fitter.context, callbacks=callbacks))
 
 
 def _train_and_save(
@@ -159,7 +146,7 @@ def _train_and_save(
                 weights, search_calibration=calibration_after_training(fitter, fitted, training)
             )
     save_or_rescue(partial(weights.save, overwrite=overwrite), path)
-    files = {"weights": path}
+    files = {"weights": path} | ({"private": private_file_of(path)} if weights.has_private_part else {})
     if any(fitted.fit.curves.values()):
         with optional_write("The weights are saved."):
             save_losses(fitted.fit.curves, fitter.spec.info.label, picture := Path(f"{path}.losses.png"))

@@ -1,7 +1,5 @@
 """The command line: thin commands over the Python API."""
 
-import atexit
-import gc
 import os
 import sys
 import warnings
@@ -11,43 +9,42 @@ from typing import Any
 
 import click
 
+from reidbench._util import installation
 from reidbench._util.progress import printable
 from reidbench.cli.output import PrintableOutput
 from reidbench.errors import UserError, out_of_memory
 
 # Each is `command` in the module of its name, which imports the heavy libraries only when it runs.
-_COMMANDS = (
-    "run",
-    "score",
-    "search",
-    "train",
-    "calibrate-search",
-    "export",
-    "compare",
-    "table",
-    "suite",
-    "reproduce",
-    "leaderboard",
-    "list",
-    "check",
-    "new",
-    "data",
-    "translate",
-    "augment",
-    "augment-study",
-    "cache",
-)
+_GROUPS = {
+    "Score a model": ("run", "score", "suite", "reproduce"),
+    "Report results": ("compare", "table", "leaderboard"),
+    "Write and train a method": ("new", "check", "train", "export"),
+    "Use your own cameras": ("data", "search", "calibrate-search"),
+    "Make thermal images": ("translate", "augment", "augment-study"),
+    "Look around": ("list", "cache"),
+}
+_COMMANDS = [name for names in _GROUPS.values() for name in names]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_COMMANDS]  # here `list` is the submodule, once that is imported
+        return _COMMANDS  # here `list` is the submodule, once that is imported
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, names in _GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(f"{c.name:{width}}", c.get_short_help_str(sys.maxsize)) for c in commands]
+                )
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return import_module(f"reidbench.cli.{name.replace('-', '_')}").command if name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            installation.require_one_distribution()
             # Standard error is left as it is, for progress bars. Notices and errors are escaped one by one.
             with redirect_stdout(PrintableOutput(sys.stdout)):
                 return super().invoke(ctx)
@@ -59,18 +56,15 @@ class _Commands(click.Group):
         except (UserError, OSError) as error:
             raise click.ClickException(printable(str(error))) from error
         except Exception as error:
-            if shortage := out_of_memory(error):
-                raise click.ClickException(printable(str(shortage))) from error
+            if advice := out_of_memory(error) or installation.missing_library(error):
+                raise click.ClickException(printable(str(advice))) from error
             raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.version_option(package_name="reidbench")
+@click.version_option(installation.version())
 def main() -> None:
     """Benchmark colour-to-thermal person re-identification."""
-    # Collecting cycles as often as Python does, and again at exit, slows every import of torch or numba.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # matplotlib's complaint about a control character in a name would print that character.
     warnings.filterwarnings("ignore", r"Glyph \d+ \([\x00-\x1f\x7f-\x9f]")
     sys.path.append(os.getcwd())  # so that module:Class finds a file in the current folder

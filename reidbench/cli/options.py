@@ -37,20 +37,23 @@ weights = click.option(
     help="A file from `reidbench train`, or another project's checkpoint, used in place of training.",
 )
 fold = click.option(
-    "--fold", type=click.IntRange(1), help="This fold alone. In a path, {fold} stands for each fold's number."
+    "--fold",
+    type=click.IntRange(1),
+    help="Use only this fold. In a path, {fold} stands for each fold's number.",
 )
-seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds the method.")
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The method's random seed.")
 device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
 precision = click.option(
     "--precision",
     type=click.Choice(["auto", "float32", "bfloat16", "float16"]),
     default="auto",
-    help="Of the networks. auto takes 16 bits where the hardware has them.",
+    help="The floating-point type of networks. auto takes 16 bits where the hardware has them.",
 )
 allow_lookalikes = click.option(
     "--allow-lookalikes",
     is_flag=True,
-    help="Take test images and names that only resemble training ones for other people's.",
+    help="Continue when test images or IDs resemble training ones. "
+    "Use this only if they are different people.",
 )
 rerank_options = assignments(
     "--rerank-option", "rerank_options", "Re-rank with this k1, k2 or lambda. Repeatable."
@@ -61,17 +64,32 @@ no_cache = click.option(
     flag_value=False,
     default=True,
     show_default=False,
-    help="Reuse no earlier work, and keep none.",
+    help="Do not read from the cache, or write to it.",
+)
+reuse = click.option(
+    "--reuse",
+    is_flag=True,
+    help="Reuse earlier work even if the method is not declared reusable, or its source code has changed. "
+    "Use this only if nothing that affects the results has changed.",
+)
+tensorboard = click.option(
+    "--tensorboard", type=click.Path(path_type=Path), help="A folder for TensorBoard's logs."
 )
 figures = click.option(
     "--figures", is_flag=True, help="Also draw histograms of distances and a t-SNE, as PDF and PNG."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 split = click.option(
-    "--split", type=click.Choice(["test", "val"]), default="test", help="Score on val when tuning."
+    "--split",
+    type=click.Choice(["test", "val"]),
+    default="test",
+    help="The split to score. Use val for tuning.",
 )
 results = click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default="results", help="Where to write."
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    help="The folder for the results.",
 )
 
 
@@ -93,8 +111,12 @@ detector = together(
         metavar="NAME|FOLDER",
         help="The Hugging Face object detector that finds people.",
     ),
-    click.option("--detector-size", default=640, help="Raise it to find smaller people."),
-    click.option("--detector-rate", default=3.0, help="Frames a second that it runs on."),
+    click.option(
+        "--detector-size",
+        default=640,
+        help="The image size that the detector sees. Raise it to find smaller people.",
+    ),
+    click.option("--detector-rate", default=3.0, help="How many frames a second the detector looks at."),
 )
 training_source = together(train_data, train_data_options, weights, no_cache)
 synthesis = together(
@@ -105,7 +127,11 @@ synthesis = together(
         type=click.Path(exists=True, path_type=Path),
         help="A folder of empty scenes, videos, or subfolders of frames.",
     ),
-    click.option("--person-class", type=click.IntRange(0), help="Needed if data.yaml does not tell."),
+    click.option(
+        "--person-class",
+        type=click.IntRange(0),
+        help="The class number of people, if data.yaml does not give it.",
+    ),
     assignments("--set", "set", "Set a parameter of the synthesis, or its preset. Repeatable."),
 )
 

@@ -15,17 +15,31 @@ from reidbench.cli import options
 @options.method
 @click.option("--protocol", required=True, metavar="NAME|FILE", help="See `reidbench list`.")
 @options.together(
-    options.data, options.data_options, options.split, options.training_source, options.settings
+    options.data,
+    options.data_options,
+    options.split,
+    options.training_source,
+    options.reuse,
+    options.settings,
 )
 @options.fold
-@click.option("--unseen", is_flag=True, help="The trained model never saw this data set: score all folds.")
+@click.option(
+    "--unseen",
+    is_flag=True,
+    help="State that the trained model never saw this data set, so that all folds may be scored.",
+)
 @click.option("--rerank", is_flag=True, help="Apply k-reciprocal re-ranking (embedding methods only).")
 @options.rerank_options
 @options.together(
-    options.allow_lookalikes, options.computing, options.results, options.figures, options.as_json
+    options.allow_lookalikes,
+    options.computing,
+    options.results,
+    options.tensorboard,
+    options.figures,
+    options.as_json,
 )
 def command(as_json: bool, **choices: Any) -> None:
-    """Train a method if it learns, and score it under a protocol."""
+    """Train a method if it learns, and score it."""
     from reidbench.api.run import run
     from reidbench.report.meaning import meaning
     from reidbench.report.terminal import print_scores

@@ -25,11 +25,21 @@ dry_run = click.option(
 
 @click.command("suite")
 @click.argument("file", type=click.Path(path_type=Path))
-@options.together(scheduler, dry_run, options.no_cache, options.device, options.results, options.as_json)
+@options.together(
+    scheduler,
+    dry_run,
+    options.no_cache,
+    options.reuse,
+    options.device,
+    options.results,
+    options.tensorboard,
+    options.as_json,
+)
 def command(as_json: bool, **choices: Any) -> None:
-    """Run methods × protocols × data sets × seeds from a TOML file.
+    """Run many experiments from a TOML file.
 
-    Finished cells are skipped, so repeating the command resumes it. Exits with 1 if any cell failed.
+    Each combination of a method, a protocol, a data set and a seed is a cell. Finished cells of reusable
+    methods are skipped, so repeating the command resumes it. It exits with 1 if any cell failed.
     """
     from reidbench.api.suite import suite
 
@@ -63,3 +73,6 @@ def print_outcomes(outcomes: Sequence["Outcome"], out: Path) -> None:
     counts = Counter(outcome.status for outcome in outcomes)
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
     click.echo(f"Cells: {summary}. Records are in {out}.")
+    if counts["pending"]:
+        trainings = sum(outcome.trainings for outcome in outcomes)
+        click.echo(f"Trainings: {trainings}, counting any that the cache already has.")

@@ -16,16 +16,21 @@ from reidbench.cli import options
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The .safetensors file to write.")
 @click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 @click.option("--protocol", metavar="NAME|FILE", help="Train on the identities that this protocol trains on.")
-@click.option("--tensorboard", type=click.Path(path_type=Path), help="A folder for TensorBoard's logs.")
+@options.tensorboard
 @click.option(
     "--calibrate-search/--no-calibrate-search",
     default=True,
     help="Use the validation people to give `search` probabilities and a threshold.",
 )
 @options.fold
-@options.together(options.data, options.data_options, options.settings, options.no_cache, options.computing)
+@options.together(
+    options.data, options.data_options, options.settings, options.no_cache, options.reuse, options.computing
+)
 def command(**choices: Any) -> None:
-    """Write weights that other commands take as --weights.
+    """Train a method, and save its weights.
+
+    Other commands take the file as --weights. It can be shared, but FILE.private beside it tells who was
+    filmed.
 
     Only the train and val splits are read. An interrupted training resumes when the command is given again.
     `torchrun --nproc-per-node N -m reidbench train ...` trains on N GPUs.

@@ -1,5 +1,7 @@
 """What methods and translators share: parameters, presets, learning, and the run's context."""
 
+import secrets
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -34,15 +36,18 @@ class Context:
     requested_device: str = "auto"
     precision: Precision = "auto"
     cache: bool = True
+    reuse: bool = False  # the user vouches for earlier work, whatever code did it
+    command_id: str = field(default_factory=lambda: secrets.token_hex(8))  # all cells of a suite share one
     checkpoints: Path | None = None
     before_checkpoint: Callable[[], None] = lambda: None
-    cached_images: Callable[..., Any] | None = None  # see reidbench.runs.cache.images
+    cached_images: Callable[..., Any] | None = None  # see reidbench.runs.cache.models
     processes: Processes = field(default_factory=Processes)
     callbacks: Sequence[Callable[[Any], object]] = ()  # each is given a reidbench.training.Report
     curves: Curves = field(default_factory=dict)
     held_out: frozenset[str] = frozenset()  # identities that `fit` was given and kept out of training
     resumed_seconds: float = 0.0  # of training that an earlier, interrupted process did
     used: dict[str, str] = field(default_factory=dict)  # the device and precision, once they are chosen
+    libraries: dict[str, str] = field(default_factory=dict)  # versions, if the model runs in another Python
 
     @cached_property
     def device(self) -> str:
@@ -74,6 +79,11 @@ class Model(Configurable):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     after_training: ClassVar[tuple[str, ...]] = ()
     added_parameters: ClassVar[Mapping[str, Any]] = {}
+    _defined_at: ClassVar[float] = time.time()  # a source file that is newer is not the code that runs
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._defined_at = time.time()
 
     @classmethod
     def with_preset(

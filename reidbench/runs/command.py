@@ -12,15 +12,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from reidbench._util.files import user_path
-from reidbench.runs.record import setting_text
+from reidbench.runs.provenance import setting_text
 
-_NOT_RECORDED = (
-    "out",
-    "figures",
-    "device",
-    "cache",
-    "trained",
-)  # they concern this machine or this process alone
+# These concern only this machine or this process.
+_NOT_RECORDED = ("out", "figures", "device", "cache", "reuse", "trained", "tensorboard", "callback")
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,15 @@ class Command:
         return shlex.join(words)
 
 
+class PythonCall(Command):
+    """No command line can repeat a live model's run, so its record shows the call."""
+
+    @property
+    def line(self) -> str:
+        keywords = [f"{key}={value!r}" for key, value in self.options.items()]
+        return f"reidbench.{self.name}({', '.join(['model', *keywords])})"
+
+
 def portable_value(value: Any) -> Any:
     """As JSON, with every path in it made `portable`."""
     if isinstance(value, Mapping):
@@ -67,7 +71,7 @@ def portable_value(value: Any) -> Any:
 
 
 def portable(location: str | Path) -> str:
-    """A path as seen from the current folder, or its last name alone where more might name a user."""
+    """Write a path relative to the current folder. If that could name a user, give only its last part."""
     path = user_path(location)
     if not path.is_absolute() and ".." not in path.parts:
         return path.as_posix() if isinstance(location, Path) else location

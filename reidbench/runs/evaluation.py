@@ -1,221 +1,188 @@
-"""One method under one protocol. Folds are separate steps, so that a suite can spread them over machines."""
+"""The one route from distances to a record.
+
+A source gives each fold's distances. `Evaluation.score` ranks them, and `Evaluation.record` joins the folds.
+Folds are separate steps so that a suite can spread them over machines. The sources are `MethodSource` (a
+method or a checkpoint), `LiveSource` (a network in the caller's process) and `saved_features`.
+"""
 
 from __future__ import annotations
 
-import sys
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
-from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
-from reidbench.methods.distances import compares_vectors
-from reidbench.methods.method import Method
-from reidbench.protocol.folds import Fold
+from reidbench.methods.model import Context
+from reidbench.protocol.fold_rule import refuse_shared_model
+from reidbench.protocol.folds import Fold, typical_gap
 from reidbench.protocol.schema import Protocol
-from reidbench.runs.cache.keys import has_outside_code
 from reidbench.runs.cache.models import Fit
 from reidbench.runs.command import Command
-from reidbench.runs.control import CONTROL, shares_scenery, verdict, with_control
-from reidbench.runs.examples import Example, ranked_examples
-from reidbench.runs.fitter import FittedModel, Fitter
-from reidbench.runs.fold_distances import clip_distances, clip_vectors, describe_folds, pooling_notes
-from reidbench.runs.parameters import files_in
-from reidbench.runs.record import Cost, ProtocolInfo, Record
+from reidbench.runs.control import with_control
+from reidbench.runs.examples import stored_examples
+from reidbench.runs.provenance import Caveats, Cost, DataInfo, ProtocolInfo, ScoredSplit, SourceFile
+from reidbench.runs.record import CONTROL, Record, lone_fold_note, shares_scenery, verdict
 from reidbench.runs.scored_trial import ScoredTrial
-from reidbench.runs.signatures import Described
-from reidbench.runs.task import DatasetTask, ScoredSplit
-from reidbench.runs.training_set import TrainingSet
+from reidbench.runs.subject import Subject
+from reidbench.runs.training_set import data_info
+from reidbench.scoring.distances import Distances
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.rerank_options import Reranking
 from reidbench.scoring.scores import summarise
 
-_CHECKPOINT_SUFFIXES = (".t", ".pt", ".pth", ".tar", ".ckpt", ".bin", ".safetensors")
+_UNSEEN = Caveats(["Its user states that the model never saw this data set."], ["unseen"])
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """What a model is scored on. `protocol` and `folds` are missing for features that come without images."""
+
+    data: DataInfo
+    protocol_info: ProtocolInfo
+    fingerprint: str  # of the splits and the draws
+    split: ScoredSplit = "test"
+    caveats: Caveats = field(default_factory=Caveats)
+    protocol: Protocol | None = None
+    folds: Sequence[Fold] = ()
+
+    @classmethod
+    def drawn(cls, protocol: Protocol, folds: Sequence[Fold], split: ScoredSplit) -> Benchmark:
+        """Some or all of the folds that a protocol draws from a data set."""
+        dataset, resolved = folds[0].dataset, protocol.model_dump(mode="json")
+        alone = lone_fold_note([fold.number for fold in folds], protocol.folds)
+        notes = [*filter(None, [alone]), *dataset.notes, *(note for fold in folds for note in fold.notes)]
+        return cls(
+            data_info(dataset),
+            ProtocolInfo(name=protocol.name, fingerprint=protocol.fingerprint, resolved=resolved),
+            digest([fold.fingerprint for fold in folds]),
+            split,
+            Caveats(notes, dataset.overrides),
+            protocol,
+            folds,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FoldAccount:
+    """How one fold's distances were made."""
+
+    images: int
+    timings: dict[str, float] = field(default_factory=dict)
+    fit: Fit | None = None
+    file: SourceFile | None = None  # the checkpoint, network or features
+    cost: Cost | None = None
+    machine: dict[str, Any] = field(default_factory=dict)  # from `environment.machine`
+
+
+@dataclass(frozen=True, eq=False)
+class FoldDistances:
+    distances: Distances  # from the fold's probe images to its gallery images
+    account: FoldAccount
+    vectors: Callable[[], tuple[Any, Any] | None]  # the features behind the rows and the columns
+    metric: str = "cosine"
 
 
 @dataclass(frozen=True, eq=False)
 class FoldResult:
     ranks: list[TrialRanks]
-    fit: Fit | None
-    images: int
-    timings: dict[str, float]
-    used: dict[str, str]
-    cost: Cost | None
-    examples: Callable[[], list[Example]] | None = None  # called after the record is saved
-    scored: Callable[[], ScoredTrial] | None = None  # the same, for figures
+    account: FoldAccount
+    examples: dict[str, Any] = field(default_factory=dict)
+    first_trial: Callable[[], ScoredTrial] | None = None  # for figures; it keeps the distances in memory
 
 
-class ReidTask(DatasetTask[Method]):
-    def __init__(
-        self,
-        fitters: Mapping[Fold, Fitter[Method]],
-        dataset: Dataset,
-        split: ScoredSplit,
-        command: Command,
-        protocol: Protocol,
-        rerank: bool = False,
-        unseen: bool = False,
-        rerank_options: Mapping[str, Any] | None = None,
-    ) -> None:
-        """`fitters` has the folds to run. `unseen` says that the model never saw the data set."""
-        super().__init__(next(iter(fitters.values())), dataset, split, command)
-        self.fitters, self.folds, self.protocol = fitters, list(fitters), protocol
-        self.reranking = Reranking.chosen(rerank, rerank_options)
-        self._rerank_options = self.reranking.changed if self.reranking else {}
-        if self.reranking and not compares_vectors(self.spec.unfitted):
-            raise UserError(f"--rerank is for embedding methods, and {self.spec.name} is not one.")
-        models = [(fitter.spec.info.parameters, fitter.source_fingerprint) for fitter in fitters.values()]
-        self._one_model_for_all = len(set(map(digest, models))) < len(models) and not unseen
-        if self.spec.trained or (
-            self._may_be_trained_elsewhere and files_in(self.spec.unfitted.parameters())
-        ):
-            self._check_each_fold_has_own_model()
-        self.notes += fold_notes(protocol, self.folds, unseen) + pooling_notes(self.spec.unfitted, protocol)
-        for fold, fitter in fitters.items():
-            self.notes += fitter.check(TrainingSet.of_fold(fold), scored_images(fold), tuning=split == "val")
-        self.split_fingerprint = split_fingerprint(self.folds)
-        reranked = self._rerank_options or bool(self.reranking)
-        self.name = self.work_name(
-            protocol.name, protocol.fingerprint, self.split_fingerprint, reranked, models
-        )
+class DistanceSource(ABC):
+    subject: Subject
 
-    @property
-    def _may_be_trained_elsewhere(self) -> bool:
-        """Whether it is an outside method that learns nothing here, and so may have learnt elsewhere."""
-        return not self.spec.learns and has_outside_code(self.spec.unfitted)
+    @abstractmethod
+    def distances(self, fold: Fold, protocol: Protocol, reranking: Reranking | None) -> FoldDistances: ...
 
-    def _check_each_fold_has_own_model(self) -> None:
-        if self._one_model_for_all:
-            data = self.dataset.name
-            raise UserError(
-                f"{self.spec.name} comes with one trained model, and {self.protocol.name} has "
-                f"{len(self.folds)} folds. The people who train one fold of {data} are tested in the others. "
-                "Give each fold its own file, as in 'trial_{fold}.t'; or score one with --fold N; or, if the "
-                f"model never saw {data}, say so with --unseen."
-            )
+    @abstractmethod
+    def trained_model(self, fold: Fold) -> Hashable | None:
+        """Identify the model for this fold, if it is known to have been trained on unknown people."""
 
-    def run_fold(self, fold: Fold, with_examples: bool = False) -> FoldResult:
-        """Fit, describe, measure distances and rank."""
-        with self.fitters[fold].fitted(TrainingSet.of_fold(fold)) as fitted:
-            described = describe_folds(fitted, [fold], self.protocol)
-            if self._may_be_trained_elsewhere and _holds_trained_network(fitted):
-                self._check_each_fold_has_own_model()
-            return self.ranked(fold, fitted, described, with_examples)
 
-    def ranked(
-        self, fold: Fold, fitted: FittedModel[Method], described: Described, with_examples: bool = False
-    ) -> FoldResult:
-        """The second half of `run_fold`, for signatures that are made already."""
-        method, images, started = fitted.model, scored_images(fold), time.perf_counter()
-        sides = fold.probe_clips, fold.gallery_clips
-        source = clip_distances(method, described, *sides, self.protocol, self.reranking)
-        ranks = rank_fold(fold, self.dataset, self.protocol, source)
-        timings = {
-            "train": fitted.fit.info.seconds if fitted.fit else 0.0,
-            "describe": described.seconds,
-            "match": time.perf_counter() - started,
-        }
-        examples = partial(ranked_examples, method, described, fold, self.protocol, self.reranking)
-        used = dict(method.context.used)
-        cost = _cost_of(method) if fold is self.folds[0] else None
-        result = FoldResult(ranks, fitted.fit, len(images), timings, used, cost)
-        if not with_examples:
-            return result
-        scored = partial(ScoredTrial.first_of, fold, self.protocol, source)
-        if compares_vectors(method):
-            rows, columns = (clip_vectors(described, side, self.protocol) for side in sides)
-            scored = partial(scored, (rows, columns), method.metric)
-        return replace(result, examples=examples, scored=scored)
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    subject: Subject
+    benchmark: Benchmark
+    command: Command
+    reranking: Reranking | None = None
+    unseen: bool = False  # the user states that the model never saw this data set
+    ap: str = "step"
 
-    def record(self, results: Sequence[FoldResult]) -> Record:
-        """From every fold's result, in order."""
-        protocol = self.protocol
-        timings: Counter[str] = Counter()
-        for result in results:
-            timings.update(result.timings)
-        trials = [ranks for result in results for ranks in result.ranks]
-        on_scenery: list[str] = []
-        if self.spec.reference != CONTROL:
-            trials, on_scenery = controlled(trials, self._with_control)
-        return Record.of(
-            trials,
-            **self.dataset_provenance(
-                [result.fit.info for result in results if result.fit],
-                results[0].used,
-                [note for fold in self.folds for note in fold.notes] + on_scenery,
-            ),
-            split_fingerprint=self.split_fingerprint,
-            timings={name: round(seconds, 3) for name, seconds in timings.items()},
-            protocol=protocol_info(protocol),
-            origin=self.fitter.origin,
-            sources=[fitter.checkpoint.source for fitter in self.fitters.values() if fitter.checkpoint],
-            cost=results[0].cost,
-            rerank=bool(self.reranking),
-            rerank_options=self._rerank_options,
-            images=sum(result.images for result in results),
-        )
-
-    def _with_control(self, trials: list[TrialRanks]) -> list[TrialRanks]:
-        return with_control(trials, self.folds, self.protocol, self.fitter.context)
-
-    def stem_of(self, record: Record) -> str:
+    def name(self, label: str | None = None) -> str:
         """The record's file name, without `.json`."""
-        return self.file_stem(self.name, record.trials)
+        benchmark, reranking = self.benchmark, self.reranking and self.reranking.label
+        deciders = benchmark.protocol_info.fingerprint, benchmark.fingerprint, reranking, self.ap
+        return self.subject.work_name(benchmark.protocol_info.name, benchmark.data, deciders, label=label)
 
+    def check_models(self, source: DistanceSource) -> None:
+        models = list(filter(None, map(source.trained_model, self.benchmark.folds)))
+        refuse_shared_model(models, self.benchmark.protocol_info.name, self.unseen)
 
-def controlled(
-    trials: list[TrialRanks], add_control: Callable[[list[TrialRanks]], list[TrialRanks]]
-) -> tuple[list[TrialRanks], list[str]]:
-    """Where matches share a camera, add the background control's ranks. Return notes as well."""
-    if not shares_scenery(trials):
-        return trials, []
-    try:
-        trials = add_control(trials)
-    except UserError as error:  # the method's own scores may have taken hours
-        notice(str(error))
-        return trials, ["Matches share a camera, and the background control could not be run."]
-    scores = summarise(trials)
-    return trials, verdict(scores, scores.control)
+    def score(
+        self, source: DistanceSource, fold: Fold, *, examples: bool = False, figures: bool = False
+    ) -> FoldResult:
+        """Rank one fold. `examples` and `figures` say what else to keep, if it is the first fold."""
+        protocol, is_first = self.benchmark.protocol, fold is self.benchmark.folds[0]
+        assert protocol
+        found = source.distances(fold, protocol, self.reranking)
+        self.check_models(source)  # again, because a source may have learnt more about its model
+        started = time.perf_counter()
+        ranks = rank_fold(fold, fold.dataset, protocol, found.distances)
+        found.account.timings["match"] += time.perf_counter() - started
+        first_trial = None
+        if figures and is_first:
+            first_trial = partial(
+                ScoredTrial.first_of, fold, protocol, found.distances, found.vectors(), found.metric
+            )
+        matches = stored_examples(fold, protocol, found.distances) if examples and is_first else {}
+        return FoldResult(ranks, found.account, matches, first_trial)
 
+    def record(self, results: Sequence[FoldResult], **fields: Any) -> Record:
+        """Join every fold's result, in order. `fields` are further fields of the record."""
+        benchmark, accounts = self.benchmark, [result.account for result in results]
+        trials, control_notes = self._with_control([ranks for result in results for ranks in result.ranks])
+        caveats = (_UNSEEN if self.unseen else Caveats()) + benchmark.caveats + Caveats(control_notes)
+        training = [account.fit.info for account in accounts if account.fit]
+        provenance = self.subject.provenance(
+            benchmark.data, self.command, training, split=benchmark.split, caveats=caveats
+        )
+        timings: Counter[str] = Counter()
+        for account in accounts:
+            timings.update(account.timings)
+        found = {
+            "split_fingerprint": benchmark.fingerprint,
+            "protocol": benchmark.protocol_info,
+            "origin": self.subject.origin,
+            "rerank": self.reranking is not None,
+            "rerank_options": self.reranking.changed if self.reranking else {},
+            "ap": self.ap,
+            "timings": {name: round(seconds, 3) for name, seconds in timings.items()},
+            "sources": [account.file for account in accounts if account.file],
+            "cost": accounts[0].cost,
+            "images": sum(account.images for account in accounts),
+            "gap_seconds": benchmark.protocol and typical_gap(benchmark.protocol, benchmark.folds),
+            "examples": results[0].examples,
+        }
+        return Record.of(trials, **provenance | accounts[0].machine | found | fields)
 
-def protocol_info(protocol: Protocol) -> ProtocolInfo:
-    return ProtocolInfo(
-        name=protocol.name, fingerprint=protocol.fingerprint, resolved=protocol.model_dump(mode="json")
-    )
-
-
-def scored_images(fold: Fold) -> list[int]:
-    return fold.frames
-
-
-def split_fingerprint(folds: Sequence[Fold]) -> str:
-    return digest([fold.fingerprint for fold in folds])
-
-
-def fold_notes(protocol: Protocol, folds: Sequence[Fold], unseen: bool) -> list[str]:
-    if len(folds) < protocol.folds:
-        return [f"This is fold {folds[0].number} alone, of the protocol's {protocol.folds}."]
-    return ["Its user states that the model never saw this data set."] if unseen else []
-
-
-def _holds_trained_network(fitted: FittedModel[Method]) -> bool:
-    torch = sys.modules.get("torch")
-    if torch and any(isinstance(value, torch.nn.Module) for value in vars(fitted.model).values()):
-        return True
-    return not fitted.code.is_built_in and any(
-        path.endswith(_CHECKPOINT_SUFFIXES) for path in fitted.code.dependencies().files
-    )
-
-
-def _cost_of(method: Method) -> Cost | None:
-    with suppress(*PLUGIN_ERRORS):  # a network that the counter cannot follow still gets its scores
-        return Cost.model_validate(method.cost())
-    return None
+    def _with_control(self, trials: list[TrialRanks]) -> tuple[list[TrialRanks], list[str]]:
+        """Where matches share a camera, add the background control's ranks. Return notes as well."""
+        protocol, folds = self.benchmark.protocol, self.benchmark.folds
+        if not (protocol and shares_scenery(trials)) or self.subject.info.reference == CONTROL:
+            return trials, []
+        try:
+            trials = with_control(trials, folds, protocol, Context())
+        except UserError as error:  # the method's own scores may have taken hours
+            notice(str(error))
+            return trials, ["Matches share a camera, and the background control could not be run."]
+        scores = summarise(trials)
+        return trials, verdict(scores, scores.control)

@@ -19,7 +19,7 @@ from reidbench.scoring.rerank_options import Reranking
 
 def describe_folds(fitted: FittedModel[Method], folds: Sequence[Fold], protocol: Protocol) -> Described:
     """Describe the folds' clips where each gets one signature, and otherwise their frames."""
-    is_averaged = _pooling(fitted.model, protocol) == "vectors"
+    is_averaged = _pooling(fitted.model, protocol) == "vectors" and not protocol.gap  # cut tracks overlap
     items = {item for fold in folds for item in described_items(fitted.model, fold, is_averaged)}
     return describe(fitted, folds[0].dataset, sorted(items))
 
@@ -48,8 +48,8 @@ def clip_distances(
     pooling = _pooling(method, protocol)
 
     def signatures(frames: np.ndarray) -> Sequence[np.ndarray] | np.ndarray:
-        own = described.of(frames.tolist())
-        return features(own) if pooling == "vectors" else own
+        found = described.of(frames.tolist())
+        return features(found) if pooling == "vectors" else found
 
     return track_distances(
         probes,

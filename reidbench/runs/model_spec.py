@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Mapping
 from copy import copy, deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from reidbench._util import registry
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from reidbench._util import installation, registry
 from reidbench._util.failures import PLUGIN_ERRORS
+from reidbench._util.files import user_path
+from reidbench._util.hashing import digest, file_digest
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model
-from reidbench.methods.parts import whole_state
+from reidbench.methods.parts import walk, whole_state
 from reidbench.methods.wrapping.method import WrappedNetwork
-from reidbench.runs.cache.dependencies import PluginCode
-from reidbench.runs.cache.keys import model_key, modules_of
-from reidbench.runs.cache.live_values import LiveValues
-from reidbench.runs.parameters import stated_parameters
-from reidbench.runs.record import ModelInfo
+from reidbench.methods.wrapping.outside_code import CodeReference
+from reidbench.runs.command import portable, portable_value
+from reidbench.runs.provenance import LearnsFrom, ModelInfo, builtin_key
+from reidbench.runs.source_code import CORE, PLUGINS, is_builtin, is_reusable, source_digest
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -31,7 +36,6 @@ class ModelSpec(Generic[AnyModel]):
     reference: str  # what finds it again on a command line
     distribution: str
     cls: type[AnyModel]
-    module: str | None  # the one that was named; None for a class or an instance, which is never cached
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # the preset's values, then the user's
     instance: AnyModel | None = None
@@ -45,21 +49,18 @@ class ModelSpec(Generic[AnyModel]):
             point = registry.find(kind, source)
             found = registry.load(point)
             registry.require_subclass(found, base, kind, source)
-            module = None if found.__module__ == "__main__" else point.module
-            return cls(point.name, source, registry.provider(point), found, module)
+            return cls(point.name, source, registry.provider(point), found)
         given = source if isinstance(source, type) else type(source)
         reference = f"{given.__module__}:{given.__qualname__}"
         registry.require_subclass(given, base, kind, reference)
         instance = None if isinstance(source, type) else source
-        return cls(given.__name__, reference, "unpackaged", given, None, instance=instance)
+        return cls(given.__name__, reference, "unpackaged", given, instance=instance)
 
     @classmethod
     def of_core(cls, model: type[AnyModel], settings: Mapping[str, Any]) -> ModelSpec[AnyModel]:
         """For the core's own models, such as the detector, which have no entry points."""
-        ours = f"reidbench {version('reidbench')}"
-        return replace(cls.find(model, model), distribution=ours, module=model.__module__).configured(
-            settings
-        )
+        ours = f"reidbench {installation.version()}"
+        return replace(cls.find(model, model), distribution=ours).configured(settings)
 
     def configured(
         self, settings: Mapping[str, Any], usual_preset: str | None = None, trained: bool | None = None
@@ -92,10 +93,15 @@ class ModelSpec(Generic[AnyModel]):
     def learns(self) -> bool:
         return self.unfitted.learns() and not self.trained
 
-    @cached_property
-    def code(self) -> PluginCode:
-        modules = [self.module, *modules_of(self.unfitted)] if self.module else []
-        return PluginCode(modules, repr(self.info.parameters))
+    @property
+    def has_known_source(self) -> bool:
+        """An instance may hold anything, so no source code describes it."""
+        return self.instance is None and source_digest(self.unfitted) is not None
+
+    @property
+    def is_reusable(self) -> bool:
+        """Whether later commands may reuse what it computed, without the user's word."""
+        return self.has_known_source and is_reusable(self.unfitted)
 
     @cached_property
     def info(self) -> ModelInfo:
@@ -117,32 +123,100 @@ class ModelSpec(Generic[AnyModel]):
             preset=self.preset,
             parameters=parameters,
             changed=changed,
-            key=model_key(self.unfitted) if self.module else None,
+            key=self._row_key(parameters),
+            builtin=is_builtin(self.unfitted),
+            source=source_digest(self.unfitted, without=(CORE,)) if self.has_known_source else None,
+            learns_from=self._learns_from,
         )
+
+    def _row_key(self, parameters: dict[str, Any]) -> str | None:
+        model = self.unfitted
+        if self.instance or isinstance(model, WrappedNetwork):  # a wrapped network's code is not its class's
+            return None
+        if is_builtin(model):
+            return builtin_key(self.name, str(self.cls.version), parameters)
+        outside_source = source_digest(model, without=(CORE, PLUGINS))
+        return outside_source and digest(self.cls.__qualname__, self.cls.version, parameters, outside_source)
+
+    @property
+    def _learns_from(self) -> LearnsFrom | None:
+        needs = {need for _, member in walk(self.unfitted) for need in member.needs} if self.learns else ()
+        return "identities" if "identities" in needs else "pairs" if "pairs" in needs else None
 
 
 def kind_name(cls: type[Model]) -> registry.Kind:
     return "method" if issubclass(cls, Method) else "translator"
 
 
+def settings_key(model: Model, training_only: bool = False) -> str:
+    """A digest of the class name, version and parameters of a model and of its parts."""
+    members = []
+    for _, member in walk(model):
+        ignored = member.after_training if training_only else ()
+        parameters = {name: value for name, value in stated_parameters(member).items() if name not in ignored}
+        members.append((type(member).__module__, type(member).__qualname__, member.version, parameters))
+    return digest(members)
+
+
 def _has_learnt(instance: Model) -> bool:
-    """Whether it holds something that a new instance does not."""
-
-    def learnt(model: Model) -> tuple[bool, str | None]:
-        try:
-            state = whole_state(model)
-        except PLUGIN_ERRORS:  # there is nothing to give yet
-            return True, None
-        held = {name: value for name, value in vars(model).items() if name not in ("context", "parts")}
-        return state is not None, LiveValues(lambda _: False).of(held if state is None else state)
-
-    new, other = (type(instance).configured(instance.parameters()) for _ in range(2))
-    has_state, own = learnt(instance)
-    if own is None or own == learnt(new)[1]:
+    """Whether the instance holds something that a new one does not. Ask if that cannot be seen."""
+    new, other_new = (type(instance).configured(instance.parameters()) for _ in range(2))
+    try:
+        has_state = whole_state(instance) is not None
+    except PLUGIN_ERRORS:  # `state` reads what `fit` has yet to set
         return False
-    if has_state and learnt(new) == learnt(other):
-        return True
+    if (content := _content(instance)) is not None:
+        if content == _content(new):
+            return False
+        if has_state and _content(new) == _content(other_new):  # so it does not start from random values
+            return True
     raise UserError(
-        f"It cannot be told whether this {type(instance).__name__} has been trained. Pass trained=True to "
-        "score it as it is, or trained=False to fit it first."
+        f"reidbench cannot tell whether this {type(instance).__name__} has been trained. Pass trained=True "
+        "to score it as it is, or trained=False to train it first."
     )
+
+
+def _content(model: Model) -> bytes | None:
+    """The model's state, or else its attributes, as bytes that are only ever compared."""
+    attributes = {name: value for name, value in vars(model).items() if name not in ("context", "parts")}
+    try:
+        return pickle.dumps(whole_state(model) or attributes)
+    except PLUGIN_ERRORS:
+        return None
+
+
+def stated_parameters(model: Model) -> dict[str, Any]:
+    """The parameters as JSON. A file is recorded by its name and digest, with no path."""
+    stated = {name: _stated(name, value) for name, value in model.parameters().items()}
+    # A factory's arguments name files as text. Other models are cached and rebuilt by their exact text.
+    return portable_value(stated) if isinstance(model, WrappedNetwork) else stated
+
+
+def _stated(name: str, value: Any) -> Any:
+    if isinstance(value, CodeReference) and value.file:
+        return _stated(name, value.file) | {"file": f"{portable(value.file)}:{value.attribute}"}
+    if isinstance(value, Path):
+        if not user_path(value).is_file():
+            raise UserError(f"The parameter {name} names {value}, which is not a file.")
+        return {"file": value.name, "digest": file_digest(user_path(value))}
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return to_jsonable_python({key: _stated(name, item) for key, item in value.items()})
+    if isinstance(value, list | tuple | set | frozenset):
+        items = sorted(value) if isinstance(value, set | frozenset) else value
+        return [_stated(name, item) for item in items]
+    if isinstance(value, float) and value.is_integer():  # 1 and 1.0 are one setting
+        return int(value)
+    return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")
+
+
+def files_in(value: Any) -> list[Path]:
+    """The paths in a parameter, however deep."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        return [path for item in value for path in files_in(item)]
+    return [value] if isinstance(value, Path) else []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,6 +36,19 @@ CALIBRATION_NOTE = Note.coded(
     "One of the training data and this data holds temperatures, and the other holds only grey levels. "
     "Black was taken as 15 °C and white as 40 °C.",
 )
+
+
+@dataclass(frozen=True)
+class Caveats:
+    """What a reader of the scores should know. See the fields of these names in `Provenance`."""
+
+    notes: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    unchecked: Sequence[str] = ()
+
+    def __add__(self, other: Caveats) -> Caveats:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Caveats(*(list(dict.fromkeys([*first, *second])) for first, second in pairs))
 
 
 class Part(BaseModel):
@@ -132,6 +147,7 @@ class TrainingInfo(Part):
     cpu: str
     device: str | None
     precision: str | None
+    overrides: list[str] = Field(default_factory=list)  # the checks that were overruled in making the data
 
     @property
     def has_network(self) -> bool:
@@ -181,13 +197,14 @@ class Provenance(Part):
     timings: dict[str, Seconds]  # cached work counts at what it first cost
     hardware: Hardware
     libraries: dict[str, str]
+    model_libraries: dict[str, str] = Field(default_factory=dict)  # if the model ran in a Python of its own
 
     def save(self, path: Path) -> None:
-        """A line for each top-level key, which keeps diffs readable and files small."""
+        """Write a line for each top-level key, which keeps diffs readable and files small."""
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items()]
         write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
-    def keep(self, path: Path) -> None:
+    def keep(self, path: Path) -> None:  # moved: use `subject.save_record`
         """Save a record that has just been made, so that a full disk does not take its scores with it."""
         scores = ", ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
         save_or_rescue(self.save, path, f"The scores were: {scores}.")

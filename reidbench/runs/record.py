@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from reidbench.runs.provenance import Cost as Cost  # moved
 from reidbench.runs.provenance import DataInfo as DataInfo  # moved
 from reidbench.runs.provenance import Hardware as Hardware  # moved
 from reidbench.runs.provenance import ModelInfo as ModelInfo  # moved
+from reidbench.runs.provenance import Note, with_settings
 from reidbench.runs.provenance import Part as Part  # moved
 from reidbench.runs.provenance import ProtocolInfo as ProtocolInfo  # moved
 from reidbench.runs.provenance import Provenance as Provenance  # moved
@@ -23,7 +25,6 @@ from reidbench.runs.provenance import SourceFile as SourceFile  # moved
 from reidbench.runs.provenance import TrainingInfo as TrainingInfo  # moved
 from reidbench.runs.provenance import means_of as means_of  # moved
 from reidbench.runs.provenance import setting_text as setting_text  # moved
-from reidbench.runs.provenance import with_settings
 from reidbench.runs.record_migrations import migrated
 from reidbench.runs.translation_record import TranslationRecord as TranslationRecord  # moved
 from reidbench.scoring.ranks import TrialRanks
@@ -41,6 +42,11 @@ FIGURES = (
     "modality_metrics",
     "dir_curve",
     "thresholds",
+)
+CONTROL = "background"  # the registered method that sees only the scenery beside a person
+NOT_ABOVE_CONTROL = Note.coded(
+    "not_above_control",
+    "Rank-1 is not clearly above the background control's, so scenery alone may explain it.",
 )
 Origin = Literal["run", "checkpoint", "model", "features"]
 
@@ -119,8 +125,7 @@ class Record(Provenance):
         name = with_settings(row.label or method.name, shown)
         if not self.rerank:
             return name
-        options = ", ".join(f"{key}={value:g}" for key, value in self.rerank_options.items())
-        return f"{name}, re-ranked ({options})" if options else f"{name}, re-ranked"
+        return f"{name}, {with_settings('re-ranked', self.rerank_options)}"
 
     @property
     def folds(self) -> list[int]:
@@ -136,6 +141,16 @@ class Record(Provenance):
         """Worked out from the stored ranks, not read from `metrics`."""
         trials = [TrialRanks.from_dict(trial) for trial in self.trials]
         return summarise(trials, self.ap, notes=self.notes, transductive=self.rerank)
+
+
+def shares_scenery(trials: Sequence[TrialRanks]) -> bool:
+    """Whether any query has a true match from its own camera."""
+    return any(trial.kinds.keys() - {"other_camera"} for trial in trials)
+
+
+def verdict(scores: Scores, control: Scores | None) -> list[str]:
+    """Return a note if a method is not clearly above the control, by the paired test at rank 1."""
+    return [] if control is None or scores.is_clearly_above(control) else [NOT_ABOVE_CONTROL]
 
 
 def lone_fold_note(folds: list[int], count: int) -> str | None:

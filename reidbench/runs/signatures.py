@@ -17,14 +17,14 @@ from reidbench.errors import UserError
 from reidbench.methods.distances import features
 from reidbench.methods.method import Method
 from reidbench.protocol.tracks import Clip
-from reidbench.runs.cache.signature_store import FIRST_BATCH, Recalled, SignatureStore
-from reidbench.runs.check_outputs import agree, tolerance_for
+from reidbench.runs.cache.signature_store import SignatureStore
 from reidbench.runs.fitter import FittedModel
 from reidbench.scoring.pooling import mean_vector
 
+_FIRST_BATCH = 8  # small, because the size of the images is not yet known
 _BATCH, _BATCH_BYTES = 64, 256 << 20
 _IMAGES_PER_FILE = 1024
-_WORTH_KEEPING_SECONDS = 0.002  # an image; quicker signatures cost more to store than to make again
+WORTH_KEEPING_SECONDS = 0.002  # an image; quicker signatures cost more to store than to make again
 
 Item = int | Clip  # what gets one signature: an entry, or a clip of entries
 AnyItem = TypeVar("AnyItem", bound=Item)
@@ -50,7 +50,7 @@ def content_keys(dataset: Dataset, items: Sequence[AnyItem]) -> dict[AnyItem, st
 
 
 def shuffled(dataset: Dataset, items: Sequence[AnyItem]) -> list[AnyItem]:
-    """An order that says nothing of identities, and does not depend on the manifest's."""
+    """Order the items by a hash of their content, so that their order reveals nothing about identities."""
     keys = content_keys(dataset, items)
     return sorted(items, key=lambda item: hashed_number("order", keys[item]))
 
@@ -87,19 +87,15 @@ def _read_and_describe(method: Method, dataset: Dataset, batch: Sequence[Item]) 
 def describe(
     fitted: FittedModel[Method], dataset: Dataset, items: Sequence[Item], keep_all: bool = False
 ) -> Described:
-    """Without the fitted method's key, the cache is not used.
+    """Give each image or clip its signature. If the fitted method has no key, the cache is not used.
 
     A clip's signature is the method's own if it takes clips, and otherwise the mean of its frames' vectors.
     """
-    method, store, described = fitted.model, SignatureStore(fitted.key, fitted.code), Described()
+    method, store, described = fitted.model, SignatureStore(fitted.key), Described()
     names = _names(dataset, shuffled(dataset, items))
     recalled = store.recall(set(names.values()), method.context.used)
-    if recalled and _cached_signatures_match(method, dataset, names, recalled, store.first_batches):
-        notice(f"Reusing {len(recalled):,} signatures from the cache, after computing a few of them again.")
-    elif recalled:
-        notice("The method no longer gives its cached signatures, so all are computed again.")
-        store.empty()
-        recalled = {}
+    if recalled:
+        notice(f"Reusing {len(recalled):,} signatures from the cache.")
     for index, name in names.items():
         if name in recalled:
             described.signatures[index] = recalled[name].signature
@@ -108,7 +104,7 @@ def describe(
     with progress("Describing images", len(missing)) as advance:
         for start in range(0, len(missing), _IMAGES_PER_FILE):
             group = missing[start : start + _IMAGES_PER_FILE]
-            started, done, size = time.perf_counter(), 0, FIRST_BATCH
+            started, done, size = time.perf_counter(), 0, _FIRST_BATCH
             while batch := group[done : done + size]:
                 signatures, size = _read_and_describe(method, dataset, batch)
                 described.signatures.update(zip(batch, signatures, strict=True))
@@ -116,7 +112,7 @@ def describe(
                 advance(len(batch))
             seconds = time.perf_counter() - started
             described.seconds += seconds
-            if keep_all or seconds > _WORTH_KEEPING_SECONDS * len(group):
+            if keep_all or seconds > WORTH_KEEPING_SECONDS * len(group):
                 store.keep([names[i] for i in group], described.of(group), seconds, method.context.used)
     return described
 
@@ -128,26 +124,3 @@ def frames_of(item: Item) -> Clip:
 def _names(dataset: Dataset, items: Sequence[Item]) -> dict[Item, str]:
     keys = content_keys(dataset, items)
     return {item: f"{dataset.entries[frames_of(item)[0]].modality[0]}{keys[item]}" for item in items}
-
-
-def _cached_signatures_match(
-    method: Method,
-    dataset: Dataset,
-    wanted: dict[Item, str],
-    recalled: dict[str, Recalled],
-    first_batches: list[dict[str, Any]],
-) -> bool:
-    """Describe some of the cached images again: those that began two files, and one of each modality."""
-    others = {} if dataset.listing else _names(dataset, range(len(dataset.entries)))
-    items = {name: item for item, name in (others | wanted).items()}
-    batches = [batch for batch in first_batches if batch.keys() <= items.keys()][:2]
-    unchecked = {name[0]: name for name in recalled}
-    for name in (name for batch in batches for name in batch):
-        unchecked.pop(name[0], None)
-    if unchecked:
-        batches.append({name: recalled[name].signature for name in unchecked.values()})
-    for batch in batches:
-        again, _ = _read_and_describe(method, dataset, [items[name] for name in batch])
-        if not agree(list(batch.values()), again, tolerance_for(method.context)):
-            return False
-    return True

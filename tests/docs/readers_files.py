@@ -64,8 +64,8 @@ def mirror(folder):
 def m3svd(patch):
     Path("mirror-tracks").mkdir()
     clip("mirror/visible/clip.mp4", "mirror/infrared/clip.mp4", "mirror-tracks/clip.txt")
-    patch("reidbench.data.layouts.m3svd.VIDEOS", mirror("mirror"))
-    patch("reidbench.data.layouts.m3svd.TRACKS", Path("mirror-tracks"))
+    patch("reidbench.video.m3svd.VIDEOS", mirror("mirror"))
+    patch("reidbench.video.m3svd.TRACKS", Path("mirror-tracks"))
 
 
 def sysu_without_its_draws(patch):

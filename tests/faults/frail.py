@@ -8,11 +8,15 @@ from reidbench.methods.network import InputLength
 
 
 class Thumbnail(EmbeddingMethod):
+    reusable = True
+
     def embed(self, images):
         return np.stack([cv2.resize(image.grey(), (4, 8)).ravel() for image in images]) + 1
 
 
 class Centred(Thumbnail):
+    reusable = True
+
     def fit(self, train, val):
         self._mean = super().embed([sample.image for sample in train]).mean(axis=0)
 
@@ -27,6 +31,7 @@ class Centred(Thumbnail):
 
 
 class Network(NetworkMethod):
+    reusable = True
     size: tuple[InputLength, InputLength] = (32, 32)
     steps: int | None = 4
 

@@ -49,7 +49,7 @@ def warm_up(folder):
 
     torch.set_num_threads(1)
     # Tiny inputs are to write all that large ones do.
-    signatures._WORTH_KEEPING_SECONDS = digests.SETTLED_SECONDS = 0
+    signatures.WORTH_KEEPING_SECONDS = digests.SETTLED_SECONDS = 0
     Clock.checkpoint_due = lambda clock: True
     judge.PerceptualMetrics = frail.PerceptualMetrics
     people.PersonDetector = FakeDetector

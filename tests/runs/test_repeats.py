@@ -8,7 +8,7 @@ import pytest
 
 import reidbench
 from reidbench.api import resolve
-from reidbench.data.leaks import fingerprints as leaks
+from reidbench.data import leaks
 from reidbench.runs import weights
 from reidbench.scoring import scores
 from toy_methods import TINY

@@ -14,8 +14,8 @@ import pytest
 import reidbench
 from reidbench import EmbeddingMethod, Method, UserError
 from reidbench.api.resolve import Resolver
-from reidbench.api.run import reid_task
 from reidbench.data.open import open_dataset
+from reidbench.runs.examples import read_examples
 from reidbench.runs.record import load_record
 from toy_methods import CALLS, TINY, Centred, General, Thumbnail
 
@@ -130,14 +130,12 @@ def test_knowing_a_probes_twin_helps_only_in_the_paired_protocol(run):
 
 def test_both_contracts_give_the_same_scores_and_the_pictured_matches_agree_with_them(run):
     assert run(General).metrics == pytest.approx(run(Thumbnail).metrics)
-    evaluation = reid_task(Resolver(), Thumbnail, "multi-shot", data_options=TINY)
-    result, entries = (
-        evaluation.run_fold(evaluation.folds[0], with_examples=True),
-        evaluation.dataset.entries,
-    )
-    ranks = dict(zip(result.ranks[0].identities, result.ranks[0].match_ranks, strict=True))
-    assert len(result.examples()) == 8
-    for probes, matches in result.examples():
+    record, dataset = run(Thumbnail, out="out").record, Resolver().dataset("simulator", TINY)
+    first, entries = record.scores.trials[0], dataset.entries
+    ranks = dict(zip(first.identities, first.match_ranks, strict=True))
+    examples = read_examples(record.examples, dataset)
+    assert len(examples) == 12
+    for probes, matches in examples:
         wanted, found = entries[probes[0]].identity, [entries[match].identity for match in matches]
         assert (found.index(wanted) + 1 if wanted in found else 11) == min(ranks[wanted], 11)
 
@@ -164,7 +162,7 @@ def test_hash_seeds_and_row_order_change_nothing(folder):
             [*command, "--data", folder, "--out", str(seed)], env=environment, check=True, capture_output=True
         )
         (path,) = Path(str(seed)).glob("*.json")
-        records.append((path.name, load_record(path).model_dump(exclude={"created", "timings"})))
+        records.append((path.name, load_record(path).model_dump(exclude={"created", "timings", "examples"})))
     assert records[0] == records[1]
 
 
@@ -209,7 +207,7 @@ def test_a_missing_or_corrupt_image_is_named(cli, folder, damage):
 def test_test_people_in_the_training_data_are_refused(folder):
     text = (folder / "manifest.csv").read_text()
     (folder / "leaky.csv").write_text(text.replace(",test,", ",train,"))
-    with pytest.raises(UserError, match="test images or identities"):
+    with pytest.raises(UserError, match=r"test images or identities|both have identities"):
         reidbench.run(Centred, "paired", data=folder / "manifest.csv", train_data=folder / "leaky.csv")
     (folder / "shared.csv").write_text(text.replace(",train0000,", ",test0000,"))
     with pytest.raises(UserError, match="'test0000' is in both"):
@@ -229,7 +227,7 @@ def test_renaming_or_unmasking_does_not_hide_a_leak(folder, cli):
     for name in ("other-frames.csv", "renamed.csv"):
         reidbench.train(Centred, data=folder / name, out=name)
         for source in ({"train_data": folder / name}, {"weights": name}):
-            with pytest.raises(UserError, match="test images or identities"):
+            with pytest.raises(UserError, match=r"test images or identities|both have identities"):
                 reidbench.run(Centred, "paired", data=folder / "test.csv", **source)
 
     test.assign(identity=test.identity.str.replace("test", "train")).to_csv(folder / "test.csv", index=False)

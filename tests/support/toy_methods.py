@@ -13,6 +13,7 @@ CALLS = []
 
 
 class Thumbnail(EmbeddingMethod):
+    reusable = True
     side: int = 8
 
     def embed(self, images):
@@ -23,6 +24,7 @@ class Thumbnail(EmbeddingMethod):
 
 
 class Centred(Thumbnail):
+    reusable = True
     needs: ClassVar = ("identities",)
     after_training: ClassVar = ("gain",)
     gain: float = 1
@@ -42,6 +44,8 @@ class Centred(Thumbnail):
 
 
 class Stacked(Thumbnail):
+    reusable = True
+
     @cached_property
     def parts(self):
         return {"inner": Centred()}
@@ -59,6 +63,8 @@ class Stacked(Thumbnail):
 class General(Method):
     """Thumbnail again, through the general contract."""
 
+    reusable = True
+
     def describe(self, images):
         CALLS.append(("describe", len(images)))
         return [{"unit": row / np.linalg.norm(row)} for row in Thumbnail().embed(images).astype(float)]
@@ -71,6 +77,7 @@ class General(Method):
 
 
 class Linear(NetworkMethod):
+    reusable = True
     size: tuple[int, int] = (32, 32)
     epochs: float | None = None
     steps: int | None = 40

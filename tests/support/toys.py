@@ -16,6 +16,7 @@ def thumbnails(images, step=8):
 
 
 class Thumbnail(EmbeddingMethod):
+    reusable = True
     step: int = 8
 
     def embed(self, images):
@@ -30,6 +31,7 @@ class Constant(EmbeddingMethod):
 class Learner(EmbeddingMethod):
     """Its projection depends on the seed and on the training images."""
 
+    reusable = True
     size: int = 8
     start_from: Path | None = None
 
@@ -54,6 +56,8 @@ class Learner(EmbeddingMethod):
 
 class Stalls(Learner):
     """The first process to train it writes down its id, and waits to be killed."""
+
+    reusable = True
 
     def fit(self, train, val):
         folder = Path(os.environ["TOYS_FOLDER"])

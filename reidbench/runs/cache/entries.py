@@ -7,7 +7,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,80 +14,41 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from reidbench._util.array_files import load_arrays
-from reidbench._util.files import cache_folder, check_writable, optional_write, write_file
+from reidbench._util.files import cache_folder, check_writable, optional_write
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
-from reidbench.runs.cache.dependencies import Dependencies, PluginCode
 from reidbench.runs.cache.size import is_key, limit_in_gb, remove, surplus
 
 _NOT_KEPT = "Nothing is added to the cache, which REIDBENCH_CACHE can move."
-_DEPENDENCIES = "dependencies.json"
 _LOCKS = "locks"
 # The folders and limits that `bounded` has seen to since this process last kept an entry.
 _measured: set[tuple[Path, float]] = set()
 
 
 class CacheEntry:
-    """A folder for one key. With no key, nothing is found and nothing is kept.
+    """The folder for one key. With no key, nothing is found and nothing is kept."""
 
-    The key of an outside plugin cannot cover what it loads as it works. So with its `code`, the key has a
-    folder for each list of dependencies, and this is the one whose list still holds, or else a new one.
-    """
-
-    def __init__(self, kind: str, key: str | None, code: PluginCode | None = None) -> None:
+    def __init__(self, kind: str, key: str | None, _: None = None) -> None:  # moved: the third argument
         self._folder = cache_folder(kind, key) if key else None
-        self._code = None if code is None or code.is_built_in else code
         self._writable = True  # until a write fails, which is reported once
-        self._stored = Dependencies()
-        self.outdated_by: str | None = None  # what has changed, if only other dependencies are stored
-        if self._folder and self._code:
-            self._folder = self._matching_folder(self._folder, self._code)
         if self._folder:
             with suppress(OSError):
                 os.utime(self._folder)  # the least recently used entries are the first to go
 
-    def _matching_folder(self, base: Path, code: PluginCode) -> Path:
-        lists = []
-        with suppress(OSError):
-            lists = sorted(base.parent.glob(f"{base.name}-*/{_DEPENDENCIES}"), key=os.path.getmtime)
-        for path in reversed(lists):
-            with suppress(OSError, ValueError):
-                stored = Dependencies.model_validate_json(path.read_bytes())
-                if (change := code.change_since(stored)) is None:
-                    code.reuse(stored)
-                    self._stored, self.outdated_by = stored, None
-                    return path.parent
-                self.outdated_by = self.outdated_by or change
-        # A repeat of a killed command must get the same name, or it would not clear that one's leftovers.
-        start, taken = code.dependencies().full_digest[:8], {path.parent for path in lists}
-        names = (base.with_name(f"{base.name}-{start}{number:x}") for number in count())
-        return next(folder for folder in names if folder not in taken)
-
     def files(self, pattern: str) -> list[Path]:
         with suppress(OSError):
-            found = sorted(self._folder.glob(pattern)) if self._folder else []
-            return [path for path in found if path.name != _DEPENDENCIES]
+            return sorted(self._folder.glob(pattern)) if self._folder else []
         return []
 
     def keep(self, name: str, save: Callable[[Path], object]) -> bool:
-        """Whether the file could be written."""
+        """Write a file with `save`, and return whether that worked."""
         if self._folder and self._writable:
             _measured.clear()
             with optional_write(_NOT_KEPT):
-                self._save_dependencies(self._folder)
                 save(self._folder / name)
                 return True
         self._writable = False
         return False
-
-    def _save_dependencies(self, folder: Path) -> None:
-        if self._code and (now := self._code.dependencies()) != self._stored:
-            write_file(folder / _DEPENDENCIES, now.model_dump_json())
-            self._stored = now
-
-    def update_dependencies(self) -> None:
-        """Call it before something else writes into the folder."""
-        self.keep("", lambda _: None)
 
     def writable_folder(self) -> Path | None:
         return self._folder if self.keep("", check_writable) else None

@@ -1,52 +1,61 @@
-"""Fit a model once: from the cache where it can be, and else by training it."""
+"""Train a model once, and keep its weights, checkpoints and resized images in the cache.
+
+An entry is named WORK-SOURCE. WORK is a digest of the settings, the data and the seed, and SOURCE is a digest
+of the code. Each command that finishes the training leaves a file there, named by the command's id.
+"""
 
 from __future__ import annotations
 
+import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from reidbench._util.array_files import arrays_digest, save_arrays
 from reidbench._util.failures import PLUGIN_ERRORS
+from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.data.samples import samples
 from reidbench.methods.model import Context, Curves, Model, State
 from reidbench.methods.parts import give_context, learners, load_whole_state, own_state, whole_state
-from reidbench.runs.cache.dependencies import PluginCode
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
-from reidbench.runs.cache.images import cached_images
-from reidbench.runs.cache.keys import has_outside_code, model_key
-from reidbench.runs.cache.size import CHECKPOINTS
+from reidbench.runs.cache.size import CHECKPOINTS, limit_in_gb
 from reidbench.runs.check_outputs import TIGHT, agree, check_outputs, repeatable_outputs
 from reidbench.runs.environment import cpu_name
-from reidbench.runs.record import TrainingInfo
+from reidbench.runs.model_spec import settings_key
+from reidbench.runs.provenance import TrainingInfo
+from reidbench.runs.source_code import is_builtin, is_reusable, source_digest
 from reidbench.runs.training_set import TrainingSet, data_info
 
-_WEIGHTS = "weights.safetensors"
+Content = TypeVar("Content")
+TrainingReport = dict[str, Any]  # see `_timed`
+
+_MODELS, _IMAGES = "models", "images.bin"
+_SOURCE_DIGITS = 16  # no entry of 0.2.0 or 0.3.0 ends in so many
 
 
 @dataclass(frozen=True)
 class Fit:
+    """An account of one training."""
+
     info: TrainingInfo
     curves: Curves
     held_out: frozenset[str] = frozenset()  # identities of the train split that it did not learn from
 
 
-def training_key(model: Model, training: TrainingSet, context: Context) -> str | None:
-    key = model_key(model, training_only=True)
-    return key and digest(key, training.fingerprint, context.seed, context.precision)
-
-
-def fit(model: Model, training: TrainingSet, code: PluginCode) -> Fit:
-    reports: list[dict[str, Any]] = []
+def fit(model: Model, training: TrainingSet, is_instance: bool = False) -> Fit:
+    """Train the model's parts and then the model, or restore each from the cache."""
+    reports: list[TrainingReport] = []
     for member in learners(model):
-        reports.append(_fit_member(member, training, code, all(map(_is_restorable, reports))))
-    state = whole_state(model) if all(map(_is_restorable, reports)) else None
-    curves = {stage: own for report in reports for stage, own in report["curves"].items()}
+        are_parts_kept = all(report["restorable"] for report in reports)
+        reports.append(_fit_member(member, training, are_parts_kept, is_instance))
+    state = whole_state(model) if all(report["restorable"] for report in reports) else None
+    curves = {stage: losses for report in reports for stage, losses in report["curves"].items()}
     # A person counts as trained on if any member learnt from them.
     held_out = training.identities.intersection(*(report["held_out"] for report in reports))
     info = TrainingInfo(
@@ -57,17 +66,18 @@ def fit(model: Model, training: TrainingSet, code: PluginCode) -> Fit:
         seed=model.context.seed,
         weights=None if state is None else arrays_digest(state),
         steps={
-            stage: int(own["step"][-1])
-            for stage, own in curves.items()
-            if own and not stage.endswith(" validation")
+            stage: int(losses["step"][-1])
+            for stage, losses in curves.items()
+            if losses and not stage.endswith((" validation", " clusters"))
         },
+        overrides=list(training.dataset.overrides),
         **cost_of(reports),
     )
     return Fit(info, curves, frozenset(held_out))
 
 
-def cost_of(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The fields of a TrainingInfo that say how long it took and on what, from `learn_once`'s reports."""
+def cost_of(reports: Sequence[TrainingReport]) -> dict[str, Any]:
+    """Return the fields of a TrainingInfo that say how long the training took, and on what hardware."""
     used = {key: value for report in reports for key, value in report["used"].items()}
     return {
         "seconds": round(sum(report["seconds"] for report in reports), 2),
@@ -77,28 +87,31 @@ def cost_of(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _is_restorable(report: dict[str, Any]) -> bool:
-    return report.get("restorable", True)
+def training_key(model: Model, data: object, context: Context) -> str:
+    """A digest of all that decides a training, apart from the code. `data` is a digest of its inputs."""
+    return digest(settings_key(model, training_only=True), data, context.seed, context.precision)
 
 
-def _fit_member(model: Model, training: TrainingSet, code: PluginCode, parts_known: bool) -> dict[str, Any]:
+def _fit_member(
+    model: Model, training: TrainingSet, are_parts_kept: bool, is_instance: bool
+) -> TrainingReport:
+    dataset, parts = training.dataset, list(map(whole_state, model.parts.values()))
     # A part that is trained again may differ in its last bits, and what was built on it is then void.
-    key, parts = training_key(model, training, model.context), list(map(whole_state, model.parts.values()))
     digests = [arrays_digest(state) for state in parts if state is not None]
-    key = digest(key, digests) if key and parts_known and len(digests) == len(parts) else None
-    dataset = training.dataset
+    data = digest(training.fingerprint, digests) if are_parts_kept and len(digests) == len(parts) else None
 
     def learn() -> None:
         notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
         model.fit(samples(dataset, training.train), samples(dataset, training.val))
 
-    if code.is_built_in or not has_outside_code(model):
-        return learn_once(model, key, learn)
-    return learn_once(model, key, learn, code, lambda: _state_is_whole(model, dataset.calibrated))
+    def is_restorable() -> bool:
+        return is_builtin(model) or _state_is_whole(model, dataset.calibrated)
+
+    return learn_once(model, data, learn, is_restorable, is_instance)
 
 
 def _state_is_whole(model: Model, calibrated: bool) -> bool:
-    """Whether a new instance that loads `state()` answers as the trained one does."""
+    """Whether a new instance that loads `state()` gives the same outputs as the trained one."""
     state = whole_state(model)
     if state is None or not (expected := repeatable_outputs(model, calibrated)):
         return True
@@ -116,47 +129,91 @@ def _state_is_whole(model: Model, calibrated: bool) -> bool:
 
 def learn_once(
     model: Model,
-    key: str | None,
+    data: str | None,
     learn: Callable[[], None],
-    code: PluginCode | None = None,
     is_restorable: Callable[[], bool] = lambda: True,
-) -> dict[str, Any]:
-    """Call `learn`, unless the cache has the model's state under `key`. Return the training's report."""
+    is_instance: bool = False,
+) -> TrainingReport:
+    """Call `learn`, unless the cache has a training that may be reused.
+
+    `data` is a digest of what the model learns from. With None, the cache is not used.
+    """
     context, name = model.context, type(model).__name__
     # Of several processes only the first takes the lock, for which the others would wait for ever.
-    key = key if context.cache and context.processes.is_first else None
-    with exclusively(key, "training the same model"):
-        entry = CacheEntry("models", key, code)
-        if stored := context.processes.from_first(_recall(entry)):
+    uses_cache = data and context.cache and context.processes.is_first
+    work = training_key(model, data, context) if uses_cache else None
+    source = None if is_instance else source_digest(model)
+    is_declared = bool(source) and is_reusable(model)
+    with exclusively(work, "training the same model"):
+        key = work and _entry_key(work, source or context.command_id, context.reuse)
+        entry = CacheEntry(_MODELS, key)
+        allowed = "*" if is_declared or context.reuse else context.command_id
+        if stored := context.processes.from_first(_newest(entry.files(f"{allowed}.safetensors"))):
             model.load_state(stored[0])
             notice(f"Reusing {name} as trained earlier, from the cache. --no-cache would train it again.")
             return stored[1]
-        if entry.outdated_by:
-            notice(f"The cached {name} is not reused, since {entry.outdated_by} has changed.")
+        if work and not entry.files(f"{CHECKPOINTS}/*"):
+            _explain_new_start(name, work, bool(entry.files("*.safetensors")))
         folder = entry.writable_folder()
         context.checkpoints = folder and folder / CHECKPOINTS
-        context.before_checkpoint = entry.update_dependencies
         context.cached_images = cached_images if context.cache else None
         report = _timed(context, learn) | {"restorable": is_restorable()}
         state = own_state(model) if report["restorable"] else None
-        if model_key(model, training_only=True) is None:  # reidbench's own source was edited meanwhile
-            entry.empty()
-        elif state is not None:
-            entry.keep(_WEIGHTS, lambda path: save_arrays(path, state, report))
-        if context.checkpoints and (state is None or entry.files(_WEIGHTS)):
+        file = f"{context.command_id}.safetensors"
+        is_kept = state is not None and entry.keep(file, lambda path: save_arrays(path, state, report))
+        if folder and is_kept and not is_declared:
+            notice(
+                f"The trained {name} is kept in {folder / file}. To use it in a later command, add --reuse. "
+                "To have that done for you, declare `reusable = True` in a class that a file defines."
+            )
+        if context.checkpoints and (is_kept or state is None):
             shutil.rmtree(context.checkpoints, ignore_errors=True)
         return report
 
 
-def _recall(entry: CacheEntry) -> tuple[State, dict[str, Any]] | None:
-    for path in entry.files(_WEIGHTS):
-        if stored := load_if_sound(path):
-            shutil.rmtree(path.parent / CHECKPOINTS, ignore_errors=True)  # a kill may have left them
-            return stored
+def _entry_key(work: str, source: str, reuse: bool) -> str:
+    """With `reuse`, an entry from other source code serves if this source has none."""
+    key = f"{work}-{source[:_SOURCE_DIGITS]}"
+    earlier = [folder.name for folder in _earlier_entries(work)] if reuse else []
+    return earlier[-1] if earlier and key not in earlier else key
+
+
+def _earlier_entries(work: str) -> list[Path]:
+    """The entries that hold a finished or interrupted training of this work. The newest is last."""
+    with suppress(OSError):
+        folders = cache_folder(_MODELS).glob(f"{work}-*")
+        return sorted((path for path in folders if any(path.rglob("*.safetensors"))), key=os.path.getmtime)
+    return []
+
+
+def _newest(files: list[Path]) -> tuple[State, TrainingReport] | None:
+    with suppress(OSError):
+        for path in sorted(files, key=os.path.getmtime, reverse=True):
+            if stored := load_if_sound(path):
+                return stored
     return None
 
 
-def _timed(context: Context, learn: Callable[[], None]) -> dict[str, Any]:
+def _explain_new_start(name: str, work: str, has_same_source: bool) -> None:
+    """Say why the trainings that the cache holds are neither reused nor resumed."""
+    if has_same_source:
+        notice(f"{name} is trained again, as it does not declare `reusable = True`. --reuse would skip this.")
+    elif _earlier_entries(work):
+        notice(
+            f"{name} is trained from the start, because the training in the cache was done by other source "
+            "code, or by code that has no file. If the change affects no result, stop and add --reuse."
+        )
+    with suppress(OSError):
+        entries = {path.parents[1].name for path in cache_folder(_MODELS).glob(f"*/{CHECKPOINTS}/*")}
+        if any(len(entry.partition("-")[2]) != _SOURCE_DIGITS for entry in entries):
+            notice(
+                f"{name} is trained from the start. The cache holds checkpoints from reidbench 0.3.0 or "
+                "earlier, which do not say what training they belong to, so only that release can resume "
+                "them. `reidbench cache clear --checkpoints` removes them."
+            )
+
+
+def _timed(context: Context, learn: Callable[[], None]) -> TrainingReport:
     started = time.perf_counter()
     learn()
     seconds = time.perf_counter() - started + context.resumed_seconds
@@ -167,3 +224,30 @@ def _timed(context: Context, learn: Callable[[], None]) -> dict[str, Any]:
         "curves": context.curves,
         "held_out": sorted(context.held_out),
     }
+
+
+def cached_images(
+    key: str, size: int, write: Callable[[Path], None], read: Callable[[Path], Content]
+) -> Content | None:
+    """Read the file of a training set's resized images, after writing it if the cache does not have it.
+
+    `size` is the bytes that the file will take, and `read` raises ValueError if the file is damaged.
+    The result is None if the cache cannot hold the file.
+    """
+    core_source = source_digest(Model())
+    if core_source is None or size > limit_in_gb() * 1e9:
+        return None
+    with exclusively(key, "resizing the same images"):
+        entry = CacheEntry("images", digest(key, core_source))
+        for path in entry.files(_IMAGES):
+            try:
+                return read(path)
+            except (OSError, ValueError):
+                notice(f"{path} is damaged. This cache entry is made again.")
+                entry.empty()
+        folder = entry.writable_folder()
+        # Leave room for the checkpoints, which are worth more.
+        if folder and shutil.disk_usage(folder).free > 2 * size and entry.keep(_IMAGES, write):
+            with suppress(OSError, ValueError):
+                return read(folder / _IMAGES)
+    return None

@@ -8,10 +8,8 @@ import numpy as np
 from reidbench._util.array_files import load_header, save_arrays
 from reidbench._util.hashing import digest
 from reidbench.errors import UserError
-from reidbench.runs.cache.dependencies import PluginCode
 from reidbench.runs.cache.entries import CacheEntry, load_if_sound
 
-FIRST_BATCH = 8
 _WHOLE = ""  # the field name of a signature that is one array
 
 
@@ -21,15 +19,10 @@ class Recalled(NamedTuple):
 
 
 class SignatureStore:
-    """Of one fitted method. Images go by names that stand for their content."""
+    """The cached signatures of one fitted method. Each image is named by a digest of its content."""
 
-    def __init__(self, key: str | None, code: PluginCode) -> None:
-        self._entry = CacheEntry("signatures", key, code)
-        # The first batch of each file that `recall` used. Described again as one batch, it repeats closely.
-        self.first_batches: list[dict[str, Any]] = []
-
-    def empty(self) -> None:
-        self._entry.empty()
+    def __init__(self, key: str | None) -> None:
+        self._entry = CacheEntry("signatures", key)
 
     def keep(self, names: list[str], signatures: list[Any], seconds: float, used: dict[str, str]) -> None:
         """Signatures that are neither arrays nor dicts of arrays are passed over."""
@@ -38,7 +31,7 @@ class SignatureStore:
             self._entry.keep(f"{digest(names)}.safetensors", lambda path: save_arrays(path, arrays, header))
 
     def recall(self, names: set[str], used: dict[str, str]) -> dict[str, Recalled]:
-        """`used` gains the device and precision that made them."""
+        """Find the signatures of these images, and add to `used` the device and precision that made them."""
         found: dict[str, Recalled] = {}
         for path in self._entry.files("*.safetensors"):
             with suppress(UserError, KeyError, TypeError):  # damage is reported just below
@@ -47,19 +40,18 @@ class SignatureStore:
             if stored := load_if_sound(path):
                 arrays, header = stored
                 used.update(header["used"])
-                held = list(zip(header["images"], unpacked(arrays), strict=True))
-                self.first_batches.append(dict(held[:FIRST_BATCH]))
-                for name, signature in held:
+                for name, signature in zip(header["images"], unpacked(arrays), strict=True):
                     if name in names and name not in found:
                         found[name] = Recalled(signature, header["seconds"] / len(header["images"]))
         return found
 
 
 def packed(signatures: list[Any]) -> dict[str, np.ndarray]:
+    """Join the signatures into a few long arrays. The result is empty if they cannot be stored."""
     fields = [signature if isinstance(signature, dict) else {_WHOLE: signature} for signature in signatures]
     arrays = {}
     for name, first in fields[0].items():
-        column: list[Any] = [own.get(name) if own.keys() == fields[0].keys() else None for own in fields]
+        column: list[Any] = [row.get(name) if row.keys() == fields[0].keys() else None for row in fields]
         if not (isinstance(name, str) and _alike(first, column)):
             return {}
         arrays[f"values {name}"] = np.concatenate([array.ravel() for array in column])

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reidbench._util.failures import PLUGIN_ERRORS, explain
+from reidbench._util.installation import missing_library
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
-from reidbench.runs.suites.file import Cell
-from reidbench.runs.suites.jobs import Attempt, Job, TaskMaker, attempt, import_from
+from reidbench.runs.suites.file import Cell, import_from
+from reidbench.runs.suites.plan import Attempt, Job, Preparer
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -30,7 +31,7 @@ def connected(scheduler: Any) -> Iterator[Client]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise UserError("--scheduler needs Dask. Install it with `pip install distributed`.") from error
+        raise missing_library(error) or error from None
     if isinstance(scheduler, Client):
         yield scheduler
         return
@@ -55,11 +56,9 @@ def connected(scheduler: Any) -> Iterator[Client]:
         logging.disable(disabled)
 
 
-def run_on_cluster(
-    jobs: Sequence[Job], client: Client, make_task: TaskMaker
-) -> Iterator[tuple[Job, Attempt]]:
+def run_on_cluster(jobs: Sequence[Job], client: Client, prepare: Preparer) -> Iterator[tuple[Job, Attempt]]:
     """Yield jobs as they end. Dask itself gives a dead worker's job to another."""
-    waiting = {job: job.trainings() for job in jobs}
+    waiting = {job: job.training_keys() for job in jobs}
     running: dict[Future, tuple[Job, set[str]]] = {}
     trained: set[str] = set()
     workers = -1
@@ -72,8 +71,8 @@ def run_on_cluster(
             in_training = set().union(*(keys for _, keys in running.values())) - trained
             if len(running) < max(workers, 1) and waiting[job].isdisjoint(in_training):
                 notice(f"Sending {job.title}.")
-                work = job.cell, job.task.name, job.fold.number
-                running[client.submit(_work, _Order(make_task, *work), pure=False)] = job, waiting.pop(job)
+                order = _Order(prepare, job.cell, _identity(job), job.fold.number)
+                running[client.submit(_work, order, pure=False)] = job, waiting.pop(job)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         for future in [future for future in running if future.done()]:
             job, keys = running.pop(future)
@@ -99,22 +98,27 @@ def _collect(future: Future) -> Attempt:
 class _Order:
     """What a worker needs to repeat a job's checks and run it."""
 
-    make_task: TaskMaker
+    prepare: Preparer
     cell: Cell
-    task_name: str
+    identity: tuple[str, str | None]
     fold: int
+
+
+def _identity(job: Job) -> tuple[str, str | None]:
+    return job.evaluation.name(), job.evaluation.subject.info.source
 
 
 def _work(order: _Order) -> Attempt:
     with _ONE_JOB:
         import_from(order.cell.folder)
         try:
-            task = order.make_task(order.cell)
-            if task.name != order.task_name:
-                raise UserError(
-                    "The worker has other code or data than this machine. Install the same versions on "
-                    "both, and restart the workers after editing a method."
-                )
+            evaluation, source = order.prepare(order.cell)
         except PLUGIN_ERRORS as error:
             return explain(error)
-        return attempt(task, next(fold for fold in task.folds if fold.number == order.fold))
+        fold = next(fold for fold in evaluation.benchmark.folds if fold.number == order.fold)
+        if _identity(job := Job(order.cell, evaluation, source, fold)) != order.identity:
+            return (
+                "The worker has other code or data than this machine. Install the same versions on both, "
+                "and restart the workers after editing a method."
+            )
+        return job.attempt()

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import product
+import sys
+from dataclasses import dataclass, field
+from itertools import count, product
+from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
+from typing_extensions import Self
 
 from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench._util.toml_files import read_toml
-from reidbench.errors import UserError, invalid
+from reidbench.errors import UserError, invalid, unknown
+from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.methods.wrapping.outside_code import CodeReference
 from reidbench.protocol.schema import protocol_names
-from reidbench.runs.record import setting_text
+from reidbench.runs.provenance import setting_text, with_settings
+from reidbench.runs.record import Choice, SuiteRow
+from reidbench.runs.subject import file_word
 
 FORMAT = 1
+MOST_GRID_POINTS = 256
 Name = Annotated[str, Field(min_length=1)]
 
 
@@ -37,12 +44,28 @@ class _Named(_Table):
 
 
 class _Method(_Named):
+    label: Name | None = None
     set: dict[str, Any] = {}
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    choose: Literal["rank1", "rank5", "rank10", "rank20", "map", "minp", "nauc"] | None = None
     rerank: bool = False
     rerank_options: dict[str, Any] = {}
     weights: Name | None = None
     unseen: bool = False
     data: list[Name] = []  # the names of the data sets that it is run on, if not all
+
+    @model_validator(mode="after")
+    def _has_sound_grid(self) -> Self:
+        if twice := self.grid.keys() & self.set.keys():
+            raise ValueError(f"{min(twice)} is in both `set` and `grid`. Remove it from one")
+        if (size := prod(map(len, self.grid.values()))) > MOST_GRID_POINTS:
+            raise ValueError(f"the grid has {size:,} combinations, and the limit is {MOST_GRID_POINTS}")
+        if self.choose and not self.grid:
+            raise ValueError("`choose` picks the best combination of a `grid`, and there is no grid")
+        return self
+
+    def grid_points(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())]
 
 
 class _Data(_Named):
@@ -71,24 +94,52 @@ class _Suite(_Table):
         return self
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """The combinations of one grid, under one protocol on one data set."""
+
+    title: str
+    metric: str
+
+
+@dataclass(frozen=True, eq=False)
 class Cell:
     """One run of a suite, in plain values that can travel to another process."""
 
     title: str
     keywords: dict[str, Any]  # those of `reidbench.run`, with paths as the file gives them
     folder: Path  # the suite file's
+    row: SuiteRow = field(default_factory=SuiteRow)
+    contest: Contest | None = None  # if it is scored on val, to choose among its grid's combinations
+    chosen: Choice | None = None  # if it is the winner of a contest
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """Its values of the grid's keys."""
+        return {name: self.keywords["set"][name] for name in self.row.varied}
+
+    @property
+    def file_label(self) -> str | None:
+        """The start of its record's name, such as `Ours_align-0p5`. With None, the method's name is used."""
+        if not (self.row.label or self.point):
+            return None
+        values = [f"{name}-{setting_text(value)}".replace(".", "p") for name, value in self.point.items()]
+        return "_".join([self.row.label or self.keywords["method"].rpartition(":")[2], *values])
 
     def located_keywords(self) -> dict[str, Any]:
-        """With paths that hold in any folder. This imports the method, and so may fail."""
+        """Return the keywords with paths that hold in any folder. It imports the method, so it may fail."""
         given, protocol = self.keywords, self.keywords["protocol"]
         hints = get_type_hints(registry.load(registry.find("method", given["method"])))
         files = {name for name, hint in hints.items() if _holds(hint, Path)}
-        settings = {name: self._paths(own) if name in files else own for name, own in given["set"].items()}
-        for name, own in given["set"].items():
-            if _holds(hints.get(name), CodeReference) and CodeReference(own).file:
-                settings[name] = str(self._path(own))
+        settings = {
+            name: self._paths(value) if name in files else value for name, value in given["set"].items()
+        }
+        for name, value in given["set"].items():
+            if _holds(hints.get(name), CodeReference) and CodeReference(value).file:
+                settings[name] = str(self._path(value))
+        logs = given.get("tensorboard")
         return given | {
+            "tensorboard": logs and user_path(logs) / file_word(self.title).strip("_"),
             "set": settings,
             "protocol": protocol if protocol in protocol_names() else self._name_or_path(protocol),
             "data": self._data(given["data"]),
@@ -123,43 +174,68 @@ def _holds(hint: Any, kind: type) -> bool:
     return hint is kind or any(_holds(inner, kind) for inner in get_args(hint))
 
 
-def read_suite(path: Path, device: str = "auto", cache: bool = True) -> list[Cell]:
-    suite, cells = _validated(path), []
-    for method, seed, data in product(suite.methods, suite.seeds, suite.data):
-        if method.data and data.name not in method.data:
-            continue
-        for protocol in data.protocols or suite.protocols:
-            words = [_with_values(method.name, method.set), protocol, _with_values(data.name, data.options)]
-            if method.rerank or method.rerank_options:
-                words[0] += _with_values(" re-ranked", method.rerank_options)
-            if len(suite.seeds) > 1:
-                words.append(f"seed {seed}")
-            keywords = {
-                "method": method.name,
-                "protocol": protocol,
-                "set": method.set,
-                "data": data.name,
-                "data_options": data.options,
-                "split": data.split,
-                "train_data": None if method.weights else data.train_data,
-                "train_data_options": {} if method.weights else data.train_data_options,
-                "weights": method.weights,
-                "seed": seed,
-                "device": device,
-                "precision": suite.precision,
-                "allow_lookalikes": data.allow_lookalikes,
-                "rerank": method.rerank,
-                "rerank_options": method.rerank_options,
-                "unseen": method.unseen,
-                "cache": cache,
-            }
-            cells.append(Cell(", ".join(words), keywords, path.resolve().parent))
+def import_from(folder: Path) -> None:
+    """Let module:Class name a file beside the suite file."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def read_suite(path: Path, device: str = "auto", **shared: Any) -> list[Cell]:
+    """Expand a suite file. `shared` holds further keywords of `reidbench.run`, which every cell gets."""
+    suite, folder, cells = _validated(path), path.resolve().parent, []
+    import_from(folder)
+    shared |= {"device": device, "precision": suite.precision}
+    positions = count()
+    for method in suite.methods:
+        _check_grid_keys(method)
+        tests = [
+            (data, protocol, _contest(method, data, protocol))
+            for data in suite.data
+            if not method.data or data.name in method.data
+            for protocol in data.protocols or suite.protocols
+        ]
+        for point in method.grid_points():
+            row = SuiteRow(label=method.label, position=next(positions), varied=list(point))
+            for seed, (data, protocol, contest) in product(suite.seeds, tests):
+                title = _title(method, point, data, protocol) + (f", seed {seed}" * (len(suite.seeds) > 1))
+                keywords = _keywords(method, point, data) | shared | {"protocol": protocol, "seed": seed}
+                cells.append(Cell(title, keywords, folder, row, contest))
     return cells
 
 
-def _with_values(name: str, values: dict[str, Any]) -> str:
-    listed = ", ".join(f"{key}={setting_text(value)}" for key, value in values.items())
-    return f"{name} ({listed})" if listed else name
+def _keywords(method: _Method, point: dict[str, Any], data: _Data) -> dict[str, Any]:
+    return {
+        **method.model_dump(include={"weights", "rerank", "rerank_options", "unseen"}),
+        "method": method.name,
+        "set": method.set | point,
+        "data": data.name,
+        "data_options": data.options,
+        "split": "val" if method.choose else data.split,
+        "train_data": None if method.weights else data.train_data,
+        "train_data_options": {} if method.weights else data.train_data_options,
+        "allow_lookalikes": data.allow_lookalikes,
+    }
+
+
+def _title(method: _Method, point: dict[str, Any], data: _Data, protocol: str) -> str:
+    name = (
+        with_settings(method.label, point) if method.label else with_settings(method.name, method.set | point)
+    )
+    if method.rerank or method.rerank_options:
+        name += with_settings(" re-ranked", method.rerank_options)
+    return f"{name}, {protocol}, {with_settings(data.name, data.options)}"
+
+
+def _contest(method: _Method, data: _Data, protocol: str) -> Contest | None:
+    return Contest(_title(method, {}, data, protocol), method.choose) if method.choose else None
+
+
+def _check_grid_keys(method: _Method) -> None:
+    if method.grid:
+        cls = registry.load_class("method", method.name, Method)
+        known = [*cls.parameter_names(), *(["preset"] if cls.presets else [])]
+        if misspelt := [key for key in method.grid if key not in known]:
+            raise unknown(f"parameter of {method.name} in `grid`:", misspelt[0], known)
 
 
 def _validated(path: Path) -> _Suite:

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import mean
 from typing import Literal
 
 from reidbench._util.failures import PLUGIN_ERRORS, explain
-from reidbench._util.files import write_file
-from reidbench._util.hashing import digest
+from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
 from reidbench.errors import UserError
-from reidbench.runs.cache.entries import CacheEntry
-from reidbench.runs.evaluation import ReidTask
-from reidbench.runs.suites.file import Cell
-from reidbench.runs.suites.jobs import Attempt, Finished, Job, TaskMaker
-from reidbench.runs.verification import load_sound_record
+from reidbench.methods.model import Model
+from reidbench.methods.parts import learners
+from reidbench.protocol.folds import Fold
+from reidbench.runs.cache.models import training_key
+from reidbench.runs.evaluation import Evaluation, FoldResult
+from reidbench.runs.method_source import MethodSource
+from reidbench.runs.provenance import with_settings
+from reidbench.runs.record import Candidate, Choice
+from reidbench.runs.subject import earlier_records, save_record
+from reidbench.runs.suites.file import Cell, Contest
+from reidbench.runs.training_set import TrainingSet
+
+Preparer = Callable[[Cell], tuple[Evaluation, MethodSource]]  # from `api/`, which alone resolves names
+Attempt = FoldResult | str  # or why it failed
 
 
 @dataclass
@@ -26,100 +36,163 @@ class Outcome:
     record: Path | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     error: str | None = None
+    trainings: int = 0  # those that this cell needs, and no earlier cell does
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One fold of one cell."""
+
+    cell: Cell
+    evaluation: Evaluation
+    source: MethodSource
+    fold: Fold
+
+    @property
+    def title(self) -> str:
+        has_others = len(self.evaluation.benchmark.folds) > 1
+        return f"{self.cell.title}, fold {self.fold.number}" if has_others else self.cell.title
+
+    def training_keys(self) -> set[str]:
+        """Identify the trainings that it needs. Jobs with the same key share that training."""
+        fitter = self.source.fitters[self.fold]
+        data = fitter.train_data or TrainingSet.of_fold(self.fold)
+        keys = set()
+        for model in learners(fitter.spec.unfitted) if fitter.trains else ():
+            is_shared = fitter.context.cache and type(model).state is not Model.state
+            keys.add(training_key(model, (data.fingerprint, is_shared or self.cell.title), fitter.context))
+        return keys
+
+    def attempt(self) -> Attempt:
+        try:
+            return self.evaluation.score(self.source, self.fold, examples=True)
+        except PLUGIN_ERRORS as error:
+            return explain(error)
 
 
 class Plan:
-    """Making one checks every cell, so that a mistake in the last shows before the first one trains."""
-
-    def __init__(self, cells: Sequence[Cell], out: Path, make_task: TaskMaker) -> None:
+    def __init__(self, out: Path, prepare: Preparer, dry_run: bool) -> None:
         self.outcomes: list[Outcome] = []
-        self._out = out
-        self._pending: dict[ReidTask, tuple[Outcome, dict[int, Finished]]] = {}
-        self._make_task = make_task
-        self._cells: dict[ReidTask, Cell] = {}
-        self._names: set[str] = set()
+        self._out, self._prepare, self._dry_run = out, prepare, dry_run
+        self._outcome_of: dict[Cell, Outcome] = {}
+        self._by_work: dict[str, Outcome] = {}
+        self._pending: dict[Cell, list[Job]] = {}
+        self._results: dict[Job, FoldResult] = {}
+        self._trainings: set[str] = set()
+        self._total = 0
+
+    def add(self, cells: Sequence[Cell]) -> None:
+        """Check every cell, so that a mistake in the last shows before the first one trains."""
+        redone: dict[str, list[str]] = defaultdict(list)
         with progress("Checking cells", len(cells)) as advance:
             for cell in cells:
-                self._add(cell)
+                if reason := self._add(cell):
+                    redone[reason].append(cell.keywords["method"])
                 advance(1)
-        self._total = len(self._pending)
+        for reason, methods in redone.items():
+            notice(
+                f"Finished cells will be run again: {len(methods)} of {listed(methods)}, because {reason}. "
+                "If nothing that affects the results has changed, add --reuse to keep them."
+            )
 
     def jobs(self) -> Iterator[Job]:
         """Once a fold has failed, its cell yields no more."""
-        for task, (outcome, _) in list(self._pending.items()):
-            yield from (Job(self._cells[task], task, f) for f in task.folds if not outcome.error)
+        for cell, jobs in list(self._pending.items()):
+            yield from (job for job in jobs if cell in self._pending)
 
     def take(self, job: Job, attempt: Attempt) -> None:
         """Note how a job ended, and write its cell's record if it was the last."""
-        task = job.task
-        if task not in self._pending:
+        cell, outcome = job.cell, self._outcome_of[job.cell]
+        if cell not in self._pending:
             return
-        outcome, folds = self._pending[task]
         if isinstance(attempt, str):
             outcome.status, outcome.error = "failed", attempt
         else:
-            folds[job.fold.number] = attempt
-            if len(folds) < len(task.folds):
+            self._results[job] = attempt
+            if not self._results.keys() >= set(self._pending[cell]):
                 return
-            self._save(task, outcome, [folds[number] for number in sorted(folds)])
-        del self._pending[task]
+            results = [self._results.pop(done) for done in self._pending[cell]]
+            record = job.evaluation.record(results, row=cell.row, chosen=cell.chosen)
+            _, outcome.record = save_record(record, self._out, job.evaluation.name(cell.file_label))
+            outcome.status, outcome.metrics = "done", record.metrics
+        del self._pending[cell]
         result = f"failed. {outcome.error}" if outcome.error else f"rank-1 {outcome.metrics['rank1']:.2%}"
         notice(f"[{self._total - len(self._pending)}/{self._total}] {outcome.title}: {result}")
 
-    def _add(self, cell: Cell) -> None:
+    def winners(self) -> list[Cell]:
+        """Return the test cells of each contest's best combination, by its mean over seeds on val."""
+        entries: dict[Contest, dict[int, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cell in self._outcome_of:
+            if cell.contest:
+                entries[cell.contest][cell.row.position].append(cell)
+        return [cell for contest, grid in entries.items() for cell in self._winner(contest, [*grid.values()])]
+
+    def _winner(self, contest: Contest, combinations: list[list[Cell]]) -> list[Cell]:
+        outcomes = [[self._outcome_of[cell] for cell in seeds] for seeds in combinations]
+        statuses = {outcome.status for seeds in outcomes for outcome in seeds}
+        title = f"The winner of {contest.title}"
+        if "failed" in statuses:
+            self.outcomes.append(Outcome(title, "failed", error="A combination could not be scored on val."))
+            return []
+        if "pending" in statuses:  # in a dry run
+            trainings = sum(outcome.trainings for outcome in outcomes[0])
+            self.outcomes.append(Outcome(title, trainings=trainings))
+            return []
+        scores = [mean(outcome.metrics[contest.metric] for outcome in seeds) for seeds in outcomes]
+        candidates = [
+            Candidate(settings=seeds[0].point, score=score)
+            for seeds, score in zip(combinations, scores, strict=True)
+        ]
+        best = combinations[scores.index(max(scores))]
+        notice(
+            f"{with_settings(title, best[0].point)} has the best {contest.metric} on val: {max(scores):.2%}."
+        )
+        chosen = Choice(metric=contest.metric, candidates=candidates)
+        return [
+            replace(cell, keywords=cell.keywords | {"split": "test"}, contest=None, chosen=chosen)
+            for cell in best
+        ]
+
+    def _add(self, cell: Cell) -> str | None:
+        """Return why the cell is run again, if it has been finished before."""
+        outcome = Outcome(f"{cell.title}, on val" if cell.contest else cell.title)
         try:
-            task = self._make_task(cell)
-            path = earlier_record(task, self._out)
+            evaluation, source = self._prepare(cell)
         except PLUGIN_ERRORS as error:
-            self.outcomes.append(Outcome(cell.title, "failed", error=explain(error)))
-            notice(f"{cell.title}: cannot run. {explain(error)}")
-            return
-        if task.name in self._names:
+            if cell.row.varied and not cell.chosen:  # a table with a hole in it is of little use
+                raise UserError(f"{cell.title}: {explain(error)}") from error
+            outcome.status, outcome.error = "failed", explain(error)
+            notice(f"{cell.title}: cannot run. {outcome.error}")
+            self.outcomes.append(outcome)
+            return None
+        self._outcome_of[cell] = self._by_work.setdefault(evaluation.name(), outcome)
+        if self._outcome_of[cell] is not outcome:
             notice(f"{cell.title}: the same work as an earlier cell.")
-            return
-        self._names.add(task.name)
-        self.outcomes.append(outcome := Outcome(cell.title, record=path))
-        if path and task.fitter.uses_cache and (metrics := _metrics_if_sound(path)):
-            outcome.status, outcome.metrics = "skipped", metrics
-        else:
-            self._pending[task], self._cells[task] = (outcome, {}), cell
+            return None
+        self.outcomes.append(outcome)
+        jobs = [Job(cell, evaluation, source, fold) for fold in evaluation.benchmark.folds]
+        reason = self._skip_if_finished(jobs[0], outcome)
+        if outcome.status == "pending":
+            needed = set().union(*(job.training_keys() for job in jobs))
+            outcome.trainings = len(needed - self._trainings)
+            self._trainings |= needed
+            self._pending[cell], self._total = jobs, self._total + 1
+        return reason
 
-    def _save(self, task: ReidTask, outcome: Outcome, folds: list[Finished]) -> None:
-        for fold in folds:
-            if fold.dependencies:
-                task.spec.code.reuse(fold.dependencies)
-        record = task.record([fold.result for fold in folds])
-        machine = {"hardware": folds[0].hardware, "libraries": folds[0].libraries}
-        outcome.record = self._out / f"{task.stem_of(record)}.json"
-        note_record(task, outcome.record)
-        record.model_copy(update=machine).keep(outcome.record)
-        outcome.status, outcome.metrics = "done", record.metrics
-
-
-def earlier_record(task: ReidTask, out: Path) -> Path | None:
-    """Where a record of this same work would be. For an outside plugin, only the cache can tell."""
-    if task.spec.code.is_built_in:
-        return out / f"{task.name}.json"
-    return next((out / f"{note.name}.json" for note in _notes_of(task).files("[!.]*")), None)
-
-
-def note_record(task: ReidTask, path: Path) -> None:
-    """Keep, in the cache, what an outside plugin's record depended on."""
-    if not task.spec.code.is_built_in:
-        entry = _notes_of(task)
-        entry.empty()
-        entry.keep(path.stem, lambda note: write_file(note, ""))
-
-
-def _notes_of(task: ReidTask) -> CacheEntry:
-    return CacheEntry("records", digest(task.name) if task.fitter.uses_cache else None, task.spec.code)
-
-
-def _metrics_if_sound(path: Path) -> dict[str, float] | None:
-    if not path.exists():
-        return None
-    try:
-        return load_sound_record(path).metrics
-    except UserError as error:
-        notice(f"{error} Its cell is run again.")
+    def _skip_if_finished(self, job: Job, outcome: Outcome) -> str | None:
+        """If the cell has a record that may not be kept, return the reason."""
+        fitter, cell = job.source.fitters[job.fold], job.cell
+        earlier = dict(earlier_records(self._out, job.evaluation.name())) if fitter.context.cache else {}
+        if not earlier:
+            return None
+        same_source = [path for path in earlier if earlier[path].method.source == fitter.spec.info.source]
+        if not (fitter.context.reuse or fitter.spec.is_reusable):
+            return "the class does not declare `reusable = True`"
+        if not (fitter.context.reuse or same_source):
+            return "its source code has changed"
+        path = (same_source or list(earlier))[0]
+        outcome.status, outcome.record, outcome.metrics = "skipped", path, earlier[path].metrics
+        relabelled = earlier[path].model_copy(update={"row": cell.row, "chosen": cell.chosen})
+        if not self._dry_run and relabelled.model_dump() != earlier[path].model_dump():
+            relabelled.save(path)
         return None

@@ -1,7 +1,6 @@
-import importlib
 import os
 import shutil
-import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -9,14 +8,21 @@ import pytest
 import reidbench
 from reidbench import UserError
 from reidbench._util import array_files as arrays
-from reidbench.runs import signatures
-from toy_methods import CALLS, TINY, Centred
+from toy_methods import CALLS, TINY, Thumbnail
 
 CENTRED, GENERAL, STACKED = "toy_methods:Centred", "toy_methods:General", "toy_methods:Stacked"
 
 
 def fits():
     return sum(call[0] == "fit" for call in CALLS)
+
+
+def slow_down(monkeypatch):
+    """Only signatures that were slow to make are kept."""
+    embed = Thumbnail.embed
+    monkeypatch.setattr(
+        Thumbnail, "embed", lambda self, images: time.sleep(0.0021 * len(images)) or embed(self, images)
+    )
 
 
 def cached(pattern):
@@ -37,49 +43,29 @@ def test_training_is_reused_until_something_that_decides_it_changes(run):
 
 
 def test_slow_signatures_are_reused_and_kept_apart_by_parameter(run, monkeypatch):
-    monkeypatch.setattr(signatures, "_WORTH_KEEPING_SECONDS", 0)
+    slow_down(monkeypatch)
     first = {method: run(method, "paired").metrics for method in (GENERAL, CENTRED)}
     CALLS.clear()
     for method in first:
         assert run(method, "paired").metrics == first[method]
         run(method, "single-shot")
-    assert sum(count for name, count in CALLS if name == "embed") <= 4 * 10  # the few that are checked
+    assert sum(count for name, count in CALLS if name == "embed") == 0
     assert run(CENTRED, "paired", set={"gain": 0}).metrics != first[CENTRED]
-
-
-def test_editing_a_methods_helper_misses_the_cache_and_a_comment_does_not(run, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    Path("edited.py").write_text(
-        "import my_helper\nimport toy_methods\nclass Mine(toy_methods.Centred):\n    pass\n"
-    )
-    for helper, expected in (("A = 1", 1), ("A = 1  # why", 1), ("A = 2", 2)):
-        Path("my_helper.py").write_text(helper)
-        monkeypatch.delitem(sys.modules, "edited", raising=False)
-        importlib.invalidate_caches()
-        run("edited:Mine")
-        assert fits() == expected
 
 
 def test_a_model_is_trained_again_when_its_part_comes_out_differently(run, monkeypatch):
     run(STACKED), run(STACKED)
     assert CALLS.count("stacked") == 1
-    part = next(path for path in cached("weights.safetensors") if arrays.load_arrays(path)[0])
+    part = next(path for path in cached("models/*/*.safetensors") if arrays.load_arrays(path)[0])
     state, header = arrays.load_arrays(part)
     arrays.save_arrays(part, {"mean": state["mean"] + 1e-3}, header)
     run(STACKED)
     assert CALLS.count("stacked") == 2
 
 
-def test_a_class_is_never_cached(run):
-    run(Centred), run(Centred)
-    assert not cached("*.safetensors")
-    assert fits() == 2
-
-
 @pytest.mark.parametrize("damage", [lambda data: data[:40], lambda data: data[:-3] + b"\x01\x02\x03"])
 def test_damaged_entries_are_made_again(run, monkeypatch, capsys, damage):
-    monkeypatch.setattr(signatures, "_WORTH_KEEPING_SECONDS", 0)
+    slow_down(monkeypatch)
     first = run(CENTRED).metrics
     for path in cached("*.safetensors"):
         path.write_bytes(damage(path.read_bytes()))

@@ -1,30 +1,33 @@
-"""Whatever the user did before, a run gives what an empty cache would give."""
+"""Earlier work is reused only on the word of the class or of the user, and is never lost."""
 
 import importlib
 import json
 import os
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import reidbench
 from reidbench import UserError
-from reidbench.runs import signatures
-from reidbench.runs.cache.source import without_comments
+from reidbench.runs.record import load_record
 from toy_methods import TINY, Centred, Thumbnail
 
 # What it learns is the value of GAIN, so the weights' hash shows which code was trained.
 METHOD = """
-import importlib, sys
+import os
 from pathlib import Path
 import numpy as np
 from reidbench import EmbeddingMethod
 {top}
 
 class Mine(EmbeddingMethod):
+    reusable = {reusable}
     files: tuple[Path, ...] = ()
 
     def fit(self, train, val):
@@ -45,9 +48,8 @@ class Mine(EmbeddingMethod):
 """
 
 
-def method(gain="2", top="", inside="", extra=""):
-    text = METHOD.format(gain=gain, top=top, inside=inside, extra=extra)
-    return text if "importlib." in inside else text.replace("importlib, ", "")
+def method(gain="2", top="", inside="", extra="", reusable=True):
+    return METHOD.format(gain=gain, top=top, inside=inside, extra=extra, reusable=reusable)
 
 
 def write(files):
@@ -84,20 +86,6 @@ HELPER = "def gain():\n    return {}\n"
 WAYS_IN = {
     "helper": ({"mine.py": method("helper.gain()", "import helper")}, "helper.py", HELPER),
     "late import": ({"mine.py": method("gain()", inside="from helper import gain")}, "helper.py", HELPER),
-    "sys.path": (
-        {
-            "mine.py": method(
-                "gain()", inside="sys.path.append(str(Path('lib').resolve())); from far import gain"
-            )
-        },
-        "lib/far.py",
-        HELPER,
-    ),
-    "import_module": (
-        {"mine.py": method("found.gain()", inside="found = importlib.import_module('hel' + 'per')")},
-        "helper.py",
-        HELPER,
-    ),
     "__init__": (
         {"mine.py": method("pack.sub.GAIN", "import pack.sub"), "pack/sub.py": "GAIN = 0"},
         "pack/__init__.py",
@@ -108,31 +96,11 @@ WAYS_IN = {
         "mine/helper.py",
         HELPER,
     ),
-    "object with no __dict__": (
-        {"mine.py": method("NUMBER.pattern", "import re\nNUMBER = re.compile(Path('gain.txt').read_text())")},
-        "gain.txt",
-        "{}",
-    ),
-    "settings read at import": (
-        {
-            "mine.py": method(
-                "C['a']['gain']", "import configparser\n(C := configparser.ConfigParser()).read('c')"
-            )
-        },
-        "c",
-        "[a]\ngain = {}",
-    ),
-    "opened file": ({"mine.py": method("Path('gain.txt').read_text()")}, "gain.txt", "{}"),
-    "run_path": (
-        {"mine.py": method("runpy.run_path('cfg.py')['gain']()", "import runpy")},
-        "cfg.py",
-        HELPER,
-    ),
 }
 
 
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_a_change_in_anything_loaded_trains_again_and_no_change_does_not(run, restart, capsys, way):
+def test_a_change_in_the_source_trains_again_and_no_change_does_not(run, restart, capsys, way):
     files, name, text = WAYS_IN[way]
     outcomes = []
     for gain, expected in ((2, 1), (2, 1), (9, 2), (2, 2)):
@@ -145,16 +113,53 @@ def test_a_change_in_anything_loaded_trains_again_and_no_change_does_not(run, re
     assert "Reusing Mine as trained earlier" in capsys.readouterr().err
 
 
-def test_a_global_set_from_outside_is_noticed(run, restart, monkeypatch, capsys):
-    write({"mine.py": method("GAIN", "GAIN = float(sys.argv[1])")})
-    found = []
-    for gain in ("2", "9"):
-        monkeypatch.setattr(sys, "argv", ["script", gain])
-        restart()
-        found.append(outcome(run("mine:Mine")))
-    sys.modules["mine"].GAIN = 5
-    assert found[0] != found[1] != outcome(run("mine:Mine")) == outcome(run("mine:Mine", cache=False))
-    assert "since mine.GAIN has changed" in capsys.readouterr().err
+def test_comments_and_layout_are_no_change(run, restart):
+    for top in ("A = (1, 2)", "A = (\n  1, 2,  # why\n)\r\n"):
+        write({"mine.py": method(top=top)}), restart()
+        run("mine:Mine")
+    assert fits() == 1
+
+
+@pytest.mark.parametrize("gain", ["os.environ['GAIN']", "load_file('init.safetensors')['gain']"])
+def test_undeclared_code_is_run_again_and_its_records_are_all_kept(run, monkeypatch, gain):
+    write({"mine.py": method(gain, "from safetensors.numpy import load_file", reusable=False)})
+    results = []
+    for value in (2, 9, 2):
+        monkeypatch.setenv("GAIN", str(value))
+        save_file({"gain": np.array(value)}, "init.safetensors")
+        results.append(run("mine:Mine", out="out"))
+        assert outcome(results[-1]) == outcome(run("mine:Mine", cache=False, out="out"))
+    first, second, third = (result.files["record"] for result in results)
+    assert first == third != second and len(list(Path("out").glob("*.json"))) == 2
+    assert [load_record(path).metrics for path in (first, second)] == [r.metrics for r in results[:2]]
+    assert results[0].metrics != results[1].metrics
+
+
+def test_a_subclass_does_not_inherit_the_declaration(run):
+    write({"mine.py": method() + "\nclass Child(Mine):\n    pass\n"})
+    run("mine:Child"), run("mine:Child")
+    assert fits() == 2
+
+
+def test_an_undeclared_training_is_kept_and_reused_on_request(run, restart, capsys):
+    write({"mine.py": method(reusable=False)})
+    first = run("mine:Mine", out="out")
+    assert Path(re.search(r"is kept in (.+?)\. To use it.*--reuse", capsys.readouterr().err)[1]).is_file()
+    write({"mine.py": method(reusable=False, top="UNUSED = 1")}), restart()
+    again = run("mine:Mine", "paired", reuse=True, out="out")
+    assert fits() == 1 and again.record.training == first.record.training
+    assert again.record.overrides == ["reuse"] and again.record.method.key == first.record.method.key
+    assert run("mine:Mine").record.method.key != first.record.method.key and fits() == 2
+    assert "done by other source code" in capsys.readouterr().err
+
+
+def test_checkpoints_of_an_earlier_release_are_explained(run, capsys):
+    run("toy_methods:Centred")
+    assert "0.3.0" not in capsys.readouterr().err
+    (folder := Path(os.environ["REIDBENCH_CACHE"], "models", "0" * 32, "checkpoints")).mkdir(parents=True)
+    (folder / "Osn.safetensors").touch()
+    run("toy_methods:Centred", seed=1)
+    assert "checkpoints from reidbench 0.3.0 or earlier" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("reloaded", [False, True])
@@ -162,51 +167,13 @@ def test_a_global_set_from_outside_is_noticed(run, restart, monkeypatch, capsys)
 def test_code_edited_after_import_poisons_nothing(run, restart, helper, reloaded):
     write({"mine.py": method("gain()", "from helper import gain"), "helper.py": helper.format(2)})
     importlib.import_module("mine")
+    time.sleep(0.02)  # files' times are coarse
     write({"helper.py": helper.format(9)})
     if reloaded:
         importlib.reload(sys.modules["helper"])
     assert outcome(run("mine:Mine")) == outcome(run("mine:Mine", cache=False))
     restart()
     assert outcome(run("mine:Mine")) == outcome(run("mine:Mine", cache=False))
-
-
-def test_a_late_import_that_a_script_patched_poisons_nothing(run, restart):
-    write({"mine.py": method("helper.GAIN", inside="import helper"), "helper.py": "GAIN = 2"})
-    importlib.import_module("helper").GAIN = 9
-    patched = outcome(run("mine:Mine"))
-    restart()
-    assert outcome(run("mine:Mine")) != patched
-
-
-def test_a_file_added_to_a_folder_that_training_lists_is_noticed(run):
-    write({"mine.py": method("len(list(Path('extra').glob('*')))"), "extra/a": ""})
-    first = outcome(run("mine:Mine"))
-    write({"extra/b": ""})
-    assert outcome(run("mine:Mine")) != first
-
-
-def test_ordinary_globals_do_not_prevent_reuse_and_an_unreadable_one_does(run, restart, capsys):
-    usual = """
-import dataclasses, logging, re, threading, typing, collections, cv2
-from random import choice
-from numpy.random import rand
-from numpy import cos
-LOG, LOCK, WORD, RNG = logging.getLogger("a"), threading.Lock(), re.compile("a"), np.random.default_rng(0)
-Pair, Sizes = collections.namedtuple("Pair", "a b"), list[int] | None
-@dataclasses.dataclass(slots=True)
-class Settings:
-    a: int = 1
-SETTINGS, TYPE = Settings(), np.dtype("f4")
-"""
-    for top, expected in ((usual, 1), (usual + "CLAHE = cv2.createCLAHE()", 3)):
-        write({"mine.py": method(top=top)})
-        kept = []
-        for _ in range(2):
-            restart()
-            run("mine:Mine")
-            kept.append(sys.modules["mine"])
-        assert fits() == expected
-    assert "mine.CLAHE" in capsys.readouterr().err
 
 
 def test_files_in_a_tuple_count_by_content_and_leave_no_path(run, tmp_path):
@@ -219,25 +186,33 @@ def test_files_in_a_tuple_count_by_content_and_leave_no_path(run, tmp_path):
     assert str(tmp_path) not in results[1].files["record"].read_text()
 
 
-def test_a_suite_trains_once_resumes_and_notices_a_late_import(restart):
+def statuses(**options):
+    return {cell.status for cell in reidbench.suite("s.toml", **options)}
+
+
+@pytest.fixture
+def suite_file():
     options = json.dumps(TINY).replace(":", " =")
     suite = 'format = 1\nmethods = ["mine:Mine"]\nprotocols = ["multi-shot", "paired"]\n'
-    write(WAYS_IN["late import"][0] | {"s.toml": f'{suite}[[data]]\nname = "simulator"\noptions = {options}'})
-    for gain, status, count in ((2, "done", 1), (2, "skipped", 1), (9, "done", 2)):
-        write({"helper.py": HELPER.format(gain)})
-        restart()
-        assert [cell.status for cell in reidbench.suite("s.toml")] == [status] * 2
-        assert fits() == count
-    assert len(list(Path("results").glob("*.json"))) == 4
+    write({"s.toml": f'{suite}[[data]]\nname = "simulator"\noptions = {options}'})
 
 
-def test_signatures_that_no_longer_come_out_are_made_again(run, monkeypatch, capsys):
-    monkeypatch.setattr(signatures, "_WORTH_KEEPING_SECONDS", 0)
-    write({"mine.py": method(top="import os", extra="* float(os.environ['GAIN'])")})
-    for gain in ("1", "7"):
-        monkeypatch.setenv("GAIN", gain)
-        assert run("mine:Mine").metrics == run("mine:Mine", cache=False).metrics
-    assert "no longer gives its cached signatures" in capsys.readouterr().err
+def test_a_suite_redoes_declared_code_whose_source_has_changed(restart, suite_file, capsys):
+    write({"mine.py": method()})
+    assert (statuses(), statuses(), fits()) == ({"done"}, {"skipped"}, 1)
+    write({"mine.py": method() + "\nclass Unused:\n    pass\n"}), restart()
+    assert (statuses(reuse=True), statuses(dry_run=True), fits()) == ({"skipped"}, {"pending"}, 1)
+    assert "run again: 2 of mine:Mine, because its source code has changed" in capsys.readouterr().err
+    assert (statuses(), statuses(), fits()) == ({"done"}, {"skipped"}, 2)
+    keys = [load_record(path).method.key for path in Path("results").glob("*.json")]
+    assert len(keys) == 4 and len(set(keys)) == 2
+
+
+def test_a_suite_trains_undeclared_code_once_in_each_command(suite_file, capsys):
+    write({"mine.py": method(reusable=False)})
+    assert (statuses(), fits(), statuses(), fits()) == ({"done"}, 1, {"done"}, 2)
+    assert "does not declare `reusable = True`. If nothing" in capsys.readouterr().err
+    assert (statuses(reuse=True), fits()) == ({"skipped"}, 2)
 
 
 LIVE = {"gain": 1}
@@ -249,7 +224,6 @@ class Live(Thumbnail):
 
 
 def test_a_class_that_reads_live_state_is_run_each_time(run, monkeypatch):
-    monkeypatch.setattr(signatures, "_WORTH_KEEPING_SECONDS", 0)
     first = run(Live).metrics
     monkeypatch.setitem(LIVE, "gain", 50)
     assert run(Live).metrics != first
@@ -339,8 +313,3 @@ def test_another_process_reuses_the_training():
     for seed, more, expected in (("1", [], 1), ("2", [], 1), ("2", ["--no-cache"], 2)):
         subprocess.run(command + more, env=os.environ | {"PYTHONHASHSEED": seed}, check=True)
         assert fits() == expected
-
-
-def test_source_counts_as_written_less_its_comments():
-    source = b'# why\r\nx = f"{1!r} # kept"  # gone\n\ny = """\n\n# kept\n"""\nz = (1,  # gone\n\n  2)'
-    assert without_comments(source) == 'x = f"{1!r} # kept"\ny = """\n\n# kept\n"""\nz = (1,\n  2)'

@@ -6,6 +6,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -157,7 +158,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_ranks(study, tmp_path, mo
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     # The scheduler serves HTTP even with no dashboard, and would do so on every interface.
     loopback["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with ThreadPoolExecutor() as pool, distributed.LocalCluster(None, 2, 2, **loopback) as cluster:
+    # Dask sets OMP_NUM_THREADS and more in this process too, where later tests would inherit them.
+    with (
+        mock.patch.dict(os.environ),
+        ThreadPoolExecutor() as pool,
+        distributed.LocalCluster(None, 2, 2, **loopback) as cluster,
+    ):
         running = pool.submit(reidbench.suite, path, out="remote", scheduler=cluster.scheduler_address)
         victim = stalled_process()
         assert victim in {worker.pid for worker in cluster.workers.values()}
