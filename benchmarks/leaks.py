@@ -48,7 +48,9 @@ def margins(source: str) -> None:
     seen, tested = (
         unit_sketches(prints_of(data, side).sketches) for side in (in_split(data, "train", "val"), test)
     )
-    print(f"{source}: highest cosine between splits {(tested @ seen.T).max():.3f}")
+    mirrored = tested * np.resize([1, -1], tested.shape[1])
+    highest = max((side @ seen.T).max() for side in (tested, mirrored))
+    print(f"{source}: highest cosine between splits, mirrored or not, {highest:.3f}")
     images = [data.reader.image(data.entries[index]) for index in test[:1200]]
     for quality, scale in COPIES:
         again = unit_sketches(

@@ -26,11 +26,11 @@ LOOKALIKE_COSINE = 0.98  # benchmarks/leaks.py measures the margins on either si
 _FREQUENCIES = np.hypot(*np.indices((_ROWS, _COLUMNS))).astype(np.float32).ravel()
 # Mirroring a picture changes the sign of the terms that have an odd frequency across it.
 _MIRROR = np.tile(np.array([1, -1], np.float32), SKETCH_LENGTH // 2)
-_COARSEST = np.argsort(_FREQUENCIES, kind="stable")[1:32]
+_COARSEST = np.argsort(_FREQUENCIES, kind="stable")[1:31]
 _MOST_BLANK_LEVELS = 4  # of 255: what sensor noise and compression leave in a black night crop
 _PLAIN_TERMS, _PLAIN_SHARE = 4, 0.95  # a ramp or a single edge looks like any other
 _NO_TERMS = np.zeros(SKETCH_LENGTH, np.float32).tobytes()
-_BLOCK = 2**22  # similarities held at once
+_TILE = 256, 1024  # tested and seen sketches compared at once, so that their similarities fit the CPU's cache
 
 
 class Summary(NamedTuple):
@@ -54,7 +54,7 @@ class Summary(NamedTuple):
         if high - low <= (_MOST_BLANK_LEVELS if image.modality == "visible" else 0):
             return cls(low, high, width / height, 0, 0, _NO_TERMS)
         down, across = _transform(height, width, pixels.ndim == 3)
-        terms = down @ np.subtract(rows, low, dtype=np.float32) @ across
+        terms = down @ (rows.astype(np.float32, copy=False) @ across)
         return cls(low, high, width / height, _hash(pixels), _hash(cv2.flip(pixels, 1)), terms.tobytes())
 
 
@@ -98,7 +98,7 @@ def _transform(height: int, width: int, is_colour: bool) -> tuple[np.ndarray, np
         np.cos(np.pi * np.outer(np.arange(terms), (np.arange(length) + 0.5) / length))
         for terms, length in ((_ROWS, height), (_COLUMNS, width))
     )
-    for cosines in (down, across):  # in a tiny image, some would otherwise measure its brightness
+    for cosines in (down, across):  # so that brightness leaves them unchanged in a tiny image too
         cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)
     across = np.kron(across, LUMA_WEIGHTS) if is_colour else across
     return down.astype(np.float32), np.ascontiguousarray(across.T, np.float32)
@@ -180,15 +180,21 @@ def _lookalikes(tested: np.ndarray, seen: np.ndarray) -> dict[int, Copy]:
     coarse_tested, coarse_seen = (
         np.where(_MIRROR < 0, abs(side), side)[:, _COARSEST] for side in (tested, seen)
     )
-    least = (coarse_tested**2).sum(axis=1) / 2 - reach
-    left = np.column_stack([coarse_tested, np.ones(len(tested), np.float32)])
-    right = np.vstack([coarse_seen.T, -(coarse_seen**2).sum(axis=1) / 2])
-    found, step = {}, max(1, _BLOCK // len(seen))
-    for start in range(0, len(tested), step):
-        block = slice(start, start + step)
-        near = start + np.flatnonzero((left[block] @ right).max(axis=1) >= least[block])
-        either_way = np.maximum(tested[near] @ seen.T, (tested[near] * _MIRROR) @ seen.T)
-        for place, cosines in zip(near.tolist(), either_way, strict=True):
-            if cosines.max() >= LOOKALIKE_COSINE:
-                found[place] = Copy(place, int(cosines.argmax()), exact=False)
+    # A row of `left` times a column of `right` is the reach, less half their squared distance.
+    left = np.column_stack([coarse_tested, np.ones(len(tested)), reach - (coarse_tested**2).sum(axis=1) / 2])
+    right = np.vstack([coarse_seen.T, -(coarse_seen**2).sum(axis=1) / 2, np.ones(len(seen))])
+    left, right = left.astype(np.float32), right.astype(np.float32)
+    found = {}
+    for start in range(0, len(tested), _TILE[0]):
+        rows = np.arange(start, min(start + _TILE[0], len(tested)))
+        block = left[rows]
+        near = [
+            first + np.flatnonzero((block @ right[:, first : first + _TILE[1]]).max(axis=0) >= 0)
+            for first in range(0, len(seen), _TILE[1])
+        ]
+        if len(columns := np.concatenate(near)):
+            candidates = seen[columns].T
+            cosines = np.maximum(tested[rows] @ candidates, (tested[rows] * _MIRROR) @ candidates)
+            for row in np.flatnonzero(cosines.max(axis=1) >= LOOKALIKE_COSINE).tolist():
+                found[start + row] = Copy(start + row, int(columns[cosines[row].argmax()]), exact=False)
     return found

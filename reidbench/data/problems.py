@@ -42,17 +42,11 @@ def first_entries(dataset: Dataset, indices: Iterable[int]) -> dict[str, Entry]:
     return first
 
 
-def shared_identities(
-    dataset: Dataset, one: Iterable[int], other: Iterable[int]
-) -> dict[str, tuple[Entry, Entry]]:
-    """Map each identity that both sets of entries have to its first entry in each."""
-    in_one, in_other = first_entries(dataset, one), first_entries(dataset, other)
-    return {name: (in_one[name], in_other[name]) for name in sorted(in_one.keys() & in_other.keys())}
-
-
 def require_separate_identities(dataset: Dataset, training: Iterable[int], test: Iterable[int]) -> None:
     """Refuse training and test entries that have an identity in common."""
-    if shared := shared_identities(dataset, training, test):
+    entries = dataset.entries
+    learnt, tested = ({entries[index].identity for index in side} for side in (training, test))
+    if shared := (learnt & tested) - {""}:
         raise UserError(
             f"{dataset.name} has identities in both the train or val split and the test split: "
             f"{listed(shared)}. Keep each person in one split."
@@ -63,9 +57,10 @@ def identities_in_both(dataset: Dataset, one: Split, other: Split) -> Iterator[s
     """Yield a message for each identity that is in both splits of a fold."""
     for fold, splits in enumerate(dataset.splits_by_fold, 1):
         sides = ([index for index, split in enumerate(splits) if split == name] for name in (one, other))
-        for identity, entries in shared_identities(dataset, *sides).items():
+        in_one, in_other = (first_entries(dataset, side) for side in sides)
+        for identity in sorted(in_one.keys() & in_other.keys()):
             where = f" of split {fold}" if dataset.fold_splits else ""
-            places = " and ".join(place(dataset, entry) for entry in entries)
+            places = f"{place(dataset, in_one[identity])} and {place(dataset, in_other[identity])}"
             yield (
                 f"Identity '{identity}' is in both {one} and {other}{where}: {places}. "
                 "Keep each identity in one split."

@@ -53,6 +53,8 @@ class InfraredScale:
     def apply(self, values: np.ndarray, encoding: Encoding) -> np.ndarray:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise UserError("it holds NaN or infinite values. Fill them in, or leave the file out.")
+        if encoding in _FULL_SCALE and not self.is_given:
+            return np.divide(values, _FULL_SCALE[encoding], dtype=np.float32)
         with np.errstate(all="ignore"):
             pixels = self._scaled(values, encoding)
         if self.is_given and not np.isfinite(pixels).all():
@@ -72,8 +74,6 @@ class InfraredScale:
         pixels = values.astype(np.float32)
         if self.span:
             return np.clip((pixels - self.span[0]) / (self.span[1] - self.span[0]), 0, 1)
-        if encoding in _FULL_SCALE:
-            return pixels / _FULL_SCALE[encoding]
         if encoding == "floating-point":
             _require_plausible_celsius(pixels)
         return pixels
