@@ -7,20 +7,23 @@ from typing import TYPE_CHECKING
 
 from reidbench._util.files import user_path
 from reidbench.errors import UserError
-from reidbench.runs.checkpoints import read_tensors
+from reidbench.methods.wrapping.checkpoint_files import read_tensors
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def read_checkpoint(path: str | Path) -> dict[str, Tensor]:
+def read_checkpoint(path: str | Path, key: str | None = None) -> dict[str, Tensor]:
     """Read the state dict in another project's checkpoint, without running any code in the file.
 
     Args:
         path: A PyTorch or safetensors file. The state dict may lie under a usual key, such as `net`.
+        key: Which weights to take, if the file holds several: an entry, such as `state_dict_ema`, or a prefix
+            of the names, such as Lightning's `model`.
 
     Returns:
-        Tensors on the CPU by name, without the prefixes of DataParallel and torch.compile.
+        Tensors on the CPU by name, without the prefixes of DataParallel and torch.compile, and without
+        the counters `total_ops`, `total_params` and `n_averaged`.
 
     Example:
         ```python
@@ -31,4 +34,4 @@ def read_checkpoint(path: str | Path) -> dict[str, Tensor]:
 
     if not user_path(path).is_file():
         raise UserError(f"The checkpoint {path} does not exist.")
-    return {name: torch.from_numpy(array) for name, array in read_tensors(user_path(path)).items()}
+    return {name: torch.from_numpy(array) for name, array in read_tensors(user_path(path), key).items()}

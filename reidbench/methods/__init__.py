@@ -1,6 +1,6 @@
 """The plugin contract, and the helpers that plugins need beside the base classes in `reidbench`.
 
-None of these names imports torch. `compiled` imports numba, and `resized` and `pillow_resized` import OpenCV.
+None of these names imports torch. `compiled` imports numba, and `resized` needs OpenCV.
 Import those inside a function, or in a module that is imported late. That keeps `reidbench list` quick.
 
 Example:
@@ -39,19 +39,19 @@ if TYPE_CHECKING:
     from reidbench.methods.network import InputLength as InputLength
     from reidbench.methods.network import Share as Share
     from reidbench.methods.translator import load_translator as load_translator
+    from reidbench.methods.wrapping.external import CodeReference as CodeReference
+    from reidbench.methods.wrapping.external import ExternalNetwork as ExternalNetwork
     from reidbench.methods.wrapping.method import WrappedNetwork as WrappedNetwork
-    from reidbench.methods.wrapping.outside_code import CodeReference as CodeReference
-    from reidbench.methods.wrapping.outside_code import OutsideCode as OutsideCode
     from reidbench.scoring.jit import compiled as compiled
 
 _HOMES = {
-    "CodeReference": "methods.wrapping.outside_code",
+    "CodeReference": "methods.wrapping.external",
     "Context": "methods.model",
     "ExportNetwork": "methods.export_network",
     "InputLength": "methods.network",
     "Model": "methods.model",
     "Need": "methods.model",
-    "OutsideCode": "methods.wrapping.outside_code",
+    "ExternalNetwork": "methods.wrapping.external",
     "Resample": "data.image",
     "Share": "methods.network",
     "WrappedNetwork": "methods.wrapping.method",
@@ -68,10 +68,10 @@ __all__ = [
     "CodeReference",
     "Context",
     "ExportNetwork",
+    "ExternalNetwork",
     "InputLength",
     "Model",
     "Need",
-    "OutsideCode",
     "Resample",
     "Share",
     "WrappedNetwork",

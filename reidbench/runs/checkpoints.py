@@ -7,23 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-
 from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.hashing import file_digest
-from reidbench.data.io.torch_files import load_torch_file
 from reidbench.errors import UserError
 from reidbench.methods.model import Model, State
+from reidbench.methods.wrapping.checkpoint_files import read_tensors, safetensors_metadata
+from reidbench.methods.wrapping.external import ExternalNetwork, UnreadCheckpoint
 from reidbench.runs.model_spec import AnyModel, ModelSpec
 from reidbench.runs.record import SourceFile
 
-_STATE_KEYS = ("net", "state_dict", "model_state_dict", "model", "model_state", "network")
-_WRAPPERS = ("module.", "_orig_mod.")  # what DataParallel and torch.compile put before every name
-_CONVERT = (
-    "If you trust the file, convert it where its own code can be imported:\n"
-    "  saved = torch.load(PATH, map_location='cpu', weights_only=False)\n"
-    "  torch.save(saved.state_dict(), 'weights.pt')  # or saved['net'], if it is a dict"
-)
+_HOW_TO_CHOOSE = "Save one alone: torch.save(reidbench.read_checkpoint(PATH, key={key!r}), 'weights.pt')"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +32,8 @@ class Checkpoint:
         cls, path: Path, named: ModelSpec[AnyModel], settings: Mapping[str, Any]
     ) -> tuple[Checkpoint, ModelSpec[AnyModel]]:
         """The checkpoint, and the model set up to take it."""
-        tensors = read_tensors(path)
+        reads_it_later = issubclass(named.cls, ExternalNetwork)
+        tensors = UnreadCheckpoint(path) if reads_it_later else read_tensors(path, None, _HOW_TO_CHOOSE)
         try:
             settings, state = named.cls.from_checkpoint(tensors, dict(settings))
         except PLUGIN_ERRORS as error:
@@ -58,36 +52,4 @@ def takes_checkpoint(model: type[Model], path: Path) -> bool:
     """Whether the model reads other projects' checkpoints, and the file is not one of reidbench's own."""
     if getattr(model.from_checkpoint, "__func__", None) is vars(Model)["from_checkpoint"].__func__:
         return False
-    return "reidbench_format" not in (_safetensors_metadata(path) or {})
-
-
-def read_tensors(path: Path) -> State:
-    """The network's tensors by name. Nothing in the file is executed."""
-    import torch
-    from safetensors.torch import load_file
-
-    saved: Any = load_torch_file(path, _CONVERT) if _safetensors_metadata(path) is None else load_file(path)
-    while isinstance(saved, Mapping) and not any(map(torch.is_tensor, _network_values(saved))):
-        saved = next((saved[key] for key in _STATE_KEYS if key in saved), None)
-    if not isinstance(saved, Mapping):
-        raise UserError(
-            f"{path} holds no state dict, either alone or under one of the keys {', '.join(_STATE_KEYS)}. "
-            "Save it with torch.save(model.state_dict(), PATH)."
-        )
-    tensors = {str(name): value.detach() for name, value in saved.items() if torch.is_tensor(value)}
-    while prefix := next((own for own in _WRAPPERS if all(name.startswith(own) for name in tensors)), None):
-        tensors = {name.removeprefix(prefix): value for name, value in tensors.items()}
-    return {name: (t.float() if t.dtype == torch.bfloat16 else t).numpy() for name, t in tensors.items()}
-
-
-def _network_values(saved: Mapping[Any, Any]) -> list[Any]:
-    """Return the dict's values, or an empty list if it only wraps the state dict."""
-    return [] if any(isinstance(saved.get(key), Mapping) for key in _STATE_KEYS) else list(saved.values())
-
-
-def _safetensors_metadata(path: Path) -> dict[str, str] | None:
-    try:
-        with safe_open(path, "numpy") as file:
-            return file.metadata() or {}
-    except (SafetensorError, OSError):
-        return None
+    return "reidbench_format" not in (safetensors_metadata(path) or {})

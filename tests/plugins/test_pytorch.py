@@ -1,26 +1,35 @@
 """The method `pytorch`: another repository's network, from the command line and in suites."""
 
+import gc
 import json
+import os
+import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import built
 import look_alikes
+import outside
 import reidbench
 from reidbench import UserError
+from reidbench._util.hashing import file_digest
 from reidbench_plugins.pytorch import PyTorch
 
 MODEL = """
-import argparse
+import argparse, os, time, torch
 from torch import nn
 from utils import STRIDE
 
 argparse.ArgumentParser().parse_args()
+print("Loading the model")
 
 
 class Net(nn.Module):
@@ -36,6 +45,32 @@ class Net(nn.Module):
 
 def second(model, images, modality):
     return model(images)[:, ::2]
+
+
+def loading_itself(weights=None):
+    net = Net()
+    if weights:
+        nn.DataParallel(net).load_state_dict(torch.load(weights, weights_only=False)["net"])
+    return net
+
+
+def needing_a_path(weights):
+    return loading_itself(weights)
+
+
+def crashing(model, images, modality):
+    os.abort()
+
+
+def failing(model, images, modality):
+    return 1 / 0
+
+
+def waiting(model, images, modality):
+    with open("pid.tmp", "w") as file:
+        file.write(str(os.getpid()))
+    os.rename("pid.tmp", "pid")
+    time.sleep(60)
 """
 SIZE = (32, 32)
 
@@ -80,47 +115,49 @@ def wrapped(llcm):
     return run
 
 
-def test_a_path_among_the_arguments_is_not_recorded_whole(wrapped, tmp_path):
-    checkpoint("a/best.t", repository("a"))
-    record = wrapped(arguments={"pretrained": str(tmp_path / "a/vit.pth")}).record
-    assert record.method.parameters["arguments"] == {"pretrained": "a/vit.pth"}
-    assert str(tmp_path) not in record.model_dump_json()
-
-
-def test_the_command_equals_evaluate(cli, llcm, live, tmp_path):
+def test_the_command_equals_evaluate(llcm, live, tmp_path):
     network = checkpoint("best.t", repository("a"))
-    settings = [f"factory={tmp_path}/a/model.py:Net", "forward=a/model.py:second", 'arguments={"people": 3}']
+    settings = [f"factory={tmp_path}/a/model.py:Net", "forward=a/model.py:second", f"python={sys.executable}"]
+    settings += ["arguments=" + json.dumps({"pretrained": str(tmp_path / "a/vit.pth")})]
     settings += ["size=32,32", "flip=true", "metric=dot", "name=Theirs"]
-    options = ["--data", llcm, "--weights", "best.t", *(word for own in settings for word in ("--set", own))]
-    result = cli("run", "--method", "pytorch", "--protocol", "llcm-infrared-to-visible", "--json", *options)
-    text = Path(json.loads(result.stdout)["files"]["record"]).read_text()
+    options = [
+        "--data",
+        llcm,
+        "--weights",
+        "best.t",
+        *(word for setting in settings for word in ("--set", setting)),
+    ]
+    options += ["--method", "pytorch", "--protocol", "llcm-infrared-to-visible", "--json"]
+    text = Path(json.loads(outside.reidbench("run", *options))["files"]["record"]).read_text()
     record = json.loads(text)
     expected = live(network, forward=lambda model, images, _: model(images)[:, ::2], flip=True, metric="dot")
     assert record["metrics"] == pytest.approx(expected)
     assert (record["origin"], record["method"]["name"]) == ("checkpoint", "Theirs")
     assert (record["cost"]["parameters"], record["hardware"]["precision"]) == (107, "float32")
     assert "--set factory=a/model.py:Net" in record["command"]
-    assert str(tmp_path) not in text
+    assert record["method"]["parameters"]["arguments"] == {"pretrained": "a/vit.pth"}
+    assert record["model_libraries"]["torch"] == torch.__version__
+    assert record["sources"] == [{"file": "best.t", "digest": file_digest(Path("best.t"))}]
+    assert str(tmp_path) not in text and sys.executable not in text
 
 
 def test_two_repositories_with_the_same_file_names_share_a_suite(llcm, live, monkeypatch):
-    monkeypatch.setitem(sys.modules, "utils", own_utils := ModuleType("utils"))
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(sys.modules, "utils", users_utils := ModuleType("utils"))
     networks = [
         checkpoint("papers/a/best.t", repository("papers/a", 4, "relu")),
         checkpoint("papers/b/best.t", repository("papers/b", 2, "tanh")),
     ]
     methods = "".join(
-        f'[[methods]]\nname = "pytorch"\nweights = "{own}/best.t"\n'
-        f'set = {{ factory = "{own}/model.py:Net", size = [32, 32], name = "{own}" }}\n'
-        for own in "ab"
+        f'[[methods]]\nname = "pytorch"\nweights = "{name}/best.t"\n'
+        f'set = {{ factory = "{name}/model.py:Net", size = [32, 32], name = "{name}" }}\n'
+        for name in "ab"
     )
     Path("papers/suite.toml").write_text(
         f'format = 1\nprotocols = ["llcm-infrared-to-visible"]\ndata = ["{llcm}"]\n{methods}'
     )
     cells = reidbench.suite("papers/suite.toml", out="results")
     assert [cell.metrics for cell in cells] == [pytest.approx(live(network)) for network in networks]
-    assert sys.modules["utils"] is own_utils
+    assert sys.modules["utils"] is users_utils
     assert not {"model", "layers"} & sys.modules.keys()
 
     edited = checkpoint("papers/a/best.t", repository("papers/a", 4, "tanh"))
@@ -128,14 +165,13 @@ def test_two_repositories_with_the_same_file_names_share_a_suite(llcm, live, mon
     assert reidbench.suite("papers/suite.toml", out="results")[0].metrics == pytest.approx(live(edited))
 
 
-def test_a_module_may_put_its_repository_on_the_path(wrapped, live, monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(tmp_path)
-    for name, activation in (("a", "relu"), ("b", "tanh")):
-        network = checkpoint("best.t", repository(name, activation=activation))
-        Path(f"use_{name}.py").write_text(f"import sys\nsys.path.insert(0, '{name}')\nfrom model import Net")
-        assert wrapped("best.t", factory=f"use_{name}:Net").metrics == pytest.approx(live(network))
+def test_a_module_may_put_its_repository_on_the_path(wrapped, live):
+    network = checkpoint("best.t", repository("a"))
+    Path("use.py").write_text("import sys\nsys.path.insert(0, 'a')\nfrom model import Net")
+    assert wrapped("best.t", factory="use:Net").metrics == pytest.approx(live(network))
 
 
+@pytest.mark.verify
 def test_each_fold_takes_its_own_checkpoint(tmp_path):
     data, protocol, network = built.regdb(tmp_path / "RegDB"), "regdb-visible-to-infrared", repository("a")
     expected = reidbench.evaluate(lambda n: checkpoint(f"trial_{n}.t", network, n), protocol, data, size=SIZE)
@@ -146,19 +182,29 @@ def test_each_fold_takes_its_own_checkpoint(tmp_path):
         reidbench.run("pytorch", protocol, data=data, set=settings, weights="trial_1.t")
 
 
-def test_keys_that_do_not_fit_are_refused_unless_skipped(wrapped):
-    checkpoint("best.t", repository("a"))
-    with pytest.raises(
-        UserError, match=r"2 of another shape: classifier.weight is \(3, 2\) and not \(5, 2\)"
-    ):
-        wrapped("best.t", arguments={"people": 5})
-    assert wrapped("best.t", arguments={"people": 5}, skip="classifier").metrics == wrapped("best.t").metrics
+def test_several_sets_of_weights_need_a_choice(wrapped, live):
+    network = repository("a")
+    checkpoint("plain.t", network, seed=1), checkpoint("averaged.t", network, seed=2)
+    torch.save({"net": torch.load("plain.t")["net"], "ema": torch.load("averaged.t")["net"]}, "both.t")
+    with pytest.raises(UserError, match=r"2 sets of weights: net, ema.*--set weights_key=ema"):
+        wrapped("both.t")
+    result = wrapped("both.t", weights_key="ema")
+    assert result.metrics == pytest.approx(live(network))
+    assert "weights_key=ema" in result.record.command
 
-    state = torch.load("best.t")["net"]
-    state["module.stem.shift"] = state.pop("module.stem.bias")
-    torch.save(state, "renamed.t")
-    with pytest.raises(UserError, match=r"1 missing from the file: stem.bias\n.*network: stem.shift"):
-        wrapped("renamed.t", skip="classifier")
+
+@pytest.mark.parametrize("factory", ["loading_itself", "needing_a_path"])
+def test_a_factory_may_load_a_file_that_is_unsafe_to_read(wrapped, live, factory):
+    network = checkpoint("a/best.t", repository("a"))
+    torch.save(torch.load("a/best.t") | {"log": Path("log.txt")}, "a/best.t")
+    assert wrapped(factory=f"a/model.py:{factory}").metrics == pytest.approx(live(network))
+
+
+def test_an_old_torch_reads_no_checkpoint_and_says_what_to_do(wrapped, monkeypatch):
+    checkpoint("a/best.t", repository("a"))
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1+cu128"))
+    with pytest.raises(UserError, match=r"(?s)torch 2.10 or later.*2.9.1.*safetensors.*parameter `weights`"):
+        wrapped()
 
 
 @pytest.mark.parametrize(
@@ -170,8 +216,12 @@ def test_keys_that_do_not_fit_are_refused_unless_skipped(wrapped):
         ({"factory": "a/models.py:Net"}, "not a file"),
         ({"factory": "a/model.py:Network"}, "Cannot import a/model.py:Network"),
         ({"factory": "collections:OrderedDict"}, "not a torch.nn.Module"),
-        ({"skip": "stem"}, "NaN.*`skip`"),
         ({"arguments": {"classes": 3}}, "classes.*arguments="),
+        ({"arguments": {"people": object()}}, "inside the factory"),
+        ({"python": "missing/bin/python"}, "python names missing.*not a file"),
+        ({"python": "a/utils.py"}, "Cannot run .*utils.py"),
+        ({"forward": "a/model.py:failing"}, r"ZeroDivisionError.*model.py, line \d+"),
+        ({"forward": "a/model.py:crashing"}, "process (was )?ended"),
     ],
 )
 def test_a_mistake_is_explained(wrapped, settings, message):
@@ -180,8 +230,50 @@ def test_a_mistake_is_explained(wrapped, settings, message):
         wrapped(**settings)
 
 
+def test_an_environment_without_the_libraries_is_explained(wrapped, capfd):
+    checkpoint("a/best.t", repository("a"))
+    outside.python("-m", "venv", "--without-pip", "empty")
+    with pytest.raises(UserError, match=r"cannot run the model.*torch 1\.10"):
+        wrapped(python=outside.python_in(Path("empty")))
+    assert "No module named 'numpy'" in capfd.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it signals a process group, as a terminal does")
+def test_ctrl_c_ends_both_processes_quietly(llcm):
+    checkpoint("a/best.t", repository("a"))
+    command = [*outside.COMMAND, "run", "--method", "pytorch", "--protocol", "llcm-infrared-to-visible"]
+    command += ["--data", llcm, "--weights", "a/best.t", "--set", "factory=a/model.py:Net"]
+    command += ["--set", "forward=a/model.py:waiting"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as parent:
+        while not Path("pid").exists():
+            assert parent.poll() is None, parent.stderr.read()
+            time.sleep(0.05)
+        os.killpg(parent.pid, signal.SIGINT)
+        printed = parent.communicate(timeout=30)[1]
+    assert parent.returncode and "Loading the model" in printed and "Traceback" not in printed
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(Path("pid").read_text()), 0)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it looks for a process by a signal")
+def test_a_loaded_models_process_ends_with_it():
+    checkpoint("a/best.t", repository("a"))
+    Path("a/pid.py").write_text(
+        "import os, torch\nforward = lambda model, images, _: torch.full((len(images), 1), os.getpid())"
+    )
+    settings = {"factory": "a/model.py:Net", "forward": "a/pid.py:forward"}
+    model = reidbench.load("a/best.t", method="pytorch", set=settings)
+    pid = int(model.embed([np.zeros((40, 20, 3), np.uint8)], "visible").item())
+    assert pid != os.getpid()
+    os.kill(pid, 0)
+    del model
+    gc.collect()
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
 def test_stored_settings_and_arrays_never_get_code_imported():
     Path("trap.py").write_text("open('sprung', 'w').close()")
-    with pytest.raises(UserError):
+    with pytest.raises(UserError, match="checkpoint in --weights"):
         PyTorch.configured({"factory": "trap.py:build"}).load_state({})  # as a weights file is restored
     assert not Path("sprung").exists()

@@ -1,18 +1,15 @@
 """Other projects' checkpoints, one for each fold, and which identities a saved model learnt from."""
 
-import argparse
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
 
 import built
 import reidbench
 from reidbench import UserError
-from reidbench.runs.checkpoints import read_tensors
 from reidbench.runs.weights import Weights
 from toy_methods import Centred, Linear, Thumbnail
 
@@ -25,11 +22,6 @@ class Imported(Centred):
         return {"side": 4, **settings}, {"mean": tensors["neck.mean"]}
 
 
-class Payload:
-    def __reduce__(self):
-        return Path.touch, (Path("ran"),)
-
-
 def tensors(seed=0):
     return {"neck.mean": torch.rand(32, generator=torch.Generator().manual_seed(seed)) + 1}
 
@@ -37,34 +29,6 @@ def tensors(seed=0):
 @pytest.fixture
 def regdb():
     return built.regdb(Path("RegDB"))
-
-
-@pytest.mark.parametrize("zipped", [True, False])
-def test_a_checkpoint_is_read_as_training_scripts_save_it(zipped):
-    state = tensors()
-    extras = {"cmc": np.ones(20, "f4"), "mAP": np.float64(0.5), "epoch": 3, "args": argparse.Namespace(a=1)}
-    wrapped = {f"module._orig_mod.{name}": value for name, value in state.items()}
-    for saved in (state, {"net": state, **extras}, {"state_dict": wrapped, "best": torch.tensor(1.0)}):
-        torch.save(saved, "saved.t", _use_new_zipfile_serialization=zipped)
-        assert read_tensors(Path("saved.t")).keys() == {"neck.mean"}
-    save_file({name: value.bfloat16() for name, value in state.items()}, "saved.safetensors")
-    assert read_tensors(Path("saved.safetensors"))["neck.mean"] == pytest.approx(state["neck.mean"], abs=0.01)
-
-
-def test_what_is_no_state_dict_is_refused_and_never_run():
-    torch.save({"net": tensors(), "extra": Payload()}, "object.t")
-    torch.save({"epoch": 1}, "empty.t")
-    Path("cut.t").write_bytes(Path("object.t").read_bytes()[:200])
-    Path("pointer.t").write_text("version https://git-lfs.github.com/spec/v1\n")
-    for name, cause in (
-        ("object", "convert it"),
-        ("empty", "no state"),
-        ("cut", "damaged"),
-        ("pointer", "LFS"),
-    ):
-        with pytest.raises(UserError, match=cause):
-            read_tensors(Path(f"{name}.t"))
-    assert not Path("ran").exists()
 
 
 def test_a_checkpoint_is_scored_and_its_training_set_is_said_to_be_unknown(run):

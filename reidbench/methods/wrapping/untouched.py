@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -16,19 +16,25 @@ def borrowed(network: nn.Module, device: torch.device) -> Iterator[None]:
     """Use the network in eval mode without gradients, and restore it afterwards, even after an error."""
     # Not inference_mode: a tensor that the network made then, and kept, could never join a backward pass.
     with _same_random_state(device), torch.no_grad(), _same_buffers(network), _in_eval_mode(network):
-        yield
+        # The caller may be inside a training step's autocast, which an old torch has on two devices only.
+        has_autocast = device.type in ("cpu", "cuda") or hasattr(torch, "accelerator")
+        with torch.autocast(device.type, enabled=False) if has_autocast else nullcontext():
+            yield
 
 
 @contextmanager
 def _same_random_state(device: torch.device) -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    accelerators = [] if device.type == "cpu" else [device]
+    accelerator = None if device.type == "cpu" else getattr(torch, device.type)
+    cpu_state, device_state = torch.get_rng_state(), accelerator and accelerator.get_rng_state(device)
     try:
-        with torch.random.fork_rng(accelerators, device_type=device.type):
-            yield
+        yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
+        torch.set_rng_state(cpu_state)
+        if accelerator:
+            accelerator.set_rng_state(device_state, device)
 
 
 @contextmanager

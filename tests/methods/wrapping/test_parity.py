@@ -37,7 +37,7 @@ def scores(method, protocols, folder, **changes):
         return TwoStems(branches=3 if method == "deen" else 1, seed=fold)
 
     results = reidbench.evaluate(network, protocols, folder, **SETTINGS[method] | changes)
-    return [{name: own.metrics[name] for name in THEIRS["agw"]["sysu-all-ye"]} for own in results]
+    return [{name: result.metrics[name] for name in THEIRS["agw"]["sysu-all-ye"]} for result in results]
 
 
 @pytest.mark.parametrize(
@@ -45,10 +45,10 @@ def scores(method, protocols, folder, **changes):
     [*((m, d) for m in ("agw", "deen") for d in ("sysu", "regdb", "llcm")), ("caj", "sysu")],
 )
 def test_every_metric_equals_the_authors_scripts(folders, method, data):
-    theirs = {protocol: own for protocol, own in THEIRS[method].items() if protocol.startswith(data)}
+    theirs = {protocol: row for protocol, row in THEIRS[method].items() if protocol.startswith(data)}
     changes = {"forward": with_stems_swapped} if (method, data) == ("deen", "regdb") else {}
     ours = scores(method, list(theirs), folders[data], **changes)
-    assert ours == [pytest.approx(own, abs=1e-4) for own in theirs.values()]
+    assert ours == [pytest.approx(row, abs=1e-4) for row in theirs.values()]
 
 
 @pytest.mark.parametrize("slip", [{"metric": "cosine"}, {"flip": False}, {"resample": "bilinear"}], ids=str)

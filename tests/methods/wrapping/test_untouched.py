@@ -68,7 +68,7 @@ def failing(model):
 def test_training_is_not_affected(call):
     plain, evaluated = trained(lambda model: None), trained(call)
     torch.testing.assert_close(evaluated.state_dict(), plain.state_dict(), rtol=0, atol=0, check_stride=True)
-    assert [own.training for own in evaluated.modules()] == [own.training for own in plain.modules()]
+    assert [part.training for part in evaluated.modules()] == [part.training for part in plain.modules()]
     assert all(parameter.requires_grad for parameter in evaluated.parameters())
 
 
@@ -77,7 +77,7 @@ def test_it_runs_in_eval_mode_and_float32_even_inside_autocast():
 
     def forward(model, images, modality):
         features = model(images)
-        seen.add((features.dtype, features.requires_grad, any(own.training for own in model.modules())))
+        seen.add((features.dtype, features.requires_grad, any(part.training for part in model.modules())))
         return features
 
     with torch.autocast("cpu"):

@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import PIL.Image
@@ -12,8 +13,9 @@ import reidbench
 from look_alikes import TwoStems
 from reidbench import UserError
 from reidbench.data.stored import FileReader
-from reidbench.runs.live.kept_images import KEPT, KeptImages
+from reidbench.methods.wrapping.kept_images import KEPT, KeptImages
 from reidbench.runs.verification import load_sound_record
+from toy_methods import TINY
 
 SIZE = (48, 32)
 NORMALISE = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -27,7 +29,8 @@ class Small(nn.Module):
         self.batches = []
 
     def forward(self, images):
-        self.batches.append(images)
+        if len(images) != 2:  # batches of two only count the FLOPs, or show that batches do not matter
+            self.batches.append(images)
         return self.convolution(images).flatten(1)
 
 
@@ -67,7 +70,7 @@ def test_temperatures_are_not_rounded_to_bytes(tmp_path):
             row[0] = built.save(tmp_path / f"{row[0]}.npy", np.full((16, 8), 27.51, np.float32))
     evaluate(model := Small(), built.write_rows(tmp_path / "manifest.csv", rows))
     expected = NORMALISE(torch.full((3, *SIZE), (27.51 - 15) / 25))
-    torch.testing.assert_close(model.batches[-2][0], expected)
+    torch.testing.assert_close(model.batches[-1][0], expected)
 
 
 def test_several_protocols_share_one_embedding_of_each_image(tmp_path):
@@ -75,9 +78,7 @@ def test_several_protocols_share_one_embedding_of_each_image(tmp_path):
     alone = [evaluate(model := Small(), data, protocol).metrics for protocol in protocols]
     model.batches.clear()
     assert [result.metrics for result in evaluate(model, data, protocols)] == alone
-    *embedded, counted = model.batches  # the last pass counts the FLOPs
-    assert len(counted) == 2
-    assert sum(map(len, embedded)) == len(distinct(embedded)) == 3 * 6 * 2
+    assert sum(map(len, model.batches)) == len(distinct(model.batches)) == 3 * 6 * 2
 
 
 def test_a_batch_has_one_modality_and_never_one_image(people):
@@ -88,12 +89,12 @@ def test_a_batch_has_one_modality_and_never_one_image(people):
         return model(images).squeeze()
 
     assert evaluate(Small(), people, forward=forward, batch_size=11).record.cost
-    assert seen[:4] == [("visible", 11), ("visible", 2), ("infrared", 11), ("infrared", 2)]
+    assert set(seen) == {("visible", 11), ("visible", 2), ("infrared", 11), ("infrared", 2)}
 
 
 def test_images_are_decoded_once_unless_they_change(people, monkeypatch):
     read, image = [], FileReader.image
-    monkeypatch.setattr(FileReader, "image", lambda self, own: read.append(own.path) or image(self, own))
+    monkeypatch.setattr(FileReader, "image", lambda self, entry: read.append(entry) or image(self, entry))
     first = evaluate(Small(), people)
     read.clear()
     assert evaluate(Small(), people).record.trials == first.record.trials
@@ -154,6 +155,64 @@ def test_a_forward_of_another_form_is_refused(people, forward):
         evaluate(Small(), people, forward=forward)
 
 
+def test_a_mirrors_features_can_be_joined_and_cost_nothing():
+    def joined(model, images, modality):
+        return torch.cat([model(images), model(images.flip(-1))], dim=1)
+
+    by_option, by_hand, added = (
+        evaluate(Small(), "simulator", "multi-shot", data_options=TINY, **options)
+        for options in ({"flip": "join"}, {"forward": joined}, {"flip": True})
+    )
+    assert by_option.metrics == by_hand.metrics != added.metrics
+    assert by_option.record.cost.flops == by_hand.record.cost.flops / 2 == 2 * 3 * 48 * 32
+
+
+def test_a_random_transform_is_seeded_for_each_image_and_told_the_modality(people):
+    def noise(picture, modality):
+        values = 1 + random.random() + np.random.rand() + torch.rand(3, *SIZE)  # noqa: NPY002
+        return values if modality == "visible" else -values
+
+    def forward(model, images, modality):
+        assert ((images > 0) == (modality == "visible")).all()
+        return model(images)
+
+    def inputs(callers_seed, **options):
+        model = Small(callers_seed)
+        random.seed(callers_seed), np.random.seed(callers_seed)  # noqa: NPY002
+        evaluate(model, people, transform=noise, forward=forward, **options)
+        return distinct(model.batches)
+
+    first = inputs(1)
+    assert len(first) == 24 and first == inputs(2, batch_size=4)
+    assert not first & inputs(1, seed=1)
+
+
+def by_halves(model, images, modality):
+    """As networks that expect the visible images first, and then the infrared ones."""
+    first, second = model(images).tensor_split(2)
+    return torch.cat([first, -second])
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda model, images, _: nn.functional.batch_norm(
+            model.convolution(images), None, None, training=True
+        ).flatten(1),
+        lambda model, images, _: model(images) / images.max(),
+        by_halves,
+    ],
+)
+def test_features_that_depend_on_the_batch_are_refused(people, forward):
+    with pytest.raises(UserError, match=r"depend on the other images in its batch.*batch_size=1"):
+        evaluate(Small(), people, forward=forward)
+    assert evaluate(Small(), people, forward=forward, batch_size=1).metrics
+
+
+def test_a_network_that_draws_random_numbers_is_not_blamed_for_its_batches(people):
+    assert evaluate(Small(), people, forward=lambda model, x, _: nn.functional.dropout(model(x))).metrics
+
+
 def test_nothing_is_cached(people):
     evaluate(Small(), people)
     assert not {"models", "signatures"} & {path.name for path in reidbench.cache().folder.iterdir()}
@@ -183,7 +242,7 @@ def test_regdb_needs_a_model_for_each_fold(tmp_path):
     assert len({source.digest for source in whole.record.sources}) == 10
     assert evaluate(Small(3), data, protocol, fold=3).record.trials == [whole.record.trials[2]]
     assert "never saw" in " ".join(evaluate(model, data, protocol, unseen=True).record.notes)
-    assert sum(map(len, model.batches[:-1])) == 6 * 2 * 2  # once for all ten folds
+    assert sum(map(len, model.batches)) == 6 * 2 * 2  # once for all ten folds
 
 
 @pytest.mark.parametrize(

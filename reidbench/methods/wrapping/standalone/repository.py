@@ -1,0 +1,153 @@
+"""A network that another repository's code builds. That code stays imported until the process ends."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import platform
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from . import NetworkError, Options
+from .inputs import resized, seed_generators
+from .runner import Runner
+from .tensors import load_tensors
+
+_LIBRARIES = {
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "timm": "timm",
+    "numpy": "numpy",
+    "pillow": "PIL",
+}
+
+
+class Repository:
+    """Call `import_code`, then `build`, and then `features` for each batch."""
+
+    def import_code(self, references: Mapping[str, str], import_path: Sequence[str], seed: int) -> str:
+        """Import the `factory`, and any `forward` and `transform`.
+
+        Return whether the factory's parameter `weights` is "required", "optional" or "absent".
+        """
+        places = {role: _place(reference) for role, reference in references.items()}
+        sys.path[:] = dict.fromkeys([*(folder for folder, _ in places.values()), *import_path, *sys.path])
+        sys.argv = sys.argv[:1]  # scripts parse their arguments as they are imported
+        sys.dont_write_bytecode = True  # stale bytecode could hide an edit
+        seed_generators(seed)
+        self._code = {role: _imported(references[role], *place) for role, place in places.items()}
+        self._factory_name = references["factory"]
+        try:
+            weights = inspect.signature(self._code["factory"]).parameters["weights"]
+        except (KeyError, TypeError, ValueError):
+            return "absent"
+        return "required" if weights.default is weights.empty else "optional"
+
+    def build(
+        self,
+        arguments: Mapping[str, Any],
+        tensors: Mapping[str, np.ndarray] | None,
+        skip: Sequence[str],
+        device: str,
+        options: Sequence[Any],
+    ) -> dict[str, Any]:
+        """Without `tensors`, the factory loads the weights itself. Return what the record says of the run."""
+        device = _usable_device(device)
+        try:
+            network = self._code["factory"](**arguments)
+        except TypeError as error:
+            raise NetworkError(
+                f"{self._factory_name} failed: {describe(error)}. Give its keywords as in "
+                """--set 'arguments={"class_num": 395}'."""
+            ) from error
+        if not isinstance(network, nn.Module):
+            raise NetworkError(
+                f"{self._factory_name} gave a {type(network).__name__}, and not a torch.nn.Module."
+            )
+        network = network.module if isinstance(network, nn.DataParallel) else network
+        if tensors is not None:
+            load_tensors(network, tensors, skip)
+        network.to(device).eval()
+        self.runner = Runner(
+            network, self._code.get("forward"), self._code.get("transform"), Options(*options)
+        )
+        self._threads = ThreadPoolExecutor(torch.get_num_threads())
+        return {"hardware": self.runner.hardware(), "libraries": _libraries()}
+
+    def features(self, clips: Sequence[Sequence[np.ndarray]], modality: str) -> np.ndarray:
+        """The images come as stored, so that this environment's Pillow resizes them."""
+        size, resample = self.runner.options.size, self.runner.options.resample
+        frames = self._threads.map(lambda clip: [resized(pixels, size, resample) for pixels in clip], clips)
+        with torch.no_grad():
+            return self.runner.features(list(frames), modality)
+
+    def cost(self) -> dict[str, int] | None:
+        try:
+            with torch.no_grad():
+                return self.runner.cost()
+        except Exception:  # a network that the counter cannot follow still gets its scores
+            return None
+
+
+def describe(error: BaseException) -> str:
+    """One line, with the place where the error was raised."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+
+
+def _place(reference: str) -> tuple[str, str]:
+    """The folder to import from, and the module's name."""
+    source = reference.rpartition(":")[0]
+    if not source.endswith(".py"):
+        return os.getcwd(), source
+    file = Path(source).expanduser().resolve()
+    folder, names = file.parent, [file.stem]
+    while (folder / "__init__.py").is_file() and not (folder / ".git").exists():
+        folder, names = folder.parent, [folder.name, *names]
+    return str(folder), ".".join(names)
+
+
+def _imported(reference: str, folder: str, module_name: str) -> Any:
+    source, _, attribute = reference.rpartition(":")
+    try:
+        module = import_module(module_name)
+        file = str(Path(folder, *module_name.split("."))) + ".py"
+        if source.endswith(".py") and getattr(module, "__file__", None) != file:
+            raise NetworkError(f"Cannot import {reference}: its name is taken by {module}. Rename the file.")
+        return reduce(getattr, attribute.split("."), module)
+    except NetworkError:
+        raise
+    except (Exception, SystemExit) as error:
+        message = f"Cannot import {reference}: {describe(error)}."
+        if isinstance(error, ImportError):
+            message += " If it needs other libraries, name their environment: --set python=ENV/bin/python."
+        raise NetworkError(message) from error
+
+
+def _usable_device(requested: str) -> str:
+    device = ("cuda" if torch.cuda.is_available() else "cpu") if requested == "auto" else requested
+    try:
+        (torch.ones(1, device=device) + 1).cpu()  # an old torch has no kernels for a new card
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        raise NetworkError(
+            f"torch {torch.__version__} cannot use the device '{device}': {cause} Try --device cpu."
+        ) from error
+    return device
+
+
+def _libraries() -> dict[str, str]:
+    modules = {name: sys.modules.get(module) for name, module in _LIBRARIES.items()}
+    versions = {
+        name: str(module.__version__) for name, module in modules.items() if hasattr(module, "__version__")
+    }
+    return {"python": platform.python_version(), **versions}
