@@ -12,13 +12,15 @@ from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.report.boards.board import Board
+from reidbench.report.descriptions import Settings
 from reidbench.report.generated import GeneratedFolder
-from reidbench.report.settings import Settings
+from reidbench.report.rows import with_same_code
 from reidbench.report.site import make_boards, site
 from reidbench.report.standings import read_standings, standings_text
 from reidbench.runs.cache.entries import exclusively
-from reidbench.runs.record import Provenance, Record
-from reidbench.runs.record_folder import RECORDS, read_records
+from reidbench.runs.provenance import Provenance
+from reidbench.runs.record import Record
+from reidbench.runs.verification import RECORDS, read_records
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def leaderboard(
         folder: A folder that holds records, at any depth, and optionally a `leaderboard.toml`.
         check: Write nothing, and report what is damaged or out of date.
         rerun: Methods whose records on the simulator are run again, as a further check.
-        tolerance: How far a metric, as a fraction, may move in such a run.
+        tolerance: The largest change in a metric that such a run may show, as a fraction.
 
     Returns:
         Each board's title with its number of rows, the number of records, and the problems that a check
@@ -60,6 +62,7 @@ def leaderboard(
         raise UserError("\n".join([*problems, "Nothing was written."]))
     if problems:
         return Leaderboard({}, len(records), problems)
+    records = dict(zip(records, with_same_code(list(records.values()), settings.same_code), strict=True))
     sections: dict[str, list[Provenance]] = {}
     for path, record in records.items():
         parts = path.parent.relative_to(folder).parts
@@ -86,7 +89,7 @@ def leaderboard(
 
 
 def _stale_standings(folder: Path, boards: Mapping[str, Board], settings: Settings) -> dict[Path, str]:
-    """The standings file with its new text, if that differs. It may lie anywhere, so none is ever created."""
+    """The standings file with its new text, if that differs. Its path is free, so it is never created."""
     path = folder / settings.standings
     if not settings.standings:
         return {}

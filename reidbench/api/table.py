@@ -1,4 +1,4 @@
-"""`reidbench.table`: the results table of a paper, from records."""
+"""`reidbench.table`: a paper's results table, and its figures, from records."""
 
 from __future__ import annotations
 
@@ -7,20 +7,34 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from reidbench._util import registry
 from reidbench._util.files import user_path
+from reidbench._util.names import listed
+from reidbench._util.progress import notice
 from reidbench.errors import UserError, unknown
-from reidbench.report.formats import csv_text, markdown
-from reidbench.report.latex import latex_document, latex_with_footnotes
-from reidbench.report.paper.layout import paper_table
-from reidbench.runs.record import Provenance, Record
-from reidbench.runs.record_folder import read_records
-from reidbench.runs.verification import load_sound_record
+from reidbench.report.latex import latex, latex_document
+from reidbench.report.paper import paper_table
+from reidbench.report.paper_columns import Benchmark, benchmarks_of, with_folds_joined
+from reidbench.report.paper_rows import (
+    PaperRow,
+    in_order_of_values,
+    measured_rows,
+    parameter_value,
+    value_text,
+)
+from reidbench.report.rows import with_same_code, without_copies
+from reidbench.report.table import csv_text, markdown
+from reidbench.runs.provenance import Provenance, setting_text
+from reidbench.runs.record import Record
+from reidbench.runs.verification import load_figures, read_records
 from reidbench.scoring.metrics import ALL_HEADINGS
 
 if TYPE_CHECKING:
     from reidbench.api.run import Result
+    from reidbench.data.dataset import Dataset
 
 Format = Literal["latex", "markdown", "csv"]
+_FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
 
 
 def table(
@@ -29,50 +43,98 @@ def table(
     metrics: str | Sequence[str] | None = None,
     published: bool = False,
     standalone: bool = False,
+    where: Mapping[str, Any] | None = None,
+    same_code: str | Sequence[str] = (),
+    plot: str | Path | None = None,
+    parameter: str | None = None,
+    ranking: str | Path | None = None,
+    query: str | Sequence[str] = (),
+    data: str | Path | None = None,
+    data_options: Mapping[str, Any] | None = None,
 ) -> str:
     """Make a table with methods as rows, and data sets and their protocols as groups of columns.
 
-    Records of one model with different seeds give a mean and a standard deviation. Rows and data sets keep
-    the order in which they are given.
+    Records of one model with different seeds give a mean and a standard deviation. Each parameter that
+    varies gets a column. Rows follow their suite's order, or else the order in which they are given.
 
     Args:
         *records: Record files, folders that hold them at any depth, results of `run` or `evaluate`, or lists
             of these.
         format: `"latex"` gives a float that needs the packages booktabs and graphicx.
         metrics: Any of rank1, rank5, rank10, rank20, map, minp, nauc, dir_far1 and dir_far10, as a list or
-            joined by commas. The default is rank1 with map and minp, or for an open set with the last two.
-        published: Add the figures that papers report under the same protocols, marked and cited.
+            joined by commas. The default is rank1, map and minp. For an open set it is rank1 and both DIRs.
+        published: Add the figures that papers report under the same protocols.
         standalone: Give a whole LaTeX document.
+        where: Keep only the records with these parameter values, as in `{"align": [0, 1]}`. Methods that do
+            not have the parameter stay.
+        same_code: Code tags from the rows' names, joined by commas, as in `"1a2b3c,4d5e6f"`. It states that
+            the edits between them changed no result, so that their seeds share a row.
+        plot: A PDF, SVG or PNG file, in which to draw the metrics against one parameter.
+        parameter: The parameter on the plot's x axis. The default is the numeric one with the most values.
+        ranking: A PDF, SVG or PNG file, in which to draw each row's best matches for the same queries.
+        query: The queries of `ranking`, each as a person's ID or the path of a probe image. The default is
+            five that are chosen by hash.
+        data: Where the images for `ranking` are, if the records' `--data` does not find them from here.
+        data_options: Options of that data set, in place of the recorded ones.
 
     Returns:
         The table's text, with its notes.
 
     Example:
         ```python
-        reidbench.run("hog", "multi-shot", out="results")
-        print(reidbench.table("results", format="markdown", metrics=["rank1", "rank10", "map"]))
+        for cell in (8, 16):
+            reidbench.run("hog", "multi-shot", set={"cell": cell}, out="results")
+        print(reidbench.table("results", format="markdown", metrics=["rank1", "map"], plot="cell.pdf"))
         ```
     """
     if format not in get_args(Format):
         raise unknown("format", format, get_args(Format))
     if standalone and format != "latex":
         raise UserError(f"--standalone makes a LaTeX document, so it does not go with --format {format}.")
+    if parameter and not plot:
+        raise UserError("--parameter chooses the x axis of a plot. Add --plot FILE.pdf.")
+    if (query or data or data_options) and not ranking:
+        raise UserError("--query, --data and --data-option are for a ranking figure. Add --ranking FILE.pdf.")
+    plot_path, ranking_path = _figure_path(plot, "--plot"), _figure_path(ranking, "--ranking")
     names = None if metrics is None else _metric_names(metrics)
+
     found = [record for record in _records_in(records) if isinstance(record, Record)]
     if not found:
         raise UserError("There are no re-identification records here. Name the --out folder of a run.")
-    made = paper_table(found, names, published)
+    for name, values in (where or {}).items():
+        found = _with_values(found, name, values)
+    if names and not (found := [record for record in found if record.metrics.keys() & names]):
+        raise UserError(f"Only open-set records have {' and '.join(names)}, and there are none here.")
+    found = with_same_code(found, [tags.replace(",", " ").split() for tags in _as_list(same_code)])
+    found = with_folds_joined(without_copies(found))
+    benchmarks = benchmarks_of(found)
+    rows = measured_rows(benchmarks, found)
+
+    if plot_path:
+        _save_plot(plot_path, rows, benchmarks, names, parameter)
+    if ranking_path:
+        _save_ranking(ranking_path, rows, benchmarks, _as_list(query), data, data_options)
+    made = paper_table(rows, benchmarks, names, published)
     if format != "latex":
         return markdown(made) if format == "markdown" else csv_text(made)
-    text = latex_with_footnotes(made, "reid")
-    return latex_document(text) if standalone else text
+    return latex_document(latex(made, "reid")) if standalone else latex(made, "reid")
+
+
+def _as_list(given: Any) -> list[str]:
+    return list(map(str, given if isinstance(given, list | tuple) else [given]))
+
+
+def _figure_path(given: str | Path | None, option: str) -> Path | None:
+    if given is not None and Path(given).suffix.lower() not in _FIGURE_SUFFIXES:
+        raise UserError(f"{option} writes a figure. Give it a file name that ends in .pdf, .svg or .png.")
+    return None if given is None else user_path(given)
 
 
 def _metric_names(metrics: str | Sequence[str]) -> list[str]:
     """Take the headings too, such as Rank-1 and mAP."""
     given = metrics.split(",") if isinstance(metrics, str) else metrics
     by_heading = {heading.lower(): name for name, heading in ALL_HEADINGS.items()}
-    names = [by_heading.get(name, name) for name in (own.strip().lower() for own in given)]
+    names = [by_heading.get(name, name) for name in (text.strip().lower() for text in given)]
     for name in names or [""]:
         if name not in ALL_HEADINGS:
             raise unknown("metric", name, ALL_HEADINGS)
@@ -91,15 +153,108 @@ def _records_in(source: Any) -> Iterator[Provenance]:
         raise UserError(f"A table is made from records, results or their paths, not {type(source).__name__}.")
 
 
-def _stored_records(path: Path) -> list[Provenance]:
+def _stored_records(path: Path) -> list[Record]:
     if path.is_dir():
-        records, problems = read_records(path)
+        records, problems = read_records(path, load_figures)
         if problems:
             raise UserError("\n".join(problems))
-        return list(records.values())
+        return in_order_of_values([record for record in records.values() if isinstance(record, Record)])
     if not path.exists():
         raise UserError(f"{path} does not exist. Give .json records, or folders that hold them.")
-    record = load_sound_record(path)
+    record = load_figures(path)
     if not isinstance(record, Record):
         raise UserError(f"{path} is a {record.kind} record. `reidbench leaderboard` makes tables of those.")
     return [record]
+
+
+def _with_values(records: Sequence[Record], name: str, given: Any) -> list[Record]:
+    """Keep the records whose parameter has one of the given values, and those without the parameter."""
+    values = [parameter_value(record, name) for record in records]
+    known = {value_text(value) for value in values if value is not None}
+    if not known:
+        raise unknown("parameter", name, {key for record in records for key in record.method.parameters})
+    text = setting_text(list(given) if isinstance(given, tuple) else given)
+    wanted = {text} if text in known else {_as_shown(part.strip()) for part in text.split(",")}
+    if missing := wanted - known:
+        raise UserError(f"No record has {name}={listed(missing)}. Its values are: {listed(known)}.")
+    pairs = zip(records, values, strict=True)
+    return [record for record, value in pairs if value is None or value_text(value) in wanted]
+
+
+def _as_shown(text: str) -> str:
+    """Spell a number as a table does, so that 1e-3 finds 0.001."""
+    try:
+        return value_text(float(text))
+    except ValueError:
+        return text
+
+
+def _save_plot(
+    path: Path,
+    rows: Sequence[PaperRow],
+    benchmarks: Sequence[Benchmark],
+    metrics: Sequence[str] | None,
+    parameter: str | None,
+) -> None:
+    from reidbench.report.pictures.ablation import sensitivity_figure, varied_parameter
+    from reidbench.report.pictures.plots import save_for_print
+
+    parameter = varied_parameter(rows, parameter)
+    save_for_print(sensitivity_figure(rows, benchmarks, metrics, parameter), path)
+    notice(f"Wrote {path}: the mean over seeds against {parameter}, with bars of ± 1 s.d. if seeds differ.")
+
+
+def _save_ranking(
+    path: Path,
+    rows: Sequence[PaperRow],
+    benchmarks: Sequence[Benchmark],
+    queries: Sequence[str],
+    data: str | Path | None,
+    data_options: Mapping[str, Any] | None,
+) -> None:
+    from reidbench.report.pictures.ablation import chosen_queries, ranking_figure
+    from reidbench.report.pictures.plots import save_for_print
+    from reidbench.runs.examples import read_examples
+
+    if len(benchmarks) > 1:
+        raise UserError(
+            "A ranking figure shows one data set and protocol, and these records have several: "
+            f"{'; '.join(benchmark.title for benchmark in benchmarks)}. Give the records of one."
+        )
+    columns = [name for row in rows for name in row.parameters]
+    # The lowest seed, and never the best one.
+    shown = {
+        row.name_with(columns): seeds.first for row in rows if (seeds := row.figures[benchmarks[0]].seeds)
+    }
+    if without := [name for name, record in shown.items() if not record.examples]:
+        raise UserError(
+            f"The records of {listed(without)} hold no ranked matches. Records have them from reidbench 0.4.0 "
+            "on, if they were written to --out with the images at hand. Run these again, or leave them out."
+        )
+    dataset = _images_of(benchmarks[0].first, data, data_options)
+    every = {name: read_examples(record.examples, dataset) for name, record in shown.items()}
+    chosen = [example.probes for example in chosen_queries(next(iter(every.values())), dataset, queries)]
+    lists = {}
+    for name, examples in every.items():
+        by_probes = {tuple(example.probes): example for example in examples}
+        lists[name] = [by_probes[tuple(probes)] for probes in chosen]
+    save_for_print(ranking_figure(lists, dataset), path)
+    people = ", ".join(dataset.entries[probes[0]].identity for probes in chosen)
+    notice(f"Wrote {path}: each row's lowest seed in the first trial, for the queries of {people}.")
+
+
+def _images_of(record: Record, data: str | Path | None, options: Mapping[str, Any] | None) -> Dataset:
+    from reidbench.api.resolve import Resolver
+
+    recorded = str(record.options.get("data", "simulator"))
+    # A record must not choose code to import, as `module:Class` would.
+    if data is None and not (recorded in registry.registered("dataset") or user_path(recorded).exists()):
+        raise UserError(f"The figure needs the images of {recorded}, which is not here. Give --data PATH.")
+    options = options or record.options.get("data_options")
+    dataset = Resolver().dataset(data or recorded, options, record.split)
+    if dataset.fingerprint != record.data.fingerprint:
+        raise UserError(
+            f"{data or recorded} is not the data that these records were scored on: its images, labels or "
+            "options differ. Give the same data with --data and --data-option."
+        )
+    return dataset

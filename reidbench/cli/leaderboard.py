@@ -10,18 +10,25 @@ from reidbench.cli import options
 
 @click.command("leaderboard")
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default="leaderboards")
-@click.option("--check", is_flag=True, help="Write nothing; fail on an edited record or a stale file.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing. Fail if a record was edited or a file is out of date."
+)
 @click.option(
     "--rerun", multiple=True, metavar="METHOD", help="Check, and run this method's simulator records again."
 )
-@click.option("--tolerance", type=click.FloatRange(0), default=0.005, help="Of --rerun, as a fraction.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    default=0.005,
+    help="How much a metric may change under --rerun, as a fraction.",
+)
 def command(folder: Path, **choices: Any) -> None:
-    """Build tables, plots and a page from the records in DIR.
+    """Build tables, plots and a web page from records.
 
-    DIR is `leaderboards` unless given. Each sub-folder of records gets boards of its own.
+    DIR holds the records, and is `leaderboards` by default. Each sub-folder of records gets boards of its own.
     """
     from reidbench.api.leaderboard import leaderboard
-    from reidbench.report.formats import one_line
+    from reidbench.report.table import one_line
 
     built = leaderboard(folder, **choices)
     if built.problems:

@@ -1,6 +1,6 @@
 """Turn records into tables, pictures and the leaderboard page.
 
-`boards` groups records into the tables of `table`, which `formats` and `terminal` print and `page` puts in
-HTML, with the `charts`. `site` lists every file of a leaderboard folder, and `generated` writes those that
-changed. `meaning` places a new run among the project's `standings`.
+`rows` decides which records share a row, and names the rows. `paper` lays them out as a paper's table, and
+`boards` as leaderboards. Both give a `table.Table`, which `table`, `latex`, `terminal` and `page` write.
+`site` lists the files of a leaderboard folder, and `meaning` places a new run among the `standings`.
 """

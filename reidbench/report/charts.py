@@ -71,7 +71,7 @@ def cmc_chart(rows: Mapping[str, Scores]) -> Curves:
     """The rows share a protocol, and so a chance level."""
     chance = percents(next(iter(rows.values())).constant_method.cmc[:_MOST_RANKS])
     return Curves(
-        "CMC curves",
+        "Cumulative match characteristic (CMC) curves",
         "Rank",
         "Queries matched (%)",
         list(range(1, len(chance) + 1)),
@@ -116,10 +116,10 @@ def styles_of(charts: Iterable[Chart], same_as: Mapping[str, str] | None = None)
         for name in names:
             appearances.setdefault(name, []).append(numbers)
     styles = {}
-    for name, own in appearances.items():
-        used = set().union(*own)
+    for name, charts_taken in appearances.items():
+        used = set().union(*charts_taken)
         number = next(number for number in range(len(used) + 1) if number not in used)
-        for numbers in own:
+        for numbers in charts_taken:
             numbers.add(number)
         styles[name] = Style.numbered(number)
     return styles | {name: styles[other] for name, other in same_as.items() if other in styles}

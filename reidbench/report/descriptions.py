@@ -1,6 +1,7 @@
 """What records cannot say of a method or a data set: its full name, its paper, and how to get it.
 
 A package keeps these in `descriptions.toml`, beside its top `__init__.py`. No plugin is imported to read it.
+A leaderboard folder may add to them in `leaderboard.toml`.
 """
 
 import re
@@ -16,7 +17,8 @@ from reidbench._util import registry
 from reidbench._util.progress import notice
 from reidbench._util.toml_files import read_toml
 from reidbench.errors import UserError, invalid
-from reidbench.runs.record import Provenance, Record, TranslationRecord, setting_text
+from reidbench.runs.provenance import Provenance, setting_text
+from reidbench.runs.record import Record
 
 FILE_NAME = "descriptions.toml"
 FORMAT = 1
@@ -37,11 +39,11 @@ def _safe_address(address: str) -> str:
 Address = Annotated[str, AfterValidator(_safe_address)]
 
 
-class Entry(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class MethodDescription(Entry):
+class MethodDescription(_Strict):
     title: str = ""  # its name, spelt out
     paper: str = ""  # a short citation
     url: Address = ""
@@ -49,27 +51,27 @@ class MethodDescription(Entry):
     caveats: dict[str, str] = Field(default_factory=dict)  # by data set: a footnote on its rows there
 
 
-class DataDescription(Entry):
+class DataDescription(_Strict):
     about: str = ""
     url: Address = ""
     fetch: str = ""  # a command to give before any other
     setup: str = ""  # what else must be done first
 
 
-class Descriptions(Entry):
+class Descriptions(_Strict):
     format: Literal[1] = 1
     methods: dict[str, MethodDescription] = Field(default_factory=dict)
     translators: dict[str, MethodDescription] = Field(default_factory=dict)
     data: dict[str, DataDescription] = Field(default_factory=dict)
 
     def method_of(self, record: Provenance) -> MethodDescription:
-        """This table's own entry for a record's method, or else that of the package that registers it."""
-        kind: registry.Kind = "translator" if isinstance(record, TranslationRecord) else "method"
-        own, method = getattr(self, _TABLES[kind]), record.method
+        """This file's entry for a record's method, or else that of the package that registers it."""
+        kind: registry.Kind = "translator" if record.kind == "translation" else "method"
+        listed, method = getattr(self, _TABLES[kind]), record.method
         # A user may give features or a live model any name, even a registered one.
         is_plugin = not isinstance(record, Record) or record.origin in ("run", "checkpoint")
         packaged = getattr(_of_provider(kind, method.reference), _TABLES[kind]) if is_plugin else {}
-        return own.get(method.name) or packaged.get(method.reference) or MethodDescription()
+        return listed.get(method.name) or packaged.get(method.reference) or MethodDescription()
 
     def data_named(self, name: str) -> DataDescription:
         return self.data.get(name) or _of_provider("dataset", name).data.get(name) or DataDescription()
@@ -88,7 +90,22 @@ class Descriptions(Entry):
         return self.method_of(record).starts_from or known
 
 
-def read_checked(path: Path, model: type[Parsed], kind: str) -> Parsed:
+class Settings(Descriptions):
+    """A leaderboard folder's `leaderboard.toml`."""
+
+    title: str = "reidbench leaderboards"
+    links: dict[str, Address] = Field(default_factory=dict)  # by their text
+    folders: dict[str, str] = Field(default_factory=dict)  # what each sub-folder of records studies
+    same_code: list[list[str]] = Field(default_factory=list)  # groups of code tags that give the same results
+    standings: str = ""  # a standings file to keep up to date, from the folder
+
+    @staticmethod
+    def of_folder(folder: Path) -> "Settings":
+        path = folder / "leaderboard.toml"
+        return _read_checked(path, Settings, "leaderboard") if path.exists() else Settings()
+
+
+def _read_checked(path: Path, model: type[Parsed], kind: str) -> Parsed:
     try:
         return model.model_validate(read_toml(path, kind, FORMAT))
     except ValidationError as error:
@@ -106,7 +123,7 @@ def _of_package(package: str) -> Descriptions:
     for folder in (spec and spec.submodule_search_locations) or ():
         if (path := Path(folder, FILE_NAME)).is_file():
             try:
-                return read_checked(path, Descriptions, "descriptions")
+                return _read_checked(path, Descriptions, "descriptions")
             except UserError as error:  # another package's mistake must not stop a build
-                notice(f"{error} It is passed over.")
+                notice(f"{error} It is ignored.")
     return Descriptions()

@@ -54,8 +54,8 @@ class GeneratedFolder:
         changing = [name for name in self._outputs if not self._is_current(name)]
         if foreign := [str(path) for name in changing for path in self._foreign_paths(name)]:
             raise UserError(
-                f"Will not overwrite what this command did not write, or what was edited since: "
-                f"{listed(foreign)}. Move or delete each, and build again."
+                f"Will not overwrite {listed(foreign)}: this command did not write them, or they were edited "
+                "afterwards. Move or delete them, and build again."
             )
         with scratch_for(self._folder, self._folder) as staged:
             self._stage(changing, staged)

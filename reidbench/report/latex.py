@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
+from textwrap import wrap
 
-from reidbench.report.formats import one_line
-from reidbench.report.table import Cell, Column, Table
+from reidbench.report.table import Column, Table, TableCell, one_line
 
 _ESCAPES = (
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -26,6 +26,8 @@ _ESCAPES = (
         "±": r"$\pm$",
         "×": r"$\times$",
         "→": r"$\rightarrow$",
+        "✓": r"\checkmark{}",
+        "✗": r"$\times$",
     }
 )
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # those that LaTeX has a command for
@@ -37,9 +39,11 @@ _ACCENTS = dict(
         strict=True,
     )
 )
+_LETTERS_IN_A_COLUMN = 66  # about what fits one column of a two-column paper, in small type
+_HEADING_LETTERS = 12
 _DOCUMENT = r"""\documentclass{article}
 \usepackage[a4paper,margin=15mm]{geometry}
-\usepackage{booktabs,graphicx}
+\usepackage{amssymb,booktabs,graphicx}
 \pagestyle{empty}
 \makeatletter\setlength{\@fptop}{0pt}\makeatother
 \begin{document}
@@ -68,28 +72,32 @@ def _latex_character(character: str) -> str:
 
 
 def latex(table: Table, label: str) -> str:
-    """Return a table float with its notes in the caption. It needs the packages booktabs and graphicx."""
-    table = table.footnoted()
-    names = [latex_text(str(row[0].value or "")) for row in table.rows]
-    if table.numbered:
-        names = [rf"\makebox[1.5em][r]{{{place}}}\enspace{{}}{name}" for place, name in enumerate(names, 1)]
-    return _float(" ".join([f"{table.title}.", *table.notes]), label, _tabular(table, names))
+    """Return a float, with the caveats under the table and the details in comments.
 
-
-def latex_with_footnotes(table: Table, label: str) -> str:
-    """As `latex`, with the caveats under the table and their numbers raised beside the rows' names."""
-    names = [
-        latex_text(str(row[0].value)) + _raised(sorted(table.footnote_numbers[text] for text in own))
-        for row, own in zip(table.rows, table.caveats, strict=True)
-    ]
-    notes = [
+    A narrow table takes one column of a two-column paper, and a wide one takes both.
+    """
+    printed = table.with_columns(lambda index: table.columns[index].in_print)
+    environment = "table" if _width(printed) <= _LETTERS_IN_A_COLUMN else "table*"
+    footnotes = [
         *map(latex_text, table.shared_caveats),
         *(f"{_raised([number])}{latex_text(text)}" for text, number in table.footnote_numbers.items()),
     ]
-    footnotes = [note.replace("/", r"/\allowbreak{}") for note in notes]  # so that an address can break
-    below = [r"\par\smallskip", r"\parbox{\linewidth}{\scriptsize\raggedright", *footnotes, "}"]
-    caption = " ".join([f"{table.title}.", *table.notes])
-    return _float(caption, label, [r"\smallskip", *_tabular(table, names), *(below if notes else ())])
+    breakable = [text.replace("/", r"/\allowbreak{}") for text in footnotes]  # for addresses
+    below = [r"\par\smallskip", r"\parbox{\linewidth}{\footnotesize\raggedright", *breakable, "}"]
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        rf"\begin{{{environment}}}",
+        r"\centering",
+        rf"\caption{{{latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        rf"\label{{tab:{label}}}",
+        r"\smallskip\small\setlength{\tabcolsep}{4pt}",
+        r"\providecommand{\checkmark}{$\surd$}% amssymb has a better one",
+        *_tabular(printed),
+        *(below if footnotes else ()),
+        rf"\end{{{environment}}}",
+        *(f"% {one_line(text)}" for text in [*table.all_details, *_unprinted_cells(table)]),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def latex_document(body: str) -> str:
@@ -100,40 +108,63 @@ def _raised(numbers: Sequence[int]) -> str:
     return rf"\textsuperscript{{{','.join(map(str, numbers))}}}" if numbers else ""
 
 
-def _float(caption: str, label: str, body: Sequence[str]) -> str:
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
-        r"\begin{table*}",
-        r"\centering",
-        rf"\caption{{{latex_text(caption)}}}",
-        rf"\label{{tab:{label}}}",
-        *body,
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
+def _unprinted_cells(table: Table) -> Iterator[str]:
+    for row in table.rows:
+        texts = [
+            f"{column.heading} {column.text(cell.value)} {cell.link}".strip()
+            for column, cell in zip(table.columns, row, strict=True)
+            if not column.in_print and cell.value not in (None, "")
+        ]
+        if texts:
+            yield f"{row[0].value}: {'; '.join(texts)}"
 
 
-def _tabular(table: Table, names: Sequence[str]) -> list[str]:
-    """The grid, shrunk if it is wider than the page. `names` are the first column, as LaTeX."""
+def _heading_lines(column: Column) -> list[str]:
+    return wrap(one_line(column.heading), _HEADING_LETTERS, break_long_words=False, break_on_hyphens=False)
+
+
+def _width(table: Table) -> int:
+    """Estimate the table's width, in letters."""
+
+    def letters(column: Column, cell: TableCell) -> int:
+        small_type = 5 if cell.spread is not None else 12 if column.headline else 0
+        return len(column.text(cell.value)) + small_type
+
+    return sum(
+        2 + max([*map(len, _heading_lines(column)), *(letters(column, row[index]) for row in table.rows)])
+        for index, column in enumerate(table.columns)
+    )
+
+
+def _tabular(table: Table) -> list[str]:
+    """The grid, shrunk if it is wider than its float."""
     levels = max(len(column.groups) for column in table.columns)
-    alignment = "".join("l" if not column.numeric else "c" if levels else "r" for column in table.columns)
+    alignment = "".join("c" if levels else "r" if column.numeric else "l" for column in table.columns[1:])
+    headings = [list(map(latex_text, _heading_lines(column))) for column in table.columns]
     body = []
-    for number, (name, row) in enumerate(zip(names, table.rows, strict=True)):
+    for number, row in enumerate(table.rows):
         if number in table.section_starts:
             body.append(r"\midrule")
+        place = rf"\makebox[1.5em][r]{{{number + 1}}}\enspace{{}}" if table.numbered else ""
+        name = place + latex_text(str(row[0].value)) + _raised(table.footnotes_of(number))
         cells = zip(table.columns[1:], row[1:], strict=True)
         body.append(_line([name, *(_cell(table, column, cell) for column, cell in cells)]))
     return [
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{alignment}}}",
+        rf"\begin{{tabular}}{{l{alignment}}}",
         r"\toprule",
         *(line for level in range(levels) for line in _group_headings(table.columns, level)),
-        _line([latex_text(column.heading) for column in table.columns]),
+        _line(list(map(_stacked, headings))),
         r"\midrule",
         *body,
         r"\bottomrule",
         r"\end{tabular}}",
     ]
+
+
+def _stacked(lines: Sequence[str]) -> str:
+    joined = r"\\".join(lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}{joined}\end{{tabular}}" if len(lines) > 1 else joined
 
 
 def _group_headings(columns: Sequence[Column], level: int) -> list[str]:
@@ -150,8 +181,8 @@ def _group_headings(columns: Sequence[Column], level: int) -> list[str]:
     return [_line(headings), " ".join(rules)]
 
 
-def _cell(table: Table, column: Column, cell: Cell) -> str:
-    if cell.value is None and column.groups:
+def _cell(table: Table, column: Column, cell: TableCell) -> str:
+    if cell.value in (None, ""):
         return "--"
     text = latex_text(column.text(cell.value))
     text = rf"\textbf{{{text}}}" if table.is_best(column, cell) else text

@@ -8,18 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
 from reidbench._util.progress import duration
 from reidbench.errors import UserError
-from reidbench.report.boards.board import outside_training_cell
-from reidbench.report.boards.ranking import main_metrics
-from reidbench.report.boards.reid import conditions
 from reidbench.report.boards.summary import FEW_IDENTITIES
 from reidbench.report.descriptions import Descriptions
+from reidbench.report.rows import Row, conditions, gather, main_metrics, outside_training
 from reidbench.report.standings import Standing, comparable_rows
+from reidbench.report.table import one_line
 from reidbench.runs.command import Command
 from reidbench.runs.control import CONTROL
 from reidbench.runs.record import Record
-from reidbench.runs.verification import load_sound_record
+from reidbench.runs.verification import load_figures
 from reidbench.scoring.metrics import ALL_HEADINGS, FALSE_ALARM_RATES
 
 # Registered names, to suggest.
@@ -65,7 +68,7 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[st
     `offers` says whether the data's train split has "pairs" and "identities".
     """
     record = record.model_copy(update={"options": _as_typed(record.options, given)})
-    metric = main_metrics(record.scores)[0]
+    metric = main_metrics(record)[0]
     this = Line(record.label, record.metrics[metric], remark="this run", is_this_run=True)
     sentences = _against_chance(record, metric)
     if board := comparable_rows(record):
@@ -77,10 +80,9 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[st
         earlier = _earlier_runs(record, path, metric)
         sentences.append("None of the project's boards has the same data, protocol and split.")
         if earlier:
-            sentences.append(f"Your runs in {path.parent} that do:")
-        lines = [
-            Line(own.label, own.metrics[metric], remark=_origin(own)) for own in list(earlier.values())[:3]
-        ]
+            sentences.append(f"Your comparable runs in {path.parent}:")
+        rows = sorted(gather(earlier.values()), key=lambda row: -row.mean(metric))[:3]
+        lines = [Line(row.name, row.mean(metric), remark=_origin(row)) for row in rows]
         lines = [*lines, this] if lines or record.background else []
         step = _next_on_own_data(record, path, earlier, offers)
     if not lines:
@@ -89,6 +91,21 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[st
     if record.background and not any(line.name == CONTROL for line in lines):
         lines.append(Line("scenery alone", record.background[metric]))
     return Meaning(sentences, sorted(lines, key=lambda line: -round(line.value, 6)), *step)
+
+
+def print_meaning(meaning: Meaning) -> None:
+    console = Console(highlight=False)
+    console.print(Text("\n".join(["", *map(one_line, meaning.sentences)])), soft_wrap=True)
+    table = Table(box=None, show_header=False)
+    for justify in ("right", "left", "right", "left"):
+        table.add_column(justify=justify, overflow="fold")
+    for line in meaning.lines:
+        texts = (f"#{line.place}" if line.place else "", line.name, f"{line.value:.1%}", line.remark)
+        table.add_row(*(Text(one_line(text), "bold" if line.is_this_run else "") for text in texts))
+    if meaning.lines:
+        console.print(table)
+    lines = [f"Next, {one_line(meaning.advice)}", *(f"  {one_line(command)}" for command in meaning.commands)]
+    console.print(Text("\n".join(lines)), soft_wrap=True)
 
 
 def _as_typed(options: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,7 +117,7 @@ def _as_typed(options: dict[str, Any], given: Mapping[str, Any]) -> dict[str, An
 
 
 def _is_above_chance(record: Record) -> bool:
-    metric = main_metrics(record.scores)[0]
+    metric = main_metrics(record)[0]
     return record.intervals[metric][0] > record.chance[metric]
 
 
@@ -140,11 +157,11 @@ def _training(row: Standing) -> str:
     return f"trained{origin}{other_data} for {duration(row.training_seconds)}"
 
 
-def _origin(record: Record) -> str:
-    """What may tell two runs of one method apart."""
-    source = outside_training_cell(record).value
-    parts = f"trained on {source}" if source else "", f"seed {record.seed}" if record.seed else ""
-    return ", ".join(filter(None, parts))
+def _origin(row: Row[Record]) -> str:
+    """What may tell a row from this run."""
+    source, count = outside_training(row.first), len(row.records)
+    seeds = f"mean of {count} seeds" if count > 1 else f"seed {row.seeds}" if row.seeds != "0" else ""
+    return ", ".join(filter(None, [f"trained on {source}" if source else "", seeds]))
 
 
 def _earlier_runs(record: Record, path: Path, metric: str) -> dict[Path, Record]:
@@ -153,12 +170,11 @@ def _earlier_runs(record: Record, path: Path, metric: str) -> dict[Path, Record]
     found = {}
     with suppress(OSError):  # another command may remove one
         paths = set(path.parent.glob(f"*.{glob.escape(protocol_and_data)}.*.json")) - {path}
-        for other in sorted(paths, key=lambda own: -own.stat().st_mtime)[:_MOST_EARLIER_RUNS]:
+        for other in sorted(paths, key=lambda other: -other.stat().st_mtime)[:_MOST_EARLIER_RUNS]:
             with suppress(UserError):  # `leaderboard` names a damaged record
-                if isinstance(own := load_sound_record(other), Record) and conditions(own) == conditions(
-                    record
-                ):
-                    found[other] = own
+                run = load_figures(other)
+                if isinstance(run, Record) and conditions(run) == conditions(record):
+                    found[other] = run
     return dict(sorted(found.items(), key=lambda item: (-item[1].metrics[metric], item[0])))
 
 
@@ -181,7 +197,7 @@ def _next_on_board(
         return "see whether it holds on real people:", [fetch, _with_out(Command("run", options).line, path)]
     if record.data.simulated:
         return _all_together(path)
-    earlier = _earlier_runs(record, path, main_metrics(record.scores)[0])
+    earlier = _earlier_runs(record, path, main_metrics(record)[0])
     return _next_to_train(record, path, earlier, offers) or _next_to_compare(path, earlier)
 
 
@@ -189,7 +205,7 @@ def _next_on_own_data(
     record: Record, path: Path, earlier: dict[Path, Record], offers: Set[str]
 ) -> tuple[str, list[str]]:
     runs = [record, *earlier.values()]
-    if not any(own.method.reference == _UNTRAINED for own in runs):
+    if not any(run.method.reference == _UNTRAINED for run in runs):
         advice = f"score {_UNTRAINED}, which needs no training, as the baseline to beat:"
         return advice, [_same_queries(record, path, method=_UNTRAINED)]
     if not any(map(_is_above_chance, runs)) and not record.data.simulated:
@@ -204,11 +220,11 @@ def _next_to_train(
 ) -> tuple[str, list[str]] | None:
     """A learned method that has not been tried, and that this data is enough for."""
     runs, is_real = [record, *earlier.values()], not record.data.simulated
-    may_try_pairs = is_real and not any(own.method.reference == _FROM_PAIRS for own in runs)
+    may_try_pairs = is_real and not any(run.method.reference == _FROM_PAIRS for run in runs)
     if may_try_pairs and "pairs" in offers:
         advice = f"try {_FROM_PAIRS}, which learns from the aligned pairs of the train split:"
         return advice, [_same_queries(record, path, method=_FROM_PAIRS)]
-    if "identities" in offers and not any(own.training for own in runs):
+    if "identities" in offers and not any(run.training for run in runs):
         advice = f"train {_FROM_IDENTITIES} on the identities of the train split:"
         return advice, [_same_queries(record, path, method=_FROM_IDENTITIES)]
     if may_try_pairs and not offers:

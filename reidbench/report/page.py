@@ -11,13 +11,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from reidbench.report.boards import commands, summary
-from reidbench.report.boards.board import Board, grouped, provenance
+from reidbench.report import published
+from reidbench.report.boards import summary
+from reidbench.report.boards.board import Board, command_lines, prerequisites, provenance
 from reidbench.report.boards.ranking import Ranking
 from reidbench.report.charts import Style
-from reidbench.report.settings import Settings
-from reidbench.report.table import Cell, Column, Table
-from reidbench.runs.record import Provenance
+from reidbench.report.descriptions import Settings
+from reidbench.report.rows import grouped
+from reidbench.report.table import Column, Table, TableCell
+from reidbench.report.wording import GLOSSARY
+from reidbench.runs.provenance import Provenance
 from reidbench.scoring.metrics import ALL_HEADINGS
 
 _SHORT_TEXT = 16  # letters; a cell or word that is no longer stays on one line
@@ -27,7 +30,7 @@ RecordLink = Callable[[Provenance], str]
 
 def page(
     boards: Mapping[str, Board],
-    published: Table,
+    quoted: Mapping[str, Mapping[str, Table]],
     styles: Mapping[str, Style],
     settings: Settings,
     record_link: RecordLink,
@@ -40,7 +43,7 @@ def page(
             boards=boards,
             groups=grouped(boards, lambda slug: boards[slug].group),
             findings=summary.findings(boards, settings),
-            published=published,
+            quoted=quoted,
             styles=styles,
             settings=settings,
             record_link=record_link,
@@ -64,7 +67,10 @@ def _templates() -> Environment:
         zip=zip,
         cell_of=_cell,
         summary=summary,
-        commands=commands,
+        published=published,
+        glossary=GLOSSARY,
+        command_lines=command_lines,
+        prerequisites=prerequisites,
         provenance=provenance,
         script_data=_script_data,
     )
@@ -82,7 +88,7 @@ def _breakable_word(word: str) -> str:
     return f'<span class="together">{escape(word)}</span>' if re.search(r"\de?-\d", word) else escape(word)
 
 
-def _cell(table: Table, column: Column, cell: Cell) -> Markup:
+def _cell(table: Table, column: Column, cell: TableCell) -> Markup:
     """One cell after the first. There are so many that a template would take most of a build's time."""
     text = escape(column.text(cell.value))
     if cell.link:

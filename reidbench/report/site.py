@@ -8,20 +8,27 @@ from typing import Any
 
 from reidbench._util.hashing import digest
 from reidbench._util.names import natural_order
-from reidbench.report.boards.board import GROUPS, Board, Row, grouped
+from reidbench.report import published
+from reidbench.report.boards.board import GROUPS, Board
 from reidbench.report.boards.detection import detection_boards
-from reidbench.report.boards.published import published_table
 from reidbench.report.boards.reid import reid_boards
+from reidbench.report.boards.summary import described_methods, findings, purpose, training_data
 from reidbench.report.boards.translation import translation_boards
 from reidbench.report.charts import Curves, Style, styles_of
-from reidbench.report.formats import csv_text, markdown, markdown_text
+from reidbench.report.descriptions import Settings
 from reidbench.report.generated import Output, Picture
 from reidbench.report.latex import latex
 from reidbench.report.page import RecordLink, page
-from reidbench.report.readme import readme
-from reidbench.report.settings import Settings
-from reidbench.runs.record import Provenance, Record
+from reidbench.report.rows import Row, grouped
+from reidbench.report.table import Column, Table, TableCell, csv_text, markdown, markdown_text
+from reidbench.report.wording import GLOSSARY
+from reidbench.runs.provenance import Provenance
+from reidbench.runs.record import Record
 
+_INTRODUCTION = """\
+`reidbench leaderboard` generates this file from the records. **[The interactive page](index.html)** has the
+same tables with every interval, the paired test of any two rows, results by camera, and each row's command.
+"""
 _NO_SETTINGS = Settings()
 
 
@@ -61,24 +68,32 @@ def site(
     boards: Mapping[str, Board], settings: Settings = _NO_SETTINGS, record_link: RecordLink = lambda _: ""
 ) -> dict[str, Output]:
     """Each file's content, by its path in the folder. `record_link` gives a record's address from there."""
-    published = published_table()
-    styles = board_styles(boards)
-    tables = {slug: board.table for slug, board in boards.items()} | {"published": published}
-    texts = {slug: markdown(table) for slug, table in tables.items()}
+    styles, quoted = board_styles(boards), published.published_tables()
+    texts = {slug: markdown(board.table) for slug, board in boards.items()}
+    quoted_text = _published_markdown(quoted)
+    quoted_latex = [latex(table, name) for tables in quoted.values() for name, table in tables.items()]
     files: dict[str, Output] = {
-        "README.md": readme(boards, texts, published, settings),
-        "index.html": page(boards, published, styles, settings, record_link),
+        "README.md": _readme(boards, texts, quoted_text, settings),
+        "index.html": page(boards, quoted, styles, settings, record_link),
+        "tables/published.md": f"# {published.TITLE}\n\n{quoted_text}",
+        "tables/published.csv": csv_text(published.all_published_table()),
+        "tables/published.tex": "\n".join(quoted_latex),
     }
-    for slug, table in tables.items():
-        files[f"tables/{slug}.md"] = f"# {markdown_text(table.title)}\n\n{texts[slug]}"
-        files[f"tables/{slug}.csv"] = csv_text(table)
-        files[f"tables/{slug}.tex"] = latex(table, slug)
-    return files | {f"plots/{slug}.png": _plot(board, styles) for slug, board in boards.items()}
+    for slug, board in boards.items():
+        files[f"tables/{slug}.md"] = f"# {markdown_text(board.table.title)}\n\n{texts[slug]}"
+        files[f"tables/{slug}.csv"] = csv_text(board.table)
+        files[f"tables/{slug}.tex"] = latex(_with_short_caption(board.table), slug)
+        files[f"plots/{slug}.png"] = _plot(board, styles)
+    return files
+
+
+def _with_short_caption(table: Table) -> Table:
+    return replace(table, notes=table.notes[:2], details=[*table.notes[2:], *table.details])
 
 
 def board_styles(boards: Mapping[str, Board]) -> dict[str, Style]:
     # The fullest boards choose first, so that their best rows get the solid lines.
-    ordered = sorted(boards.values(), key=lambda own: (own.is_study, -len(own.rows)))
+    ordered = sorted(boards.values(), key=lambda board: (board.is_study, -len(board.rows)))
     return styles_of((board.chart for board in ordered), _plain_names(ordered))
 
 
@@ -86,13 +101,13 @@ def _plain_names(boards: Sequence[Board]) -> dict[str, str]:
     """Map a name such as "dense [trained on simulator]" to the plain one of that model on other boards."""
 
     def model(row: Row[Record]) -> tuple[str, ...]:
-        return row.records[0].label, *(fold.fingerprint for fold in row.records[0].training)
+        return row.first.label, *(fold.fingerprint for fold in row.first.training)
 
-    rows = [board.rows for board in boards if board.ranking]
-    plain = {model(row) for own in rows for row in own if row.name == row.records[0].label}
-    names = {row.name: row.records[0].label for own in rows for row in own if model(row) in plain}
-    for own in rows:  # rows that stand side by side must keep styles of their own
-        for alike in grouped(own, lambda row: names.get(row.name, row.name)).values():
+    ranked = [board.rows for board in boards if board.ranking]
+    plain = {model(row) for rows in ranked for row in rows if row.name == row.first.label}
+    names = {row.name: row.first.label for rows in ranked for row in rows if model(row) in plain}
+    for rows in ranked:  # rows that stand side by side must keep different styles
+        for alike in grouped(rows, lambda row: names.get(row.name, row.name)).values():
             if len(alike) > 1:
                 names.update({row.name: row.name for row in alike})
     return names
@@ -133,3 +148,66 @@ def _plot(board: Board, styles: Mapping[str, Style]) -> Picture:
             save_points(chart, title, path, styles)
 
     return Picture(digest(title, vars(chart), [(name, styles[name]) for name in chart.rows]), draw)
+
+
+def _readme(boards: Mapping[str, Board], tables: Mapping[str, str], quoted: str, settings: Settings) -> str:
+    """`tables` has each board's Markdown by its file name, and `quoted` has that of the papers' figures."""
+    parts = [f"# {markdown_text(settings.title)}\n"]
+    if question := purpose(boards):
+        parts.append(f"{question}\n")
+    for finding in findings(boards, settings):
+        where = f"{finding.board.kind_of_data} ({finding.board.short_title})"
+        parts.append(
+            f"**{markdown_text(f'{where}: {finding.headline}')}** {markdown_text(finding.certainty)}\n"
+        )
+        parts.append(
+            "".join(f"- {markdown_text(caveat)}\n" for caveat in [*finding.caveats, *finding.details])
+        )
+    parts.append(_INTRODUCTION)
+    if settings.links:
+        parts.append(
+            " · ".join(f"[{markdown_text(text)}]({to})" for text, to in settings.links.items()) + "\n"
+        )
+    for group, slugs in grouped(boards, lambda slug: boards[slug].group).items():
+        parts.append(f"## {group}\n")
+        for slug in slugs:
+            parts += _board_markdown(slug, boards[slug], tables[slug], settings)
+    if methods := _methods(boards, settings):
+        parts += ["## Methods\n", markdown(methods)]
+    terms = "".join(f"- **{term}.** {meaning}\n" for term, meaning in GLOSSARY.items())
+    parts += ["## Terms\n", terms, f"## {published.TITLE}\n", quoted, _downloads("published")]
+    return "\n".join(filter(None, parts))
+
+
+def _board_markdown(slug: str, board: Board, table: str, settings: Settings) -> list[str]:
+    data = settings.data_named(board.data.name)
+    about = " ".join(filter(None, [settings.folders.get(board.section), data.about, board.question]))
+    source = f" [Source of the data]({data.url})." if data.url else ""
+    fetch = f" To repeat a row, first run: {markdown_text(data.fetch)}" if data.fetch else ""
+    parts = [f"### {markdown_text(board.table.title)}\n", f"{markdown_text(about)}{source}{fetch}\n"]
+    for name, learnt_from in training_data(board, settings):
+        words = markdown_text(f"Training data, {name}: {learnt_from.about} {learnt_from.setup}".strip())
+        parts.append(f"{words} [Source]({learnt_from.url}).\n" if learnt_from.url else f"{words}\n")
+    parts += [table, _downloads(slug)]
+    if board.published:
+        parts += [f"#### {markdown_text(board.published.title)}\n", markdown(board.published)]
+    return [*parts, f"![{board.chart.caption}](plots/{slug}.png)\n"]
+
+
+def _downloads(slug: str) -> str:
+    return f"[CSV](tables/{slug}.csv), [LaTeX](tables/{slug}.tex)\n"
+
+
+def _methods(boards: Mapping[str, Board], settings: Settings) -> Table | None:
+    rows = [
+        [TableCell(name), TableCell(about.title), TableCell(about.paper or about.url, link=about.url)]
+        for name, about in described_methods(boards, settings)
+    ]
+    return Table("Methods", [Column("Name"), Column("In full"), Column("Paper")], rows) if rows else None
+
+
+def _published_markdown(quoted: Mapping[str, Mapping[str, Table]]) -> str:
+    parts = [f"{published.INTRODUCTION}\n"]
+    for tables in quoted.values():
+        parts += [f"### {markdown_text(table.title)}\n\n{markdown(table)}" for table in tables.values()]
+    return "\n".join(parts)

@@ -8,13 +8,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from reidbench._util.hashing import digest
 from reidbench.errors import UserError
-from reidbench.report.boards.board import REAL, SIMULATED, Board, Row
-from reidbench.report.boards.commands import prerequisites
+from reidbench.report.boards.board import REAL, SIMULATED, Board, prerequisites
 from reidbench.report.boards.ranking import Ranking
-from reidbench.report.boards.reid import conditions
 from reidbench.report.descriptions import Descriptions
+from reidbench.report.rows import Row, conditions_digest
 from reidbench.runs.record import Record
 
 SHIPPED = Path(__file__).with_name("standings.json")
@@ -46,7 +44,7 @@ def read_standings(path: Path) -> Standings:
 
 def comparable_rows(record: Record) -> list[Standing]:
     """The project's rows that answered the very same queries as this record."""
-    return read_standings(SHIPPED).boards.get(digest(conditions(record)), [])
+    return read_standings(SHIPPED).boards.get(conditions_digest(record), [])
 
 
 def standings_text(boards: Mapping[str, Board], descriptions: Descriptions) -> str:
@@ -55,12 +53,12 @@ def standings_text(boards: Mapping[str, Board], descriptions: Descriptions) -> s
     for board in boards.values():
         if board.ranking and board.group in (REAL, SIMULATED):
             rows = (json.dumps(standing(row, board.ranking, descriptions)) for row in board.rows)
-            parts.append(f'"{digest(conditions(board.rows[0].records[0]))}": [\n' + ",\n".join(rows) + "\n]")
+            parts.append(f'"{conditions_digest(board.rows[0].first)}": [\n' + ",\n".join(rows) + "\n]")
     return '{"kind": "reidbench standings", "format": 1, "boards": {\n' + ",\n".join(parts) + "\n}}\n"
 
 
 def standing(row: Row[Record], ranking: Ranking, descriptions: Descriptions) -> Standing:
-    record, scores = row.records[0], ranking.scores[row.name]
+    record, scores = row.first, ranking.scores[row.name]
     return Standing(
         row.name,
         record.label,

@@ -1,28 +1,40 @@
-"""A table of text and numbers, independent of any output format."""
+"""A table of text and numbers, and its forms as Markdown and CSV. Users' text is escaped in both."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from reidbench.data.io.tables import as_text
+
+Value = str | float | bool | None
+
 
 @dataclass(frozen=True)
-class Cell:
-    value: str | float | None = None
+class TableCell:
+    value: Value = None
     interval: tuple[float, float] | None = None
     link: str = ""  # not escaped, so never from users' input
     spread: float | None = None  # the standard deviation, if the value is a mean over seeds
     league: str | None = ""  # it competes for bold with its column's cells of this league; None for never
 
 
+Cell = TableCell  # moved
+
+
 @dataclass(frozen=True)
 class Column:
     heading: str
-    digits: int | None = None  # after the point; None for text
+    digits: int | None = None  # after the point; None for text and for a parameter's values
     best: Literal["high", "low"] | None = None  # the value to set in bold
     headline: bool = False  # its intervals are shown even in the formats that are short of room
     groups: tuple[str, ...] = ()  # the headings above its own, the widest first
-    redundant: bool = False  # it tells a reader nothing, so only CSV has it, for programs that expect it
+    in_print: bool = True  # False moves it from the LaTeX table to the comments
 
     @property
     def full_heading(self) -> str:
@@ -32,47 +44,62 @@ class Column:
     def numeric(self) -> bool:
         return self.digits is not None
 
-    def text(self, value: str | float | None, more_digits: int = 0) -> str:
+    def text(self, value: Value, more_digits: int = 0) -> str:
         if value is None or isinstance(value, str):
             return value or ""
+        if isinstance(value, bool):
+            return "✓" if value else "✗"
+        if self.digits is None:
+            return str(value).removesuffix(".0")
         # Machines differ in the last bits, which would tip a value that ends in 5.
-        return f"{round(value, 9):z.{(self.digits or 0) + more_digits}f}"
+        return fixed(round(value, 9), self.digits + more_digits)
 
-    def spread_text(self, cell: Cell) -> str:
-        return "" if cell.spread is None else f" ± {self.text(cell.spread)}"
-
-    def interval_text(self, cell: Cell) -> str:
+    def interval_text(self, cell: TableCell) -> str:
         return " to ".join(map(self.text, cell.interval or ()))
 
 
 @dataclass(frozen=True)
 class Table:
+    """Caveats change how the figures must be read. Details do not, so LaTeX has them only as comments."""
+
     title: str
     columns: Sequence[Column]
-    rows: Sequence[Sequence[Cell]]
-    notes: Sequence[str] = ()
-    shared_caveats: Sequence[str] = ()  # the notes that the records of all rows hold
-    caveats: Sequence[Sequence[str]] = ()  # for each row, the notes that are its own
+    rows: Sequence[Sequence[TableCell]]
+    notes: Sequence[str] = ()  # the caption, after the title
+    shared_caveats: Sequence[str] = ()
+    caveats: Sequence[Sequence[str]] = ()  # for each row, or none at all
+    details: Sequence[str] = ()
+    row_details: Sequence[Sequence[str]] = ()  # for each row, or none at all
     section_starts: Sequence[int] = ()  # the rows that have a rule above them
     numbered: bool = False  # each row is shown with its place, from 1
 
     @cached_property
     def footnote_numbers(self) -> dict[str, int]:
-        texts = dict.fromkeys(text for own in self.caveats for text in own)
+        texts = dict.fromkeys(text for caveats in self.caveats for text in caveats)
         return {text: number for number, text in enumerate(texts, 1)}
 
-    def footnoted(self) -> "Table":
-        """Return the table for reading: its caveats are numbered footnotes, marked on the rows' names."""
-        marks = {text: f"†{number}" for text, number in self.footnote_numbers.items()}
-        rows = [list(row) for row in self.rows]
-        for row, own in zip(rows, self.caveats, strict=False):  # a table may list no caveats at all
-            row[0] = replace(row[0], value=" ".join([str(row[0].value), *(marks[text] for text in own)]))
-        notes = [*self.notes, *self.shared_caveats, *(f"{mark} {text}" for text, mark in marks.items())]
-        return Table(
-            self.title, self.columns, rows, notes, numbered=self.numbered
-        ).without_redundant_columns()
+    def footnotes_of(self, row: int) -> list[int]:
+        return sorted(self.footnote_numbers[text] for text in _of_row(self.caveats, row))
 
-    def is_best(self, column: Column, cell: Cell) -> bool:
+    def marked_name(self, row: int) -> str:
+        return " ".join([str(self.rows[row][0].value), *(f"†{number}" for number in self.footnotes_of(row))])
+
+    @property
+    def all_details(self) -> list[str]:
+        """Each detail once, with the numbers of the rows that it is about."""
+        rows: dict[str, list[str]] = {}
+        for number, texts in enumerate(self.row_details, 1):
+            for text in texts:
+                rows.setdefault(text, []).append(str(number))
+        of_rows = (f"Row{'s' * (len(at) > 1)} {', '.join(at)}: {text}" for text, at in rows.items())
+        return [*self.details, *of_rows]
+
+    @property
+    def all_notes(self) -> list[str]:
+        footnotes = (f"†{number} {text}" for text, number in self.footnote_numbers.items())
+        return [*self.notes, *self.shared_caveats, *footnotes, *self.all_details]
+
+    def is_best(self, column: Column, cell: TableCell) -> bool:
         """Return whether a cell is the best of its column, comparing the values as they are printed."""
         return bool(column.best) and column.text(cell.value) == self._best_texts.get((column, cell.league))
 
@@ -89,13 +116,95 @@ class Table:
             if len(values) > 1
         }
 
-    def without_empty_columns(self) -> "Table":
-        places = range(len(self.columns))
-        return self._only([i for i in places if any(row[i].value not in (None, "") for row in self.rows)])
+    def without_empty_columns(self) -> Table:
+        return self.with_columns(lambda index: any(row[index].value not in (None, "") for row in self.rows))
 
-    def without_redundant_columns(self) -> "Table":
-        return self._only([i for i, column in enumerate(self.columns) if not column.redundant])
+    def with_columns(self, is_kept: Callable[[int], bool]) -> Table:
+        kept = list(filter(is_kept, range(len(self.columns))))
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[index] for index in kept], rows=rows)
 
-    def _only(self, kept: Sequence[int]) -> "Table":
-        rows = [[row[i] for i in kept] for row in self.rows]
-        return replace(self, columns=[self.columns[i] for i in kept], rows=rows)
+
+def _of_row(texts: Sequence[Sequence[str]], row: int) -> Sequence[str]:
+    return texts[row] if row < len(texts) else ()
+
+
+def fixed(value: float, digits: int) -> str:
+    """Format a number, with no minus sign if it rounds to zero."""
+    return f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def one_line(text: str) -> str:
+    """Replace line breaks and terminal control characters with spaces."""
+    if text.isprintable():
+        return text.strip()
+    return "".join(character if character.isprintable() else " " for character in text).strip()
+
+
+def markdown_text(text: str) -> str:
+    # GitHub makes links of addresses and of @names, but not of DIR@10%.
+    special = r"[\\`*_\[\]|~$#&]|@(?!\d+%|x\b(?!\.\w))|:(?=//)|(?<=www)\.|^[-+]"
+    return re.sub(special, r"\\\g<0>", one_line(text)).replace("<", "&lt;").replace(">", "&gt;")
+
+
+def markdown(table: Table) -> str:
+    """The table and its notes. The caller sets the title, at the level that suits it."""
+
+    def shown(column: Column, cell: TableCell) -> str:
+        text = column.text(cell.value)
+        text = markdown_text(text) if isinstance(cell.value, str) else text
+        if cell.link:
+            return f"[{text}]({cell.link})"
+        text = f"**{text}**" if table.is_best(column, cell) else text
+        text += "" if cell.spread is None else f" ± {column.text(cell.spread)}"
+        return f"{text} ({column.interval_text(cell)})" if column.headline and cell.interval else text
+
+    lines = [
+        [markdown_text(column.full_heading) for column in table.columns],
+        ["---:" if column.numeric else "---" for column in table.columns],
+        *(
+            [markdown_text(table.marked_name(number)), *map(shown, table.columns[1:], row[1:])]
+            for number, row in enumerate(table.rows)
+        ),
+    ]
+    if table.numbered:
+        places = ["\\#", "---:", *map(str, range(1, len(table.rows) + 1))]
+        lines = [[place, *line] for place, line in zip(places, lines, strict=True)]
+    grid = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    notes = "".join(f"- {markdown_text(note)}\n" for note in table.all_notes)
+    return f"{grid}\n{notes}" if notes else grid
+
+
+def csv_text(table: Table) -> str:
+    """Return CSV, with two extra digits, and columns for deviations, the ends of intervals, and notes."""
+    columns = [
+        [_csv_value(column, value) for value in (heading, *values)]
+        for index, column in enumerate(table.columns)
+        for heading, values in _csv_columns(column.full_heading, [row[index] for row in table.rows])
+    ]
+    if table.numbered:
+        columns.append(["Place", *map(str, range(1, len(table.rows) + 1))])
+    notes = [
+        " ".join([*_of_row(table.caveats, row), *table.shared_caveats, *_of_row(table.row_details, row)])
+        for row in range(len(table.rows))
+    ]
+    if any(notes):
+        columns.append(["Notes", *(as_text(one_line(text)) for text in notes)])
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(zip(*columns, strict=True))
+    return stream.getvalue()
+
+
+def _csv_columns(heading: str, cells: Sequence[TableCell]) -> Iterator[tuple[str, list[Value]]]:
+    yield heading, [cell.link or cell.value for cell in cells]
+    if any(cell.spread is not None for cell in cells):
+        yield f"{heading} s.d.", [cell.spread for cell in cells]
+    if any(cell.interval for cell in cells):
+        for end, name in enumerate(("low", "high")):
+            yield f"{heading} {name}", [cell.interval[end] if cell.interval else None for cell in cells]
+
+
+def _csv_value(column: Column, value: Value) -> str:
+    if isinstance(value, str):
+        return as_text(one_line(value))  # so that a spreadsheet does not run it as a formula
+    return str(value).lower() if isinstance(value, bool) else column.text(value, 2 if column.digits else 0)

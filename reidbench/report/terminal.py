@@ -6,8 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from reidbench.report import table as tables
-from reidbench.report.formats import one_line
-from reidbench.report.scenery import BACKGROUND_NOTE, kinds_note
+from reidbench.report.table import one_line
+from reidbench.report.wording import BACKGROUND_NOTE, certain_ranks, kinds_note
 from reidbench.scoring.metrics import FALSE_ALARM_RATES, METRIC_HEADINGS, OPEN_SET_HEADINGS
 from reidbench.scoring.scores import Scores
 
@@ -25,16 +25,18 @@ def scores_table(scores: Scores) -> Table:
     )
     for heading in ("Value %", "95% interval", *floors):
         table.add_column(heading, justify="right")
+    for name in certain_ranks(scores):
+        del labels[name]
     for name, label in labels.items():
         low, high = scores.intervals[name]
-        value, *others = (f"{100 * own[name]:.2f}" for own in (scores.metrics, *floors.values()))
+        value, *others = (f"{100 * metrics[name]:.2f}" for metrics in (scores.metrics, *floors.values()))
         table.add_row(label, value, f"{100 * low:.2f} to {100 * high:.2f}", *others)
     return table
 
 
 def modalities_table(scores: Scores) -> Table:
     table = Table("Modalities", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    shown = ("rank1", "rank5", "map", "minp")
+    shown = [name for name in ("rank1", "rank5", "map", "minp") if name not in certain_ranks(scores)]
     for heading in ("Queries", *(f"{METRIC_HEADINGS[name]} %" for name in shown)):
         table.add_column(heading, justify="right")
     for pair, part in scores.by_modality.items():
@@ -83,7 +85,7 @@ def _open_set_lines(scores: Scores) -> list[str]:
 
 def print_table(table: tables.Table, columns_at_once: int) -> None:
     """Print a wide table in parts that fit a terminal, each with the columns that name the rows."""
-    console, table = Console(highlight=False), table.footnoted()
+    console = Console(highlight=False)
     console.print(Text(one_line(table.title), "bold"), soft_wrap=True)
     figures = [index for index, column in enumerate(table.columns) if column.digits]
     seeds = [index for index, column in enumerate(table.columns) if column.heading == "Seed"]
@@ -94,7 +96,8 @@ def print_table(table: tables.Table, columns_at_once: int) -> None:
             words = one_line(column.heading)
             heading = Text("\n".join(words.rsplit(" ", 1)) if column.digits else words)
             part.add_column(heading, justify="right" if column.numeric else "left")
-        for row in table.rows:
-            part.add_row(*(Text(one_line(table.columns[index].text(row[index].value))) for index in shown))
+        for number, row in enumerate(table.rows):
+            texts = [table.columns[index].text(row[index].value) for index in shown[1:]]
+            part.add_row(*(Text(one_line(text)) for text in [table.marked_name(number), *texts]))
         console.print(part, "")
-    console.print(Text("\n".join([*map(one_line, table.notes), ""])), soft_wrap=True)
+    console.print(Text("\n".join([*map(one_line, table.all_notes), ""])), soft_wrap=True)

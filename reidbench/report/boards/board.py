@@ -1,18 +1,21 @@
-"""What all kinds of board share: their notes, and each row's provenance."""
+"""What all kinds of board share: their notes, and how each row was made."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import PurePosixPath
 
+from reidbench._util import registry
 from reidbench.report.boards.ranking import Ranking
-from reidbench.report.boards.rows import ORIGINS, origin_text, seed_text, sources_of
-from reidbench.report.boards.rows import Row as Row
-from reidbench.report.boards.rows import gather as gather
-from reidbench.report.boards.rows import grouped as grouped
 from reidbench.report.charts import Chart
-from reidbench.report.table import Cell, Column, Table
-from reidbench.runs.record import DataInfo, Provenance, setting_text
+from reidbench.report.descriptions import Descriptions
+from reidbench.report.rows import ORIGINS, Row, code_tag, origin_text, outside_training, seed_text, sources_of
+from reidbench.report.rows import gather as gather  # moved
+from reidbench.report.rows import grouped as grouped  # moved
+from reidbench.report.table import Column, Table, TableCell
+from reidbench.runs.provenance import DataInfo, Provenance, setting_text
 
 GROUPS = REAL, SIMULATED, STUDIES, EARLIER = (
     "Real data",
@@ -20,6 +23,19 @@ GROUPS = REAL, SIMULATED, STUDIES, EARLIER = (
     "Ablations and side studies",
     "Earlier draws",
 )
+# Options that name the user's own files, and what those must be.
+_INPUTS = {
+    "path": "a YOLO folder of real training frames",
+    "backgrounds": "pictures of the scene with nobody in it",
+    "more": "a YOLO folder of further real frames",
+    "test": "labelled test frames, as YOLO folders",
+    "file": "saved features or distances",
+    "data": "the data set",
+    "train_data": "the training data",
+    "weights": "the trained weights",
+    "protocol": "the protocol file",
+}
+_DATA_OPTIONS = ("data", "train_data")
 
 
 @dataclass(frozen=True)
@@ -39,7 +55,7 @@ class Board:
 
     @property
     def data(self) -> DataInfo:
-        return self.rows[0].records[0].data
+        return self.rows[0].first.data
 
     @property
     def kind_of_data(self) -> str:
@@ -60,38 +76,28 @@ class Board:
         return self.kind_of_data if self.ranking and not self.is_study else STUDIES
 
 
-def shared_notes(rows: Sequence[Row]) -> list[str]:
-    """Return the notes that every record of a board has."""
-    records = [record for row in rows for record in (*row.records, *row.repeats)]
-    return [note for note in records[0].notes if all(note in record.notes for record in records)]
-
-
 def annotated(table: Table, rows: Sequence[Row]) -> Table:
-    """Add the records' notes to a table, and their origins and seeds unless these are all the usual ones."""
-    shared = shared_notes(rows)
-    table = replace(
-        table,
-        shared_caveats=shared,
-        caveats=[[note for note in row.notes if note not in shared] for row in rows],
-    )
-    table = _with_column(table, "From", [origin_text(row.records[0]) for row in rows], ORIGINS["run"])
+    """Add the rows' notes to a table, and their origins and seeds unless these are all the usual ones.
+
+    The table may end with further rows that have no records.
+    """
+    notes = [row.notes for row in rows]
+    shared = [note for note in notes[0] if all(note in of_row for of_row in notes)]
+    caveats = [[note for note in of_row if note not in shared] for of_row in notes]
+    table = replace(table, shared_caveats=[*table.shared_caveats, *shared], caveats=caveats)
+    table = _with_column(table, "From", [origin_text(row.first) for row in rows], ORIGINS["run"])
     return _with_column(table, "Seed", [row.seeds for row in rows], "0")
 
 
 def _with_column(table: Table, heading: str, texts: Sequence[str], usual: str) -> Table:
     if all(text == usual for text in texts):
         return table
-    cells = [[*own, Cell(text)] for own, text in zip(table.rows, texts, strict=True)]
+    cells = [[*row, TableCell(text)] for row, text in zip_longest(table.rows, texts)]
     return replace(table, columns=[*table.columns, Column(heading)], rows=cells)
 
 
-def outside_training(record: Provenance) -> str:
-    return record.training[0].data.title if record.outside_training and record.training else ""
-
-
-def outside_training_cell(record: Provenance) -> Cell:
-    """As `outside_training`, without calling the simulator simulated."""
-    return Cell(outside_training(record).replace("simulator (simulated)", "simulator"))
+def outside_training_cell(record: Provenance) -> TableCell:
+    return TableCell(outside_training(record))
 
 
 def provenance(record: Provenance) -> dict[str, str]:
@@ -112,6 +118,7 @@ def provenance(record: Provenance) -> dict[str, str]:
             f"{source.file}, fingerprint {source.digest[:12]}" for source in sources_of(record)
         ),
         "Seed": seed_text(record),
+        "Code": "" if method.builtin or not method.key else code_tag(record),
         "Hardware": ", ".join(
             filter(
                 None,
@@ -123,3 +130,39 @@ def provenance(record: Provenance) -> dict[str, str]:
         "Notes": " ".join(record.notes),
     }
     return {name: text for name, text in facts.items() if text}
+
+
+def command_lines(record: Provenance, descriptions: Descriptions) -> list[str]:
+    """The record's command, after those that fetch its data."""
+    names = (str(record.options.get(option)) for option in _DATA_OPTIONS)
+    fetches = dict.fromkeys(descriptions.data_named(name).fetch for name in names)
+    return [*filter(None, fetches), record.command]
+
+
+def prerequisites(record: Provenance, descriptions: Descriptions) -> list[str]:
+    """Say which files the command reads, and where they come from if that is known."""
+    inputs = [
+        f"{_listed(value)} ({meaning})"
+        for option, meaning in _INPUTS.items()
+        if (value := _value(record, option)) and not _is_built_in(option, value)
+    ]
+    names = dict.fromkeys([record.data.name, *(fold.data.name for fold in record.training)])
+    setup = [descriptions.data_named(name).setup for name in names]
+    reads = f"First provide these, in the folder where you run the command: {'; '.join(inputs)}."
+    return list(filter(None, [reads if inputs else "", *setup]))
+
+
+def _value(record: Provenance, option: str) -> object:
+    if option == "path" and record.kind == "detection" and option not in record.options:
+        return "".join(record.command.split()[2:3])  # format 1 kept only the options that have flags
+    return record.options.get(option)
+
+
+def _listed(value: object) -> str:
+    return ", ".join(map(setting_text, value if isinstance(value, list) else [value]))
+
+
+def _is_built_in(option: str, value: object) -> bool:
+    if option == "protocol":
+        return PurePosixPath(str(value)).suffix != ".toml"
+    return option in _DATA_OPTIONS and str(value) in registry.registered("dataset")

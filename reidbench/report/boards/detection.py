@@ -4,15 +4,38 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from reidbench._util.hashing import digest
-from reidbench.report.boards.board import Board, Row, annotated, gather, grouped
-from reidbench.report.boards.published import PUBLISHED_DETECTION
+from reidbench.report.boards.board import Board, annotated
 from reidbench.report.charts import Dots
-from reidbench.report.table import Cell, Column, Table
-from reidbench.runs.record import DetectionRecord, setting_text
+from reidbench.report.rows import Row, gather, grouped
+from reidbench.report.table import Column, Table, TableCell
+from reidbench.runs.provenance import setting_text
+from reidbench.runs.record import DetectionRecord
 
 _HEADINGS = {"precision": "P", "recall": "R", "map50": "mAP50", "map50_95": "mAP50-95"}
 _FEWEST_SEEDS = 3  # the range of two is exceeded by chance about one time in five
 _COMPARED_METRICS = ("map50", "map50_95")
+_NIKOLOV: tuple[tuple[str | float, ...], ...] = (
+    ("200 real", 0.809, 0.461, 0.476, 0.213, 0.512, 0.243),
+    ("300 real", 0.826, 0.492, 0.620, 0.301, 0.585, 0.282),
+    ("200 real + 100 synthetic", 0.810, 0.458, 0.524, 0.259, 0.548, 0.246),
+    ("200 real + 200 synthetic", 0.795, 0.415, 0.494, 0.194, 0.494, 0.222),
+    ("200 real + 800 synthetic", 0.793, 0.420, 0.530, 0.222, 0.487, 0.215),
+    ("3,000 synthetic", 0.397, 0.171, 0.238, 0.079, 0.244, 0.091),
+)
+
+PUBLISHED_DETECTION = Table(
+    "Paper-reported: Nikolov (2024), Table 1",
+    [
+        Column("Training frames"),
+        *(Column(f"{month} {name}", 3) for month in ("Jan", "Apr", "Aug") for name in ("mAP50", "mAP50-95")),
+    ],
+    [list(map(TableCell, figures)) for figures in _NIKOLOV],
+    [
+        "These figures were not measured with reidbench. They are of a pretrained YOLOv5s after 100 epochs, "
+        "on the January, April and August test sets of the Long-term Thermal Drift data, with no repeats "
+        "given. The detector and the frames differ, so compare only the order of the rows."
+    ],
+)
 
 
 def detection_boards(records: Sequence[DetectionRecord]) -> list[Board]:
@@ -38,19 +61,22 @@ def label(record: DetectionRecord) -> str:
 
 
 def _order(row: Row[DetectionRecord]) -> tuple[object, ...]:
-    first = row.records[0]
+    first = row.first
     return not first.real, first.synthetic, first.real, row.name
 
 
 def _board(records: list[DetectionRecord]) -> Board:
     first, rows = records[0], sorted(gather(records, label), key=_order)
     places = [(block, metric) for block in first.blocks for metric in _HEADINGS]
-    columns = [Column(f"{block} {_HEADINGS[metric]}", 3, "high") for block, metric in places]
+    columns = [
+        Column(f"{block} {_HEADINGS[metric]}", 3, "high", in_print=metric in _COMPARED_METRICS)
+        for block, metric in places
+    ]
     cells = [
         [
-            Cell(row.name),
-            Cell(len(row.records)),
-            *(Cell(fmean(_values(row, block, metric))) for block, metric in places),
+            TableCell(row.name),
+            TableCell(len(row.records)),
+            *(TableCell(fmean(_values(row, block, metric))) for block, metric in places),
         ]
         for row in rows
     ]
@@ -92,7 +118,9 @@ def _verdicts(rows: Sequence[Row[DetectionRecord]]) -> Iterator[str]:
 
 
 def _finding(row: Row[DetectionRecord], other: Row[DetectionRecord], metric: str) -> str:
-    ours, theirs = ([record.metrics[metric] for record in own.records] for own in (row, other))
-    gain, spread = fmean(ours) - fmean(theirs), max(max(own) - min(own) for own in (ours, theirs))
+    gain = row.mean(metric) - other.mean(metric)
+    spread = max(max(values) - min(values) for values in (row.values(metric), other.values(metric)))
     verdict = "exceeds" if abs(gain) > spread else "is within"
-    return f"{_HEADINGS[metric]} {gain:+z.3f}, which {verdict} the seeds' range of {spread:.3f}"
+    return (
+        f"{_HEADINGS[metric]} {round(gain, 3) + 0.0:+.3f}, which {verdict} the seeds' range of {spread:.3f}"
+    )

@@ -16,15 +16,11 @@ _MOST_PAIRED_ROWS, _MOST_PAIRED_OPEN_SET_ROWS = 1000, 50
 _VALUES_AT_ONCE = 1 << 18
 
 
-def main_metrics(scores: Scores) -> tuple[str, str]:
-    """The metric that orders a board, and the one that breaks its ties."""
-    return ("dir_far10", "dir_far1") if "dir_far10" in scores.metrics else ("rank1", "map")
-
-
 @dataclass(frozen=True)
 class Ranking:
     scores: Mapping[str, Scores]  # by row name, the best first
-    control: Scores | None  # the background's, if matches share a camera
+    metrics: tuple[str, str]  # the one that orders the rows, and the one that breaks its ties
+    control: Scores | None = None  # the background's, if matches share a camera
 
     @property
     def leader(self) -> Scores:
@@ -32,7 +28,7 @@ class Ranking:
 
     @property
     def metric(self) -> str:
-        return main_metrics(self.leader)[0]
+        return self.metrics[0]
 
     @property
     def heading(self) -> str:
@@ -49,7 +45,7 @@ class Ranking:
 
         Its high end is `-[b, a]`. There are none if the rows cannot be paired.
         """
-        rows, metrics = list(self.scores.values()), main_metrics(self.leader)
+        rows, metrics = list(self.scores.values()), self.metrics
         if len(rows) < 2 or self.leader.identities < 2 or not all(map(self.leader.pairs_with, rows)):
             return {}
         if self.metric in METRICS:

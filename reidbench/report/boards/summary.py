@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from reidbench._util.progress import duration
-from reidbench.report.boards.board import REAL, SIMULATED, Board, grouped, outside_training
+from reidbench.report.boards.board import REAL, SIMULATED, Board
 from reidbench.report.boards.ranking import Ranking
 from reidbench.report.descriptions import DataDescription, Descriptions, MethodDescription
+from reidbench.report.rows import grouped, outside_training
+from reidbench.report.table import fixed
+from reidbench.report.wording import gap_note
 from reidbench.runs.control import CONTROL
-from reidbench.runs.record import Provenance, Record
+from reidbench.runs.provenance import Provenance
+from reidbench.runs.record import Record
 
 FEW_IDENTITIES = 50
 _MOST_REAL_FINDINGS = 3
@@ -32,12 +36,13 @@ class Finding:
     headline: str
     certainty: str
     bars: Sequence[Bar]
-    caveats: Sequence[str]
+    caveats: Sequence[str]  # about the test itself
+    details: Sequence[str]  # about the training of its rows
 
 
 def purpose(boards: Mapping[str, Board]) -> str:
     """Say what is matched against what, for a reader who is new to the field."""
-    records = (board.rows[0].records[0] for board in boards.values() if board.ranking)
+    records = (board.rows[0].first for board in boards.values() if board.ranking)
     directions = {(_modality(record, "probes"), _modality(record, "gallery")) for record in records}
     if not directions:
         return ""
@@ -69,7 +74,7 @@ def described_methods(
     boards: Mapping[str, Board], descriptions: Descriptions
 ) -> list[tuple[str, MethodDescription]]:
     """Each name on the boards that has a description, in alphabetical order."""
-    records = (row.records[0] for board in boards.values() for row in board.rows)
+    records = (row.first for board in boards.values() for row in board.rows)
     described = ((record.method.name, descriptions.method_of(record)) for record in records)
     found = {(name, about.title, about.url): (name, about) for name, about in described}
     return sorted(
@@ -79,7 +84,7 @@ def described_methods(
 
 def training_data(board: Board, descriptions: Descriptions) -> list[tuple[str, DataDescription]]:
     """The other data sets that a board's rows learnt from, if there is anything to say of them."""
-    names = dict.fromkeys(_outside_sources([row.records[0] for row in board.rows]))
+    names = dict.fromkeys(_outside_sources([row.first for row in board.rows]))
     found = ((name, descriptions.data_named(name)) for name in names if name != board.data.name)
     return [(name, data) for name, data in found if data.about or data.setup or data.url]
 
@@ -105,10 +110,8 @@ def certainty(ranking: Ranking) -> str:
     bounds, beaten = ranking.lower_bounds[metric], set(ranking.beaten_by(0))
     rivals = [names[row] for row in range(1, len(bounds)) if row not in beaten]
     first, second = (ranking.scores[name].metrics[metric] for name in names[:2])
-    low, high = 100 * bounds[0, 1], -100 * bounds[1, 0]
-    lead = (
-        f"{100 * (first - second):z.1f} points ahead of {names[1]} (95% interval {low:z.1f} to {high:z.1f})"
-    )
+    gain, low, high = (fixed(100 * value, 1) for value in (first - second, bounds[0, 1], -bounds[1, 0]))
+    lead = f"{gain} points ahead of {names[1]} (95% interval {low} to {high})"
     if not rivals:
         rest = ", and clearly beats every other row" if len(names) > 2 else ""
         return f"The lead is clear: it is {lead}{rest}."
@@ -132,25 +135,22 @@ def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
     metric, leader = ranking.metric, ranking.leader
     bars = []
     for row in board.rows[:_BARS]:
-        scores, start = ranking.scores[row.name], descriptions.starting_point(row.records[0])
-        start = "scenery alone" if row.records[0].method.reference == CONTROL else start
+        scores, start = ranking.scores[row.name], descriptions.starting_point(row.first)
+        start = "scenery alone" if row.first.method.reference == CONTROL else start
         low, high = scores.intervals[metric]
         bars.append(Bar(row.name, 100 * scores.metrics[metric], (100 * low, 100 * high), start))
-    if ranking.control and all(row.records[0].method.reference != CONTROL for row in board.rows[:_BARS]):
+    if ranking.control and all(row.first.method.reference != CONTROL for row in board.rows[:_BARS]):
         bars.append(Bar("Scenery alone", 100 * ranking.control.metrics[metric]))
     bars.append(Bar("Chance", 100 * leader.chance[metric]))
-    caveats = [
-        *_data_caveats(board, ranking),
-        *_training_caveats(board, descriptions),
+    # `_outside_caveats` gives the leader's training data already.
+    notes = [note for note in board.table.caveats[0] if board.rows[0].note_code(note) != "outside_training"]
+    details = [
+        *(f"About the leader: {note}" for note in notes),
         *_outside_caveats(board, descriptions),
+        *_training_caveats(board, descriptions),
     ]
-    caveats += [f"Of the leader: {note}" for note in board.table.caveats[0] if note not in _said(board)]
-    return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats)
-
-
-def _said(board: Board) -> list[str]:
-    """The leader's note that `_outside_caveats` makes redundant."""
-    return [f"Trained on other data: {outside_training(board.rows[0].records[0])}."]
+    caveats = _data_caveats(board, ranking)
+    return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats, details)
 
 
 def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
@@ -170,17 +170,22 @@ def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
         caveats.append(f"{ranking.heading} is the share accepted and right, at that rate of false alarms.")
     if not board.data.complete:
         caveats.append("This copy of the data set is incomplete.")
-    if board.rows[0].records[0].split == "val":
+    if board.rows[0].first.split == "val":
         caveats.append("These are the validation identities, not the test ones.")
     if low <= leader.chance[metric]:
         caveats.append("Even the leader is not clearly above chance.")
     if ranking.control:
         caveats.append("Matches share a camera, so the scenery behind a person helps.")
+    caveats += [gap_note(row.first.gap_seconds) for row in board.rows if row.first.gap_seconds is not None][
+        :1
+    ]
+    if overrides := board.rows[0].first.overrides:
+        caveats.append(f"For the leader, the user overruled these checks: {', '.join(overrides)}.")
     return caveats
 
 
 def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
-    records: list[Provenance] = [row.records[0] for row in board.rows]
+    records: list[Provenance] = [row.first for row in board.rows]
     learners = [record for record in records if any(fold.has_network for fold in record.training)]
     if not learners:
         return []
@@ -199,17 +204,17 @@ def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
 
 def _outside_caveats(board: Board, descriptions: Descriptions) -> list[str]:
     """Say who learnt from other data, and what the leader's is if that may be its advantage."""
-    records = [row.records[0] for row in board.rows]
+    records = [row.first for row in board.rows]
     counts = Counter(_outside_sources(records))
     if not counts:
         return []
     rows = ", ".join(f"{count} {'row' if count == 1 else 'rows'} on {name}" for name, count in counts.items())
-    caveats = [f"Trained on other data: {rows}."]
+    caveats = [f"Some rows were trained on another data set: {rows}."]
     for name in _outside_sources(records[:1]):
         if (
             counts[name] < sum(bool(record.training) for record in records)
             or not records[0].training[0].data.simulated
         ):
             about = descriptions.data_named(name).about
-            caveats.append(f"The leader learnt from {name}{f': {about}' if about else '.'}")
+            caveats.append(f"The leader was trained on {name}. {about}".strip())
     return caveats

@@ -10,8 +10,8 @@ import PIL.ImageDraw
 from numpy.typing import ArrayLike
 
 from reidbench.report.charts import Curves, Style, styles_of
-from reidbench.report.formats import one_line
 from reidbench.report.pictures.drawing import font, save_picture
+from reidbench.report.table import one_line
 
 _LEFT, _TOP, _WIDTH, _HEIGHT, _BELOW = 52, 62, 600, 400, 58  # of the plot, in pixels
 _LEGEND, _LEGEND_LINE, _LEGEND_LETTERS = _LEFT + _WIDTH + 30, 19, 44

@@ -5,14 +5,14 @@ from pathlib import Path
 from textwrap import fill
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from reidbench._util.files import atomic_file, optional_write
 from reidbench._util.progress import notice
-from reidbench.report.pictures.plots import escaped_text
+from reidbench.report.pictures.plots import escaped_text, save_for_print
 from reidbench.runs.scored_trial import PairDistances, Points, ScoredTrial
 
 _SIZE = (4.6, 3.4)  # inches, a little over one column of a paper
@@ -62,9 +62,9 @@ def draw_tsne(axes: Axes, points: Points) -> None:
     people, colours = np.unique(points.identities, return_inverse=True)
     keys = []
     for modality in np.unique(points.modalities).tolist():
-        own, marker = points.modalities == modality, _MARKERS.get(modality, "s")
-        shades = colormaps["tab10"](colours[own])
-        x, y = places[own].T
+        is_shown, marker = points.modalities == modality, _MARKERS.get(modality, "s")
+        shades = colormaps["tab10"](colours[is_shown])
+        x, y = places[is_shown].T
         axes.scatter(x, y, c=shades, marker=marker, s=20, edgecolors="white", linewidths=0.3)
         keys.append(Line2D([], [], marker=marker, linestyle="", color="grey", label=modality.capitalize()))
     axes.set(xticks=[], yticks=[], xlabel=f"t-SNE of {len(people)} people, each in one colour")
@@ -81,7 +81,5 @@ def _save(name: str, draw: Callable[[Axes], None], title: str, stem: Path) -> di
     with atomic_file(png) as scratch:
         figure.savefig(scratch, format="png", dpi=200, metadata={"Software": None})
     heading.set_text("")  # a paper gives it a caption instead
-    # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
-    with rc_context({"pdf.fonttype": 42}), atomic_file(pdf) as scratch:
-        figure.savefig(scratch, format="pdf", metadata={"Title": title, "CreationDate": None})
+    save_for_print(figure, pdf)
     return {name: png, f"{name}-pdf": pdf}

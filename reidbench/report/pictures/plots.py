@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from reidbench._util.files import atomic_file
@@ -21,6 +22,15 @@ MARKERS = "osD^vPX"
 def save_figure(figure: Figure, path: Path) -> None:
     with atomic_file(path) as scratch:
         figure.savefig(scratch, format="png", dpi=130, metadata={"Software": None})
+
+
+def save_for_print(figure: Figure, path: Path) -> None:
+    """Write a PDF, SVG or PNG, as the file's name says, with no margin around the figure."""
+    kind = path.suffix[1:].lower()
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
+    with rc_context({"pdf.fonttype": 42}), atomic_file(path) as scratch:
+        figure.savefig(scratch, format=kind, dpi=300, metadata=undated, bbox_inches="tight", pad_inches=0.02)
 
 
 def escaped_text(text: str) -> str:

@@ -1,4 +1,4 @@
-// Draw each kind of chart as a list of SVG elements. A view is {width, picked, lit, cursor}: see board.js.
+// Draw each kind of chart as a list of SVG elements. A view is {width, picked, lit, cursor}: see page.js.
 
 const DASHES = ["none", "9 4", "3 3"];
 
@@ -125,12 +125,34 @@ function scatter({ chart, styles }, view) {
   const shown = view.picked.size > 1 ? [...view.picked] : [...chart.rows.keys()];
   const [xTicks, yTicks] = [0, 1].map((axis) => roundTicks(shown.map((row) => chart.rows[row][axis]), view.width < 500 ? 4 : 6));
   const [x, y] = [tickScale(xTicks, area.left, area.right), tickScale(yTicks, area.top, area.bottom)];
-  const marks = shown.reverse().map((row) => {
-    const [cx, cy] = [x(chart.rows[row][0]), y(chart.rows[row][1])];
-    const dot = element("svg:circle", { cx, cy, r: 9, fill: styles[row][0] });
-    return element("svg:g", { class: emphasis(view, row) }, dot, label(cx, cy + 4, row + 1, "middle inside"));
+  const points = shown.map((row) => [x(chart.rows[row][0]), y(chart.rows[row][1])]);
+  const taken = [...points];
+  const marks = shown.map((row, index) => {
+    const [[px, py], [fill]] = [points[index], styles[row]];
+    const [cx, cy] = freePlaceNear(px, py, taken, area);
+    taken.push([cx, cy]);
+    return element(
+      "svg:g",
+      { class: emphasis(view, row) },
+      element("svg:line", { x1: px, y1: py, x2: cx, y2: cy, stroke: fill }),
+      element("svg:circle", { cx: px, cy: py, r: 3, fill, class: "point" }),
+      element("svg:circle", { cx, cy, r: 9, fill, class: "number" }),
+      label(cx, cy + 4, row + 1, "middle inside"),
+    );
   });
   return [withAxes(chart, area, [xTicks, x], [yTicks, y], marks)];
+}
+
+/** The nearest place inside the plot where a point's number covers no other point or number. */
+function freePlaceNear(x, y, taken, area) {
+  for (let radius = 20; radius < area.width; radius += 10) {
+    for (let step = 0; step < 12; step++) {
+      const [cx, cy] = [x + radius * Math.cos((step * Math.PI) / 6), y - radius * Math.sin((step * Math.PI) / 6)];
+      const isInside = cx > area.left + 9 && cx < area.right - 9 && cy > area.top + 9 && cy < area.bottom - 9;
+      if (isInside && taken.every(([tx, ty]) => Math.hypot(cx - tx, cy - ty) > 19)) return [cx, cy];
+    }
+  }
+  return [x, y];
 }
 
 /** Panels side by side, or one below another on a phone. All have one scale. */

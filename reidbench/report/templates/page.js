@@ -1,4 +1,71 @@
-// Join each board's chart, legend and paired test.
+// What the reader can do: sort a table, open a row's command, compare two rows, and explore a chart.
+
+function sortBy(heading) {
+  const table = heading.closest("table");
+  const numeric = heading.classList.contains("number");
+  const before = heading.getAttribute("aria-sort");
+  const descending = before ? before === "ascending" : numeric;
+  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+
+  const valueOf = (body) => {
+    const cell = body.rows[0].cells[heading.cellIndex];
+    return numeric ? cell.dataset.value : (cell.querySelector(".label") ?? cell).textContent;
+  };
+  const order = (a, b) => (numeric ? a - b : a.localeCompare(b, "en", { numeric: true }));
+  // Each row is a tbody, so that its provenance moves with it. Empty cells go last either way.
+  const bodies = [...table.tBodies].sort((first, second) => {
+    const [a, b] = [valueOf(first), valueOf(second)];
+    return (a === "") - (b === "") || (descending ? order(b, a) : order(a, b));
+  });
+  table.append(...bodies);
+}
+
+function reveal(button) {
+  const origin = button.closest("tbody").querySelector(".origin");
+  origin.hidden = !origin.hidden;
+  button.setAttribute("aria-expanded", !origin.hidden);
+}
+
+async function copyCommand(button) {
+  const command = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(command.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // A page served without HTTPS gets no clipboard.
+    getSelection().selectAllChildren(command);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
+document.addEventListener("click", ({ target }) => {
+  const actions = { "thead th": sortBy, ".reveal": reveal, ".copy": copyCommand };
+  for (const [selector, act] of Object.entries(actions)) {
+    if (target.closest(selector)) act(target.closest(selector));
+  }
+});
+
+// A browser counts what lies under the fixed first column as visible, and would leave the focus there.
+document.addEventListener("focusin", ({ target }) => {
+  const cell = target.closest("td, th");
+  if (!cell?.cellIndex || !target.matches(":focus-visible")) return;
+  const scroller = cell.closest(".scroll");
+  const [focused, fixed, frame] = [cell, cell.parentNode.cells[0], scroller].map((box) => box.getBoundingClientRect());
+  scroller.scrollLeft += Math.min(focused.left - fixed.right, Math.max(0, focused.right - frame.right));
+});
+
+// Not every browser opens a closed list when a link points into it.
+function openTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  const details = target?.closest("details");
+  if (!details) return;
+  details.open = true;
+  target.scrollIntoView();
+}
+addEventListener("hashchange", openTarget);
+openTarget();
 
 /** The 95% interval of row a minus row b, and who is better. page.py says how the bounds are packed. */
 function pairedTest(pair, a, b) {
@@ -84,7 +151,7 @@ function setUp(section) {
   function toggle(row) {
     if (!view.picked.delete(row)) view.picked.add(row);
     const picked = [...view.picked];
-    if (picked.length === 2 && picked.every((own) => own < selects[0]?.length)) {
+    if (picked.length === 2 && picked.every((row) => row < selects[0]?.length)) {
       selects.forEach((select, side) => (select.selectedIndex = picked[side]));
       compare();
     }
@@ -96,10 +163,16 @@ function setUp(section) {
     select.selectedIndex = side;
     select.onchange = () => {
       compare();
-      update({ picked: new Set(selects.map((own) => own.selectedIndex)) });
+      update({ picked: new Set(selects.map((menu) => menu.selectedIndex)) });
     };
   });
-  if (selects.length) compare();
+  // After Back, a browser may restore the controls without any event. What is shown must follow them.
+  function followControls() {
+    if (selects.length) compare();
+    if (slider) update({ cursor: slider.valueAsNumber });
+  }
+  addEventListener("pageshow", () => setTimeout(followControls));
+  followControls();
   if (legend) {
     legend.append(...buttons, ...(slider ? [chance] : []));
     section.querySelector(".all").onclick = () => update({ picked: new Set() });
