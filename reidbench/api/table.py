@@ -228,8 +228,8 @@ def _save_ranking(
     }
     if without := [name for name, record in shown.items() if not record.examples]:
         raise UserError(
-            f"The records of {listed(without)} hold no ranked matches. Records have them from reidbench 0.4.0 "
-            "on, if they were written to --out with the images at hand. Run these again, or leave them out."
+            f"The records of {listed(without)} hold no ranked matches. Records have them from 0.4.0 on, "
+            "if they were written to --out with the images at hand. Run these again, or leave them out."
         )
     dataset = _images_of(benchmarks[0].first, data, data_options)
     every = {name: read_examples(record.examples, dataset) for name, record in shown.items()}

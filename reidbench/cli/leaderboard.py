@@ -25,7 +25,8 @@ from reidbench.cli import options
 def command(folder: Path, **choices: Any) -> None:
     """Build tables, plots and a web page from records.
 
-    DIR holds the records, and is `leaderboards` by default. Each sub-folder of records gets boards of its own.
+    DIR holds the records, and is `leaderboards` by default.
+    Each sub-folder of records gets boards of its own.
     """
     from reidbench.api.leaderboard import leaderboard
     from reidbench.report.table import one_line

@@ -66,11 +66,12 @@ def _published(
     if "extra" in method:
         aids.append(f"with {method['extra']}")
     variant = f", in {source['variant']}" if "variant" in source else ""
+    unsupervised = ["unsupervised"] if method.get("learns_from") == "neither" else []
     metrics = dict(zip(source["metrics"], values, strict=True))
     notes = [] if name in source.get("own", ()) else ["Second-hand: quoted from other authors' table."]
     notes += [entry["note"] for entry in (method, source) if "note" in entry]
     return Published(
-        label=", ".join([f"{name} ({method['venue']} {method['year']}){variant}", *aids]),
+        label=", ".join([f"{name} ({method['venue']} {method['year']}){variant}", *unsupervised, *aids]),
         year=method["year"],
         assisted=bool(aids),
         learns_from=method.get("learns_from", "identities") or None,

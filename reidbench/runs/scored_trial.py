@@ -78,11 +78,11 @@ class ScoredTrial:
             lists += [columns[row[allowed[row]]] for row, allowed in zip(best, is_allowed, strict=True)]
         return lists
 
-    def pair_distances(self) -> PairDistances:
+    def pair_distances(self, most: int = _MOST_PAIRS) -> PairDistances:
         """The distances of the pairs that the protocol allows. A very large trial gives every nth query's."""
         trial, found = self.trial, self.matches
         valid, sets = np.flatnonzero(found.match_counts), trial.probe_sets
-        queries = valid[:: 1 + len(trial.probes) * len(found.columns) // _MOST_PAIRS]
+        queries = valid[:: 1 + len(trial.probes) * len(found.columns) // most]
         rows = np.concatenate([sets[query] for query in queries])
         is_same, is_allowed = (
             np.repeat(mask, np.diff(trial.starts)[queries], axis=0) for mask in _pair_masks(found, queries)

@@ -80,7 +80,7 @@ def test_a_rows_caveat_reaches_every_form_and_no_other_row(forms):
     assert all("The data is simulated" in text for text in shown.values())
     del shown[f"{TABLE}.csv"]
     for text in shown.values():
-        text = re.sub(r"\s*(<[^>]*>\s*)+", " ", text.replace(r"\dag{}", "†"))
+        text = re.sub(r"\s*(<[^>]*>\s*)+", " ", text.replace(r"\textsuperscript{1}", " †1 "))
         assert "Learner †1" in text and f"†1 {NAMESAKES}" in text and "Thumbnail †" not in text
 
 

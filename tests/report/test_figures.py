@@ -9,7 +9,6 @@ import reidbench
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.trial import Trial
 from reidbench.report.pictures.figures import save_figures
-from reidbench.runs import scored_trial
 from reidbench.runs.scored_trial import ScoredTrial
 from reidbench.scoring.distances import FeatureDistances, MatrixDistances
 from reidbench.scoring.matches import GroundTruth, numbered
@@ -41,15 +40,24 @@ def test_the_histograms_hold_the_cross_modality_pairs_that_the_rule_allows(rule)
     assert sorted(found.same) == sorted(same) and sorted(found.different) == sorted(different)
 
 
+@pytest.mark.parametrize("rule", ["plain", "sysu", "market"])
+def test_the_nearest_images_are_those_of_a_plain_sort(rule):
+    matrix = RNG.integers(0, 9, (48, 60)).astype(float)  # with ties
+    for query, found in enumerate(scored(rule, MatrixDistances(matrix)).nearest(np.arange(48), 50)):
+        cameras, is_same = CAMERAS[1][GALLERY], IDS[1][GALLERY] == IDS[0][query]
+        hidden = {"plain": cameras < 0, "sysu": cameras == 2, "market": is_same & (cameras == 3)}[rule]
+        kept = GALLERY[~(hidden & (CAMERAS[0][query] == 3))]
+        assert found.tolist() == sorted(kept, key=lambda image: matrix[query, image])[:50]
+
+
 def test_re_ranked_distances_see_only_their_trial():
     found = scored("plain", RerankedDistances(*FEATURES, "cosine")).pair_distances()
     alone = RerankedDistances(FEATURES[0], FEATURES[1][GALLERY], "cosine").block(np.arange(48))
     assert found.same == pytest.approx(alone[IDS[0][:, None] == IDS[1][GALLERY]], abs=1e-6)
 
 
-def test_a_large_trial_is_sampled(monkeypatch):
-    monkeypatch.setattr(scored_trial, "_MOST_PAIRS", 1000)
-    found = scored("plain", FeatureDistances(*FEATURES, "cosine")).pair_distances()
+def test_a_large_trial_is_sampled():
+    found = scored("plain", FeatureDistances(*FEATURES, "cosine")).pair_distances(most=1000)
     assert 500 < len(found.same) + len(found.different) <= 1000
 
 

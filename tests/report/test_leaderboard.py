@@ -12,7 +12,7 @@ from scipy.stats import ttest_1samp
 import outside
 import reidbench
 from recorded import HOSTILE, changed, record, save
-from reidbench.report.boards.breakdowns import rank1_by_camera
+from reidbench.report.boards.reid import rank1_by_camera
 from reidbench.report.site import make_boards, site
 
 BOARD = Path("leaderboards/tables/simulator.multi-shot.csv")
@@ -76,8 +76,7 @@ def test_seeds_share_a_row():
         ({"changed": {"maps": [{"file": "a.npy", "digest": "0"}] * 2}}, "Thumbnail (maps=a.npy,a.npy)"),
         ({"changed": {"maps": {"x": {"file": "a.npy", "digest": "0"}}}}, 'Thumbnail (maps={"x": "a.npy"})'),
         ({"preset": "paper"}, "Thumbnail [preset paper]"),
-        ({"key": "abcdef0"}, "Thumbnail [code abcdef]"),
-        ({}, "Thumbnail [run 2]"),
+        ({"key": "other", "source": "abcdef0"}, "Thumbnail [code abcdef]"),
     ],
 )
 def test_what_differs_in_more_than_its_seed_gets_its_own_row(change, name):

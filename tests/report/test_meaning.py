@@ -67,7 +67,7 @@ def test_on_other_data_a_run_stands_among_the_users_own(cli):
     assert "With only 6 people" in text and "score hog" in text
     Path("my runs/x.paired.simulator.0.json").write_text("damaged")
     text = follow(cli, text).rpartition("\n\n")[2]
-    assert "Your runs in my runs" in text and "Learner" in text
+    assert "Your comparable runs in my runs" in text and "Learner" in text
     assert "Rank-1" in follow(cli, text) and "reidbench compare" in text
 
 

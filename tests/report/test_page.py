@@ -13,6 +13,7 @@ import pytest
 import reidbench
 from recorded import HOSTILE, changed, record
 from reidbench.report.site import make_boards, site
+from reidbench.report.table import fixed
 from reidbench.runs.record import load_record
 
 # Chrome comes first: on Ubuntu, AppArmor gives it a sandbox, and denies one to an ordinary user's Chromium.
@@ -84,8 +85,14 @@ window.onload = async () => {
     const colours = board(".legend button line").map((line) => line.getAttribute("stroke"));
     seen.colours.push(Object.fromEntries(rows.map((name, row) => [name, colours[row]])));
   }
+  // After Back, a browser restores the menus with no change event.
+  paired("select").forEach((menu, side) => (menu.selectedIndex = [2, 0][side]));
+  frame.dispatchEvent(new frame.Event("pageshow"));
+  await new Promise((resolve) => frame.setTimeout(resolve));
+  const pairedRows = texts(paired(".reveal"));
+  seen.restored = [pairedRows[2], pairedRows[0], texts(paired(".outcome"))];
   seen.bands = within("simulator.open-set")("polygon").length;
-  seen.marks = [".scatter circle", ".dots circle"].map((own) => frame.document.querySelectorAll(own).length);
+  seen.marks = [".scatter .number:is(circle)", ".dots circle"].map((own) => frame.document.querySelectorAll(own).length);
   seen.overflow = frame.document.documentElement.scrollWidth - frame.innerWidth;
   seen.requests = frame.performance.getEntriesByType("resource").length;
   document.querySelector("pre").textContent = JSON.stringify(seen);
@@ -106,6 +113,7 @@ def seen(tmp_path_factory, request):
     flags = [
         *("--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"),
         *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
+        "--virtual-time-budget=2000",
         f"--user-data-dir={folder / 'profile'}",
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -139,6 +147,11 @@ def test_two_clicks_single_out_two_curves_and_compare_them(seen):
     assert seen["atRank3"] == rates | {"chance": rates["Constant"]}
 
 
+def test_the_verdict_follows_menus_that_the_browser_restores(seen):
+    a, b, verdicts = seen["restored"]
+    assert verdicts and verdicts == seen["pairs"][f"paired,{a},{b}"]
+
+
 def test_every_kind_of_chart_is_drawn_and_a_name_keeps_its_colour(seen):
     assert seen["marks"] == [1, 3] and seen["bands"] == 1
     assert seen["colours"][0] == seen["colours"][1] and len(set(seen["colours"][0].values())) == 3
@@ -157,6 +170,6 @@ def test_every_pair_has_the_verdict_of_compare(seen):
                 )
                 figures = found.metrics[metric].difference, *found.metrics[metric].interval
                 assert text.startswith(verdict)
-                assert re.findall(r"-?\d+\.\d\d", text)[-3:] == [f"{100 * own:z.2f}" for own in figures]
+                assert re.findall(r"-?\d+\.\d\d", text)[-3:] == [fixed(100 * figure, 2) for figure in figures]
                 winners.add(found.better)
     assert winners == {"a", "b", None}

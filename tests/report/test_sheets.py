@@ -2,6 +2,7 @@ import numpy as np
 import PIL.Image
 
 from reidbench import Image
+from reidbench.data.open import open_images
 from reidbench.report.pictures.drawing import Tile, save_sheet
 
 
@@ -26,3 +27,10 @@ def test_frames_gaps_and_odd_tiles(tmp_path):
     rows = [[Tile(blue, "$\\frac{ " * 500 + "\nZoë", "#00ff00"), None, Tile(sliver)], [Tile(blue)]]
     save_sheet(rows, tmp_path / "sheet.png", "Title")
     assert {(0, 0, 255), (0, 255, 0), (0, 0, 0)} <= tile_colours(tmp_path / "sheet.png")
+
+
+def test_near_infrared_is_shown_as_its_file_stores_it(tmp_path):
+    PIL.Image.new("RGB", (16, 32), (92, 90, 94)).save(tmp_path / "night.png")
+    dataset = open_images([tmp_path / "night.png"], "infrared", {"infrared_tinted": True})
+    save_sheet([[Tile(dataset.reader.image(dataset.entries[0]))]], tmp_path / "sheet.png")
+    assert tile_colours(tmp_path / "sheet.png") == {(92, 90, 94), (255, 255, 255)}

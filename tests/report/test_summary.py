@@ -40,11 +40,11 @@ def committed():
     return sorted(records, key=lambda own: -own.metrics["rank1"])
 
 
-def test_all_pairs_at_once_equal_each_pair_alone(committed, monkeypatch):
-    monkeypatch.setattr("reidbench.report.boards.ranking._VALUES_AT_ONCE", 10_000)  # several blocks
-    bounds = Ranking({str(row): own.scores for row, own in enumerate(committed)}, None).lower_bounds
-    for a, b in permutations(range(len(committed)), 2):
-        alone = committed[a].scores.difference_intervals(committed[b].scores)
+def test_all_pairs_at_once_equal_each_pair_alone(committed):
+    rows = committed * 3  # enough for several blocks
+    bounds = Ranking({str(row): one.scores for row, one in enumerate(rows)}, ("rank1", "map")).lower_bounds
+    for a, b in permutations(range(0, len(rows), 4), 2):
+        alone = rows[a].scores.difference_intervals(rows[b].scores)
         for metric, lows in bounds.items():
             assert (lows[a, b], -lows[b, a]) == pytest.approx(alone[metric], abs=1e-11)
 
@@ -93,8 +93,8 @@ def test_a_rows_training_data_and_tuning_are_explained():
     reidbench.leaderboard("results")
     for text in (page_text("results"), Path("results/README.md").read_text(encoding="utf-8")):
         assert re.search(r"Training data, ours:(</b>)? Our hall. Ask us.", text)
-        assert "The network trained for" in text and "The leader learnt from ours: Our hall." in text
-        assert "Of the leader: Tuned here." in text
+        assert "The network trained for" in text and "The leader was trained on ours. Our hall." in text
+        assert "About the leader: Tuned here." in text
 
 
 def test_a_model_keeps_its_colour_where_a_namesake_lengthens_its_name():
@@ -107,12 +107,11 @@ def test_a_model_keeps_its_colour_where_a_namesake_lengthens_its_name():
     )
 
 
-def test_columns_that_say_nothing_stay_only_in_the_csv():
+def test_columns_that_say_nothing_are_left_out():
     files = files_of(record(), record("Constant"))  # a gallery of 6, with one true match
     for heading, is_shown in (("Rank-5", True), ("Rank-10", False), ("Rank-20", False), ("mINP", False)):
         assert (f"| {heading} |" in files["README.md"].partition("## Paper")[0]) == is_shown
-        assert (f"& {heading} &" in files["tables/simulator.multi-shot.tex"]) == is_shown
-        assert f",{heading}," in files["tables/simulator.multi-shot.csv"]
+        assert (f",{heading}," in files["tables/simulator.multi-shot.csv"]) == is_shown
     assert Column("gain", 3).text(-0.0002) == "0.000"
 
 
@@ -123,7 +122,7 @@ def test_an_open_set_board_leads_with_its_own_metrics():
     for heading, name in (("DIR@1%", "dir_far1"), ("DIR@10%", "dir_far10")):
         shown = [float(best[heading + end]) / 100 for end in ("", " low", " high")]
         assert shown == pytest.approx([strong.metrics[name], *strong.intervals[name]], abs=1e-5)
-    assert "| Method | DIR\\@10% | DIR\\@1% | Rank-1 |" in files["README.md"]
+    assert "| Method | DIR@10% | DIR@1% | Rank-1 |" in files["README.md"]
 
 
 def test_commands_come_with_what_they_need():

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reidbench.methods.model import Curves
 
 MARKERS = "osD^vPX"
+_LOSS = "Weighted loss"
 
 
 def save_figure(figure: Figure, path: Path) -> None:
@@ -40,27 +41,32 @@ def escaped_text(text: str) -> str:
 
 
 def save_losses(curves: Curves, title: str, path: Path) -> None:
-    """A panel for each stage of training."""
-    figure = Figure(figsize=(5.5 * len(curves), 4), layout="constrained")
+    """Draw a panel for each stage of training, and for its validation and its clusters."""
+    panels = [panel for stage, series in curves.items() for panel in _panels(stage, series)]
+    figure = Figure(figsize=(5.5 * len(panels), 4), layout="constrained")
     figure.suptitle(escaped_text(title))
-    for axes, (stage, losses) in zip(
-        figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True
-    ):
-        named = {name: values for name, values in losses.items() if name != "step"}
-        is_scores = stage.endswith(" validation")
-        marker = "o" if is_scores else None  # there may be only one validation
-        for name, values in named.items():
-            axes.plot(losses["step"][-len(values) :], values, marker=marker, label=escaped_text(name))
-        positive = all(min(values) > 0 for values in named.values())
-        axes.set(
-            title=escaped_text(stage),
-            xlabel="Step",
-            ylabel="Score (%)" if is_scores else "Weighted loss",
-            yscale="log" if positive and not is_scores else "linear",
-        )
+    for number, (stage, y_label, names) in enumerate(panels, 1):
+        axes, series = figure.add_subplot(1, len(panels), number), curves[stage]
+        is_loss = y_label == _LOSS
+        for name in names:
+            steps = series["step"][-len(series[name]) :]
+            axes.plot(steps, series[name], marker=None if is_loss else "o", label=escaped_text(name))
+        is_logarithmic = is_loss and all(min(series[name]) > 0 for name in names)
+        axes.set(title=escaped_text(stage), xlabel="Step", ylabel=y_label)
+        axes.set_yscale("log" if is_logarithmic else "linear")
         axes.grid(alpha=0.3)
         axes.legend(fontsize=8)
     save_figure(figure, path)
+
+
+def _panels(stage: str, series: Mapping[str, object]) -> list[tuple[str, str, list[str]]]:
+    """Return the stage, the label of the y axis and the names of the curves, for each panel."""
+    names = [name for name in series if name != "step"]
+    if not stage.endswith(" clusters"):
+        return [(stage, "Score (%)" if stage.endswith(" validation") else _LOSS, names)]
+    agreements = [name for name in names if name.endswith(" agreement")]
+    counts = stage, "Count", [name for name in names if name not in agreements]
+    return [counts, (stage, "Adjusted Rand index", agreements)] if agreements else [counts]
 
 
 def save_points(chart: Scatter | Dots, title: str, path: Path, styles: Mapping[str, Style]) -> None:

@@ -1,0 +1,136 @@
+"""The ablation table, the plot of one parameter, and the ranking figure."""
+
+import csv
+from functools import cache
+from pathlib import Path
+from statistics import fmean, stdev
+
+import pytest
+
+import reidbench
+from recorded import changed, record, save
+from reidbench.report.paper_columns import benchmarks_of
+from reidbench.report.paper_rows import measured_rows
+from reidbench.report.pictures.ablation import sensitivity_figure, varied_parameter
+from reidbench.runs.record import Candidate, Choice, SuiteRow
+
+DEFAULTS = {"align": 1.0, "mix": True}
+MAP = "simulator (simulated), Multi-shot, mAP"
+
+
+def variant(seed=0, row=None, **settings):
+    """A record of a method `Ours`, whose ranks differ with its seed."""
+    differing = {name: value for name, value in settings.items() if DEFAULTS[name] != value}
+    source = changed(
+        record("Learner", seed=seed), name="Ours", parameters=DEFAULTS | settings, changed=differing
+    )
+    return source.model_copy(update={"row": row})
+
+
+@cache
+def grid():
+    """Two seeds for each value, in the suite's order: 10, 0, 1."""
+    return [
+        variant(seed, SuiteRow(label="Ours+", position=place, varied=["align"]), align=align)
+        for place, align in enumerate([10.0, 0.0, 1.0])
+        for seed in (place, place + 1)
+    ]
+
+
+def rows(*records, **options):
+    return list(csv.DictReader(reidbench.table(*records, format="csv", **options).splitlines()))
+
+
+def test_a_varied_parameter_has_a_column_that_shows_the_default_too():
+    save(Path("results"), record(), *(variant(align=align) for align in (10.0, 1.0, -2.0, 0.5)))
+    found = [(row["Method"], row["align"]) for row in rows("results")]
+    assert found == [("Thumbnail", ""), ("Ours", "-2"), ("Ours", "0.5"), ("Ours", "1"), ("Ours", "10")]
+    assert "mix" not in rows("results")[0]
+
+
+def test_rows_follow_the_suite_and_keep_their_seeds():
+    found = rows(reversed(grid()))
+    assert [(row["Method"], row["align"]) for row in found] == [
+        ("Ours+", "10"),
+        ("Ours+", "0"),
+        ("Ours+", "1"),
+    ]
+    values = [100 * record("Learner", seed=seed).metrics["map"] for seed in (1, 2)]
+    shown = float(found[1][MAP]), float(found[1][f"{MAP} s.d."])
+    assert shown == pytest.approx((fmean(values), stdev(values)), abs=1e-4)
+
+
+def test_a_switch_is_a_tick_in_print_and_a_word_in_csv():
+    records = [variant(mix=False), variant(mix=True)]
+    assert [row["mix"] for row in rows(records)] == ["false", "true"]
+    assert "| Ours | ✗ |" in reidbench.table(records, format="markdown")
+    assert r"Ours & \checkmark{} &" in reidbench.table(records)
+
+
+def test_where_keeps_some_values_and_the_baseline():
+    for values in ("0,1e1", [0, 10]):
+        assert [row["align"] for row in rows(record(), grid(), where={"align": values})] == ["", "10", "0"]
+    with pytest.raises(reidbench.UserError, match="No record has align=3. Its values are: 0, 1, 10"):
+        rows(grid(), where={"align": 3})
+    with pytest.raises(reidbench.UserError, match="Unknown parameter"):
+        rows(grid(), where={"aling": 1})
+
+
+def test_what_changes_the_reading_is_printed_and_the_rest_is_a_comment():
+    facts = {
+        "overrides": ["allow_lookalikes"],
+        "unchecked": ["look-alike pictures"],
+        "chosen": Choice(metric="map", candidates=[Candidate(settings={}, score=0.5)] * 3),
+        "notes": [*record().notes, "Only this row has this note."],
+    }
+    records = [
+        changed(variant(), learns_from="neither").model_copy(update=facts | {"gap_seconds": 2.5}),
+        changed(record(), learns_from="pairs").model_copy(update={"gap_seconds": 2.5}),
+    ]
+    printed, _, comments = reidbench.table(records).partition(r"\end{table")
+    for text in ("allow", "look-alike pictures", "best mAP of 3", "Only this row", "2.5 s", "has 6 images"):
+        assert text in printed
+    assert "% Rows 1, 2: The data is simulated" in comments and "The data is simulated" not in printed
+    assert [row["Learns from"] for row in rows(records)] == ["neither", "aligned pairs"]
+    assert "The data is simulated" in rows(records)[0]["Notes"]
+
+
+def test_the_plot_shows_each_values_mean_and_deviation_above_the_baseline():
+    records = [record(), *grid()]
+    benchmarks = benchmarks_of(records)
+    table_rows = measured_rows(benchmarks, records)
+    (axes,) = sensitivity_figure(table_rows, benchmarks, ["map"], varied_parameter(table_rows, None)).axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["0", "1", "10"]
+    assert (axes.get_xlabel(), axes.get_ylabel(), axes.get_title()) == ("align", "mAP (%)", "")
+    seeds = [
+        [100 * record("Learner", seed=s).metrics["map"] for s in pair] for pair in ((1, 2), (2, 3), (0, 1))
+    ]
+    line, _, (bars,) = axes.containers[0]
+    assert list(line.get_ydata()) == pytest.approx(list(map(fmean, seeds)))
+    assert [(high - low) / 2 for (_, low), (_, high) in bars.get_segments()] == pytest.approx(
+        list(map(stdev, seeds))
+    )
+    assert axes.lines[0].get_ydata()[0] == pytest.approx(100 * record().metrics["map"])
+
+
+def test_the_command_writes_the_plot_and_still_prints_the_table(cli):
+    save(Path("results"), *grid())
+    result = cli("table", "results", "--plot", "figures/align.pdf")
+    assert result.exit_code == 0 and result.stdout.startswith("% Needs")
+    written = Path("figures/align.pdf").read_bytes()
+    assert written.startswith(b"%PDF") and b"/Type3" not in written
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"plot": "results/0.json"}, "ends in .pdf"),
+        ({"plot": "a.pdf", "parameter": "mix"}, "Unknown varied parameter"),
+        ({"plot": "a.pdf", "where": {"align": 1}}, "no parameter varies"),
+        ({"parameter": "align"}, "Add --plot"),
+        ({"query": "3"}, "Add --ranking"),
+    ],
+)
+def test_a_figure_that_cannot_be_drawn_is_explained(options, message):
+    with pytest.raises(reidbench.UserError, match=message):
+        reidbench.table(grid(), **options)
