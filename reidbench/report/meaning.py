@@ -20,8 +20,7 @@ from reidbench.report.rows import Row, conditions, gather, main_metrics, outside
 from reidbench.report.standings import Standing, comparable_rows
 from reidbench.report.table import one_line
 from reidbench.runs.command import Command
-from reidbench.runs.control import CONTROL
-from reidbench.runs.record import Record
+from reidbench.runs.record import CONTROL, Record
 from reidbench.runs.verification import load_figures
 from reidbench.scoring.metrics import ALL_HEADINGS, FALSE_ALARM_RATES
 

@@ -203,5 +203,7 @@ def published_rows(benchmarks: Sequence[Benchmark]) -> list[PaperRow]:
             )
             row = rows.setdefault((found.year, found.label), empty)
             details = [f"From {found.citation}.", *found.notes]
-            row.figures[benchmark] = Figures(found.metrics, (), details, None, benchmark.first.data.complete)
+            row.figures[benchmark] = Figures(
+                found.metrics, found.caveats, details, None, benchmark.first.data.complete
+            )
     return [rows[key] for key in sorted(rows)]

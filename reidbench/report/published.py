@@ -38,6 +38,7 @@ class Published:
     source: str
     url: str
     notes: tuple[str, ...]
+    caveats: tuple[str, ...]
 
     @property
     def citation(self) -> str:
@@ -68,8 +69,7 @@ def _published(
     variant = f", in {source['variant']}" if "variant" in source else ""
     unsupervised = ["unsupervised"] if method.get("learns_from") == "neither" else []
     metrics = dict(zip(source["metrics"], values, strict=True))
-    notes = [] if name in source.get("own", ()) else ["Second-hand: quoted from other authors' table."]
-    notes += [entry["note"] for entry in (method, source) if "note" in entry]
+    notes = [entry["note"] for entry in (method, source) if "note" in entry]
     return Published(
         label=", ".join([f"{name} ({method['venue']} {method['year']}){variant}", *unsupervised, *aids]),
         year=method["year"],
@@ -80,6 +80,7 @@ def _published(
         source=source["source"],
         url=source.get("url", ""),
         notes=tuple(notes),
+        caveats=() if name in source.get("own", ()) else ("Second-hand: quoted from other authors' table.",),
     )
 
 
@@ -117,5 +118,5 @@ def _table(title: str, results: list[Published], notes: list[str], with_protocol
         for found in results
     ]
     return Table(
-        title, columns, rows, notes, caveats=[found.notes for found in results]
+        title, columns, rows, notes, caveats=[found.caveats + found.notes for found in results]
     ).without_empty_columns()

@@ -1,18 +1,33 @@
 """The ablation table, the plot of one parameter, and the ranking figure."""
 
+import base64
 import csv
-from functools import cache
+import zlib
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean, stdev
 
+import numpy as np
+import PIL.Image
 import pytest
+from matplotlib.colors import to_hex
 
+import built
 import reidbench
 from recorded import changed, record, save
+from reidbench.data.open import open_dataset
 from reidbench.report.paper_columns import benchmarks_of
 from reidbench.report.paper_rows import measured_rows
-from reidbench.report.pictures.ablation import sensitivity_figure, varied_parameter
+from reidbench.report.pictures.ablation import (
+    chosen_queries,
+    ranking_figure,
+    sensitivity_figure,
+    varied_parameter,
+)
+from reidbench.report.pictures.drawing import RIGHT, WRONG
+from reidbench.runs.examples import read_examples
 from reidbench.runs.record import Candidate, Choice, SuiteRow
+from toys import TINY
 
 DEFAULTS = {"align": 1.0, "mix": True}
 MAP = "simulator (simulated), Multi-shot, mAP"
@@ -70,7 +85,7 @@ def test_a_switch_is_a_tick_in_print_and_a_word_in_csv():
 def test_where_keeps_some_values_and_the_baseline():
     for values in ("0,1e1", [0, 10]):
         assert [row["align"] for row in rows(record(), grid(), where={"align": values})] == ["", "10", "0"]
-    with pytest.raises(reidbench.UserError, match="No record has align=3. Its values are: 0, 1, 10"):
+    with pytest.raises(reidbench.UserError, match=r"No record has align=3\. Its values are: 0, 1, 10"):
         rows(grid(), where={"align": 3})
     with pytest.raises(reidbench.UserError, match="Unknown parameter"):
         rows(grid(), where={"aling": 1})
@@ -134,3 +149,75 @@ def test_the_command_writes_the_plot_and_still_prints_the_table(cli):
 def test_a_figure_that_cannot_be_drawn_is_explained(options, message):
     with pytest.raises(reidbench.UserError, match=message):
         reidbench.table(grid(), **options)
+
+
+@pytest.fixture
+def night():
+    """Two methods' records on a look-alike of SYSU-MM01."""
+    built.sysu(Path("sysu"))
+    run = partial(reidbench.run, protocol="sysu-all-ye", data="sysu", out="results")
+    return [run("toys:Thumbnail", set={"step": 4}).record, run("toys:Constant").record]
+
+
+def test_the_stored_matches_give_the_first_trials_rank_1():
+    result = reidbench.run("toys:Learner", "multi-shot", data_options=TINY, out="results")
+    dataset = open_dataset("simulator", TINY)
+    examples = read_examples(result.record.examples, dataset)
+    people = [
+        [dataset.entries[image].identity for image in (probes[0], *matches)] for probes, matches in examples
+    ]
+    ranks = {wanted: found.index(wanted) + 1 for wanted, *found in people}
+    first = result.record.scores.trials[0]
+    assert ranks == dict(zip(first.identities, first.identity_ranks, strict=True))
+
+
+def test_methods_stand_side_by_side_with_green_and_red_frames(night):
+    dataset = open_dataset("sysu")
+    every = [read_examples(one.examples, dataset) for one in night]
+    assert [example.probes for example in every[0]] == [example.probes for example in every[1]]
+    probe = dataset.entries[every[0][-1].probes[0]]
+    lists = {
+        name: chosen_queries(found, dataset, [probe.path]) for name, found in zip("AB", every, strict=True)
+    }
+    (axes,) = ranking_figure(lists, dataset).axes
+    matches = [dataset.entries[image] for (example,) in lists.values() for image in example.matches]
+    frames = [RIGHT if match.identity == probe.identity else WRONG for match in matches]
+    assert [to_hex(frame.get_facecolor()) for frame in axes.patches] == frames and len(set(frames)) == 2
+    assert [text.get_text() for text in axes.texts] == ["Query", "A", "B"]
+    stored = PIL.Image.open(Path("sysu", probe.path)).convert("RGB")
+    assert np.array_equal(axes.images[0].get_array(), stored.resize((96, 192)))
+
+
+def test_the_ranking_figure_needs_only_records_and_their_data(cli, night):
+    person = night[0].scores.trials[0].identities[0]
+    result = cli("table", "results", "--ranking", "ranking.pdf", "--query", person)
+    assert result.exit_code == 0 and f"queries of {person}." in result.stderr
+    assert Path("ranking.pdf").read_bytes().startswith(b"%PDF")
+    assert (
+        "No queries of the first trial match"
+        in cli("table", "results", "--ranking=a.pdf", "--query=x").output
+    )
+
+    Path("sysu").rename("moved")
+    assert cli("table", "results", "--ranking", "a.pdf").exit_code == 1
+    assert "is not the data" in cli("table", "results", "--ranking", "a.pdf", "--data", "simulator").output
+    assert cli("table", "results", "--ranking", "a.pdf", "--data", "moved").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"examples": {}}, "hold no ranked matches"),
+        ({"options": {"data": "toys:Layout"}}, "Give --data PATH"),
+        ({"split_fingerprint": "other"}, "one data set and protocol"),
+    ],
+)
+def test_records_that_cannot_give_a_ranking_figure_are_named(night, change, message):
+    with pytest.raises(reidbench.UserError, match=message):
+        reidbench.table(night[0].model_copy(update=change), night[1], ranking="a.pdf")
+
+
+def test_damaged_matches_are_refused(night):
+    for lists in ("", "AAAA", base64.b64encode(zlib.compress(b"[[[0],[-1]]]")).decode()):
+        with pytest.raises(reidbench.UserError, match="damaged"):
+            read_examples(night[0].examples | {"lists": lists}, open_dataset("sysu"))

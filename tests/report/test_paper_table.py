@@ -203,10 +203,9 @@ def test_one_name_is_one_row_across_data_sets():
         checkpoint("sysu-all-ye", 395, "paper", flip=True),
         checkpoint("regdb-visible-to-infrared", 206, "paper", flip=True),
     ]
-    found = rows(records, flipped, metrics="map")
-    assert [
-        bool(found[name][f"{REGDB}, Visible to infrared, mAP"]) for name in ("Net", "Net (flip=true)")
-    ] == [False, True]
+    found = csv.DictReader(reidbench.table(records, flipped, format="csv", metrics="map").splitlines())
+    on_regdb = {row["flip"]: bool(row[f"{REGDB}, Visible to infrared, mAP"]) for row in found}
+    assert on_regdb == {"": False, "true": True}
 
 
 def test_two_checkpoints_do_not_share_a_row_across_protocols():
@@ -226,7 +225,7 @@ def test_published_rows_stand_only_beside_their_protocol():
     found = rows(records, on("sysu-all-ye", split="val"), published=True, metrics="rank1")
 
     def filled(name):
-        return {heading: float(text) for heading, text in list(found[name].items())[1:-1] if text}
+        return {heading: float(text) for heading, text in found[name].items() if "Rank-1" in heading and text}
 
     assert filled("AGW (TPAMI 2021) [published]") == {f"{SYSU}, All-search, Rank-1": 47.5}
     assert filled("IDKL (CVPR 2024), re-ranked [published]") == {

@@ -17,7 +17,7 @@ def record(method="Thumbnail", protocol="multi-shot", seed=0, data_seed=0):
         return reidbench.run(f"toys:{method}", protocol, data_options=options, seed=seed).record
 
 
-def changed(source, **method):
+def changed(source, /, **method):
     return source.model_copy(update={"method": source.method.model_copy(update=method)})
 
 

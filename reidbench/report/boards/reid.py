@@ -23,8 +23,7 @@ from reidbench.report.wording import (
     gap_note,
     kinds_note,
 )
-from reidbench.runs.control import CONTROL, shares_scenery, verdict
-from reidbench.runs.record import Record
+from reidbench.runs.record import CONTROL, Record, shares_scenery, verdict
 from reidbench.scoring.metrics import ALL_HEADINGS, METRIC_HEADINGS, METRICS, OPEN_SET_HEADINGS
 from reidbench.scoring.ranks import TrialRanks, joined
 from reidbench.scoring.scores import Scores, summarise

@@ -11,9 +11,8 @@ from reidbench.report.descriptions import DataDescription, Descriptions, MethodD
 from reidbench.report.rows import grouped, outside_training
 from reidbench.report.table import fixed
 from reidbench.report.wording import gap_note
-from reidbench.runs.control import CONTROL
 from reidbench.runs.provenance import Provenance
-from reidbench.runs.record import Record
+from reidbench.runs.record import CONTROL, Record
 
 FEW_IDENTITIES = 50
 _MOST_REAL_FINDINGS = 3

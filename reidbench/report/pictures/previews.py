@@ -13,10 +13,10 @@ import PIL.ImageDraw
 import PIL.ImageOps
 
 from reidbench.report.pictures.drawing import LINE, MARGIN, RIGHT, Tile, font, save_picture, save_sheet
+from reidbench.runs.examples import read_examples
 
 if TYPE_CHECKING:
     from reidbench.data.dataset import Dataset, Entry, Reader
-    from reidbench.runs.examples import Example
     from reidbench.runs.record import Record
     from reidbench.tasks.synthesis.yolo import Frame
 
@@ -29,12 +29,7 @@ _STRIP_HEIGHT = 110
 
 def save_examples(record: Record, dataset: Dataset, title: str, path: Path) -> None:
     """Draw the record's first queries beside their ranked matches."""
-    from reidbench.runs.examples import read_examples
-
-    save_matches(read_examples(record.examples, dataset)[:_QUERIES_SHOWN], dataset, title, path)
-
-
-def save_matches(examples: Sequence[Example], dataset: Dataset, title: str, path: Path) -> None:
+    examples = read_examples(record.examples, dataset)[:_QUERIES_SHOWN]
     probe_columns = min(_PROBES_SHOWN, max(len(example.probes) for example in examples))
     rows = []
     for probes, matches in examples:
