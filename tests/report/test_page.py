@@ -92,7 +92,7 @@ window.onload = async () => {
   const pairedRows = texts(paired(".reveal"));
   seen.restored = [pairedRows[2], pairedRows[0], texts(paired(".outcome"))];
   seen.bands = within("simulator.open-set")("polygon").length;
-  seen.marks = [".scatter .number:is(circle)", ".dots circle"].map((own) => frame.document.querySelectorAll(own).length);
+  seen.marks = [".point", ".dots circle"].map((kind) => frame.document.querySelectorAll(kind).length);
   seen.overflow = frame.document.documentElement.scrollWidth - frame.innerWidth;
   seen.requests = frame.performance.getEntriesByType("resource").length;
   document.querySelector("pre").textContent = JSON.stringify(seen);
