@@ -9,11 +9,11 @@ from reidbench._util.files import atomic_folder, user_path
 from reidbench.api.resolve import Options, run_context
 from reidbench.errors import UserError
 from reidbench.methods.model import Precision
-from reidbench.report.pictures.augmentation import save_preview
+from reidbench.report.pictures.previews import save_preview
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
-from reidbench.tasks.synthesis.inputs import check_outside_inputs
 from reidbench.tasks.synthesis.yolo import data_yaml, read_yolo
+from reidbench.tasks.synthesis.yolo_layout import check_outside_inputs
 
 _PREVIEWED = 4
 _MOST_FRAMES = 1_000_000
@@ -50,8 +50,8 @@ def augment(
         set: Parameters of the synthesis by name, and `preset`.
         seed: Seeds the training and the frames.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: False reuses no earlier work, and keeps none.
+        precision: The precision of networks. `"auto"` is 16-bit where the hardware supports it.
+        cache: Whether to reuse earlier trainings, and to keep new ones.
 
     Returns:
         The new YOLO folder, its numbers of frames and people, and a preview picture.

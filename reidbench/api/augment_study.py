@@ -14,11 +14,12 @@ from reidbench.report.table import Table
 from reidbench.runs.command import Command
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import DetectionRecord
+from reidbench.runs.subject import save_record
 from reidbench.tasks.synthesis.detection.detector import Detector
 from reidbench.tasks.synthesis.detection.study import DetectorStudy
 from reidbench.tasks.synthesis.detection.study_data import StudyData
-from reidbench.tasks.synthesis.inputs import check_outside_inputs
 from reidbench.tasks.synthesis.synthesiser import Synthesiser
+from reidbench.tasks.synthesis.yolo_layout import check_outside_inputs
 
 _MOST_REPEATS = 100
 
@@ -59,9 +60,9 @@ def augment_study(
         repeats: The number of seeds for the main conditions.
         seed: The first seed.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
-        allow_lookalikes: Take test frames that only resemble training frames for other ones.
-        cache: False reuses no earlier work, and keeps none.
+        precision: The precision of networks. `"auto"` is 16-bit where the hardware supports it.
+        allow_lookalikes: Continue when test frames resemble training frames. Use this only if they differ.
+        cache: Whether to reuse earlier trainings, and to keep new ones.
         out: The folder for the records. Without one, nothing is written.
 
     Returns:
@@ -95,6 +96,6 @@ def augment_study(
         )
         records.append(study.run(condition))
         if folder:
-            files.append(folder / study.file_name(condition))
-            records[-1].keep(files[-1])
+            records[-1], file = save_record(records[-1], folder, study.work_name(condition))
+            files.append(file)
     return StudyResult(records, detection_boards(records)[0].table, files)

@@ -82,8 +82,7 @@ def check_data(
     """
     from reidbench.data.check import LEGEND, check_dataset, sheet_rows
     from reidbench.data.open import files_of
-    from reidbench.report.pictures.drawing import check_replaceable
-    from reidbench.report.pictures.sheets import Tile, save_sheet
+    from reidbench.report.pictures.drawing import Tile, check_replaceable, save_sheet
     from reidbench.tasks.scenery_check import check_scenery
 
     target = user_path(sheet) if sheet else None

@@ -63,7 +63,7 @@ def torch_dataset(
     dataset = Resolver().dataset(data, data_options)
     sets = training_sets(dataset, load_protocol(protocol) if protocol else None)
     (number,) = chosen_folds(len(sets), fold)
-    in_split = [index for index, own in enumerate(dataset.splits_by_fold[number - 1]) if own == split]
+    in_split = [index for index, name in enumerate(dataset.splits_by_fold[number - 1]) if name == split]
     indices = {"train": sets[number - 1].train, "val": sets[number - 1].val, "test": in_split}[split]
     if not indices:
         if in_split:

@@ -19,7 +19,7 @@ from reidbench.cli import options
 def command(**choices: Any) -> None:
     """Make labelled frames of synthetic people.
 
-    PATH is a YOLO folder of real frames, and so is what comes out.
+    PATH is a YOLO folder of real frames, and the output is a YOLO folder too.
     """
     from reidbench.api.augment import augment
 

@@ -18,7 +18,6 @@ from writers import TINY
 import reidbench
 from reidbench import UserError
 from reidbench._util.array_files import load_arrays, save_arrays
-from reidbench.report import generated
 from reidbench.runs.record import MAX_RECORD_BYTES, load_record
 
 ROOT = Path(__file__).parents[2]
@@ -37,11 +36,13 @@ def for_all(strategy, tries):
 
 @quick_and_long
 @pytest.mark.parametrize("kind", RECORDS)
-def test_broken_records(kind, tries, monkeypatch):
-    write = generated._write  # drawing would take most of the time
-    monkeypatch.setattr(generated, "_write", lambda p, output: write(p, getattr(output, "shows", output)))
+def test_broken_records(kind, tries):
     valid = RECORDS[kind].read_bytes()
     other_seed = json.loads(valid) | {"seed": 1}  # which shares its row
+    Path("boards").mkdir()
+    Path("boards/sound.json").write_bytes(valid)
+    Path("boards/other.json").write_text(json.dumps(other_seed))
+    assert list(reidbench.leaderboard("boards").boards.values()) == [1]
 
     @for_all(mutated(other_seed).map(lambda record: json.dumps(record).encode()) | spliced(valid), tries)
     def _(content):
@@ -171,6 +172,8 @@ def test_damaged_weights_are_refused_or_unchanged(tries):
 def test_edited_weights_with_a_right_checksum(tries):
     reidbench.train("frail:Network", out="w", data_options=TINY)
     arrays, header = load_arrays(Path("w"))
+    save_arrays(Path("w"), arrays, header)
+    assert reidbench.run("frail:Network", "paired", data_options=TINY, weights="w").metrics
     odd = st.sampled_from([None, np.zeros(0), np.array(-1), np.full((2, 2), np.nan), np.ones(3, bool)])
     replaced = st.dictionaries(st.sampled_from(sorted(arrays)), odd, min_size=1, max_size=1)
 

@@ -13,7 +13,7 @@ from reidbench._util.threads import thread_map
 from reidbench.data.folders import file_names, files_under, folders_under, report_unread
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.channels import without_tint
+from reidbench.tasks.synthesis.blending import without_tint
 from reidbench.tasks.synthesis.yolo_layout import find_yolo_paths
 from reidbench.video.read import open_footage
 

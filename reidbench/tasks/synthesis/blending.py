@@ -1,4 +1,4 @@
-"""Put a person on a background. Pixels here are (H, W, C) float32, from 0 to 255."""
+"""Put a person on a background. Pixels are (H, W, C), from 0 to 255, and float32 while they are blended."""
 
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -6,11 +6,14 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
+from reidbench.data.io.infrared import tint
+
 Blend = Literal["mask", "box"]
 
 _FAINTEST = 12  # grey levels; a person with less contrast than this cannot be seen, so gets no label
 _LEAST_HEIGHT = 0.5  # of the crop; a mask that is shorter has found something other than a person
 _MOST_BORDER = 0.08
+_MOST_TINT = 6  # grey levels
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -64,7 +67,7 @@ def blended(crop: np.ndarray, foreground: Foreground, target: np.ndarray, blend:
 
 
 def _halo_free_poisson(foreground: Foreground, target: np.ndarray) -> np.ndarray:
-    """Poisson-blend a grey person as if their own background were flat, which avoids a halo around them."""
+    """Poisson-blend a grey person as if their original background were flat, which avoids a halo."""
     background = _harmonic(target)
     headroom = (
         sum(cv2.mean(np.where(foreground.contrast > 0, 255 - background, background), foreground.mask))
@@ -108,3 +111,15 @@ def _sine_basis(length: int) -> tuple[np.ndarray, np.ndarray]:
     values, numbers = np.arange(1, length + 1) * np.pi / (length + 1), np.arange(1, length + 1)
     vectors = np.sin(np.outer(numbers, values)) * np.sqrt(2 / (length + 1))
     return vectors.astype(np.float32), (2 - 2 * np.cos(values)).astype(np.float32)
+
+
+def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    if pixels.shape[2] == channels:
+        return pixels
+    return np.atleast_3d(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB))
+
+
+def without_tint(pixels: np.ndarray) -> np.ndarray:
+    """Reduce a grey picture saved with three channels to one. Compression may have tinted it a little."""
+    tinted = pixels.shape[2] == 3 and tint(pixels) > _MOST_TINT
+    return pixels if tinted else with_channels(pixels, 1)

@@ -14,9 +14,8 @@ from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
 from reidbench.data.image import resized
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.blending import find_foreground
-from reidbench.tasks.synthesis.channels import with_channels, without_tint
-from reidbench.tasks.synthesis.yolo import Frame, YoloFolder
+from reidbench.tasks.synthesis.blending import find_foreground, with_channels, without_tint
+from reidbench.tasks.synthesis.yolo import LabelledFrame, YoloFolder
 from reidbench.video.boxes import overlaps
 
 _SHORTEST = 8  # pixels
@@ -55,16 +54,16 @@ def crops_of_folder(folder: YoloFolder, rules: CropRules, most: int) -> Crop:
     return kept[rules, most]
 
 
-def cut_crops(frames: Sequence[Frame], rules: CropRules, most: int) -> Crop:
+def cut_crops(frames: Sequence[LabelledFrame], rules: CropRules, most: int) -> Crop:
     """Cut people out of the frames, in the order given, until there are `most` crops."""
     with_people, crops = [frame for frame in frames if len(frame.boxes)], []
     left_out: Counter[str] = Counter()
     with progress("Cutting out people", len(with_people)) as advance:
         for start in range(0, len(with_people), 64):
-            for own, reasons in thread_map(
+            for found, reasons in thread_map(
                 lambda frame: _crops_of(frame, rules), with_people[start : start + 64]
             ):
-                crops += own
+                crops += found
                 left_out.update(reasons)
                 advance(1)
             if len(crops) >= most:
@@ -86,7 +85,7 @@ def cut_crops(frames: Sequence[Frame], rules: CropRules, most: int) -> Crop:
     return Crop(*map(np.stack, zip(*alike, strict=True)))
 
 
-def labelled_places(frames: Sequence[Frame], scaled: bool) -> np.ndarray:
+def labelled_places(frames: Sequence[LabelledFrame], scaled: bool) -> np.ndarray:
     """The `place` of every labelled person who is within their frame, whether or not they can be cut out."""
     boxes = np.vstack([frame.boxes for frame in frames])
     boxes = boxes[overlaps(boxes, np.array([[0, 0, 1, 1]]))[:, 0] >= 1 - _MOST_OUTSIDE]
@@ -94,7 +93,7 @@ def labelled_places(frames: Sequence[Frame], scaled: bool) -> np.ndarray:
     return np.column_stack([(boxes[:, :2] + boxes[:, 2:]) / 2, heights])
 
 
-def _crops_of(frame: Frame, rules: CropRules) -> tuple[list[Crop], list[str]]:
+def _crops_of(frame: LabelledFrame, rules: CropRules) -> tuple[list[Crop], list[str]]:
     """Return the frame's crops, and the reason for each person who is left out."""
     pixels, boxes = frame.read()
     pixels, size = without_tint(pixels), np.array(pixels.shape[1::-1])
@@ -135,9 +134,9 @@ def _sharpened(pixels: np.ndarray, amount: float) -> np.ndarray:
 
 
 def _padded(pixels: np.ndarray, rules: CropRules) -> tuple[np.ndarray, np.ndarray]:
-    own = np.array(pixels.shape[:2])
-    fit = (rules.canvas / own).min()
-    height, width = (own * (fit if rules.scaled else min(fit, 1))).round().clip(1).astype(int).tolist()
+    size = np.array(pixels.shape[:2])
+    fit = (rules.canvas / size).min()
+    height, width = (size * (fit if rules.scaled else min(fit, 1))).round().clip(1).astype(int).tolist()
     top, left = (rules.canvas[0] - height) // 2, (rules.canvas[1] - width) // 2
     canvas = cv2.copyMakeBorder(
         resized(pixels, (height, width)),

@@ -14,11 +14,9 @@ from reidbench._util.progress import progress
 from reidbench._util.threads import ahead
 from reidbench.data.image import resized
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.blending import blended, find_foreground
-from reidbench.tasks.synthesis.channels import with_channels
-from reidbench.tasks.synthesis.places import Interpolations
-from reidbench.tasks.synthesis.synthesiser import Synthesiser
-from reidbench.tasks.synthesis.yolo import Frame
+from reidbench.tasks.synthesis.blending import blended, find_foreground, with_channels
+from reidbench.tasks.synthesis.synthesiser import Interpolations, Synthesiser
+from reidbench.tasks.synthesis.yolo import LabelledFrame
 from reidbench.video.boxes import label_text, overlaps
 
 _FRAMES_AT_ONCE = 32
@@ -65,7 +63,7 @@ def plan(
         if len(chosen) < wanted and not any(clashes[other] for other in (*chosen, *there)):
             chosen.append(index)
     chosen.sort(key=lambda index: windows[index, 3])
-    return Plan(base, Interpolations(*(own[chosen] for own in interpolations)), windows[chosen])
+    return Plan(base, Interpolations(*(part[chosen] for part in interpolations)), windows[chosen])
 
 
 def compose(synthesiser: Synthesiser, planned: Plan, people: Sequence[np.ndarray]) -> Scene:
@@ -89,14 +87,14 @@ def scenes(synthesiser: Synthesiser, backgrounds: Sequence[np.ndarray], count: i
             plan(synthesiser, backgrounds, number, 0) for number in range(start, start + _FRAMES_AT_ONCE)
         ]
         together = Interpolations(
-            *map(np.concatenate, zip(*(own.interpolations for own in plans), strict=True))
+            *map(np.concatenate, zip(*(planned.interpolations for planned in plans), strict=True))
         )
         return plans, iter(synthesiser.render(together))
 
     starts = range(0, count, _FRAMES_AT_ONCE)
     for start, (plans, people) in zip(starts, ahead(plan_and_render, starts), strict=True):
-        for number, own in zip(range(start, count), plans, strict=False):
-            scene = compose(synthesiser, own, [next(people) for _ in own.windows])
+        for number, planned in zip(range(start, count), plans, strict=False):
+            scene = compose(synthesiser, planned, [next(people) for _ in planned.windows])
             yield _topped_up(synthesiser, backgrounds, number, scene)
 
 
@@ -118,7 +116,7 @@ def _topped_up(
 
 def write_scenes(
     synthesiser: Synthesiser, backgrounds: Sequence[np.ndarray], count: int, folder: Path, person: int
-) -> Iterator[Frame]:
+) -> Iterator[LabelledFrame]:
     """Fill `images/` and `labels/`, yielding each frame as it is written."""
     for name in ("images", "labels"):
         (folder / name).mkdir(parents=True)
@@ -129,4 +127,4 @@ def write_scenes(
             image.write_bytes(cv2.imencode(".jpg", pixels[..., ::-1], _JPEG)[1].data)
             (folder / "labels" / f"{name}.txt").write_text(label_text(boxes, person), newline="\n")
             advance(1)
-            yield Frame(image, boxes)
+            yield LabelledFrame(image, boxes)

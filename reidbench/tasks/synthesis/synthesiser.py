@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
 from annotated_types import Ge, Gt, Interval, MultipleOf
+from scipy.spatial import KDTree
 
 from reidbench import training
-from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.methods.model import Model, State
-from reidbench.runs.cache.keys import model_key
 from reidbench.runs.cache.models import learn_once
 from reidbench.tasks.synthesis.blending import Blend
 from reidbench.tasks.synthesis.crops import Crop, CropRules, crops_of_folder, labelled_places
-from reidbench.tasks.synthesis.places import Interpolations, Places
 from reidbench.tasks.synthesis.yolo import YoloFolder
 from reidbench.training import vae
 
@@ -27,11 +25,49 @@ CanvasLength = Annotated[int, Interval(ge=32, le=256), MultipleOf(vae.SIDE_MULTI
 PeopleCount = Annotated[int, Interval(ge=0, le=100)]
 
 _BATCH = 128
+_NEAR = 0.05  # of the frame
+_MOST_UNREPRESENTED = 0.1  # of the labelled people
+
+
+class Interpolations(NamedTuple):
+    """New people: each lies `share` of the way from the person `first` to the person `second`."""
+
+    first: np.ndarray
+    second: np.ndarray
+    share: np.ndarray
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Interpolate an array that has one row for each person."""
+        return vae.between(values[self.first], values[self.second], self.share)
+
+
+class _Places:
+    """Real people's places, as rows of x, y and height in fractions of the frame."""
+
+    def __init__(self, rows: np.ndarray, neighbours: int | None) -> None:
+        self.rows, self._nearest = rows, None
+        if neighbours:
+            self._nearest = KDTree(rows[:, :2]).query(rows[:, :2], min(neighbours + 1, len(rows)))[1][:, 1:]
+
+    def draw(self, count: int, stops: int, rng: np.random.Generator) -> Interpolations:
+        people = len(self.rows)
+        first = rng.integers(people, size=count)
+        if self._nearest is None:
+            second = (first + rng.integers(1, people, size=count)) % people
+        else:
+            second = self._nearest[first, rng.integers(self._nearest.shape[1], size=count)]
+        return Interpolations(first, second, rng.integers(stops, size=count) / (stops - 1))
+
+    def represent(self, others: np.ndarray) -> bool:
+        """Whether nearly all of the other places are near one of these."""
+        distances = KDTree(self.rows[:, :2]).query(others[:, :2])[0]
+        return bool((distances > _NEAR).sum() <= _MOST_UNREPRESENTED * len(others))
 
 
 class Synthesiser(Model):
     """Makes synthetic pedestrians by the method of Nikolov (2024)."""
 
+    reusable = True
     presets: ClassVar = {
         "quick": {},
         "paper": {
@@ -72,7 +108,7 @@ class Synthesiser(Model):
     feature_loss: str | None = None  # a timm model, whose first three feature maps replace the pixel loss
     backbone_file: Path | None = None
 
-    source: Literal["latent", "pixels", "real"] = "latent"  # what is interpolated; real is no blend
+    source: Literal["latent", "pixels", "real"] = "latent"  # what is interpolated; "real" pastes real crops
     neighbours: Annotated[int, Ge(1)] | None = 40  # the second person is one of this many nearest
     stops: Annotated[int, Interval(ge=2, le=1000)] = 11  # interpolation steps, counting both ends
     people: tuple[PeopleCount, PeopleCount] = (1, 15)  # the fewest and the most in a frame
@@ -88,11 +124,11 @@ class Synthesiser(Model):
         self.crops: Crop = crops_of_folder(folder, rules, self.most_crops)
         # New boxes fit their people as loosely as the labelled ones do.
         self.box_margins = np.median(self.crops.box_margins, axis=0)
-        self._crop_places = self._places = Places(self.crops.place, self.neighbours)
+        self._crop_places = self._places = _Places(self.crops.place, self.neighbours)
         # Whether a person can be cut out depends on what is behind them, so on where they stand.
         labelled = labelled_places(folder.frames, self.scaled)
         if not self._crop_places.represent(labelled):
-            self._places = Places(labelled, self.neighbours)
+            self._places = _Places(labelled, self.neighbours)
             notice(
                 "The people who can be cut out stand in only a part of the scene, so the new ones take "
                 f"their places from all {len(labelled):,} whole boxes."
@@ -102,12 +138,11 @@ class Synthesiser(Model):
         """Cut out the folder's people and, if latents are to be interpolated, get the VAE."""
         self.cut(folder)
         if self.source == "latent":
-            context, key = self.context, model_key(self, training_only=True)
-            learn_once(
-                self, key and digest(key, folder.fingerprint, context.seed, context.precision), self._train
-            )
+            learn_once(self, folder.fingerprint, self._train)
             batches = training.stacked(self.crops.canvas).split(_BATCH)
-            self._latents = np.concatenate([vae.encoded(self._vae, b / 255, context) for b in batches])
+            self._latents = np.concatenate(
+                [vae.encoded(self._vae, batch / 255, self.context) for batch in batches]
+            )
 
     def draw_interpolations(self, count: int, rng: np.random.Generator) -> Interpolations:
         return self._crop_places.draw(count, self.stops, rng)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,16 +18,17 @@ from reidbench._util.progress import notice
 from reidbench._util.threads import thread_map
 from reidbench.data.folders import count_and_name, files_under, images_under
 from reidbench.data.io.decode import read_picture
+from reidbench.data.io.tables import read_text
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.yolo_labels import Labels, read_labels
 from reidbench.tasks.synthesis.yolo_layout import read_metadata, require_yolo_paths
 from reidbench.video.tracks import PERSON_NAMES
 
 _LISTS = {"classes", "train", "val", "valid", "test"}
+_LARGEST_FRACTION = 2  # of the frame; larger numbers are pixels
 _MOST_CLASSES = 10_000
 
 
-class Frame(NamedTuple):
+class LabelledFrame(NamedTuple):
     image: Path
     boxes: np.ndarray  # (N, 4) people: left, top, right and bottom as fractions, which may pass the edge
 
@@ -39,7 +41,7 @@ class Frame(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class YoloFolder:
     name: str
-    frames: Sequence[Frame]
+    frames: Sequence[LabelledFrame]
     person: int  # the class
     class_names: Sequence[str]
 
@@ -71,16 +73,16 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
         notice(f"{len(found) - len(names):,} frames that {root} lists under val or test are left out.")
     if not names:
         raise UserError(f"There are no images in {images}.")
-    rows = _rows_of_frames(root, _label_files(labels, found, names), has_keypoints)
-    classes = sorted({int(number) for own in rows for number in own[:, 0]})
+    tables = _rows_of_frames(root, _label_files(labels, found, names), has_keypoints)
+    classes = sorted({int(number) for table in tables for number in table[:, 0]})
     person = _person_class(root, classes, class_names) if person is None else person
     if person not in classes:
         raise UserError(f"No .txt file in {labels} has a box of class {person}, which stands for people.")
-    if others := sum(int((own[:, 0] != person).sum()) for own in rows):
+    if others := sum(int((table[:, 0] != person).sum()) for table in tables):
         notice(f"People are class {person}. {others:,} boxes of other classes in {root} are left out.")
     frames = [
-        Frame(images / name, _corners(own[own[:, 0] == person, 1:]))
-        for name, own in zip(names, rows, strict=True)
+        LabelledFrame(images / name, _corners(table[table[:, 0] == person, 1:]))
+        for name, table in zip(names, tables, strict=True)
     ]
     last = max([*classes, *class_names])
     if last >= _MOST_CLASSES:
@@ -111,13 +113,13 @@ def _rows_of_frames(root: Path, files: Sequence[Path | None], has_keypoints: boo
     # As in YOLOv5, a frame with no label file shows nobody.
     if unlabelled := files.count(None):
         notice(f"{unlabelled:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
-    read = [read_labels(file, has_keypoints) if file else Labels(np.empty((0, 5)), []) for file in files]
-    if skipped := [where for own in read for where in own.skipped]:
+    read = [_read_labels(file, has_keypoints) if file else _Labels(np.empty((0, 5)), []) for file in files]
+    if skipped := [where for labels in read for where in labels.skipped]:
         what = f"they have no width or height, or lie wholly outside the frame: {count_and_name(skipped)}."
-        if len(skipped) > sum(len(own.rows) for own in read):
+        if len(skipped) > sum(len(labels.rows) for labels in read):
             raise UserError(f"Most boxes of {root} cannot be used: {what} Lines must be `class cx cy w h`.")
         notice(f"Boxes skipped, since {what}")
-    return [own.rows for own in read]
+    return [labels.rows for labels in read]
 
 
 def _corners(centred: np.ndarray) -> np.ndarray:
@@ -135,9 +137,62 @@ def _person_class(root: Path, classes: Sequence[int], names: dict[int, str]) -> 
 
 
 def data_yaml(folder: Path, class_names: Sequence[str]) -> str:
-    # YOLOv5 takes a relative path from its own folder, and needs a `val`.
+    # YOLOv5 takes a relative path from its table folder, and needs a `val`.
     about = {"path": str(folder.resolve()), "train": "images", "val": "images"}
     return (
         "# These frames are synthetic. Point `val` at real ones before you trust a score.\n"
         + yaml.safe_dump(about | {"nc": len(class_names), "names": list(class_names)}, sort_keys=False)
     )
+
+
+class _Labels(NamedTuple):
+    rows: np.ndarray  # (N, 5): class, cx, cy, w, h
+    skipped: list[str]  # the file and line of each box that covers none of the frame
+
+
+def _read_labels(file: Path, has_keypoints: bool) -> _Labels:
+    rows, skipped = [], []
+    for number, line in enumerate(read_text(file).splitlines(), 1):
+        if line.strip():
+            where = f"{file}, line {number}"
+            _, x, y, width, height = row = _row(line, where, has_keypoints)
+            overlaps_frame = abs(x - 0.5) < (1 + width) / 2 and abs(y - 0.5) < (1 + height) / 2
+            if width > 0 and height > 0 and overlaps_frame:
+                rows.append(row)
+            else:
+                skipped.append(where)
+    return _Labels(np.array(rows).reshape(-1, 5), skipped)
+
+
+def _row(line: str, where: str, has_keypoints: bool) -> list[float]:
+    """Read a box, polygon, oriented box or pose as its class and its box."""
+    try:
+        kind, *numbers = (float(word) for word in line.split())
+    except ValueError as error:
+        raise _malformed(line, where) from error
+    if has_keypoints:  # they follow the box
+        numbers = numbers[:4]
+    if len(numbers) < 4 or len(numbers) % 2 or not all(map(math.isfinite, numbers)):
+        raise _malformed(line, where)
+    if not (kind.is_integer() and kind >= 0):
+        raise UserError(f"{where}: the class must be a whole number from 0, not {kind:g}.")
+    if (largest := max(numbers)) > _LARGEST_FRACTION:
+        raise UserError(
+            f"{where} holds {largest:g}, and places and sizes are fractions of the frame. "
+            "If these are pixels, divide them by the frame's width and height."
+        )
+    if len(numbers) == 4:
+        return [kind, *numbers]
+    xs, ys = numbers[::2], numbers[1::2]
+    return [kind, (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
+
+
+def _malformed(line: str, where: str) -> UserError:
+    return UserError(
+        f"{where} is neither five numbers, `class cx cy w h`, nor a class and a polygon's corners, with "
+        f"spaces between them: {line[:60]!r}. Export the labels without confidences, angles or track "
+        "numbers. Keypoints need `kpt_shape` in data.yaml."
+    )
+
+
+Frame = LabelledFrame  # moved

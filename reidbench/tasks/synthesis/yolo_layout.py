@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -136,3 +137,16 @@ def _held_out(about: dict[str, Any], root: Path) -> set[Path]:
     held = (places("val") | places("test")) - places("train")
     lists = [read_text(place) for place in held if place.suffix == ".txt" and place.is_file()]
     return held | {Path(PureWindowsPath(line.strip()).name) for text in lists for line in text.splitlines()}
+
+
+def check_outside_inputs(out: Path, backgrounds: Path, yolo_folders: Sequence[Path]) -> None:
+    """Refuse an output folder inside an input, where it would be read as input the next time."""
+    inputs = [backgrounds]
+    for root in yolo_folders:
+        paths = find_yolo_paths(root)
+        inputs += [root, paths.images, paths.labels] if paths else [root]
+    target = out.resolve()
+    existing = [place for place in (target, *target.parents) if place.exists()]
+    for folder in filter(Path.exists, inputs):
+        if any(folder.samefile(place) for place in existing):
+            raise UserError(f"{out} would be written into the input {folder}. Give --out another path.")

@@ -82,6 +82,7 @@ def check_if_it_opens(source):
 
 def check_edited(path, changes, source):
     original = path.read_bytes()
+    assert not check_dataset(source, {}).problems
     path.write_bytes(edited(original, changes))
     try:
         check_if_it_opens(source)
@@ -119,6 +120,8 @@ JSON_VALUES = st.recursive(
 @example({"infrared_range": [-1e300, 1e300]})
 @example({"name": "\ud800"})
 def test_side_file_values(manifest, declared):
+    Path("manifest.reidbench.json").write_text('{"format": 1, "name": "yard"}')
+    assert check_dataset(manifest, {}).dataset.name == "yard"
     Path("manifest.reidbench.json").write_text(json.dumps({"format": 1, **declared}))
     check_if_it_opens(manifest)
 
@@ -153,12 +156,23 @@ def clip():
     return Clip(built.video(Path("v.avi"), 2), built.video(Path("i.avi"), 2), Path("t.txt"))
 
 
-def crop_if_it_reads(clip):
-    with TemporaryDirectory(dir=".") as folder, suppress(UserError):
+def crop(clip):
+    with TemporaryDirectory(dir=".") as folder:
         visible, infrared = open_footage(clip.visible), ThermalFootage(open_footage(clip.infrared))
         paired = PairedFootage(visible, infrared, Alignment.same_view(visible.size, infrared.size))
-        for entry in crop_boxes(paired, read_mot(clip.tracks).boxes, "hall", Path(folder), ""):
-            assert read_picture(Path(folder, entry.path)).shape[:2] == (128, 64)
+        entries = crop_boxes(paired, read_mot(clip.tracks).boxes, "hall", Path(folder), "")
+        assert all(read_picture(Path(folder, entry.path)).shape[:2] == (128, 64) for entry in entries)
+        return len(entries)
+
+
+def crop_if_it_reads(clip):
+    with suppress(UserError):
+        crop(clip)
+
+
+def test_the_clip_is_cropped_before_it_is_broken(clip):
+    clip.tracks.write_text("1,1,40,20,40,80\n2,1,40,20,40,80\n")
+    assert crop(clip) == 4
 
 
 @fuzzed
@@ -197,6 +211,13 @@ def sound_file(name):
     else:
         cv2.imwrite(name, PICTURES[name])
     return Path(name).read_bytes()
+
+
+@pytest.mark.parametrize("name", [*PICTURES, "turned.jpg"])
+def test_the_images_are_read_before_they_are_broken(name):
+    Path(name).write_bytes(sound_file(name))
+    expected = GREY.T[:, ::-1] if name == "turned.jpg" else GREY
+    assert np.corrcoef(read_image(name, "infrared").pixels.ravel(), expected.ravel())[0, 1] > 0.9
 
 
 @pytest.mark.filterwarnings("ignore")  # the decoders' own remarks on the damage

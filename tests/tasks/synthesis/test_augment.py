@@ -15,8 +15,7 @@ from drawn import TINY_VAE, background_folder, contents, draw_person, ground, he
 from reidbench import UserError
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
 from reidbench.tasks.synthesis.crops import CropRules, crops_of_folder, cut_crops
-from reidbench.tasks.synthesis.places import Interpolations
-from reidbench.tasks.synthesis.synthesiser import Synthesiser
+from reidbench.tasks.synthesis.synthesiser import Interpolations, Synthesiser
 from reidbench.tasks.synthesis.yolo import read_yolo
 
 PASTED = {"source": "real"}

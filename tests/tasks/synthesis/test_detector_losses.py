@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from reidbench.tasks.synthesis.detection.detector import Detector
-from reidbench.tasks.synthesis.detection.losses import fcos_losses, positive_points
+from reidbench.tasks.synthesis.detection.network import fcos_losses, positive_points
 
 
 @pytest.mark.parametrize(("side", "counts"), [(64, (6, 0, 20)), (40, (3, 1)), (32, (0, 0))])

@@ -3,6 +3,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
+import PIL.ImageOps
 import pytest
 import torch
 
@@ -14,9 +16,8 @@ from reidbench.report.boards.detection import detection_boards
 from reidbench.runs.command import Command
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import load_record
-from reidbench.tasks.synthesis.detection.coco import coco_scores
-from reidbench.tasks.synthesis.detection.detector import Detector, _window, scale_for
-from reidbench.tasks.synthesis.detection.study import DetectorStudy
+from reidbench.tasks.synthesis.detection.detector import Detector, scale_for, training_window
+from reidbench.tasks.synthesis.detection.study import DetectorStudy, coco_scores
 from reidbench.tasks.synthesis.detection.study_data import StudyData
 from reidbench.tasks.synthesis.synthesiser import Synthesiser
 from reidbench.tasks.synthesis.yolo import read_yolo
@@ -52,7 +53,7 @@ def test_metrics_match_a_case_worked_by_hand():
 def test_a_training_windows_boxes_cover_its_people(seed):
     pixels = np.zeros((90, 120, 3), np.uint8)
     pixels[30:60, 50:62] = 255
-    window, boxes = _window(pixels, np.array([[50.0, 30, 62, 60]]), 100, np.random.default_rng(seed))
+    window, boxes = training_window(pixels, np.array([[50.0, 30, 62, 60]]), 100, np.random.default_rng(seed))
     weights = window[..., 0] / 255
     centre = [(weights.sum(axis) * (np.arange(100) + 0.5)).sum() / weights.sum() for axis in (0, 1)]
     np.testing.assert_allclose(boxes.reshape(2, 2).mean(0), centre, atol=0.2)
@@ -118,6 +119,21 @@ def test_shared_or_damaged_frames_are_refused_before_any_training(folders, sourc
     shutil.copy(source, target)
     with pytest.raises(UserError, match=rf"copy\.png.*{cause}"):
         reidbench.augment_study(**folders, detector=TINY_DETECTOR)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "cause"), [("png", "is also a training"), ("jpg", "looks like the training")]
+)
+def test_a_mirrored_training_frame_is_refused(folders, suffix, cause):
+    PIL.ImageOps.mirror(PIL.Image.open("harbour/train/images/1.png")).save(
+        f"june/images/copy.{suffix}", quality=95
+    )
+    rows = np.loadtxt("harbour/train/labels/1.txt", ndmin=2)
+    np.savetxt("june/labels/copy.txt", rows * [1, -1, 1, 1, 1] + [0, 1, 0, 0, 0])
+    with pytest.raises(UserError, match=rf"copy\.{suffix} {cause}"):
+        StudyData(**folders)
+    if suffix == "jpg":
+        assert StudyData(**folders, allow_lookalikes=True).caveats.overrides == ["lookalikes"]
 
 
 def test_people_come_from_the_training_folder_alone_at_its_scale(folders, monkeypatch):

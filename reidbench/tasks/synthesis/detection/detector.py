@@ -15,10 +15,15 @@ from reidbench import training
 from reidbench._util.progress import progress
 from reidbench.data.image import resized
 from reidbench.methods.model import Model, State
-from reidbench.tasks.synthesis.channels import with_channels
-from reidbench.tasks.synthesis.detection.losses import fcos_losses, positive_points
-from reidbench.tasks.synthesis.detection.network import LARGEST_STRIDE, STRIDE, fcos
-from reidbench.tasks.synthesis.yolo import Frame
+from reidbench.tasks.synthesis.blending import with_channels
+from reidbench.tasks.synthesis.detection.network import (
+    LARGEST_STRIDE,
+    STRIDE,
+    fcos,
+    fcos_losses,
+    positive_points,
+)
+from reidbench.tasks.synthesis.yolo import LabelledFrame
 from reidbench.training.backbones import create_backbone
 
 _TALLEST_MEDIAN = 32  # pixels; frames of taller people are shrunk, to fit the receptive field
@@ -31,6 +36,7 @@ _JITTER = 0.3
 class Detector(Model):
     """FCOS with a stride of 4 pixels."""
 
+    reusable = True
     presets: ClassVar = {"quick": {}}
 
     backbone: str = "resnet18.tv_in1k"
@@ -43,7 +49,7 @@ class Detector(Model):
     learning_rate: Annotated[float, Gt(0)] = 5e-4
 
     def prepare(self, pretrained: bool = True) -> None:
-        """Build the network, which fails if its pretrained weights cannot be had."""
+        """Build the network, which fails if its pretrained weights are not available."""
         with training.seeded(self.context, "detector"):
             stages = create_backbone(
                 self.backbone,
@@ -57,14 +63,16 @@ class Detector(Model):
                 fcos(stages, self.width), self.context, channels_last=True
             ).eval()
 
-    def learn(self, frames: Sequence[Frame], scale: float) -> None:
+    def learn(self, frames: Sequence[LabelledFrame], scale: float) -> None:
         self.prepare()
         self._scale = scale
         bank = training.Bank(frames, self._read)
 
         def sample(rng: np.random.Generator) -> training.Batch:
             chosen = bank.take(rng.integers(len(bank), size=self.batch).tolist())
-            pixels, boxes = zip(*(_window(own[0], own[1], self.window, rng) for own in chosen), strict=True)
+            pixels, boxes = zip(
+                *(training_window(frame[0], frame[1], self.window, rng) for frame in chosen), strict=True
+            )
             images = training.Augmentation(jitter=_JITTER, channels_last=True)(pixels, rng).clamp(0, 1)
             return {"images": images} | positive_points(boxes, self.window)
 
@@ -79,20 +87,20 @@ class Detector(Model):
             stage="detector",
         )
 
-    def detect(self, frames: Sequence[Frame]) -> tuple[list[training.Batch], list[training.Batch]]:
+    def detect(self, frames: Sequence[LabelledFrame]) -> tuple[list[training.Batch], list[training.Batch]]:
         """Return each frame's detections and true boxes, in the pixels of the resized frame."""
         found, true = [], []
         with progress("Detecting", len(frames)) as advance, training.inference(self.context):
             for frame in frames:
                 pixels, boxes = self._read(frame)
-                (own,) = self._network(list(training.stacked([pixels]).to(self.context.device) / 255))
-                found.append({name: tensor.cpu() for name, tensor in own.items()})
+                (detections,) = self._network(list(training.stacked([pixels]).to(self.context.device) / 255))
+                found.append({name: tensor.cpu() for name, tensor in detections.items()})
                 labels = torch.zeros(len(boxes), dtype=torch.long)
                 true.append({"boxes": torch.from_numpy(boxes).float(), "labels": labels})
                 advance(1)
         return found, true
 
-    def _read(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, frame: LabelledFrame) -> tuple[np.ndarray, np.ndarray]:
         pixels, _ = frame.read()
         height, width = (max(1, round(side * self._scale)) for side in pixels.shape[:2])
         pixels = np.atleast_3d(resized(pixels, (height, width)))
@@ -108,14 +116,14 @@ class Detector(Model):
         training.load_module_state(self._network, state)
 
 
-def scale_for(frames: Sequence[Frame]) -> float:
+def scale_for(frames: Sequence[LabelledFrame]) -> float:
     """Return the factor to resize frames by, so that their people suit the detector."""
     with_people = [frame for frame in frames if len(frame.boxes)]
     boxes = np.concatenate([frame.read()[1] for frame in with_people[:: max(1, len(with_people) // 100)]])
     return min(1.0, _TALLEST_MEDIAN / float(np.median(boxes[:, 3] - boxes[:, 1])))
 
 
-def _window(
+def training_window(
     pixels: np.ndarray, boxes: np.ndarray, side: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A square of the frame, zoomed and perhaps mirrored, with the boxes that show in it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,9 @@ from reidbench.data.folders import files_under
 from reidbench.data.image import resized
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
 from reidbench.errors import UserError
-from reidbench.runs.record import DataInfo
+from reidbench.runs.provenance import Caveats, DataInfo
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
-from reidbench.tasks.synthesis.yolo import Frame, YoloFolder, read_yolo
+from reidbench.tasks.synthesis.yolo import LabelledFrame, YoloFolder, read_yolo
 
 _THUMBNAIL = (32, 32)
 _MOST_CHANGE_IN_A_COPY = 2  # mean grey levels between thumbnails
@@ -38,19 +38,26 @@ class StudyData:
         self.more = [read_yolo(more, person_class)] if more else []
         self.blocks = [read_yolo(block, person_class, for_testing=True) for block in test]
         if len({block.name for block in self.blocks}) < len(self.blocks):
-            raise UserError("The --test folders' names head the table's columns, so each needs its own.")
+            raise UserError("The --test folders' names head the table's columns, so they must differ.")
         # Every frame is decoded now, so that a damaged one costs no training.
         heights, keys = zip(*_surveyed([frame.image for frame in self.train.frames]), strict=True)
         self._check_apart(keys, backgrounds)
-        if not allow_lookalikes:
-            _refuse_lookalikes(self.blocks, [self.train, *self.more])
-        # People scale with their background, and would else differ in size from the real ones.
+        lookalikes = list(_lookalikes(self.blocks, [self.train, *self.more]))
+        if lookalikes and not allow_lookalikes:
+            frame, original = lookalikes[0]
+            raise UserError(
+                f"{frame} looks like the training frame {original}, or its mirror image, and has the same "
+                "boxes. Keep copies apart, or if it is no copy, give --allow-lookalikes."
+            )
+        note = f"{len(lookalikes):,} test frames look like training ones, and --allow-lookalikes kept them."
+        self.caveats = Caveats([note], ["lookalikes"]) if lookalikes else Caveats()
+        # People scale with their background, and would otherwise differ in size from the real ones.
         height = int(np.median(heights))
         self.backgrounds = [
-            np.atleast_3d(resized(own, (height, round(own.shape[1] * height / len(own)))))
-            for own in read_backgrounds(backgrounds)
+            np.atleast_3d(resized(scene, (height, round(scene.shape[1] * height / len(scene)))))
+            for scene in read_backgrounds(backgrounds)
         ]
-        scenery = arrays_digest({str(number): own for number, own in enumerate(self.backgrounds)})
+        scenery = arrays_digest({str(number): scene for number, scene in enumerate(self.backgrounds)})
         self.info = DataInfo(
             name=self.train.name if self.train.name != "train" else path.resolve().parent.name,
             fingerprint=digest(self.train.fingerprint, scenery),
@@ -76,37 +83,42 @@ def _unshared_keys(folder: YoloFolder, taken: dict[str, str]) -> list[str]:
     keys = [key for _, key in _surveyed([frame.image for frame in folder.frames])]
     for frame, key in zip(folder.frames, keys, strict=True):
         if key in taken:
-            raise UserError(f"{frame.image} is also {taken[key]}. Keep them apart.")
+            raise UserError(f"{frame.image} is also {taken[key]}, as it is or mirrored. Keep them apart.")
     return keys
 
 
-def _refuse_lookalikes(blocks: Sequence[YoloFolder], learnt: Sequence[YoloFolder]) -> None:
-    """All frames of a fixed camera look alike, so a resaved copy is known by having the same boxes too."""
-    by_boxes = {_boxes_key(frame): frame for folder in learnt for frame in folder.frames if len(frame.boxes)}
-    for frame in (frame for block in blocks for frame in block.frames):
-        original = by_boxes.get(_boxes_key(frame))
-        if original and abs(_thumbnail(frame) - _thumbnail(original)).mean() <= _MOST_CHANGE_IN_A_COPY:
-            raise UserError(
-                f"{frame.image} looks like the training frame {original.image}, and has the same boxes. "
-                "Keep copies apart, or if it is no copy, give --allow-lookalikes."
-            )
+def _lookalikes(blocks: Sequence[YoloFolder], learnt: Sequence[YoloFolder]) -> Iterator[tuple[Path, Path]]:
+    """Yield each test frame that seems to be a resaved or mirrored copy, with its training frame.
+
+    All frames of a fixed camera look alike, so a copy must have the same boxes too.
+    """
+    by_boxes = {_boxes_key(frame.boxes): frame for folder in learnt for frame in folder.frames}
+    for frame in (frame for block in blocks for frame in block.frames if len(frame.boxes)):
+        mirrored_boxes = frame.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
+        for boxes, step in ((frame.boxes, 1), (mirrored_boxes, -1)):
+            if original := by_boxes.get(_boxes_key(boxes)):
+                change = abs(_thumbnail(frame)[:, ::step] - _thumbnail(original)).mean()
+                if change <= _MOST_CHANGE_IN_A_COPY:
+                    yield frame.image, original.image
+                    break
 
 
-def _boxes_key(frame: Frame) -> frozenset[tuple[float, ...]]:
-    return frozenset(map(tuple, frame.boxes.round(3).tolist()))
+def _boxes_key(boxes: np.ndarray) -> frozenset[tuple[float, ...]]:
+    # Rounding twice keeps the last bit of a mirrored box's arithmetic from deciding a tie.
+    return frozenset(map(tuple, boxes.round(8).round(3).tolist()))
 
 
-def _thumbnail(frame: Frame) -> np.ndarray:
+def _thumbnail(frame: LabelledFrame) -> np.ndarray:
     return resized(frame.read()[0].mean(axis=2, dtype=np.float32), _THUMBNAIL)
 
 
 def _surveyed(images: Sequence[Path]) -> list[tuple[int, str]]:
-    """Each image's height, and a digest of its pixels that saving it in another lossless format keeps."""
+    """Return each image's height, and a digest that is the same in any lossless format and when mirrored."""
 
     def survey(image: Path) -> tuple[int, str]:
         pixels = np.atleast_3d(read_picture(image))
         if (pixels == pixels[..., :1]).all():
             pixels = pixels[..., :1]
-        return len(pixels), arrays_digest({"pixels": np.ascontiguousarray(pixels)})
+        return len(pixels), min(arrays_digest({"pixels": pixels[:, ::step]}) for step in (1, -1))
 
     return thread_map(survey, images)
