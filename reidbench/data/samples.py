@@ -12,17 +12,25 @@ from reidbench.data.dataset import Dataset, Entry, Reader
 from reidbench.data.image import Image, Modality
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)  # a repr would show the path, which may name the person
 class Sample:
-    """Pixels are fetched on each access and not kept. What is unknown is None."""
+    """Pixels are fetched on each access and not kept. What is unknown is None.
+
+    So is what the model's `needs` leave out. Without `identities`, a sample has no `identity`, `track` or
+    `time`. Without `pairs` as well, it has no `twin`.
+    """
 
     _reader: Reader
     _entry: Entry
     _twin: Entry | None
+    _tells_identity: bool = True
+
+    def __repr__(self) -> str:
+        return f"Sample(modality={self.modality!r}, identity={self.identity!r}, camera={self.camera!r})"
 
     @property
     def identity(self) -> str | None:
-        return self._entry.identity or None
+        return (self._entry.identity or None) if self._tells_identity else None
 
     @property
     def camera(self) -> str | None:
@@ -31,12 +39,12 @@ class Sample:
     @property
     def track(self) -> str | None:
         """The same for the frames of one pass of this person before this camera."""
-        return self._entry.track or None
+        return (self._entry.track or None) if self._tells_identity else None
 
     @property
     def time(self) -> float | None:
         """In seconds, which put the frames of a track in order."""
-        return self._entry.time
+        return self._entry.time if self._tells_identity else None
 
     @property
     def modality(self) -> Modality:
@@ -49,7 +57,7 @@ class Sample:
     @property
     def twin(self) -> Sample | None:
         """The aligned sample of the same instant, in the other modality."""
-        return Sample(self._reader, self._twin, self._entry) if self._twin else None
+        return Sample(self._reader, self._twin, self._entry, self._tells_identity) if self._twin else None
 
     @property
     def mask(self) -> np.ndarray | None:
@@ -64,16 +72,30 @@ class Sample:
         )
 
 
-def samples(dataset: Dataset, indices: Iterable[int]) -> list[Sample]:
+def samples(
+    dataset: Dataset, indices: Iterable[int], *, identities: bool = True, pairs: bool = True
+) -> list[Sample]:
     """Make samples, sorted by content so that the order of a manifest's rows cannot change a training."""
     chosen, all_entries = list(indices), dataset.entries
     keys = dict(zip(chosen, dataset.keys_of(chosen), strict=True))
-    entries = [all_entries[i] for i in sorted(chosen, key=lambda i: (keys[i], all_entries[i][1:4]))]
-    paired = {(entry.pair, entry.modality): entry for entry in entries if entry.pair}
+
+    def order(index: int) -> tuple[str, ...]:
+        entry = all_entries[index]
+        return keys[index], entry.identity if identities else "", entry.modality, entry.camera
+
+    entries = [all_entries[index] for index in sorted(chosen, key=order)]
+    paired = {(entry.pair, entry.modality): entry for entry in entries if entry.pair and pairs}
     other: dict[Modality, Modality] = {"visible": "infrared", "infrared": "visible"}
     return [
-        Sample(dataset.reader, entry, paired.get((entry.pair, other[entry.modality]))) for entry in entries
+        Sample(dataset.reader, entry, paired.get((entry.pair, other[entry.modality])), identities)
+        for entry in entries
     ]
+
+
+def true_identities(samples: Sequence[Sample]) -> list[str | None]:
+    """Return the identities even where they are hidden from the model. This is for reports to the user."""
+    # A model may pass stand-ins for images that it made itself.
+    return [(one._entry.identity or None) if isinstance(one, Sample) else one.identity for one in samples]
 
 
 def content_keys(samples: Sequence[Sample]) -> list[str]:

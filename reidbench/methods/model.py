@@ -15,7 +15,7 @@ from reidbench._util.settings import Configurable
 from reidbench.data.samples import Sample
 from reidbench.errors import Undefined, unknown
 
-Need = Literal["identities", "pairs"]
+Need = Literal["identities", "some identities", "pairs"]
 """What a model can require of its training data, in `Model.needs`."""
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Curves = dict[str, dict[str, list[float]]]  # by stage, then by loss; "step" holds the x axis
@@ -67,7 +67,9 @@ class Model(Configurable):
         version: Your own version of the model, which records show.
         reusable: True declares that the source of the class's package, its parameters and the data decide
             all that it computes, so that later commands may reuse its work. A subclass must declare it again.
-        needs: What the training data must have: `identities`, or aligned colour and thermal `pairs`.
+        needs: What `fit` learns from, which the training data must have: `identities` that are seen in both
+            modalities, `some identities` in at least one, or aligned colour and thermal `pairs`. A class that
+            sets `needs` without identities is never given them. `()` hides the pairs too.
         presets: Named sets of parameter values. The first is the default.
         after_training: The parameters that `fit` does not read, so that changing them needs no new training.
         added_parameters: For parameters that older weights files lack, the values that those files need.

@@ -1,10 +1,13 @@
 """Treat a model and the models that it builds on as one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
+from reidbench.data.dataset import Dataset
+from reidbench.data.samples import samples
 from reidbench.errors import UserError
 from reidbench.methods.model import Context, Model, State, fits_itself
 
@@ -19,6 +22,32 @@ def walk(model: Model, prefix: str = "") -> Iterator[tuple[str, Model]]:
 def learners(model: Model) -> list[Model]:
     """Return the model and those of its parts that define `fit`, in the order that they are fitted."""
     return [member for _, member in walk(model) if fits_itself(member)]
+
+
+def _states_needs(model: Model) -> bool:
+    return any("needs" in vars(owner) for owner in (model, *type(model).__mro__) if owner is not Model)
+
+
+def gets_identities(model: Model) -> bool:
+    """Return whether `fit` is told who is who. It is, unless the model states `needs` without identities."""
+    return not _states_needs(model) or any(need != "pairs" for need in model.needs)
+
+
+def learns_from(model: Model) -> Literal["identities", "pairs", "neither"] | None:
+    """Return the most that the model or its parts learn from. None if none learns, or one does not say."""
+    members = learners(model)
+    if any(member.needs and gets_identities(member) for member in members):
+        return "identities"
+    if not (members and all(map(_states_needs, members))):
+        return None
+    return "pairs" if any(member.needs for member in members) else "neither"
+
+
+def fit_member(model: Model, dataset: Dataset, train: Sequence[int], val: Sequence[int]) -> None:
+    """Call the model's `fit`, leaving its parts aside, with samples that tell no more than its `needs`."""
+    identities = gets_identities(model)
+    pairs = identities or "pairs" in model.needs
+    model.fit(*(samples(dataset, split, identities=identities, pairs=pairs) for split in (train, val)))
 
 
 def give_context(model: Model, context: Context) -> None:
@@ -51,7 +80,7 @@ def whole_state(model: Model) -> State | None:
 def load_whole_state(model: Model, whole: State) -> None:
     for prefix, member in walk(model):
         if fits_itself(member):
-            own = f"{prefix}:"
+            start = f"{prefix}:"
             member.load_state(
-                {name.removeprefix(own): a for name, a in whole.items() if name.startswith(own)}
+                {name.removeprefix(start): array for name, array in whole.items() if name.startswith(start)}
             )

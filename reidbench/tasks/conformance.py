@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,12 +16,11 @@ from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.progress import notice
 from reidbench.data.dataset import Dataset
 from reidbench.data.image import Image
-from reidbench.data.samples import samples
 from reidbench.errors import UserError
 from reidbench.methods.distances import compares_vectors, features
 from reidbench.methods.method import Method
 from reidbench.methods.model import Context
-from reidbench.methods.parts import give_context, learners, load_whole_state, whole_state
+from reidbench.methods.parts import fit_member, give_context, learners, load_whole_state, whole_state
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.signatures import describe_batch
 from reidbench.runs.training_set import TrainingSet
@@ -40,7 +40,7 @@ class Finding:
 
 
 class Conformance:
-    """Each check raises UserError to fail, and returns text to warn. The cache is never used."""
+    """A check fails by raising UserError, and warns by returning text. The cache is never used."""
 
     def __init__(self, spec: ModelSpec[Method], dataset: Dataset, context: Context, tolerance: float) -> None:
         self._spec, self._dataset, self._context, self._tolerance = spec, dataset, context, tolerance
@@ -51,7 +51,7 @@ class Conformance:
         self._probes = len(visible[:_PROBES])
 
     def findings(self) -> Iterator[Finding]:
-        """If one of the first checks fails, the later ones have nothing to compare, and are left out."""
+        """Run the checks. If one of the first fails, the rest have nothing to compare and are left out."""
         learns = self._spec.learns
         first: list[tuple[str, Check]] = [("training", self._trains)] if learns else []
         first += [("shapes", self._shapes), ("finite values", self._finite)]
@@ -72,11 +72,11 @@ class Conformance:
 
     def _trains(self) -> None:
         notice("Training twice. To shorten it, --set the method's number of steps.")
-        self._method = self._fitted()
+        self._method = self._fitted(self._context)
 
     def _shapes(self) -> None:
         if not self._spec.learns:
-            self._method = self._fitted()
+            self._method = self._fitted(self._context)
         self._signatures = describe_batch(self._method, self._images())
         self._baseline = self._outputs(self._method, self._signatures)
         self._block = self._distances(self._method, self._signatures)
@@ -101,7 +101,7 @@ class Conformance:
         self._expect_same(
             self._method,
             "describing the same images again",
-            "Turn dropout off, and seed any noise from self.context.seed and the image's own pixels.",
+            "Turn dropout off, and seed any noise from self.context.seed and the image's pixels.",
         )
 
     def _batch_size(self) -> None:
@@ -121,8 +121,8 @@ class Conformance:
         self._require_close(
             self._outputs(self._method, [mixed[index] for index in np.argsort(order)]),
             "shuffling the images",
-            "Return signatures in the order given, also where the modalities are mixed, and let none "
-            "depend on its place in the batch.",
+            "Return signatures in the order of the images, even if the modalities are mixed. A signature "
+            "must not depend on its place in the batch.",
             self._tolerance,
         )
 
@@ -133,7 +133,7 @@ class Conformance:
             self._block[None],
             alone[None],
             "asking for one distance at a time",
-            "A distance must depend on its own two signatures alone. Do not normalise over the block.",
+            "A distance must depend only on the two signatures. Do not normalise over the block.",
             self._tolerance,
         )
 
@@ -142,7 +142,7 @@ class Conformance:
             return "Without state() and load_state(), every run trains anew, and `train` cannot save it."
         with tempfile.TemporaryDirectory() as folder:
             save_arrays(path := Path(folder, "state.safetensors"), state, {})
-            load_whole_state(restored := self._fresh(), load_arrays(path)[0])
+            load_whole_state(restored := self._fresh(self._context), load_arrays(path)[0])
         self._expect_same(
             restored,
             "loading state() into a new instance",
@@ -150,27 +150,43 @@ class Conformance:
         )
         return None
 
-    def _repeatable_training(self) -> None:
-        self._expect_same(
-            self._fitted(),
-            "training again with the same seed",
-            "Draw every random number in fit() from self.context.seed.",
-            self._tolerance,  # some GPU kernels add in no fixed order
+    def _repeatable_training(self) -> str | None:
+        change = "training again with the same seed"
+        fix = "Draw every random number in fit() from self.context.seed."
+        try:
+            self._expect_same(self._fitted(self._context), change, fix, self._tolerance)
+        except UserError:
+            if "device" not in self._context.used:
+                raise
+        else:
+            return None
+        # Some GPU kernels add in no fixed order, and training magnifies the difference in rounding.
+        notice(
+            "The two trainings differ. Training twice more on the CPU, to see if the seeding is the cause."
+        )
+        context = replace(self._context, requested_device="cpu", precision="float32", used={})
+        with _deterministic_algorithms():
+            methods = [self._fitted(context) for _ in range(2)]
+        first, second = (self._outputs(one, describe_batch(one, self._images())) for one in methods)
+        _require_close(first, second, change, fix, self._tolerance)
+        return (
+            f"The seeding is right: training repeats on the CPU. On {self._context.used['device']} it does "
+            "not, because some kernels add numbers in no fixed order."
         )
 
-    def _fresh(self) -> Method:
+    def _fresh(self, context: Context) -> Method:
         method = self._spec.build()
-        give_context(method, self._context)
+        give_context(method, context)
         return method
 
-    def _fitted(self) -> Method:
-        method, training = self._fresh(), self._training
+    def _fitted(self, context: Context) -> Method:
+        method, training = self._fresh(context), self._training
         for member in learners(method):
-            member.fit(samples(training.dataset, training.train), samples(training.dataset, training.val))
+            fit_member(member, training.dataset, training.train, training.val)
         return method
 
     def _images(self) -> list[Image]:
-        """Copies, so that a method that writes to them spoils one check only."""
+        """Return copies, so that a method that changes its images fails only one check."""
         images = map(self._dataset.reader.image, self._entries)
         return [Image(image.pixels.copy(), image.modality, image.calibrated) for image in images]
 
@@ -178,7 +194,7 @@ class Conformance:
         return _block(method, signatures[: self._probes], signatures[self._probes :])
 
     def _outputs(self, method: Method, signatures: Sequence[Any]) -> np.ndarray:
-        """Each image's vectors where there are any: rounding swamps the distances between very close ones."""
+        """Return the vectors if there are any, as tiny distances are mostly noise. Else the distances."""
         if compares_vectors(method):
             return features(signatures).astype(float)
         return self._distances(method, signatures)[None]
@@ -192,6 +208,19 @@ class Conformance:
 
     def _require_close(self, found: np.ndarray, change: str, fix: str, tolerance: float) -> None:
         _require_close(self._baseline, found, change, fix, tolerance)
+
+
+@contextmanager
+def _deterministic_algorithms() -> Iterator[None]:
+    import torch
+
+    enabled = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
 
 
 def _tried(name: str, check: Check) -> Finding:
@@ -218,7 +247,7 @@ def _block(method: Method, probes: Sequence[Any], gallery: Sequence[Any]) -> np.
 
 
 def _require_close(expected: np.ndarray, found: np.ndarray, change: str, fix: str, tolerance: float) -> None:
-    """By the length of each item's change, as a share of the item's own length."""
+    """Fail if an item moved by more than `tolerance` times its length."""
     if found.shape != expected.shape:
         raise UserError(f"After {change}, the shape went from {expected.shape} to {found.shape}. {fix}")
     lengths, gaps = (np.linalg.norm(a.reshape(len(a), -1), axis=1) for a in (expected, found - expected))

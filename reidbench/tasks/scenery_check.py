@@ -7,7 +7,7 @@ import numpy as np
 
 from reidbench._util.names import listed
 from reidbench.data.dataset import Dataset
-from reidbench.data.leaks.pictures import prints_of
+from reidbench.data.fingerprints import prints_of, unit_sketches
 from reidbench.errors import UserError
 from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold, make_folds
@@ -102,14 +102,7 @@ def _still_identities(dataset: Dataset) -> list[str]:
     ]
     if not ends:
         return []
-    sketches = prints_of(dataset, ends).sketches.astype(np.float32)
-    sketches /= np.maximum(np.linalg.norm(sketches, axis=1, keepdims=True), 1)
+    sketches = unit_sketches(prints_of(dataset, ends).sketches)
     first, last = sketches.reshape(len(tracks), 2, _FRAMES_OF_EACH_END, -1).swapaxes(0, 1)
-    likeness = np.median(first @ last.swapaxes(1, 2), axis=(1, 2))
-    return sorted(
-        {
-            entries[track[0]].identity
-            for track, own in zip(tracks, likeness, strict=True)
-            if own > _STILL_COSINE
-        }
-    )
+    is_still = np.median(first @ last.swapaxes(1, 2), axis=(1, 2)) > _STILL_COSINE
+    return sorted({entries[tracks[number][0]].identity for number in np.flatnonzero(is_still)})

@@ -4,6 +4,11 @@ Loss functions are in `reidbench.training.losses`. Pretrained networks are in `r
 which is not imported here because timm takes another second to load.
 """
 
+# ruff: noqa: E402 (the check must come before torch is imported)
+from reidbench._util.installation import require_full
+
+require_full("Training or running a built-in network")
+
 from reidbench.training.augmentation import Augmentation, erased, shifted
 from reidbench.training.bank import Bank
 from reidbench.training.batches import IdentityBatches
@@ -24,6 +29,7 @@ from reidbench.training.optimisation import (
 )
 from reidbench.training.processes import across_processes
 from reidbench.training.randomness import seeded
+from reidbench.training.relabelling import TrainingImages
 from reidbench.training.sampler import IdentitySampler
 from reidbench.training.transforms import grey, is_lit, stacked
 
@@ -37,6 +43,7 @@ __all__ = [
     "Progress",
     "Report",
     "Sampler",
+    "TrainingImages",
     "Update",
     "Validation",
     "across_processes",

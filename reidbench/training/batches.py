@@ -14,10 +14,9 @@ from reidbench.data.samples import Sample
 from reidbench.errors import UserError
 from reidbench.training.augmentation import Augmentation
 from reidbench.training.interpolation import Interpolator
-from reidbench.training.labels import numbered, seen_in_both
 from reidbench.training.loop import Batch
 from reidbench.training.prepared import prepared_images
-from reidbench.training.sampler import MODALITIES, IdentitySampler
+from reidbench.training.sampler import MODALITIES, IdentitySampler, numbered, seen_in_both
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context
@@ -32,11 +31,15 @@ class IdentityBatches:
         skip_dark: Leave out colour images that are almost black.
         resize_filter: One of Pillow's filters. The default is the rule of `reidbench.methods.resized`.
         leave_out: Identities not to use.
-        context: The method's `self.context`, with which a large set's resized images are kept in the cache.
+        context: The method's `self.context`. With it, a large set's resized images are kept in the cache.
+        relabelled: Use images with and without identities. Call `set_labels` before drawing a batch.
 
     Attributes:
         identities: How many identities are used. Labels run from 0 to one less than this.
         images_per_epoch: How many images the larger modality has.
+        given_labels: The number of the identity of each image of `train`, or -1.
+        cameras: The camera of each image of `train`, numbered from 0, or -1 if it is unknown.
+        indices: For each modality, the positions in `train` of the images that are used.
 
     Example:
         ```python
@@ -54,41 +57,62 @@ class IdentityBatches:
         resize_filter: Resample | None = None,
         leave_out: Collection[str] = (),
         context: Context | None = None,
+        relabelled: bool = False,
     ) -> None:
         used = [
-            i for i, own in enumerate(train) if own.identity is not None and own.identity not in leave_out
+            index
+            for index, sample in enumerate(train)
+            if (relabelled or sample.identity is not None) and sample.identity not in leave_out
         ]
         self._images = prepared_images([train[index] for index in used], size, resize_filter, context)
         self._rows = {index: row for row, index in enumerate(used)}
         if skip_dark:
             used = [index for index, lit in zip(used, self._images.lit(), strict=True) if lit]
-        people = seen_in_both(train[index] for index in used)
-        if len(people) < 2:
+        names = [train[index].identity for index in used]
+        if relabelled:
+            people = sorted({name for name in names if name is not None})
+        elif len(people := seen_in_both(names, [train[index].modality for index in used])) < 2:
             raise UserError(
                 "Fewer than two training identities have both an infrared and a lit colour image."
             )
-        self._labels = np.full(len(train), -1)
-        self._labels[used] = numbered([train[index].identity for index in used], people)
-        self._cameras = numbered([sample.camera for sample in train])
+        self.given_labels = np.full(len(train), -1)
+        self.given_labels[used] = numbered(names, people)
+        self._labels = self.given_labels
+        self.cameras = numbered([sample.camera for sample in train])
         self._infrared = np.array([sample.modality == "infrared" for sample in train])
+        self.size, self._relabelled = size, relabelled
+        kept = [index for index in used if relabelled or self._labels[index] >= 0]
+        self.indices = {
+            modality: np.array([index for index in kept if train[index].modality == modality], np.int64)
+            for modality in MODALITIES
+        }
+        self.identities, self.images_per_epoch = len(people), max(map(len, self.indices.values()))
         self._samplers: dict[tuple[int, int, bool], IdentitySampler] = {}
-        self._people = self.sampler(1, 1).people
-        self.identities, self.images_per_epoch = len(people), self.sampler(1, 1).images_per_epoch
         self._interpolators: dict[str, Interpolator] = {}
         self._interpolated = 0.0
+
+    def set_labels(self, labels: np.ndarray) -> None:
+        """Give every image of `train` a new label within its modality, or -1 to leave it out of batches."""
+        self._labels, self._samplers = labels, {}
 
     def interpolate(self, share: float, steps: int, context: Context) -> None:
         """Train a VAE for each modality. From then on, `share` of the images that are drawn come from it."""
         self._interpolated = share
         for modality in MODALITIES:
-            indices = [int(index) for person in self._people.values() for index in person[modality]]
-            self._interpolators[modality] = Interpolator(self._read, indices, steps, context, modality)
+            people = self.sampler(1, 1).people.values()
+            indices = [int(index) for person in people for index in person[modality]]
+            self._interpolators[modality] = Interpolator(self.read, indices, steps, context, modality)
 
     def sampler(self, identities: int, images_each: int, replacement: bool = False) -> IdentitySampler:
         """Return a sampler of positions in `train`. The arguments are those of `IdentitySampler`."""
         if (key := (identities, images_each, replacement)) not in self._samplers:
             self._samplers[key] = IdentitySampler(
-                self._labels, self._infrared, identities, images_each, replacement=replacement
+                self._labels,
+                self._infrared,
+                identities,
+                images_each,
+                replacement=replacement,
+                shared_labels=not self._relabelled,
             )
         return self._samplers[key]
 
@@ -105,7 +129,7 @@ class IdentityBatches:
 
         Returns:
             `visible` (N, 3, H, W), `infrared` (N, 1, H, W) and `labels` (N,). Row i of both modalities shows
-            `labels[i]`. Each modality also has its `_cameras`, and its `_indices` in `train`.
+            `labels[i]`. Each modality also has its `_labels`, its `_cameras` and its `_indices` in `train`.
         """
         chosen = self.sampler(identities, images_each).draw(rng)
         return self.finish(self.begin(chosen, rng, augment), augment)
@@ -119,20 +143,24 @@ class IdentityBatches:
     ) -> Batch:
         """Do the CPU's part of a batch, given the positions in `train` of each modality's images."""
         batch: Batch = {}
-        for modality, own in zip(MODALITIES, chosen, strict=True):
-            indices = np.array(own, np.int64)
+        for modality, positions in zip(MODALITIES, chosen, strict=True):
+            indices = np.array(positions, np.int64)
             labels = torch.from_numpy(self._labels[indices])
-            fitting = (self._labels[indices] >= 0) & (self._infrared[indices] == (modality == "infrared"))
-            if not (fitting.all() and torch.equal(batch.setdefault("labels", labels), labels)):
+            if (labels < 0).any() or (self._infrared[indices] != (modality == "infrared")).any():
                 raise UserError(
-                    "A batch takes colour images and then as many infrared ones, all from sampler.people, "
-                    "and row i of both must show the same person."
+                    "A batch takes colour images and then infrared ones, all from sampler.people."
                 )
-            images = self._read(indices.tolist())
+            if not (self._relabelled or torch.equal(batch.setdefault("labels", labels), labels)):
+                raise UserError("Row i of a batch's colour and infrared images must show the same person.")
+            images = self.read(indices.tolist())
             if self._interpolated:
                 self._replace_some(images, indices, modality, rng)
-            batch[modality], batch[f"{modality}_tones"] = augment.begin(images, rng, pinned)
-            batch[f"{modality}_cameras"] = torch.from_numpy(self._cameras[indices])
+            if images:
+                batch[modality], batch[f"{modality}_tones"] = augment.begin(images, rng, pinned)
+            else:
+                batch[modality] = torch.empty(0, 3 if modality == "visible" else 1, *self.size)
+            batch[f"{modality}_labels"] = labels
+            batch[f"{modality}_cameras"] = torch.from_numpy(self.cameras[indices])
             batch[f"{modality}_indices"] = torch.from_numpy(indices)
         return batch
 
@@ -140,10 +168,12 @@ class IdentityBatches:
     def finish(batch: Batch, augment: Augmentation) -> Batch:
         """Do the device's part of a batch from `begin`, in place."""
         for modality in MODALITIES:
-            batch[modality] = augment.finish(batch[modality], batch.pop(f"{modality}_tones"))
+            if len(batch[modality]):
+                batch[modality] = augment.finish(batch[modality], batch.pop(f"{modality}_tones"))
         return batch
 
-    def _read(self, indices: Sequence[int]) -> list[np.ndarray]:
+    def read(self, indices: Sequence[int]) -> list[np.ndarray]:
+        """Return the resized pixels of the images at these positions in `train`."""
         return self._images.take([self._rows[index] for index in indices])
 
     def _replace_some(
@@ -152,7 +182,8 @@ class IdentityBatches:
         rows = np.flatnonzero(rng.random(len(images)) < self._interpolated)
         if len(rows):
             # The partner is of the same person, since a blend of two people has no identity.
-            partners = [rng.choice(self._people[label][modality]) for label in self._labels[indices[rows]]]
+            people = self.sampler(1, 1).people
+            partners = [rng.choice(people[label][modality]) for label in self._labels[indices[rows]]]
             made = self._interpolators[modality].between(
                 indices[rows].tolist(), partners, rng.random(len(rows))
             )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -21,7 +22,8 @@ from reidbench.errors import UserError
 if TYPE_CHECKING:
     from reidbench.methods.model import State
 
-_BEST = "best."
+_FORMAT = 2  # format 1, of 0.2.0 and 0.3.0, has no number in its header and no labels or buffers
+_BEST, _BUFFER = "best.", "buffer."
 
 
 def module_state(module: nn.Module, prefix: str = "network.") -> State:
@@ -41,7 +43,7 @@ def module_state(module: nn.Module, prefix: str = "network.") -> State:
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict(prefix=prefix).items()}
 
 
-def tensors_under(state: Mapping, prefix: str) -> dict[str, torch.Tensor]:
+def _tensors_under(state: Mapping, prefix: str) -> dict[str, torch.Tensor]:
     return {
         name.removeprefix(prefix): torch.tensor(a) for name, a in state.items() if name.startswith(prefix)
     }
@@ -59,10 +61,24 @@ def load_module_state(module: nn.Module, state: State, prefix: str = "network.")
         UserError: If the arrays do not fit the network.
     """
     try:
-        module.load_state_dict(tensors_under(state, prefix))
+        module.load_state_dict(_tensors_under(state, prefix))
     except RuntimeError as error:
         cause = textwrap.shorten(str(error), 300)
         raise UserError(f"The weights do not fit the network that these parameters build. {cause}") from error
+
+
+def buffer_arrays(module: nn.Module, prefix: str = _BUFFER) -> State:
+    """Return all buffers as arrays, even those that `state_dict` leaves out."""
+    return {prefix + name: buffer.detach().cpu().numpy() for name, buffer in module.named_buffers()}
+
+
+def replace_buffers(module: nn.Module, arrays: State, prefix: str = _BUFFER) -> None:
+    """Load each buffer that `arrays` holds. Unlike in `load_module_state`, its size may change."""
+    for name, buffer in list(module.named_buffers()):
+        if prefix + name in arrays:
+            owner, _, attribute = name.rpartition(".")
+            stored = torch.tensor(arrays[prefix + name], device=buffer.device)
+            setattr(module.get_submodule(owner), attribute, stored)
 
 
 @dataclass
@@ -74,15 +90,19 @@ class TrainingState:
     curves: dict[str, list[float]] = field(default_factory=dict)
     scaler: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, list[float]] = field(default_factory=dict)  # curves of the validation scores
+    clusters: dict[str, list[float]] = field(default_factory=dict)  # curves that describe each relabelling
     best_step: int = 0
     best: State = field(default_factory=dict)  # that step's weights, if the best are kept
+    labels: np.ndarray | None = None  # this epoch's, if the training relabels its images
 
 
 def save(
     path: Path, network: nn.Module, optimisers: Sequence[torch.optim.Optimizer], state: TrainingState
 ) -> None:
-    header = dict(vars(state))
+    header = {"format": _FORMAT, **vars(state)}
     arrays = module_state(network) | {_BEST + name: array for name, array in header.pop("best").items()}
+    if (labels := header.pop("labels")) is not None:
+        arrays |= {"labels": labels} | buffer_arrays(network)
     for number, optimiser in enumerate(optimisers):
         for parameter, moments in optimiser.state_dict()["state"].items():
             for name, value in moments.items():
@@ -92,27 +112,39 @@ def save(
         save_arrays(path, arrays, header)
 
 
-def _load(path: Path | None) -> tuple[State, dict[str, Any]] | None:
+def _load(path: Path | None, network: nn.Module) -> tuple[State, dict[str, Any]] | None:
+    """Return the checkpoint's arrays and header. If it cannot be resumed, say why and return None."""
+    if not (path and path.exists()):
+        return None
     try:
-        return load_arrays(path) if path and path.exists() else None
+        arrays, header = load_arrays(path)
+        if header.pop("format", 1) > _FORMAT:
+            raise UserError(f"The checkpoint {path} is from a newer release of reidbench.")
+        stored = {name: array.shape for name, array in arrays.items() if name.startswith("network.")}
+        shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict(prefix="network.").items()}
+        resizable = {f"network.{name}" for name, _ in network.named_buffers() if _BUFFER + name in arrays}
+        if any(stored.get(name) != shapes.get(name) for name in (stored.keys() | shapes.keys()) - resizable):
+            raise UserError(f"The checkpoint {path} is of a network with other layers.")
     except UserError as error:
         notice(f"{error} This stage of training starts again.")
         return None
+    return arrays, header
 
 
 def resume(
     path: Path | None, network: nn.Module, optimisers: Sequence[torch.optim.Optimizer], processes: Processes
 ) -> TrainingState:
-    """Load a checkpoint into the network and optimisers. With none, or a damaged one, start at step 0."""
-    stored = processes.from_first(_load(path))  # so the machines need share no disk
+    """Load a checkpoint into the network and optimisers. Without a usable one, start at step 0."""
+    stored = processes.from_first(_load(path, network))  # so the machines need not share a disk
     if stored is None:
         return TrainingState()
     arrays, header = stored
+    replace_buffers(network, arrays)
     load_module_state(network, arrays)
     for number, optimiser in enumerate(optimisers):
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-        for key, tensor in tensors_under(arrays, f"optimiser{number}.").items():
+        for key, tensor in _tensors_under(arrays, f"optimiser{number}.").items():
             index, name = key.split(".")
             parameter = parameters[int(index)]
             # Fused optimisers walk raw memory, so a moment must be laid out like its parameter.
@@ -120,4 +152,4 @@ def resume(
             moments[int(index)][name] = torch.empty_like(parameter).copy_(tensor) if same_shape else tensor
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
     best = {name.removeprefix(_BEST): array for name, array in arrays.items() if name.startswith(_BEST)}
-    return TrainingState(**header, best=best)
+    return TrainingState(**header, best=best, labels=arrays.get("labels"))

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from reidbench.data.image_resize import Resample
 from reidbench.data.samples import Sample
-from reidbench.training.labels import numbered
+from reidbench.training.sampler import numbered
 from reidbench.training.transforms import network_pixels, unit_range
 
 

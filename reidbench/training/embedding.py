@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from reidbench._util.threads import thread_map
-from reidbench.data.image import Image, is_small
+from reidbench.data.image import Image, Modality, is_small
 from reidbench.data.image_resize import Resample
 from reidbench.training.hardware import inference
+from reidbench.training.sampler import MODALITIES
 from reidbench.training.transforms import network_input, network_pixels, of_one_type, stacked
 
 if TYPE_CHECKING:
@@ -53,16 +54,29 @@ def embed_images(
         images,
         threads=not all(map(is_small, images)),
     )
-    step = max(1, _CPU_PIXELS_PER_PASS // (size[0] * size[1])) if context.device == "cpu" else len(images)
-    empty = {"visible": torch.empty(0, 3, *size), "infrared": torch.empty(0, 1, *size)}
     rows: dict[int, np.ndarray] = {}
-    with inference(context):
-        for modality in empty:
-            own = [index for index, image in enumerate(images) if image.modality == modality]
-            for chosen in (own[start : start + step] for start in range(0, len(own), step)):
-                inputs = empty | {modality: stacked(of_one_type([pixels[index] for index in chosen]))}
-                embeddings = network(
-                    *(network_input(own.to(context.device), channels_last) for own in inputs.values())
-                )
-                rows.update(zip(chosen, embeddings.float().cpu().numpy(), strict=True))
+    for modality in MODALITIES:
+        if chosen := [index for index, image in enumerate(images) if image.modality == modality]:
+            embeddings = embed_pixels(network, [pixels[i] for i in chosen], modality, context, channels_last)
+            rows.update(zip(chosen, embeddings, strict=True))
     return np.stack([rows[index] for index in range(len(images))])
+
+
+def embed_pixels(
+    network: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+    pixels: Sequence[np.ndarray],
+    modality: Modality,
+    context: Context,
+    channels_last: bool,
+) -> np.ndarray:
+    """As `embed_images`, for images of one modality that are already resized."""
+    size = pixels[0].shape[:2]
+    step = max(1, _CPU_PIXELS_PER_PASS // (size[0] * size[1])) if context.device == "cpu" else len(pixels)
+    empty = {"visible": torch.empty(0, 3, *size), "infrared": torch.empty(0, 1, *size)}
+    embeddings = []
+    with inference(context):
+        for start in range(0, len(pixels), step):
+            batches = empty | {modality: stacked(of_one_type(pixels[start : start + step]))}
+            inputs = [network_input(batch.to(context.device), channels_last) for batch in batches.values()]
+            embeddings.append(network(*inputs).float().cpu().numpy())
+    return np.concatenate(embeddings)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import nn
 
+from reidbench._util.files import check_writable
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.training.checkpoint import TrainingState, module_state
@@ -29,7 +32,8 @@ class Report(NamedTuple):
         step: How many steps are done.
         steps: How many there will be.
         values: `loss/NAME`, the mean of each loss since the last report, and `learning_rate`, the largest of
-            any group. After a validation there is a report of `validation/NAME` for each score.
+            any group. After a validation there is a report of `validation/NAME` for each score, and after a
+            relabelling there is one of `clusters/NAME`.
         network: The network that is being trained, which the callback must not change.
     """
 
@@ -44,10 +48,10 @@ class Validation(NamedTuple):
     """How `train` validates a network.
 
     Attributes:
-        scores: Returns named scores, of which the first decides what is best, and higher is better. It is
+        scores: Returns named scores, where higher is better. The first decides which weights are best. It is
             called with the network in eval mode.
         every: The steps between validations. The last step is always validated.
-        keep_best: End with the weights of the best validation, or of the latest among equals.
+        keep_best: End with the weights that validated best. In a tie, the later ones win.
     """
 
     scores: Callable[[], Mapping[str, float]]
@@ -55,13 +59,20 @@ class Validation(NamedTuple):
     keep_best: bool = False
 
 
-def _validate(validation: Validation, network: nn.Module, state: TrainingState) -> dict[str, float]:
-    """Score the network, note the scores in `state`, and keep the weights there if they are wanted."""
+@contextmanager
+def in_eval_mode(network: nn.Module) -> Iterator[None]:
+    """Put a network in eval mode for this block, and then give each layer the mode that it had."""
     modes = {module: module.training for module in network.modules()}
     network.eval()
-    scores = {name: float(score) for name, score in validation.scores().items()}
+    yield
     for module, mode in modes.items():
         module.training = mode
+
+
+def _validate(validation: Validation, network: nn.Module, state: TrainingState) -> dict[str, float]:
+    """Score the network, note the scores in `state`, and keep the weights there if they are wanted."""
+    with in_eval_mode(network):
+        scores = {name: float(score) for name, score in validation.scores().items()}
     for name, value in {"step": state.step, **scores}.items():
         state.validation.setdefault(name, []).append(value)
     deciding = state.validation[next(iter(scores))]
@@ -140,9 +151,36 @@ class Monitor:
             notice(f"Validation at step {step:,}: {listed}.")
             self._report({f"validation/{name}": score for name, score in scores.items()})
 
+    def relabelled(self, statistics: dict[str, float]) -> None:
+        for name, value in {"step": self._state.step, **statistics}.items():
+            self._state.clusters.setdefault(name, []).append(value)
+        self._report({f"clusters/{name}": value for name, value in statistics.items()})
+
     def _is_due(self, every: int) -> bool:
         return self._state.step % every == 0 or self._state.step == self._steps
 
     def _report(self, values: dict[str, float]) -> None:
         for callback in self._callbacks:
             callback(Report(self._stage, self._state.step, self._steps, values, self._network))
+
+
+@contextmanager
+def tensorboard_log(folder: Path) -> Iterator[Callable[[Report], None]]:
+    """Yield a callback that logs to `folder`, in a subfolder for each stage of training."""
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError as error:
+        raise UserError('For TensorBoard, run this in your clone: pip install ".[tensorboard]"') from error
+    check_writable(folder)
+    writers: dict[str, SummaryWriter] = {}
+
+    def log(report: Report) -> None:
+        if report.stage not in writers:
+            # Purging hides what a killed training logged after the checkpoint that this one resumed from.
+            writer = SummaryWriter(str(folder / report.stage), purge_step=report.step, flush_secs=10)
+            writers[report.stage] = open_writers.enter_context(writer)
+        for name, value in report.values.items():
+            writers[report.stage].add_scalar(name, value, report.step)
+
+    with ExitStack() as open_writers:
+        yield log

@@ -39,7 +39,7 @@ def optimiser_for(
 
     Args:
         network: The network to train.
-        name: `adamw`, or `sgd` or `nesterov`, which have a momentum of 0.9.
+        name: `adamw`, `adam`, `sgd` or `nesterov`. The last two have a momentum of 0.9.
         rate: The learning rate.
         backbone_rate: Multiplies the rate of modules whose names start with `backbone`.
         decay: The weight decay.
@@ -54,7 +54,7 @@ def optimiser_for(
 
 
 def backbone_groups(network: nn.Module, rate: float, backbone_rate: float) -> list[dict[str, Any]]:
-    """Return the trainable parameters as torch's groups: the backbone's at its own rate, then the rest."""
+    """Return the trainable parameters as torch's groups: first the backbone's, then the rest."""
     named = dict(network.named_parameters())
     if backbone_rate != 1 and not any(key.startswith("backbone") for key in named):
         modules = ", ".join(name for name, _ in network.named_children()) or "none"
@@ -64,15 +64,16 @@ def backbone_groups(network: nn.Module, rate: float, backbone_rate: float) -> li
         )
     backbone = [p for key, p in named.items() if key.startswith("backbone") and p.requires_grad]
     rest = [p for key, p in named.items() if not key.startswith("backbone") and p.requires_grad]
-    return [
-        {"params": own, "lr": rate * share} for own, share in ((backbone, backbone_rate), (rest, 1)) if own
-    ]
+    groups = [(backbone, rate * backbone_rate), (rest, rate)]
+    return [{"params": parameters, "lr": group_rate} for parameters, group_rate in groups if parameters]
 
 
 def optimiser_of(groups: list[dict[str, Any]], name: str, rate: float, decay: float) -> torch.optim.Optimizer:
-    """Make an optimiser for parameter groups, whose own `lr` and `weight_decay` come first."""
+    """Make an optimiser for parameter groups. A group's `lr` and `weight_decay` override these."""
     if name == "adamw":
         return torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
+    if name == "adam":
+        return torch.optim.Adam(groups, rate, weight_decay=decay, fused=True)
     # Not fused: that leaves the momentum uninitialised when float16's first step overflows and is skipped.
     return torch.optim.SGD(groups, rate, momentum=0.9, weight_decay=decay, nesterov=name == "nesterov")
 

@@ -30,7 +30,7 @@ class Network(nn.Module):
     def forward(self, visible, infrared):
         stems = zip(self.stems, (visible, infrared), strict=True)
         maps = [stem(x.to(stem.weight.dtype)) for stem, x in stems if len(x)]
-        return self.embedding(torch.cat([self.norm(own).view(len(own), -1) for own in maps]).tanh())
+        return self.embedding(torch.cat([self.norm(x).view(len(x), -1) for x in maps]).tanh())
 
 
 class Triplets(NetworkMethod):
@@ -60,7 +60,7 @@ class TwoBranches(Triplets):
 
     def losses(self, network, batch):
         if kill_at := os.environ.get("KILL_AT_STEP"):
-            Clock.checkpoint_due = lambda clock: clock._done % 5 == 0
+            Clock.checkpoint_due = lambda clock: batch["step"] % 5 == 4
             if batch["step"] == int(kill_at) and self.context.processes.rank == 1:
                 os.kill(os.getpid(), signal.SIGKILL)
 
@@ -69,10 +69,45 @@ class TwoBranches(Triplets):
             return torch.cat([features, features.sin()]), features.square().mean()
 
         features, size = across_processes(branches, batch["visible"].repeat(2, 1, 1, 1), batch["infrared"])
-        own = {"branches": weighted_triplet_loss(features, batch["labels"].repeat(6)), "size": size}
-        return super().losses(network, batch) | own
+        added = {"branches": weighted_triplet_loss(features, batch["labels"].repeat(6)), "size": size}
+        return super().losses(network, batch) | added
 
 
 class Undivided(Triplets):
     def losses(self, network, batch):
         return {"size": network.stems[0](batch["visible"]).square().mean()}
+
+
+class Clusters(Triplets):
+    """Learns without identities. Its memory has another size in each epoch, and it can press Ctrl-C."""
+
+    needs = ()
+    steps: int | None = 9
+
+    def network(self, identities, pretrained):
+        network = Network(1).double()
+        network.register_buffer("centres", torch.empty(0), persistent=False)
+        network.register_buffer("sizes", torch.empty(0))
+        return network
+
+    def steps_in_epoch(self, batches):
+        return 3
+
+    def relabel(self, network, visible, infrared, progress):
+        """The largest of the first few features names the cluster. Every fifth colour image is an outlier."""
+        count = 2 + progress.epoch
+        features = [images.features(flip=True)[:, :count] for images in (visible, infrared)]
+        labels = [(rows - rows.mean(axis=0)).argmax(axis=1) for rows in features]
+        labels[0][::5], labels[1] = -1, labels[1] + count
+        network.centres = torch.randn(2 * count, 8, dtype=torch.float64, device=network.centres.device)
+        network.sizes = torch.tensor(labels[1], device=network.centres.device).bincount()
+        return labels
+
+    def losses(self, network, batch):
+        if str(int(batch["step"])) == os.environ.get("CTRL_C_AT_STEP") and self.context.processes.rank == 0:
+            signal.raise_signal(signal.SIGINT)
+        features = network(batch["visible"], batch["infrared"])
+        labels = torch.cat([batch["visible_labels"], batch["infrared_labels"]])
+        loss = cross_entropy(features @ network.centres.clone().T, labels)
+        network.centres.index_add_(0, labels, features.detach() / 10)
+        return {"clusters": loss}

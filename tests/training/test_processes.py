@@ -20,7 +20,7 @@ SETTINGS = {"validate_every": 0.5, "keep": "best", "erasing": 0.5}
 
 # One start of torchrun does several trainings, since starting costs far more than they do.
 SCRIPT = f"""
-import pytest, reidbench
+import os, pytest, reidbench
 from torch import distributed
 distributed.init_process_group("gloo")
 rank, options = distributed.get_rank(), dict(data_options={DATA}, precision="float32", device="cpu")
@@ -31,6 +31,10 @@ for out in ("two.safetensors", "cached.safetensors"):
     )
     assert bool(files) == (rank == 0)
 assert [report.step for report in reports[:1]] == ([] if rank else [6])
+os.environ["CTRL_C_AT_STEP"] = "4"
+with pytest.raises(KeyboardInterrupt):
+    reidbench.train("toy_networks:Clusters", out="clusters.safetensors", **options)
+reidbench.train("toy_networks:Clusters", out="clusters.safetensors", **options)
 odd = dict(identities_per_batch=3, images_per_identity=1)
 for message, method, more in [
     ("cannot divide its work", "toy_networks:Undivided", dict()),
@@ -72,9 +76,11 @@ def test_two_processes_resume_after_a_kill_and_end_with_one_processes_weights():
     Path("script.py").write_text(SCRIPT)
     resumed = torchrun("script.py", KILL_AT_STEP="-1")
     assert resumed.returncode == 0, resumed.stderr
-    assert resumed.stderr.count("Resuming network from step 5") == resumed.stderr.count("Reusing") == 1
+    assert resumed.stderr.count("Resuming network from step 5 of 9") == 1
+    assert resumed.stderr.count("Resuming network from step 5 of 12") == resumed.stderr.count("Reusing") == 1
     assert sorted(path.name for path in Path().glob("*.safetensors")) == [
         "cached.safetensors",
+        "clusters.safetensors",
         "two.safetensors",
     ]
 
@@ -86,6 +92,12 @@ def test_two_processes_resume_after_a_kill_and_end_with_one_processes_weights():
         np.testing.assert_allclose(two.state[name], array, rtol=0, atol=1e-7, err_msg=name)
     for name, curve in one.fit.curves["network"].items():
         assert two.fit.curves["network"][name] == pytest.approx(curve, rel=2e-3)
+
+    reidbench.train("toy_networks:Clusters", out="alone.safetensors", **options)
+    alone, together = Weights.load("alone.safetensors"), Weights.load("clusters.safetensors")
+    assert together.fit.curves["network clusters"] == alone.fit.curves["network clusters"]
+    for name, array in alone.state.items():
+        np.testing.assert_allclose(together.state[name], array, rtol=0, atol=1e-7, err_msg=name)
 
 
 @pytest.fixture
