@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class Backbone(EmbeddingMethod):
     """Any pretrained timm model with no fine-tuning; DINOv2-small by default."""
 
+    reusable = True
+
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     backbone_file: Path | None = None
     size: tuple[InputLength, InputLength] = (224, 112)

@@ -14,6 +14,7 @@ _QUARTER = _WIDTH // 4
 class Background(EmbeddingMethod):
     """A control, not a method: HOG of the crop's left and right quarters alone, which are mostly scenery."""
 
+    reusable = True
     metric = "euclidean"
 
     def embed(self, images: Sequence[Image]) -> np.ndarray:

@@ -17,7 +17,7 @@ from reidbench.data.samples import samples
 from reidbench.runs.checkpoints import Checkpoint
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.training import Progress, load_module_state
-from reidbench_plugins.agw import channels
+from reidbench_plugins.agw import network as agw_network
 
 THEIRS = json.loads((Path(__file__).parent / "reference" / "authors.json").read_text())
 SIZES = {
@@ -90,7 +90,7 @@ def ten_steps(case, patch):
 
     method.network, method.transform_batch, method.losses = lambda *_: network, seeded_batch, noted_losses
     method.context.precision = "float32"  # no autocast
-    patch(channels, "channel_views", lambda first, second, infrared: (torch.cat([first, second]), infrared))
+    patch(agw_network, "channel_views", lambda first, second, infrared: (torch.cat([first, second]), infrared))
     for layer in (torch.nn.Dropout, timm.layers.DropPath):
         patch(layer, "forward", authors.stand_in_for_dropout)
     data = open_dataset(built.write_rows(Path("people.csv"), built.people_rows(Path(), takes=1)))

@@ -11,8 +11,7 @@ from reidbench import Image, Method
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.weights import Weights
 from reidbench.training.losses import contrastive_loss, top_ranking_losses, weighted_triplet_loss
-from reidbench_plugins.agw.channels import channel_views
-from reidbench_plugins.agw.network import NonLocal, gem_pool
+from reidbench_plugins.agw.network import NonLocal, channel_views, gem_pool
 from reidbench_plugins.tone import hcml
 
 TINY = {"identities": 3, "pairs": 9, "train_identities": 3, "val_identities": 0}

@@ -1,4 +1,4 @@
-"""Seeded checkpoints, batches and image files, which were also given to the code of AGW, CAJ, DEEN and PMT.
+"""Seeded checkpoints, batches and image files, also given to the code of AGW, CAJ, DEEN, PMT and PGM.
 
 What that code made of them is in tests/plugins/reference/authors.json, so a change here needs new numbers.
 """
@@ -89,6 +89,27 @@ def batch(method, step):
     images = {name: own * rng.uniform(0.3, 1, (count, 1, 1, 1)) for name, own in images.items()}
     labels = rng.permutation(IDENTITIES)[:PEOPLE].repeat(IMAGES_EACH)
     return {name: torch.from_numpy(own) for name, own in (images | {"labels": labels}).items()}
+
+
+PGM_SIZE, PGM_CLUSTERS = (32, 32), {"visible": 7, "infrared": 4}
+
+
+def clustered_features(modality, epoch, clusters=None):
+    """Unit features, with the labels of their clusters. Two are outliers."""
+    rng = _generator("clusters", modality, epoch)
+    labels = rng.permutation([-1, -1, *np.arange(clusters or PGM_CLUSTERS[modality]).repeat(3)])
+    features = rng.standard_normal((len(labels), 2048))
+    return features / np.linalg.norm(features, axis=1, keepdims=True), labels
+
+
+def pgm_batch(step):
+    """Two images each of two colour clusters, in two views, and of four infrared clusters."""
+    rng, batch = _generator("pgm batch", step), {}
+    for name, count, channels in (("visible", 4, 3), ("second_view", 4, 3), ("infrared", 8, 1)):
+        batch[name] = rng.random((count, channels, *PGM_SIZE)) * rng.uniform(0.3, 1, (count, 1, 1, 1))
+    for modality, count in (("visible", 2), ("infrared", 4)):
+        batch[f"{modality}_labels"] = rng.permutation(PGM_CLUSTERS[modality])[:count].repeat(2)
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 
 def image_files(folder):

@@ -13,6 +13,7 @@ from reidbench_plugins.agw.checkpoints import agw_state
 from reidbench_plugins.agw.recipe import (
     AUTHORS_CHECKPOINT,
     RESNET_PAPER,
+    Features,
     Recipe,
     epochs_with_drops,
     erasing_to,
@@ -30,6 +31,7 @@ _PAPER = RESNET_PAPER | epochs_with_drops(81, 20, 50) | {"size": (288, 144), "tr
 class Agw(Recipe):
     """A ResNet with a stem for each modality, non-local blocks, GeM pooling and a weighted triplet loss."""
 
+    reusable = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": _PAPER,
@@ -50,7 +52,23 @@ class Agw(Recipe):
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
         visible, infrared = network.normalise(batch["visible"]), network.normalise(batch["infrared"])
-        return network.losses(visible, infrared, batch["labels"].repeat(2), squared=False)
+        return self._losses_of(network, visible, infrared, batch, squared=False)
+
+    def _losses_of(
+        self, network: Any, visible: Tensor, infrared: Tensor, batch: Batch, squared: bool
+    ) -> dict[str, Tensor]:
+        from torch.nn.functional import cross_entropy
+
+        from reidbench.training import across_processes
+        from reidbench.training.losses import weighted_triplet_loss
+
+        pooled = across_processes(network.pooled, visible, infrared)
+        features = Features.of(pooled, network.neck(pooled), batch["labels"], len(visible) // len(infrared))
+        return {
+            "identity": cross_entropy(network.classifier(features.necked), features.labels),
+            "triplet": weighted_triplet_loss(pooled, features.labels, squared, self.triplet_epsilon),
+            **self.added_losses(network, features, batch),
+        }
 
     @classmethod
     def from_checkpoint(cls, tensors: State, settings: dict[str, Any]) -> tuple[dict[str, Any], State]:
@@ -60,6 +78,7 @@ class Agw(Recipe):
 class Caj(Agw):
     """AGW with channel augmentation: each colour image is also seen through one of its channels alone."""
 
+    reusable = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {
@@ -75,7 +94,7 @@ class Caj(Agw):
     identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 12
     learning_rate: Annotated[float, Gt(0)] = 1.5e-3
     erasing: Share = 0.1
-    separate_crops: bool = False  # each view of a colour image gets a shift and a flip of its own
+    separate_crops: bool = False  # each view of a colour image is shifted and flipped separately
 
     def augmentation(self) -> Augmentation:
         usual = super().augmentation()
@@ -88,12 +107,12 @@ class Caj(Agw):
         views = {"visible": batch["visible"], "second_view": batch["visible"], "infrared": batch["infrared"]}
         if self.separate_crops:
             views = {
-                name: shifted(own, self.shift, self.flip, self.shift_fill) for name, own in views.items()
+                name: shifted(view, self.shift, self.flip, self.shift_fill) for name, view in views.items()
             }
         return batch | {name: self._erased(images) for name, images in views.items()}
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
-        from reidbench_plugins.agw.channels import channel_views
+        from reidbench_plugins.agw.network import channel_views
 
         views = (network.normalise(batch[name]) for name in ("visible", "second_view", "infrared"))
-        return network.losses(*channel_views(*views), batch["labels"].repeat(3), squared=True)
+        return self._losses_of(network, *channel_views(*views), batch, squared=True)

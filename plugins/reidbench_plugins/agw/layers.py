@@ -51,7 +51,14 @@ class Neck(nn.BatchNorm1d):
         return super().forward(widened(features))
 
 
-def identity_classifier(width: int, identities: int) -> nn.Linear:
-    classifier = nn.Linear(width, identities, bias=False)
-    nn.init.normal_(classifier.weight, std=0.001)
-    return classifier
+class NeckedNetwork(nn.Module):
+    """The end of a network: pooling with a place for a module on each side, a BNNeck and a classifier."""
+
+    def add_head(self, width: int, identities: int, neck_spread: float) -> None:
+        self.width = width
+        self.before_pooling: nn.Module = nn.Identity()
+        self.after_pooling: nn.Module = nn.Identity()
+        self.neck = Neck(width, neck_spread)
+        if identities:
+            self.classifier = nn.Linear(width, identities, bias=False)
+            nn.init.normal_(self.classifier.weight, std=0.001)

@@ -1,4 +1,4 @@
-"""AGW's network."""
+"""AGW's network, and the channel augmentation that CAJ adds to it."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from reidbench.training import across_processes
-from reidbench.training.losses import weighted_triplet_loss, widened
+from reidbench.training import grey, to_device
+from reidbench.training.losses import widened
 from reidbench_plugins.agw.checkpoints import NON_LOCAL_BLOCKS
-from reidbench_plugins.agw.layers import Neck, TwoStemResNet, identity_classifier
+from reidbench_plugins.agw.layers import NeckedNetwork, TwoStemResNet
 
 if TYPE_CHECKING:
     from reidbench_plugins.agw import Agw
+    from reidbench_plugins.pgm import Pgm
 
 
 class NonLocal(nn.Module):
@@ -40,8 +40,8 @@ def gem_pool(x: Tensor) -> Tensor:
     return (widened(x).relu().pow(3).mean((2, 3)) + 1e-12).pow(1 / 3)
 
 
-class AgwNetwork(nn.Module):
-    def __init__(self, settings: Agw, identities: int, pretrained: bool) -> None:
+class AgwNetwork(NeckedNetwork):
+    def __init__(self, settings: Agw | Pgm, identities: int, pretrained: bool) -> None:
         super().__init__()
         resnet = TwoStemResNet(
             settings.backbone, settings.backbone_file, pretrained, settings.stages, settings.last_stride
@@ -54,21 +54,30 @@ class AgwNetwork(nn.Module):
                 self.backbone.append(block)
                 if place >= len(blocks) - non_local:
                     self.backbone.append(NonLocal(width))
-        self.neck = Neck(resnet.widths[-1], settings.neck_spread)
-        self.classifier = identity_classifier(resnet.widths[-1], identities)
-        self.triplet_epsilon = settings.triplet_epsilon
+        self.add_head(resnet.widths[-1], identities, settings.neck_spread)
 
     def pooled(self, visible: Tensor, infrared: Tensor) -> Tensor:
         """Return the features before the BNNeck, from images that are already normalised."""
-        return gem_pool(self.backbone(self.backbone_stems(visible, infrared)))
+        maps = self.backbone(self.backbone_stems(visible, infrared))
+        return self.after_pooling(gem_pool(self.before_pooling(maps)))
 
     def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
         return self.neck(self.pooled(self.normalise(visible), self.normalise(infrared)))
 
-    def losses(self, visible: Tensor, infrared: Tensor, labels: Tensor, squared: bool) -> dict[str, Tensor]:
-        """Return the identity loss, taken after the BNNeck, and the triplet loss, taken before it."""
-        pooled = across_processes(self.pooled, visible, infrared)
-        return {
-            "identity": cross_entropy(self.classifier(self.neck(pooled)), labels),
-            "triplet": weighted_triplet_loss(pooled, labels, squared, self.triplet_epsilon),
-        }
+
+def _one_channel(images: Tensor) -> Tensor:
+    chosen = to_device(torch.randint(3, (len(images), 1, 1, 1)), images.device)
+    return images.take_along_dim(chosen, dim=1).expand_as(images)
+
+
+def channel_views(visible: Tensor, second_view: Tensor, infrared: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the colour images followed by one channel of each second view, and the changed infrared ones.
+
+    The images must be normalised already. After that, a thermal image's three channels differ too.
+    """
+    chance = to_device(torch.rand(len(infrared), 1, 1, 1), infrared.device)
+    unpicked = torch.where(chance < 7 / 8, grey(infrared), infrared)
+    infrared = torch.where(chance < 3 / 4, _one_channel(infrared), unpicked)
+    visible = torch.cat([visible, _one_channel(second_view)])
+    layout = torch.channels_last
+    return visible.contiguous(memory_format=layout), infrared.contiguous(memory_format=layout)

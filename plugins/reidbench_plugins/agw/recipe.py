@@ -1,10 +1,10 @@
-"""What AGW's training shares with that of CAJ, DEEN and PMT, whose authors started from its code."""
+"""What AGW's training shares with that of CAJ, DEEN, PMT and PGM, whose authors started from its code."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from annotated_types import Ge
@@ -72,8 +72,45 @@ def triplet_loss(features: Tensor, labels: Tensor, margin: float | None) -> Tens
     return hard_triplet_loss(features, labels, margin)
 
 
+class Features(NamedTuple):
+    """One batch's features, as a baseline computed them for its own losses.
+
+    The rows are the colour images, then any second views of them (CAJ), then the infrared images, and then
+    any generated features (DEEN).
+
+    Attributes:
+        pooled: (N, width) features before the BNNeck, which the triplet loss uses.
+        necked: (N, width) features after the BNNeck, which the classifier and the test use.
+        labels: (N,) identities.
+        visible_rows: The rows of the colour images.
+        infrared_rows: The rows of the infrared images. Row i of both modalities shows the same person.
+    """
+
+    pooled: Tensor
+    necked: Tensor
+    labels: Tensor
+    visible_rows: slice
+    infrared_rows: slice
+
+    @classmethod
+    def of(cls, pooled: Tensor, necked: Tensor, labels: Tensor, colour_views: int = 1) -> Features:
+        """Make it from a batch's `labels`, which have one row for each colour image."""
+        count, start = len(labels), colour_views * len(labels)
+        return cls(
+            pooled, necked, labels.repeat(len(pooled) // count), slice(count), slice(start, start + count)
+        )
+
+    def by_modality(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the colour rows and the infrared rows of `pooled`, `necked` or anything like them."""
+        return rows[self.visible_rows], rows[self.infrared_rows]
+
+
 class Recipe(NetworkMethod):
-    """A pretrained backbone with a BNNeck, trained with random erasing."""
+    """A pretrained backbone with a BNNeck, trained with random erasing.
+
+    Its network has `width`, the length of a feature vector, and two empty places for a subclass's modules:
+    `before_pooling` and `after_pooling`.
+    """
 
     after_training: ClassVar[tuple[str, ...]] = ("test_flip", "test_tint")
     channels_last: ClassVar[bool] = True
@@ -86,6 +123,16 @@ class Recipe(NetworkMethod):
     erased_area: tuple[Share, Share] = (0.02, 0.4)
     erased_colour: tuple[Share, Share, Share] | None = None  # None is mid-grey, in boxes that are cut to fit
     test_tint: bool = False  # test on all channels of infrared files that have three, not on their luma
+
+    def added_losses(self, network: Any, features: Features, batch: Batch) -> dict[str, Tensor]:
+        """Return losses to add to the baseline's. A subclass defines this.
+
+        Args:
+            network: The module from `network`.
+            features: The features that the baseline's losses used.
+            batch: As for `losses`.
+        """
+        return {}
 
     def transform_batch(self, batch: Batch) -> Batch:
         return batch | {modality: self._erased(batch[modality]) for modality in ("visible", "infrared")}

@@ -13,6 +13,7 @@ from reidbench_plugins.agw.recipe import (
     AUTHORS_CHECKPOINT,
     IMAGENET_MEAN,
     RESNET_PAPER,
+    Features,
     Recipe,
     epochs_with_drops,
     erasing_to,
@@ -46,6 +47,7 @@ _PAPER = {
 class Deen(Recipe):
     """A two-stem ResNet with attention across its stages, and two branches that generate more embeddings."""
 
+    reusable = True
     metric: ClassVar[Literal["dot"]] = "dot"  # the mean with the mirror image is not normalised again
     after_training: ClassVar[tuple[str, ...]] = (*Recipe.after_training, "pooled_share")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -99,14 +101,16 @@ class Deen(Recipe):
         from reidbench.training.losses import centre_pair_mining_loss
 
         visible, infrared = network.normalise(batch["visible"]), network.normalise(batch["infrared"])
-        pooled, labels = across_processes(network.pooled, visible, infrared), batch["labels"].repeat(6)
+        pooled = across_processes(network.pooled, visible, infrared)
         original, first, second = pooled.unflatten(0, (3, 2, -1, self.images_per_identity))
         mining = centre_pair_mining_loss(original, first) + centre_pair_mining_loss(original, second)
+        features = Features.of(pooled, network.neck(pooled), batch["labels"])
         return {
-            "identity": cross_entropy(network.classifier(network.neck(pooled)), labels),
-            "triplet": triplet_loss(pooled, labels, self.margin),
+            "identity": cross_entropy(network.classifier(features.necked), features.labels),
+            "triplet": triplet_loss(pooled, features.labels, self.margin),
             "pair mining": self.pair_mining * mining,
             "orthogonality": self.orthogonality * (first * second).sum() / len(pooled),
+            **self.added_losses(network, features, batch),
         }
 
     @classmethod

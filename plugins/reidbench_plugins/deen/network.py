@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reidbench.training.losses import widened
-from reidbench_plugins.agw.layers import Neck, TwoStemResNet, identity_classifier
+from reidbench_plugins.agw.layers import NeckedNetwork, TwoStemResNet
 from reidbench_plugins.agw.network import gem_pool
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Branch(nn.Module):
         return x + generated if self.residual else generated
 
 
-class DeenNetwork(nn.Module):
+class DeenNetwork(NeckedNetwork):
     def __init__(self, settings: Deen, identities: int, pretrained: bool) -> None:
         super().__init__()
         resnet = TwoStemResNet(
@@ -104,8 +104,7 @@ class DeenNetwork(nn.Module):
             Branch(resnet.widths[-2], settings.residual_branches) for _ in range(_BRANCHES)
         )
         self.dropout = nn.Dropout(settings.dropout)
-        self.neck = Neck(resnet.widths[-1], settings.neck_spread)
-        self.classifier = identity_classifier(resnet.widths[-1], identities)
+        self.add_head(resnet.widths[-1], identities, settings.neck_spread)
         self.pooled_share, self.pooling = settings.pooled_share, settings.pooling
 
     def pooled(self, visible: Tensor, infrared: Tensor) -> Tensor:
@@ -114,8 +113,8 @@ class DeenNetwork(nn.Module):
         for stage, aggregate in zip(self.backbone_stages, self.backbone_aggregations, strict=False):
             x = aggregate(stage(x), x)
         x = self.dropout(torch.cat([x, *(branch(x) for branch in self.backbone_branches)]))
-        maps = self.backbone_stages[-1](x)
-        return gem_pool(maps) if self.pooling == "gem" else widened(maps).mean((2, 3))
+        maps = self.before_pooling(self.backbone_stages[-1](x))
+        return self.after_pooling(gem_pool(maps) if self.pooling == "gem" else widened(maps).mean((2, 3)))
 
     def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
         """Return embeddings whose inner product adds up six cosines: each feature's, pooled and necked."""

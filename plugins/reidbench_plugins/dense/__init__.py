@@ -23,6 +23,7 @@ _PAIRS_AT_ONCE = 32
 class Dense(EmbeddingMethod):
     """Two pretrained networks' patches, projected onto what aligned pairs share. It needs no identities."""
 
+    reusable = True
     needs = ("pairs",)
     after_training = ("leg_weight", "remove_templates")
 

@@ -13,6 +13,7 @@ from reidbench.methods import is_small, thread_map
 class Hog(EmbeddingMethod):
     """Grey-scale HOG. It needs no training, and unsigned gradients ignore which side is brighter."""
 
+    reusable = True
     metric = "euclidean"
 
     height: Annotated[int, Interval(ge=4, le=512)] = 128

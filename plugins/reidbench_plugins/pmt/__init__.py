@@ -15,6 +15,7 @@ from reidbench_plugins.agw.recipe import (
     AUTHORS_CHECKPOINT,
     IMAGENET_MEAN,
     PAPER,
+    Features,
     Recipe,
     erasing_to,
     triplet_loss,
@@ -61,6 +62,7 @@ def _paper(epochs: int) -> dict[str, Any]:
 class Pmt(Recipe):
     """A vision transformer that learns from grey and infrared images first, and then from colour."""
 
+    reusable = True
     channels_last: ClassVar[bool] = False
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
@@ -91,7 +93,7 @@ class Pmt(Recipe):
         return PmtNetwork(self, identities, pretrained)
 
     def parameter_groups(self, network: nn.Module) -> list[dict[str, Any]]:
-        trained = {name: own for name, own in network.named_parameters() if own.requires_grad}
+        trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         slower = [trained.pop(name) for name in list(trained) if name.startswith(_SLOWER)]
         return [
             {"params": slower, "lr": self.learning_rate * self.backbone_rate},
@@ -109,7 +111,7 @@ class Pmt(Recipe):
 
     def transform_batch(self, batch: Batch) -> Batch:
         from reidbench.training import grey
-        from reidbench_plugins.pmt.degrading import degraded
+        from reidbench_plugins.pmt.network import degraded
 
         visible = grey(batch["visible"]) if self._in_grey_stage(batch) else batch["visible"]
         infrared = degraded(batch["infrared"]) if self.degrade_infrared else batch["infrared"]
@@ -121,22 +123,20 @@ class Pmt(Recipe):
         from reidbench.training import across_processes
         from reidbench.training.losses import discriminative_centre_loss, modality_shared_loss
 
-        pooled, labels = (
-            across_processes(network.pooled, batch["visible"], batch["infrared"]),
-            batch["labels"],
-        )
-        scores = network.classifier(network.neck(pooled))
-        losses = {"identity": 2 * cross_entropy(scores, labels.repeat(2))}  # the sum of the modalities' means
+        pooled = across_processes(network.pooled, batch["visible"], batch["infrared"])
+        features = Features.of(pooled, network.neck(pooled), batch["labels"])
+        scores = network.classifier(features.necked)
+        losses = {"identity": 2 * cross_entropy(scores, features.labels)}  # the sum of the modalities' means
         if self._in_grey_stage(batch):
-            visible, infrared = (triplet_loss(own, labels, self.margin) for own in pooled.chunk(2))
+            visible, infrared = (triplet_loss(rows, batch["labels"], self.margin) for rows in pooled.chunk(2))
             # The later losses are 0 until then, so that every curve has every point.
-            return losses | {"triplet": visible + infrared} | dict.fromkeys(("shared", "centre"), 0 * visible)
-        people = pooled.unflatten(0, (2, -1, self.images_per_identity))
-        return losses | {
-            "triplet": triplet_loss(pooled, labels.repeat(2), self.margin),
-            "shared": self.shared_loss * modality_shared_loss(people),
-            "centre": self.centre_loss * discriminative_centre_loss(people),
-        }
+            losses |= {"triplet": visible + infrared} | dict.fromkeys(("shared", "centre"), 0 * visible)
+        else:
+            people = pooled.unflatten(0, (2, -1, self.images_per_identity))
+            losses["triplet"] = triplet_loss(pooled, features.labels, self.margin)
+            losses["shared"] = self.shared_loss * modality_shared_loss(people)
+            losses["centre"] = self.centre_loss * discriminative_centre_loss(people)
+        return losses | self.added_losses(network, features, batch)
 
     def _in_grey_stage(self, batch: Batch) -> bool:
         return int(batch["step"]) / int(batch["steps"]) < self.grey_stage

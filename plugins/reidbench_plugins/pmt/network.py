@@ -1,4 +1,4 @@
-"""PMT's network: one vision transformer for both modalities, on overlapping patches."""
+"""PMT's network, one vision transformer on overlapping patches, and its changes to infrared images."""
 
 from __future__ import annotations
 
@@ -9,13 +9,21 @@ from timm.layers import PatchEmbed, resample_abs_pos_embed
 from timm.models.eva import Eva
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
+from torchvision.transforms import v2
 
 from reidbench import UserError
 from reidbench.training.backbones import Normalise, create_backbone
-from reidbench_plugins.agw.layers import Neck, identity_classifier
+from reidbench_plugins.agw.layers import NeckedNetwork
 
 if TYPE_CHECKING:
     from reidbench_plugins.pmt import Pmt
+
+_CHANGE = v2.RandomChoice([v2.ColorJitter(brightness=0.3, contrast=0.3), v2.GaussianBlur(21, sigma=(0.1, 3))])
+
+
+def degraded(images: Tensor) -> Tensor:
+    """Blur half of the images, and change the brightness and contrast of the others."""
+    return torch.stack([_CHANGE(image) for image in images])
 
 
 def _transformer(settings: Pmt, pretrained: bool) -> Any:
@@ -57,7 +65,7 @@ def _resize_positions(vit: Any, grid: list[int]) -> None:
         vit.pos_embed = nn.Parameter(resized)
 
 
-class PmtNetwork(nn.Module):
+class PmtNetwork(NeckedNetwork):
     def __init__(self, settings: Pmt, identities: int, pretrained: bool) -> None:
         super().__init__()
         vit = _transformer(settings, pretrained)
@@ -66,8 +74,7 @@ class PmtNetwork(nn.Module):
         _resize_positions(vit, [(length - patch) // self.stride + 1 for length, patch in sides])
         self.normalise = Normalise(vit if settings.normalisation == "backbone" else None)
         self.backbone = vit
-        self.neck = Neck(vit.num_features, settings.neck_spread)
-        self.classifier = identity_classifier(vit.num_features, identities)
+        self.add_head(vit.num_features, identities, settings.neck_spread)
 
     def pooled(self, visible: Tensor, infrared: Tensor) -> Tensor:
         """Return the features before the BNNeck."""
@@ -76,7 +83,8 @@ class PmtNetwork(nn.Module):
             block.attn.fused_attn = not (self.training and images.is_cpu)
         # The overlapping patches are laid side by side, so that timm's model needs no change.
         patches = images.unfold(2, self.patch[0], self.stride).unfold(3, self.patch[1], self.stride)
-        return self.backbone(patches.transpose(3, 4).flatten(4, 5).flatten(2, 3))
+        tokens = self.backbone.forward_features(patches.transpose(3, 4).flatten(4, 5).flatten(2, 3))
+        return self.after_pooling(self.backbone.forward_head(self.before_pooling(tokens)))
 
     def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
         return self.neck(self.pooled(visible, infrared))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class OneStream(NetworkMethod):
     """One small residual network for both modalities, trained from scratch to name identities."""
 
+    reusable = True
     metric = "euclidean"
     channels_last = True
     stem_layout: ClassVar[str] = "shared"
@@ -70,10 +71,12 @@ class OneStream(NetworkMethod):
 class TwoStream(OneStream):
     """The one-stream network with a stem and first block for each modality."""
 
+    reusable = True
     stem_layout: ClassVar[str] = "separate"
 
 
 class ZeroPadding(OneStream):
     """Deep zero-padding: one network with two input channels, (grey, 0) or (0, infrared)."""
 
+    reusable = True
     stem_layout: ClassVar[str] = "padded"

@@ -67,6 +67,7 @@ class _DualPathMethod(NetworkMethod):
 class Tone(_DualPathMethod):
     """A two-stream network with an identity loss and a contrastive loss."""
 
+    reusable = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {**_PUBLISHED, "embedding": 2048, "batch_norm": False, "steps": 1500},
@@ -89,6 +90,7 @@ class Tone(_DualPathMethod):
 class Bdtr(_DualPathMethod):
     """A two-stream network with an identity loss and a bi-directional top-ranking loss."""
 
+    reusable = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": {**_PUBLISHED, "embedding": 1024, "steps": 5000},
@@ -105,6 +107,7 @@ class Bdtr(_DualPathMethod):
 class ToneHcml(Tone):
     """TONE, then hierarchical cross-modality metric learning on its features."""
 
+    reusable = True
     metric = "euclidean"
     after_training = ()  # the metric is learnt on features that test_flip changes
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
