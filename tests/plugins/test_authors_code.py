@@ -90,7 +90,7 @@ def ten_steps(case, patch):
 
     method.network, method.transform_batch, method.losses = lambda *_: network, seeded_batch, noted_losses
     method.context.precision = "float32"  # no autocast
-    patch(agw_network, "channel_views", lambda first, second, infrared: (torch.cat([first, second]), infrared))
+    patch(agw_network, "channel_views", lambda first, second, rest: (torch.cat([first, second]), rest))
     for layer in (torch.nn.Dropout, timm.layers.DropPath):
         patch(layer, "forward", authors.stand_in_for_dropout)
     data = open_dataset(built.write_rows(Path("people.csv"), built.people_rows(Path(), takes=1)))
