@@ -105,6 +105,9 @@ def _title(benchmarks: Sequence[Benchmark]) -> str:
 
 def _caption(rows: Sequence[PaperRow], has_dir: bool) -> list[str]:
     notes = ["Scores are in %, and the best of each column is in bold."]
+    counts = sorted({figures.seed_count for row in rows for figures in row.figures.values()} - {0, 1})
+    if counts:
+        notes.append(f"Scores with ± are the mean and s.d. over {' or '.join(map(str, counts))} seeds.")
     if has_dir:
         notes.append("DIR@x is the detection and identification rate at rank 1, at a false-alarm rate of x.")
     if any(row.assisted for row in rows):

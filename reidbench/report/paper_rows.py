@@ -32,6 +32,10 @@ class Figures:
     comparable: bool = True  # with the measured results of its benchmark
 
     @property
+    def seed_count(self) -> int:
+        return len(self.seeds.records) if self.seeds else 0
+
+    @property
     def costs(self) -> list[Cost]:
         return [record.cost for record in self.seeds.records if record.cost] if self.seeds else []
 
@@ -171,13 +175,13 @@ def _measured(row: Row[Record], benchmark: Benchmark, varied: Sequence[str], com
     if first.origin in _ORIGIN_NOTES:
         caveats.append(_ORIGIN_NOTES[first.origin])
     if len(row.records) > 1:
-        caveats.append(f"Mean ± s.d. over {len(row.records)} seeds.")
+        details.append(f"Mean ± s.d. over {len(row.records)} seeds.")
     if first.gap_seconds is not None:
         caveats.append(f"{gap_note(first.gap_seconds)} The gallery has {benchmark.gallery}.")
     for note in row.notes:
         code = row.note_code(note)
-        # The row's name gives its training data already.
-        is_detail = code == "outside_training" or (code is None and note in common)
+        # The row's name gives its outside training data already.
+        is_detail = code == "outside_training" or (code is None and note in {*common, *row.repeats_note})
         (details if is_detail else caveats).append(note)
     settings = [f"{k}={setting_text(v)}" for k, v in first.method.settings.items() if k not in varied]
     if settings:

@@ -64,9 +64,14 @@ class Row(Generic[Kind]):
 
     @property
     def notes(self) -> list[str]:
-        """The notes of its records, followed by its `caveats`."""
+        """The notes of its records, its `caveats`, and which runs were not counted."""
         written = [note for record in self.all_records for note in record.notes]
-        return list(dict.fromkeys([*written, *self.caveats]))
+        return list(dict.fromkeys([*written, *self.caveats, *self.repeats_note]))
+
+    @property
+    def repeats_note(self) -> list[str]:
+        seeds = ", ".join(dict.fromkeys(str(record.seed) for record in self.repeats))
+        return [f"Runs that only repeat a result are not counted as seeds (--seed {seeds})."] if seeds else []
 
     def note_code(self, note: str) -> str | None:
         return next(
@@ -77,9 +82,6 @@ class Row(Generic[Kind]):
     def caveats(self) -> list[str]:
         """What a reader must know about how the row was made, from the fields of its records."""
         caveats = [text for record in self.all_records for text in _caveats(record)]
-        if self.repeats:
-            seeds = ", ".join(dict.fromkeys(str(record.seed) for record in self.repeats))
-            caveats.append(f"Runs that only repeat a result are not counted as seeds (--seed {seeds}).")
         if len(set(map(_training, self.records))) < len(self.records) and _training(self.first):
             caveats.append("Some of its seeds share one training, so they understate the luck of training.")
         return list(dict.fromkeys(caveats))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Literal
 
 from reidbench.data.io.tables import as_text
@@ -87,12 +88,17 @@ class Table:
     @property
     def all_details(self) -> list[str]:
         """Each detail once, with the numbers of the rows that it is about."""
-        rows: dict[str, list[str]] = {}
+        rows: dict[str, list[int]] = {}
         for number, texts in enumerate(self.row_details, 1):
             for text in texts:
-                rows.setdefault(text, []).append(str(number))
-        of_rows = (f"Row{'s' * (len(at) > 1)} {', '.join(at)}: {text}" for text, at in rows.items())
-        return [*self.details, *of_rows]
+                rows.setdefault(text, []).append(number)
+
+        def subject(numbers: Sequence[int]) -> str:
+            if len(numbers) == len(self.rows):
+                return ""
+            return f"{'Rows' if len(numbers) > 1 else 'Row'} {numbers_text(numbers)}: "
+
+        return [*self.details, *(subject(numbers) + text for text, numbers in rows.items())]
 
     @property
     def all_notes(self) -> list[str]:
@@ -127,6 +133,15 @@ class Table:
 
 def _of_row(texts: Sequence[Sequence[str]], row: int) -> Sequence[str]:
     return texts[row] if row < len(texts) else ()
+
+
+def numbers_text(numbers: Sequence[int], mark: str = "") -> str:
+    """List rising numbers with their runs shortened, as in "2, 4 to 9". `mark` goes before each."""
+    parts = []
+    for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]):
+        texts = [f"{mark}{number}" for _, number in run]
+        parts += [f"{texts[0]} to {texts[-1]}"] if len(texts) > 2 else texts
+    return ", ".join(parts)
 
 
 def fixed(value: float, digits: int) -> str:

@@ -8,7 +8,7 @@ BACKGROUND_NOTE = "The background control sees only the left and right quarters 
 RERANKING_NOTE = "Re-ranking uses the other test images."
 LEARNS_FROM = {"identities": "identities", "pairs": "aligned pairs", "neither": "neither"}
 LEARNS_FROM_NOTE = (
-    'A method learns from identity labels, from aligned pairs of images, or from "neither" (unsupervised).'
+    "A method learns from identity labels, from aligned pairs of images, or from neither (unsupervised)."
 )
 GLOSSARY = {
     "Rank-k": "The share of queries whose person is among the first k matches.",

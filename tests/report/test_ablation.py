@@ -105,7 +105,7 @@ def test_what_changes_the_reading_is_printed_and_the_rest_is_a_comment():
     printed, _, comments = reidbench.table(records).partition(r"\end{table")
     for text in ("allow", "look-alike pictures", "best mAP of 3", "Only this row", "2.5 s", "has 6 images"):
         assert text in printed
-    assert "% Rows 1, 2: The data is simulated" in comments and "The data is simulated" not in printed
+    assert "% The data is simulated" in comments and "The data is simulated" not in printed
     assert [row["Learns from"] for row in rows(records)] == ["neither", "aligned pairs"]
     assert "The data is simulated" in rows(records)[0]["Notes"]
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, groupby
+from itertools import combinations
 
 import numpy as np
 
+from reidbench.report.table import numbers_text
 from reidbench.scoring.intervals import IdentityMeans, difference_interval
 from reidbench.scoring.metrics import ALL_HEADINGS, HIT_RATES, METRICS
 from reidbench.scoring.scores import Scores
@@ -84,8 +85,4 @@ def _one_by_one(rows: Sequence[Scores], metrics: Sequence[str]) -> np.ndarray:
 
 def places_text(rows: Sequence[int]) -> str:
     """Rows counted from 0, as places: "#2, #4 to #9"."""
-    runs = ([row + 1 for _, row in run] for _, run in groupby(enumerate(rows), lambda at: at[1] - at[0]))
-    return ", ".join(
-        f"#{run[0]} to #{run[-1]}" if len(run) > 2 else ", ".join(f"#{place}" for place in run)
-        for run in runs
-    )
+    return numbers_text([row + 1 for row in rows], "#")

@@ -18,6 +18,7 @@ FEW_IDENTITIES = 50
 _MOST_REAL_FINDINGS = 3
 _MOST_RIVALS_NAMED = 3
 _BARS = 3
+_OF_TRAINING = ("outside_training", "calibration")  # codes of notes
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Finding:
     headline: str
     certainty: str
     bars: Sequence[Bar]
-    caveats: Sequence[str]  # about the test itself
-    details: Sequence[str]  # about the training of its rows
+    caveats: Sequence[str]  # shown at once
+    details: Sequence[str]  # about the training of its rows; the page folds them away
 
 
 def purpose(boards: Mapping[str, Board]) -> str:
@@ -141,14 +142,16 @@ def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
     if ranking.control and all(row.first.method.reference != CONTROL for row in board.rows[:_BARS]):
         bars.append(Bar("Scenery alone", 100 * ranking.control.metrics[metric]))
     bars.append(Bar("Chance", 100 * leader.chance[metric]))
-    # `_outside_caveats` gives the leader's training data already.
-    notes = [note for note in board.table.caveats[0] if board.rows[0].note_code(note) != "outside_training"]
+    row = board.rows[0]
+    notes = {f"About the leader: {note}": row.note_code(note) for note in board.table.caveats[0]}
+    caveats = _data_caveats(board, ranking) + [
+        note for note, code in notes.items() if code not in _OF_TRAINING
+    ]
     details = [
-        *(f"About the leader: {note}" for note in notes),
-        *_outside_caveats(board, descriptions),
+        *_outside_caveats(board, descriptions),  # in place of the leader's note on its training data
+        *(note for note, code in notes.items() if code == "calibration"),
         *_training_caveats(board, descriptions),
     ]
-    caveats = _data_caveats(board, ranking)
     return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats, details)
 
 
@@ -178,8 +181,6 @@ def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
     caveats += [gap_note(row.first.gap_seconds) for row in board.rows if row.first.gap_seconds is not None][
         :1
     ]
-    if overrides := board.rows[0].first.overrides:
-        caveats.append(f"For the leader, the user overruled these checks: {', '.join(overrides)}.")
     return caveats
 
 

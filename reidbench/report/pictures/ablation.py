@@ -33,7 +33,7 @@ _PANELS_ACROSS = 3
 _HASHED_QUERIES = 5
 _MATCHES_ACROSS, _FEWEST_MATCHES, _MOST_MATCHES = 20, 4, 10  # over all methods, and for each
 _TILE = (96, 192)  # pixels
-_STEP_ACROSS, _STEP_DOWN, _BLOCK_GAP, _FRAME = 1.2, 2.25, 0.5, 0.07  # in tile widths
+_STEP_ACROSS, _STEP_DOWN, _BLOCK_GAP, _FRAME = 1.26, 2.3, 0.5, 0.09  # in tile widths
 
 
 def varied_parameter(rows: Sequence[PaperRow], chosen: str | None) -> str:
@@ -85,7 +85,7 @@ def sensitivity_figure(
             for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
         if len(entries) > 1:
-            columns = max(1, (44 if across == 1 else 100) // (7 + max(map(len, entries))))
+            columns = max(1, (56 if across == 1 else 100) // (7 + max(map(len, entries))))
             figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False)
     return figure
 
@@ -176,7 +176,7 @@ def ranking_figure(lists: Mapping[str, Sequence[Example]], dataset: Dataset) -> 
         if frame:
             corner, size = (left - _FRAME, top - _FRAME), (1 + 2 * _FRAME, 2 + 2 * _FRAME)
             axes.add_patch(Rectangle(corner, *size, color=frame, linewidth=0, zorder=-1))
-        picture = as_picture(images[index], span).resize(_TILE)
+        picture = as_picture(images[index], span, in_grey=True).resize(_TILE)  # false colours hide red frames
         axes.imshow(picture, extent=(left, left + 1, top + 2, top), aspect="auto", interpolation="none")
 
     def heading(text: str, middle: float, letters: int) -> None:
@@ -189,7 +189,7 @@ def ranking_figure(lists: Mapping[str, Sequence[Example]], dataset: Dataset) -> 
         place(query, 0, line)
     for number, (name, block) in enumerate(blocks.items()):
         left = _STEP_ACROSS + _BLOCK_GAP + number * block_width
-        heading(name, left + (count * _STEP_ACROSS - 0.2) / 2, max(10, int(16 * block_width * inches)))
+        heading(name, left + (count * _STEP_ACROSS - 0.26) / 2, max(10, int(16 * block_width * inches)))
         for line, (query, matches) in enumerate(zip(queries, block, strict=True)):
             for rank, image in enumerate(matches):
                 is_right = dataset.entries[image].identity == dataset.entries[query].identity

@@ -145,11 +145,14 @@ def colour_scale(images: Sequence[Image]) -> Span | None:
     return float(spans.min()), float(spans.max())
 
 
-def as_picture(image: Image, span: Span | None) -> PIL.Image.Image:
+def as_picture(image: Image, span: Span | None, in_grey: bool = False) -> PIL.Image.Image:
     """Return an image in RGB. `span` comes from `colour_scale`."""
     if image.modality == "visible" or span is None:
         return PIL.Image.fromarray(image.as_stored()).convert("RGB")
-    return false_colour((image.pixels - span[0]) / (span[1] - span[0] or 1))
+    fractions = (image.pixels - span[0]) / (span[1] - span[0] or 1)
+    if in_grey:
+        return PIL.Image.fromarray((255 * fractions.clip(0, 1)).round().astype(np.uint8)).convert("RGB")
+    return false_colour(fractions)
 
 
 def _padded(picture: PIL.Image.Image, width: int, tile_height: int) -> PIL.Image.Image:

@@ -82,7 +82,7 @@ def _scatter(chart: Scatter, styles: Mapping[str, Style], title: str) -> Figure:
         colour = styles[name].colour
         axes.plot(*point, MARKERS[number % len(MARKERS)], color=colour, fillstyle="none", markeredgewidth=1.5)
         place = (1.04, 1 - (number + 0.5) / len(chart.rows))
-        line = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkB": 4}
+        line = {"arrowstyle": "-", "color": "grey", "linestyle": ":", "relpos": (0, 0.5), "shrinkB": 4}
         label = escaped_text(fill(name, 32))
         axes.annotate(label, point, place, textcoords="axes fraction", arrowprops=line, va="center", size=9)
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
