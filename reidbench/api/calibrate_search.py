@@ -3,24 +3,22 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from reidbench._util.files import check_free, check_not_input, check_writable, save_or_rescue, user_path
 from reidbench._util.progress import notice
-from reidbench.api.resolve import Options, Resolver, run_context
-from reidbench.data.dataset import Dataset
+from reidbench.api.resolve import ModelOptions, Options, Resolver
+from reidbench.data.dataset import Dataset, Split
 from reidbench.data.sources import files_of
 from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.runs.fitter import Fitter
-from reidbench.runs.parameters import files_in
-from reidbench.runs.training_set import check_unseen
+from reidbench.runs.model_spec import files_in
+from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import Weights
-from reidbench.tasks.search.calibrating import fit_calibration, usable_people
+from reidbench.tasks.search.calibrating import fit_calibration, split_images, usable_people
 from reidbench.tasks.search.calibration import FEWEST_PEOPLE
-
-CalibrationSplit = Literal["val", "train"]
 
 
 def calibrate_search(
@@ -29,7 +27,7 @@ def calibrate_search(
     *,
     out: str | Path,
     weights: str | Path | None = None,
-    split: CalibrationSplit = "val",
+    split: Split = "val",
     overwrite: bool = False,
     set: Options | None = None,
     data_options: Options | None = None,
@@ -38,24 +36,25 @@ def calibrate_search(
     precision: Precision = "auto",
     cache: bool = True,
 ) -> Path:
-    """Write weights with which `search` gives probabilities, and can answer "not found", for your cameras.
+    """Write weights with which `search` can answer "found" or "not found" for your cameras.
 
     Args:
         method: A name from `reidbench list`, `"module:Class"` or a class.
-        data: Labelled people before those cameras: a manifest, a folder or a registered name.
+        data: Labelled people whom those cameras filmed: a manifest, a folder or a registered name.
         out: The .safetensors file to write. With `overwrite`, it may be `weights` itself.
         weights: A file from `train`. A method that learns nothing needs none.
-        split: Whose images to use. The model must not have learnt from them, and test people are never used.
+        split: The split whose people are used. The model must not have learnt from them.
         overwrite: Replace `out` if it exists.
         set: The model's parameters by name, and `preset`.
         data_options: Options of that data set, such as `infrared_scale`.
-        allow_lookalikes: Take images and names that only resemble training ones for other people's.
+        allow_lookalikes: Continue when images or IDs resemble training ones. Use this only if they are
+            different people.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: False reuses no earlier work, and keeps none.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
+        cache: With False, nothing is read from the cache or written to it.
 
     Returns:
-        The file written.
+        The weights file. The calibration is in the private file beside it, whose name ends in `.private`.
 
     Example:
         ```python
@@ -63,13 +62,10 @@ def calibrate_search(
         reidbench.search("hog", "probe.jpg", "thermal-crops/", weights="hog.safetensors")
         ```
     """
-    if split not in get_args(CalibrationSplit):
-        raise unknown("split", split, get_args(CalibrationSplit))
+    if split not in get_args(Split):
+        raise unknown("split", split, get_args(Split))
     resolver, path = Resolver(), user_path(out)
-    context = run_context(0, device, precision, cache)
-    fitter = resolver.fitter(
-        method, Method, context, set=set, weights=weights, allow_lookalikes=allow_lookalikes
-    )
+    fitter = resolver.fitter(method, Method, ModelOptions.among(locals()))
     spec, stored = fitter.spec, fitter.weights
     if spec.trained:
         raise UserError(
@@ -85,32 +81,34 @@ def calibrate_search(
     check_writable(path.parent)
     with fitter.fitted(None) as fitted:
         calibration = fit_calibration(fitted, spec.info.parameters, dataset, indices, split)
-        stored = replace(stored or Weights.untrained(spec, dataset, path), search_calibration=calibration)
+        stored = replace(
+            stored or Weights.untrained(spec, dataset, path), search_calibration=calibration.stored()
+        )
     save_or_rescue(partial(stored.save, overwrite=overwrite), path)
     notice(calibration.summary())
     return path
 
 
-def _unseen_images(fitter: Fitter[Method], dataset: Dataset, split: CalibrationSplit) -> list[int]:
-    splits = dataset.splits_by_fold[0]
-    indices = [index for index, own in enumerate(splits) if own == split]
+def _unseen_images(fitter: Fitter[Method], dataset: Dataset, split: Split) -> list[int]:
+    indices = split_images(dataset, split)
     if (count := len(usable_people(dataset, indices))) < FEWEST_PEOPLE:
-        train = [index for index, own in enumerate(splits) if own == "train"]
-        has_others = len(usable_people(dataset, train)) >= FEWEST_PEOPLE
+        others = [
+            name
+            for name in ("test", "train")
+            if len(usable_people(dataset, split_images(dataset, name))) >= FEWEST_PEOPLE
+        ]
         raise UserError(
-            f"A search calibration takes {FEWEST_PEOPLE} people who are seen in both modalities, and the "
+            f"A search calibration needs {FEWEST_PEOPLE} people who are seen in both modalities, and the "
             f"{split} split of {dataset.name} has {count}. Set `split` to val in the rows of those to use."
-            + (" If the model has not learnt from the train split, give --split train." if has_others else "")
+            + (f" Or, if the model has not learnt from it, give --split {others[0]}." if others else "")
         )
-    if fitter.weights and fitter.spec.learns:
-        traces, trained_on = fitter.weights.traces, fitter.weights.fit.info.data.name
-        try:
-            notes = check_unseen(
-                traces, trained_on, dataset, indices, tuning=True, allow_lookalikes=fitter.allow_lookalikes
-            )
-        except UserError as error:
-            overlap = str(error).replace("test images", f"{split} images")
-            raise UserError(f"Cannot calibrate on people that the model learnt from. {overlap}") from error
-        for note in notes:
-            notice(note)
+    try:
+        caveats = fitter.check_test(TrainingSet(dataset, [], []), indices, tuning=True)
+    except UserError as error:
+        raise UserError(
+            f"Cannot calibrate on people that the model learnt from. With the {split} split as the test "
+            f"images: {error}"
+        ) from error
+    for note in caveats.notes:
+        notice(note)
     return indices

@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache as remembered
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from reidbench._util.files import check_not_input, check_writable, user_path
 from reidbench._util.progress import notice
-from reidbench.api.resolve import Options, Resolver, run_context
+from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.dataset import Dataset
 from reidbench.data.folders import count_and_name
 from reidbench.data.image import Modality
+from reidbench.data.io.infrared import ColourInInfrared
 from reidbench.data.open import open_images
 from reidbench.data.sources import files_of
 from reidbench.data.stored import FileReader
 from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
-from reidbench.runs.cache.entries import bounded
-from reidbench.tasks.search.answers import Found, answer_of, search_gallery
+from reidbench.tasks.search.answers import ProbeResult, Searcher, SearchOptions, answer_of
 from reidbench.tasks.search.files import VIDEO_SUFFIXES, GalleryFiles, find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
 from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
-from reidbench.tasks.search.results import Matches
-from reidbench.tasks.search.verdicts import check_false_alarms
+from reidbench.tasks.search.results import SearchResults
 
 if TYPE_CHECKING:
     from reidbench.video.people import PeopleFinder
 
 Paths = str | Path | Sequence[str | Path]
-_USUAL_PICTURE = Path("results/search.png")
 
 
 def search(
@@ -47,6 +45,7 @@ def search(
     box: Sequence[float] | None = None,
     crop: bool = False,
     false_alarms: float = 0.1,
+    same_cameras: bool = False,
     every_image: bool = False,
     approximate: bool = False,
     picture: str | Path | None = None,
@@ -64,40 +63,44 @@ def search(
     device: str = "auto",
     precision: Precision = "auto",
     cache: bool = True,
+    reuse: bool = False,
     trained: bool | None = None,
-) -> Matches:
+) -> SearchResults:
     """Find the people of some images in a gallery of images or videos.
 
     Args:
-        method: A name from `reidbench list`, `"module:Class"`, a class or an instance. Only names are cached.
+        method: A name from `reidbench list`, `"module:Class"`, a class or an instance.
         probes: Image files, or folders of them. Each is a crop of one person, or a whole photo.
         gallery: Crops, videos, manifests, or folders, which are searched with their sub-folders. A video's
             or manifest's track counts as one match.
         top: The number of matches for each probe.
         probe_modality: `"visible"`, which is the default, or `"infrared"`.
         gallery_modality: By default images are infrared, and a video is infrared if it is grey.
-        person: Whom to take from a photo: a number from 1 at the left, `"all"`, or one of these by path.
+        person: Which person of a photo to seek: a number from 1 at the left, `"all"`, or a dict of these
+            by the photo's path.
         box: The person in a photo: left, top, width and height, in pixels.
-        crop: The probes are crops, whatever their shape.
+        crop: Take every probe for a crop. Otherwise a crop is upright and at most 200 pixels wide.
         false_alarms: With a calibration, the share of absent people who may be found all the same.
-        every_image: List images singly, even if a manifest gives their tracks.
+        same_cameras: State that the cameras are those of the calibration, even if the images look different.
+        every_image: List each image, even if a manifest puts it in a track.
         approximate: Use an approximate index, which is quicker on very large galleries and may miss matches.
         picture: A PNG to draw the matches in.
         frame_rate: Read the gallery's folders and TIFF stacks as video, with this many frames a second.
         palette: The colours of thermal video, such as `"black-hot"` or `"ironbow"`.
         detector: The Hugging Face object detector, or its folder, that finds people in videos and photos.
-        detector_size: The width that it sees. Raise it to find smaller people.
+        detector_size: The width in pixels at which it sees a frame. Raise it to find smaller people.
         detector_rate: The frames a second that it runs on.
         data_options: How to read infrared files, such as `infrared_scale`.
         set: The model's parameters by name, and `preset`.
         train_data: Another data set, whose train split the model learns from.
         train_data_options: Options of `train_data`.
         weights: A file from `train`, used in place of training.
-        seed: Seeds the model. A protocol's draws do not depend on it.
+        seed: The seed for training the model.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: False reuses no earlier work, and keeps none.
-        trained: Whether an instance has learnt already. It is asked for when that cannot be seen.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
+        cache: With False, nothing is read from the cache or written to it.
+        reuse: Reuse earlier work even if the class is not `reusable`.
+        trained: Whether the instance is already trained. Required if reidbench cannot detect this.
 
     Returns:
         A list of each probe's matches in turn, from the nearest. Its `answers` say whether each was found.
@@ -114,12 +117,13 @@ def search(
             print(match.rank, match.start, match.end, match.box, match.distance)
         ```
     """
-    if top < 1:
-        raise UserError(f"Cannot list {top} matches. Ask for at least 1.")
     for modality in (probe_modality, gallery_modality):
         if modality not in (None, *get_args(Modality)):
             raise unknown("modality", str(modality), get_args(Modality))
     probe_paths, places = (_paths(*side) for side in ((probes, "probes"), (gallery, "gallery")))
+    options = SearchOptions(
+        [place.resolve() for place in places], top, approximate, false_alarms, same_cameras
+    )
     target = _picture_path(picture, [*probe_paths, *places]) if picture else None
     reading = data_options or {}
     probe_files = _open_probes(probe_paths, probe_modality or "visible", reading)
@@ -128,18 +132,9 @@ def search(
         notice(note)
     if target:
         _check_target(target, probe_files, files)
-    fitter = Resolver().fitter(
-        method,
-        Method,
-        run_context(seed, device, precision, cache),
-        set=set,
-        train_data=train_data,
-        train_data_options=train_data_options,
-        weights=weights,
-        trained=trained,
-    )
+    fitter = Resolver().fitter(method, Method, ModelOptions.among(locals()))
     fitter.require_training_source()
-    check_false_alarms(fitter, false_alarms)
+    searcher = Searcher(fitter, options)
 
     @remembered
     def finder() -> PeopleFinder:
@@ -158,36 +153,29 @@ def search(
 
         assert isinstance(probe_files.reader, FileReader)
         scale = probe_files.reader.scale  # the data options are the same for both sides
-        options = VideoOptions(finder(), gallery_modality, palette, frame_rate, scale, cache)
-        with bounded() if cache else nullcontext():
-            return assemble(files.images, index_videos(files.videos, options), not every_image)
+        video_options = VideoOptions(finder(), gallery_modality, palette, frame_rate, scale, cache)
+        with fitter.bounded_cache():
+            return assemble(files.images, index_videos(files.videos, video_options), not every_image)
 
     crops = _read_probes(ProbeReader(finder, person, box, crop), probe_files, target)
-    items, searched = None, []
+    items, searched, calibration = None, list[ProbeResult](), None
     if people := [probe for probe in crops if not probe.fault]:
         items = open_gallery()
         _check_modalities([] if probe_modality else grey_probes(people), items, gallery_modality)
         has_infrared = items.dataset.entries[0].modality == "infrared"
         with fitter.fitted_for(items.dataset if has_infrared else probe_files) as fitted, _colour_advice():
-            searched = search_gallery(
-                fitter,
-                fitted,
-                people,
-                items,
-                [place.resolve() for place in places],
-                top=top,
-                approximate=approximate,
-                false_alarms=false_alarms,
-            )
+            searched, calibration = searcher.search(fitted, people, items)
     in_turn = iter(searched)
     results = [
-        Found(own, answer_of(own, "no person", own.fault)) if own.fault else next(in_turn) for own in crops
+        ProbeResult(probe, answer_of(probe, "no person", probe.fault)) if probe.fault else next(in_turn)
+        for probe in crops
     ]
     if target:
-        from reidbench.report.pictures.search import save_search
+        from reidbench.tasks.search.picture import save_search
 
         save_search(results, items, target)
-    return Matches((match for found in results for match in found.matches), (own.answer for own in results))
+    matches = (match for result in results for match in result.matches)
+    return SearchResults(matches, (result.answer for result in results), calibration)
 
 
 def _paths(given: Paths, what: str) -> list[Path]:
@@ -205,8 +193,7 @@ def _open_probes(paths: Sequence[Path], modality: Modality, options: Options) ->
 
 def _check_modalities(grey: Sequence[str], gallery: Gallery, named: Modality | None) -> None:
     """`grey` is the probes that have no colour, and were taken for visible only by default."""
-    present = {entry.modality for entry in gallery.dataset.entries}
-    if grey and present == {"visible"} and not named:
+    if grey and gallery.modalities == {"visible"} and not named:
         raise UserError(
             f"The gallery is in colour, and these probes are grey: {count_and_name(grey)}. "
             "Give --probe-modality infrared if they are thermal, and --probe-modality visible if not."
@@ -216,7 +203,7 @@ def _check_modalities(grey: Sequence[str], gallery: Gallery, named: Modality | N
             f"Grey probes that are taken for visible: {count_and_name(grey)}. "
             "If they are thermal, give --probe-modality infrared."
         )
-    if len(present) > 1:
+    if len(gallery.modalities) > 1:
         notice(
             "The gallery is part colour and part thermal, and matches of the probe's own modality tend to "
             "come first. To search across the cameras, give only the other camera's files."
@@ -228,9 +215,7 @@ def _colour_advice() -> Iterator[None]:
     """The decoder's refusal of colour in an infrared file does not know that a gallery may be visible."""
     try:
         yield
-    except UserError as error:
-        if "it is in colour" not in str(error):
-            raise
+    except ColourInInfrared as error:
         raise UserError(f"{error} For a colour camera's crops, give --gallery-modality visible.") from error
 
 
@@ -240,7 +225,7 @@ def _read_probes(reader: ProbeReader, files: Dataset, picture: Path | None) -> l
         return reader.read(files)
     except SeveralPeople as question:
         if picture:
-            from reidbench.report.pictures.search import save_people
+            from reidbench.tasks.search.picture import save_people
 
             (entry,) = (entry for entry in files.entries if entry.path == question.probe)
             save_people(files.reader.image(entry), question.boxes, picture)
@@ -264,6 +249,5 @@ def _check_target(target: Path, probes: Dataset, gallery: GalleryFiles) -> None:
     from reidbench.report.pictures.drawing import check_replaceable
 
     check_not_input(target, [*files_of(probes), *gallery.paths()], "--picture")
-    if target != _USUAL_PICTURE:  # reidbench 0.2.0 left no mark on it
-        check_replaceable(target, "--picture")
+    check_replaceable(target, "--picture")
     check_writable(target.parent)

@@ -15,7 +15,7 @@ from reidbench._util.progress import printable
 from reidbench.cli import options
 
 if TYPE_CHECKING:
-    from reidbench.tasks.search.results import Answer, Match, Matches
+    from reidbench.tasks.search.results import Answer, Match, SearchResults
 
 _MODALITY = click.Choice(["visible", "infrared"])
 _LEAST_FOLDED = 24  # letters in a column
@@ -46,17 +46,23 @@ def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> li
 )
 @click.option("--top", type=click.IntRange(1), default=10, help="Matches for each probe.")
 @click.option("--probe-modality", type=_MODALITY, help="By default probes are visible.")
+@click.option("--gallery-modality", type=_MODALITY, help="By default, images and grey videos are infrared.")
 @click.option(
-    "--gallery-modality", type=_MODALITY, help="By default images are infrared, and videos go by their look."
+    "--person",
+    metavar="N|all",
+    callback=_person,
+    help="Which person of a photo to seek, counted from the left.",
 )
-@click.option("--person", metavar="N|all", callback=_person, help="Whom to take from a photo, from the left.")
 @click.option(
     "--box", metavar="LEFT,TOP,WIDTH,HEIGHT", callback=_box, help="The person in a photo, in pixels."
 )
-@click.option("--crop", is_flag=True, help="The probes are crops, whatever their shape.")
-@click.option("--false-alarms", default=0.1, help="With a calibration: how often a stranger may be found.")
-@click.option("--every-image", is_flag=True, help="List images singly, though a manifest gives their tracks.")
-@click.option("--approximate", is_flag=True, help="For very large galleries. It may miss matches.")
+@click.option("--crop", is_flag=True, help="Take every probe for a crop, whatever its size.")
+@click.option(
+    "--false-alarms", default=0.1, help="With a calibration, the share of absent people who may be found."
+)
+@click.option("--same-cameras", is_flag=True, help="State that the cameras are those of the calibration.")
+@click.option("--every-image", is_flag=True, help="List each image, even if a manifest puts it in a track.")
+@click.option("--approximate", is_flag=True, help="Search a very large gallery sooner. It may miss matches.")
 @click.option(
     "--picture",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -76,12 +82,14 @@ def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> li
     options.training_source,
     options.settings,
     options.computing,
+    options.reuse,
     options.as_json,
 )
 def command(as_json: bool, **choices: Any) -> None:
-    """Find the people of some images in a gallery of images or videos.
+    """Find a person in images or videos.
 
-    PROBES are crops of one person or whole photos, or folders of them.
+    PROBES are pictures of the people to find, or folders of them. A picture that is upright and at most 200
+    pixels wide is a crop of one person. Any other is a photo, in which a detector finds the people.
     """
     with redirect_stdout(sys.stderr):
         matches = _search_and_ask(choices)
@@ -89,6 +97,7 @@ def command(as_json: bool, **choices: Any) -> None:
         result = {
             "matches": [_without_nones(match) for match in matches],
             "answers": [_without_nones(answer) for answer in matches.answers],
+            **({"calibration": matches.calibration} if matches.calibration else {}),
             "picture": str(choices["picture"]),
         }
         click.echo(json.dumps(result))
@@ -96,14 +105,16 @@ def command(as_json: bool, **choices: Any) -> None:
     if matches:
         _print_table(matches)
     _print_answers(matches.answers)
+    if matches.calibration:
+        click.echo(matches.calibration)
     options.report_files({"picture": choices["picture"]})
 
 
-def _is_at_a_terminal() -> bool:
+def is_at_a_terminal() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def _search_and_ask(choices: dict[str, Any]) -> Matches:
+def _search_and_ask(choices: dict[str, Any]) -> SearchResults:
     from reidbench.api.search import search
     from reidbench.tasks.search.probes import SeveralPeople
 
@@ -112,7 +123,7 @@ def _search_and_ask(choices: dict[str, Any]) -> Matches:
         try:
             return search(**choices)
         except SeveralPeople as question:
-            if not _is_at_a_terminal():
+            if not is_at_a_terminal():
                 raise
             click.echo(printable(question.listing()), err=True)
             numbers = [str(number) for number in range(1, len(question.boxes) + 1)]
@@ -129,7 +140,7 @@ def _name(result: Match | Answer) -> str:
     return f"{result.probe}, person {result.person}" if result.person else result.probe
 
 
-def _print_table(matches: Matches) -> None:
+def _print_table(matches: SearchResults) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -146,23 +157,25 @@ def _print_table(matches: Matches) -> None:
         "Best at": lambda m: "" if m.time is None else clock(m.time),
         "Box": lambda m: ",".join(map(str, m.box or ())),
         "Distance": lambda m: f"{m.distance:.4f}",
-        "Probability": lambda m: "" if m.probability is None else f"{m.probability:.0%}",
+        "Probability": lambda m: f"{m.probability:.0%}" if m.accepted and m.probability is not None else "",
         "Accepted": lambda m: "" if m.accepted is None else "yes" if m.accepted else "no",
     }
-    columns = {name: own for name, cell in cells.items() if any(own := list(map(cell, matches)))}
+    columns = {name: texts for name, cell in cells.items() if any(texts := list(map(cell, matches)))}
     has_tracks = "Track" in columns
     if has_tracks and len(matches.answers) == 1:
         del columns["Probe"]  # the rest fills a terminal
     width = 10_000  # a pipe gets whole paths
     if sys.stdout.isatty():
         folders = [Path(path).parents for path in columns["Match"]]
-        shared = [folder for folder in folders[0] if folder.name and all(folder in own for own in folders)]
+        shared = [
+            folder for folder in folders[0] if folder.name and all(folder in above for above in folders)
+        ]
         if has_tracks and shared:
             folder = shared[0].as_posix()
             click.echo(f"In {folder}/")
             columns["Match"] = [path.removeprefix(f"{folder}/") for path in columns["Match"]]
         # Long paths fold, but a line that overflows is better than a column of a few letters.
-        needed = sum(min(max(map(len, [name, *own])), _LEAST_FOLDED) + 2 for name, own in columns.items())
+        needed = sum(min(max(map(len, [name, *texts])), _LEAST_FOLDED) + 2 for name, texts in columns.items())
         width = max(Console().width, needed)
     styles: dict[str, Any] = {name: {"overflow": "fold"} for name in ("Probe", "Match", "Track")}
     headings = (Column(name, **styles.get(name, {"justify": "right", "no_wrap": True})) for name in columns)

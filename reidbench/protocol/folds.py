@@ -12,6 +12,7 @@ from reidbench._util.hashing import digest
 from reidbench._util.names import listed
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.problems import require_separate_identities
+from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
 from reidbench.protocol.draws import draw_trials, matching_themselves
 from reidbench.protocol.gaps import seconds_to_matches
@@ -144,6 +145,10 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
         f"The cameras {colour} and {thermal} see their people at the same instants, so they count as one."
         for colour, thermal in scenery.unpaired_rigs
     ]
+    if dataset.times_assumed and protocol.leaves_gaps:
+        notes.append(
+            f"The data has only frame numbers, so its seconds assume {NOMINAL_FRAME_RATE:g} frames a second."
+        )
     if protocol.exclude_twins and not protocol.has_tracks and not any(entry.pair for entry in tested):
         notes.append(
             "The test images have no `pair` keys, so no aligned twin can be recognised and excluded."

@@ -12,7 +12,7 @@ import reidbench
 from reidbench import Image, UserError
 from reidbench.data.dataset import Entry
 from reidbench.data.io.export import save_pixels, write_manifest
-from reidbench.runs.control import NOT_ABOVE_CONTROL
+from reidbench.runs.record import NOT_ABOVE_CONTROL
 from reidbench.runs.verification import load_sound_record
 from reidbench_plugins.background import Background
 
@@ -45,7 +45,7 @@ def test_the_control_sees_only_the_outer_quarters():
     pixels = np.random.default_rng(0).random((4, 256, 128), np.float32)
     pixels[1:] = pixels[0]
     pixels[1, :, 32:96], pixels[2, :, 28:32], pixels[3, :, 96:100] = 0, 0, 0
-    first, *others = Background().embed([Image(own, "infrared") for own in pixels])
+    first, *others = Background().embed([Image(picture, "infrared") for picture in pixels])
     assert [np.array_equal(first, other) for other in others] == [True, False, False]
 
 

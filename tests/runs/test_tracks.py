@@ -30,10 +30,10 @@ class Motion(EmbeddingMethod):
 
 class NoVectors(Method):
     def describe(self, images):
-        return [{"own": vector} for vector in Thumbnail().embed(images)]
+        return [{"vector": vector} for vector in Thumbnail().embed(images)]
 
     def distances(self, probes, gallery):
-        sides = (np.array([signature["own"] for signature in side]) for side in (probes, gallery))
+        sides = (np.array([signature["vector"] for signature in side]) for side in (probes, gallery))
         return brute_force.distance_matrix(*sides, "cosine")
 
 

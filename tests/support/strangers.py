@@ -25,9 +25,9 @@ class Outcome(NamedTuple):
         bins = np.digitize(self.probabilities, BINS)
         members = [bins == number for number in range(len(BINS) + 1)]
         return [
-            (self.probabilities[own].mean(), self.right[own].mean(), own.sum())
-            for own in members
-            if own.any()
+            (self.probabilities[inside].mean(), self.right[inside].mean(), inside.sum())
+            for inside in members
+            if inside.any()
         ]
 
 
@@ -61,9 +61,9 @@ class Searches:
 
         for _ in range(galleries):
             present = set(drawn(self.people, people))
-            gallery = [entry for own in sorted(present) for entry in drawn(self.images[own, other], shots)]
+            gallery = [entry for who in sorted(present) for entry in drawn(self.images[who, other], shots)]
             twins = {entry.pair for entry in gallery}
-            pool = [e for own in self.people for e in self.images[own, probe] if e.pair not in twins]
+            pool = [e for who in self.people for e in self.images[who, probe] if e.pair not in twins]
             absent = drawn([entry for entry in pool if entry.identity not in present], probes)
             sought = drawn([entry for entry in pool if entry.identity in present], probes)
             person = {self.file(entry).as_posix(): entry.identity for entry in (*gallery, *absent, *sought)}
@@ -79,14 +79,16 @@ class Searches:
             outcomes = np.array([answer.outcome for answer in matches.answers])
             alarms.append(float(np.mean(outcomes[: len(absent)] == "found")))
             unjudged.append(np.mean(outcomes == "nearest only"))
-            hits = [own for own in matches if own.rank == 1 and person[own.probe] == person[own.match]]
-            identified.append(sum(bool(own.accepted) for own in hits) / len(sought))
+            hits = [
+                match for match in matches if match.rank == 1 and person[match.probe] == person[match.match]
+            ]
+            identified.append(sum(bool(match.accepted) for match in hits) / len(sought))
             even = {
                 self.file(entry).as_posix() for pair in zip(absent, sought, strict=False) for entry in pair
             }
             listed += [
-                (own.probability, person[own.probe] == person[own.match])
-                for own in matches
-                if own.probe in even and own.probability is not None
+                (match.probability, person[match.probe] == person[match.match])
+                for match in matches
+                if match.probe in even and match.probability is not None
             ]
         return Outcome(alarms, np.mean(identified), np.mean(unjudged), *np.array(listed).T)

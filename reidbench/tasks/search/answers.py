@@ -1,82 +1,133 @@
 """One search, from probes and a gallery to each probe's matches and its answer."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reidbench._util.array_files import save_arrays
+from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
 from reidbench.data.folders import count_and_name
+from reidbench.data.image import Modality
+from reidbench.errors import UserError
 from reidbench.methods.method import Method
+from reidbench.runs.cache.entries import CacheEntry, load_if_sound
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.signatures import describe_batch
-from reidbench.tasks.search.gallery import Gallery
-from reidbench.tasks.search.probes import Probe, is_shaped_like_a_crop
+from reidbench.scoring.false_alarms import threshold_at
+from reidbench.tasks.search import rules
+from reidbench.tasks.search.calibration import OTHER, SearchCalibration, Strangers
+from reidbench.tasks.search.gallery import Gallery, GalleryItem, spread_over
+from reidbench.tasks.search.probes import Probe
 from reidbench.tasks.search.ranking import Ranked, Ranker
 from reidbench.tasks.search.results import Answer, Match, Outcome
-from reidbench.tasks.search.rows import Row
-from reidbench.tasks.search.verdicts import GALLERY_SAMPLE, Verdict, judge
+from reidbench.tasks.search.trials import GALLERY_SAMPLE
 
 _PROBES_AT_ONCE = 32
 _NEAREST_ONLY = "These are only the nearest images, and the person may be in none of them."
+_CACHED_COHORT = "cohort.safetensors"
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class SearchOptions:
+    """These mean what they do in `reidbench.search`."""
+
+    place: Sequence[Path]  # the gallery's paths, as the user named them
+    top: int
+    approximate: bool
+    false_alarms: float
+    same_cameras: bool
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise UserError(f"Cannot list {self.top} matches. Ask for at least 1.")
+        if not 0 < (rate := self.false_alarms) < 1:
+            raise UserError(
+                f"The false-alarm rate is {rate:g}. Give a fraction between 0 and 1, such as 0.1."
+            )
+
+
+class ProbeResult(NamedTuple):
     """What one probe led to, with what a picture of it needs."""
 
     probe: Probe
     answer: Answer
     matches: Sequence[Match] = ()
-    shown: Sequence[tuple[Row, int]] = ()  # each match's row, and the entry of its best frame
+    shown: Sequence[tuple[GalleryItem, int]] = ()  # each match's item, and the entry of its best frame
 
 
-def search_gallery(
-    fitter: Fitter[Method],
-    fitted: FittedModel[Method],
-    probes: Sequence[Probe],
-    gallery: Gallery,
-    place: Sequence[Path],
-    *,
-    top: int,
-    approximate: bool,
-    false_alarms: float,
-) -> list[Found]:
-    """Search for probes that all show something. `place` is the paths that the user named."""
-    ranker, signatures = Ranker(fitted, gallery, place, approximate), _signatures(fitted.model, probes)
-    lists = ranker.nearest(signatures, top)
-    if not any(lists):
-        message = "Not found: the gallery holds only noise and blank images."
-        return [Found(probe, answer_of(probe, "not found", message)) for probe in probes]
-    frames = ranker.best_frames(signatures, lists)
-    _report_odd_images(gallery, frames)
-
-    if not (fitter.weights and fitter.weights.search_calibration):
-        sample = []
-    else:
-        sample = gallery.sample(GALLERY_SAMPLE) or [gallery.image(frames[0][0])]
-    if sample and len({entry.modality for entry in gallery.dataset.entries}) > 1:
-        verdicts = [Verdict("The search calibration is for a gallery of one modality.")] * len(probes)
-    else:
-        verdicts = judge(
-            fitter,
-            fitted,
-            probes=(probe.read() for probe in probes),
-            gallery=sample,
-            distances=_distances(lists),
-            nearest=lambda others: _distances(ranker.nearest(others, 2)),
-            gallery_key=f"{gallery.key} {approximate}" if sample else None,
-            false_alarms=false_alarms,
-        )
-    return [_found(gallery, *own, false_alarms) for own in zip(probes, lists, frames, verdicts, strict=True)]
+class _Undecided(Exception):
+    """The calibration cannot decide this search. The argument says why."""
 
 
 def answer_of(probe: Probe, outcome: Outcome, message: str, threshold: float | None = None) -> Answer:
     return Answer(probe.path, outcome, message, threshold, probe.person, probe.box)
 
 
-def _distances(lists: Sequence[Sequence[Ranked]]) -> np.ndarray:
-    return np.array([[own.distance for own in ranked] for ranked in lists])
+class Searcher:
+    """It reads and checks the calibration at once, so that a mistake is refused before any long work."""
+
+    def __init__(self, fitter: Fitter[Method], options: SearchOptions) -> None:
+        self._fitter, self._options = fitter, options
+        self._calibration = SearchCalibration.in_weights(fitter.weights)
+        if self._calibration:
+            self._calibration.check_supports(options.false_alarms)
+
+    def search(
+        self, fitted: FittedModel[Method], probes: Sequence[Probe], gallery: Gallery
+    ) -> tuple[list[ProbeResult], str | None]:
+        """Search for probes that all show something. Also describe the calibration, if it applies."""
+        options, signatures = self._options, _signatures(fitted.model, probes)
+        ranker = Ranker(fitted, gallery, options.place, options.approximate)
+        lists = ranker.nearest(signatures, options.top)
+        if not any(lists):
+            message = "Not found: the gallery holds only blank images."
+            return [ProbeResult(probe, answer_of(probe, "not found", message)) for probe in probes], None
+        frames = ranker.best_frames(signatures, lists)
+        _report_odd_images(gallery, frames)
+        results = [_nearest_only(gallery, *found) for found in zip(probes, lists, frames, strict=True)]
+        try:
+            return self._calibrated(results, fitted, gallery, ranker)
+        except _Undecided as reason:
+            message = f"{_NEAREST_ONLY} {reason}"
+            return [one._replace(answer=one.answer._replace(message=message)) for one in results], None
+
+    def _calibrated(
+        self, results: list[ProbeResult], fitted: FittedModel[Method], gallery: Gallery, ranker: Ranker
+    ) -> tuple[list[ProbeResult], str]:
+        options, spec, weights = self._options, self._fitter.spec, self._fitter.weights
+        if weights and (lost := weights.missing_private_file):
+            raise _Undecided(
+                f"Any search calibration is in {lost}, which is missing or is for other weights."
+            )
+        if not (calibration := self._calibration):
+            raise _Undecided(f"{spec.name} has no search calibration. {rules.HOW_TO_CALIBRATE}")
+        probes = [results[place].probe.read() for place in spread_over(len(results), GALLERY_SAMPLE)]
+        sample = gallery.sample(GALLERY_SAMPLE) or [gallery.image(results[0].shown[0][1])]
+        settings = {name: spec.info.parameters[name] for name in spec.cls.after_training}
+        search = rules.Circumstances(
+            calibration, probes, sample, gallery.modalities, settings, options.same_cameras
+        )
+        if reason := rules.objection(search):
+            raise _Undecided(reason)
+
+        modality, content = probes[0].modality, f"{gallery.key} {options.approximate}"
+        key = fitted.key and digest(fitted.key, calibration.digest, modality, content)
+        strangers = _strangers(calibration, modality, ranker, describe_batch(fitted.model, sample), key)
+        if count := calibration.info.people - strangers.people:
+            present = f"The gallery holds {count:,} of the calibration's own people"
+            if strangers.people * options.false_alarms < 1:
+                raise _Undecided(
+                    f"{present}, which leaves too few strangers for a threshold. Calibrate on others."
+                )
+            notice(f"{present}, so the threshold rests on the other {strangers.people:,}.")
+        decided = _decided(results, calibration, modality, strangers, options.false_alarms)
+        return decided, calibration.summary(modality)
 
 
 def _signatures(method: Method, probes: Sequence[Probe]) -> list[Any]:
@@ -90,51 +141,73 @@ def _signatures(method: Method, probes: Sequence[Probe]) -> list[Any]:
 
 
 def _report_odd_images(gallery: Gallery, frames: Sequence[Sequence[int]]) -> None:
-    if empty := gallery.known_to_be_empty():
-        notice(f"Gallery images that are passed over, as noise or blank: {count_and_name(empty)}.")
-    firsts = dict.fromkeys(own[0] for own in frames if own)
-    whole = [
-        gallery.dataset.entries[index].path
-        for index in firsts
-        if not is_shaped_like_a_crop(*gallery.image(index).pixels.shape[:2])
-    ]
-    if whole:
+    if blank := gallery.known_to_be_blank():
+        notice(f"Blank gallery images that are passed over: {count_and_name(blank)}.")
+    shapes = {index: gallery.image(index).pixels.shape for index in {best[0] for best in frames if best}}
+    if wide := [
+        gallery.dataset.entries[index].path for index, shape in shapes.items() if shape[1] > shape[0]
+    ]:
         notice(
-            f"Matches that seem to be whole frames, and were compared as if they were crops: "
-            f"{count_and_name(whole)}. To search a folder of frames as a video, give --frame-rate."
+            "These matches are wider than tall, and were compared as if they were crops: "
+            f"{count_and_name(wide)}. To search a folder of whole frames as a video, give --frame-rate."
         )
 
 
-def _found(
-    gallery: Gallery,
-    probe: Probe,
-    ranked: Sequence[Ranked],
-    frames: Sequence[int],
-    verdict: Verdict,
-    false_alarms: float,
-) -> Found:
+def _nearest_only(
+    gallery: Gallery, probe: Probe, ranked: Sequence[Ranked], frames: Sequence[int]
+) -> ProbeResult:
     matches, shown = [], []
-    for place, ((number, distance), frame) in enumerate(zip(ranked, frames, strict=True)):
-        row, entry = gallery.rows[number], gallery.dataset.entries[frame]
-        match = Match(probe.path, place + 1, row.video or entry.path, distance, person=probe.person)
-        if verdict.probabilities is not None and verdict.threshold is not None:
-            probability = float(verdict.probabilities[place])
-            match = match._replace(probability=probability, accepted=distance < verdict.threshold)
-        if row.track is not None:
-            match = match._replace(track=row.track, start=row.start, end=row.end, time=entry.time)
-        if sighting := row.sightings.get(frame):
-            match = match._replace(frame=sighting.frame, box=sighting.box)
+    for rank, ((number, distance), frame) in enumerate(zip(ranked, frames, strict=True), 1):
+        item, entry = gallery.items[number], gallery.dataset.entries[frame]
+        match = Match(probe.path, rank, entry.path, distance, person=probe.person)
+        if item.track is not None:
+            match = match._replace(track=item.track, start=item.start, end=item.end, time=entry.time)
+        if box := item.boxes.get(frame):
+            left, top, width, height = map(round, box[2:])
+            match = match._replace(match=item.recording, frame=box.frame, box=(left, top, width, height))
         matches.append(match)
-        shown.append((row, frame))
-    if verdict.threshold is None:
-        return Found(
-            probe, answer_of(probe, "nearest only", f"{_NEAREST_ONLY} {verdict.reason}"), matches, shown
-        )
-    limit = f"the threshold for {100 * false_alarms:g}% false alarms, {verdict.threshold:.4g}"
-    if verdict.found:
-        answer = answer_of(probe, "found", f"Found: the nearest is within {limit}.", verdict.threshold)
-    else:
-        answer = answer_of(
-            probe, "not found", f"Not found: even the nearest is beyond {limit}.", verdict.threshold
-        )
-    return Found(probe, answer, matches, shown)
+        shown.append((item, frame))
+    return ProbeResult(probe, answer_of(probe, "nearest only", _NEAREST_ONLY), matches, shown)
+
+
+def _strangers(
+    calibration: SearchCalibration, modality: Modality, ranker: Ranker, sample: list[Any], key: str | None
+) -> Strangers:
+    """Search the gallery for the validation people, unless the cache has the result."""
+    entry = CacheEntry("indexes", key)
+    if stored := next(map(load_if_sound, entry.files(_CACHED_COHORT)), None):
+        return calibration.strangers(modality, stored[0]["nearest"])
+    across, within = (calibration.cohort(side).signatures for side in (modality, OTHER[modality]))
+    lists = ranker.nearest([*across, *within, *sample], 2)
+    nearest = np.array([[match.distance for match in ranked] for ranked in lists])
+    entry.keep(_CACHED_COHORT, lambda path: save_arrays(path, {"nearest": nearest}, {}))
+    return calibration.strangers(modality, nearest)
+
+
+def _decided(
+    results: Sequence[ProbeResult],
+    calibration: SearchCalibration,
+    modality: Modality,
+    strangers: Strangers,
+    false_alarms: float,
+) -> list[ProbeResult]:
+    """Add to each probe's nearest matches whether they are accepted, and how probable they are."""
+    info, threshold = calibration.info, threshold_at(strangers.distances, false_alarms)
+    limit = f"{threshold:.4g}, the threshold for {100 * false_alarms:g}% false alarms on {info.data}"
+    model = info.models.get(modality)
+    if model and not model.covers(strangers.distances):
+        notice("No probabilities are given, as the calibration met no distances like this gallery's.")
+        model = None
+    decided = []
+    for probe, _, matches, shown in results:
+        distances = np.array([match.distance for match in matches])
+        chances = model.probabilities(distances, strangers.crowding, info.people) if model else None
+        matches = rules.decide(matches, [item for item, _ in shown], threshold, chances)
+        if matches[0].accepted:
+            answer = answer_of(probe, "found", f"Found: the nearest is within {limit}.", threshold)
+        else:
+            answer = answer_of(
+                probe, "not found", f"Not found: even the nearest is beyond {limit}.", threshold
+            )
+        decided.append(ProbeResult(probe, answer, matches, shown))
+    return decided

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,20 +19,23 @@ from reidbench.data.stored import reads_in_threads
 from reidbench.errors import UserError
 from reidbench.methods.distances import compares_vectors, distances
 from reidbench.methods.method import Method
+from reidbench.protocol.scenery import Scenery
+from reidbench.protocol.schema import load_protocol
 from reidbench.runs.cache.signature_store import packed
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.signatures import describe, describe_batch, shuffled
 from reidbench.runs.training_set import TrainingSet
+from reidbench.runs.weights import StoredCalibration
 from reidbench.tasks.search.calibration import (
+    FEWEST_FOR_PROBABILITIES,
     FEWEST_PEOPLE,
-    MODALITIES,
     OTHER,
     VERSION,
     CalibrationInfo,
     SearchCalibration,
+    image_statistics,
 )
-from reidbench.tasks.search.cameras import image_statistics
-from reidbench.tasks.search.probabilities import MatchModel, Validation
+from reidbench.tasks.search.trials import FindRate, MatchModel, Validation
 
 # For each modality. They bound the file's growth, and the work that each new gallery costs.
 _MOST_IMAGES, _MOST_BYTES, _MOST_PEOPLE = 1000, 16 << 20, 500
@@ -40,24 +44,28 @@ _MOST_SLOW_IMAGES = 300  # for a method with a distance of its own
 Images = dict[Modality, list[int]]
 
 
+def split_images(dataset: Dataset, split: str) -> list[int]:
+    return [index for index, name in enumerate(dataset.splits_by_fold[0]) if name == split]
+
+
 def usable_people(dataset: Dataset, indices: Sequence[int]) -> set[str]:
     """Those who are seen in both modalities, by cameras that can give probes."""
     entries = [entry for index in indices if _is_lit(dataset, entry := dataset.entries[index])]
-    visible, infrared = ({e.identity for e in entries if e.modality == own} for own in MODALITIES)
+    visible, infrared = ({e.identity for e in entries if e.modality == side} for side in OTHER)
     return (visible & infrared) - {""}
 
 
 def calibration_after_training(
     fitter: Fitter[Any], fitted: FittedModel[Any], training: TrainingSet
-) -> SearchCalibration | None:
+) -> StoredCalibration | None:
     """From the val split and any people held out of training. A failure must not cost the weights."""
     dataset, held_out = training.dataset, fitted.fit.held_out if fitted.fit else frozenset()
     learnt_from = training.identities - held_out
     unseen = [i for i in (*training.val, *training.train) if dataset.entries[i].identity not in learnt_from]
     if (count := len(usable_people(dataset, unseen))) < FEWEST_PEOPLE:
         notice(
-            f"Search is not calibrated: that takes {FEWEST_PEOPLE} validation people who are seen in both "
-            f"modalities and not trained on, and here {dataset.name} has {count}. Set `split` to val for "
+            f"Search is not calibrated: that needs {FEWEST_PEOPLE} validation people who are seen in both "
+            f"modalities and are not trained on, and {dataset.name} has {count}. Set `split` to val for "
             "some, or run `reidbench calibrate-search` on other people."
         )
         return None
@@ -67,7 +75,7 @@ def calibration_after_training(
         notice(f"Search is not calibrated for {fitter.spec.name}. {explain(error)}")
         return None
     notice(calibration.summary())
-    return calibration
+    return calibration.stored()
 
 
 def fit_calibration(
@@ -84,8 +92,8 @@ def fit_calibration(
     numbers = {name: number for number, name in enumerate(names[: min(_MOST_PEOPLE, most // 2)])}
     if len(numbers) < FEWEST_PEOPLE:
         raise UserError(f"A signature is so large that those of {FEWEST_PEOPLE} people cannot be stored.")
-    own = [index for index in shuffled(dataset, indices) if entries[index].identity in numbers]
-    cohort = _evenly(dataset, [index for index in own if _is_lit(dataset, entries[index])], most)
+    theirs = [index for index in shuffled(dataset, indices) if entries[index].identity in numbers]
+    cohort = _evenly(dataset, [index for index in theirs if _is_lit(dataset, entries[index])], most)
 
     def people_of(images: list[int]) -> np.ndarray:
         return np.array([numbers[entries[index].identity] for index in images], np.int32)
@@ -94,7 +102,7 @@ def fit_calibration(
     signatures = {modality: described.of(side) for modality, side in cohort.items()}
     people = {modality: people_of(side) for modality, side in cohort.items()}
     arrays: dict[str, np.ndarray] = {}
-    for modality, images in _evenly(dataset, own, _MOST_IMAGES).items():
+    for modality, images in _evenly(dataset, theirs, _MOST_IMAGES).items():
         side = packed(signatures[modality]) | {
             "people": people[modality],
             "statistics": _statistics(dataset, images),
@@ -102,13 +110,16 @@ def fit_calibration(
         }
         arrays |= {f"{modality}.{name}": array for name, array in side.items()}
 
-    models, same_person = {}, {}
+    models, find_rates, same_person = {}, {}, {}
     for probe, gallery in OTHER.items():
         across, within = (
             distances(method, signatures[side], signatures[gallery]).matrix() for side in (probe, gallery)
         )
-        same_scene = _same_scene(dataset, cohort[probe], cohort[gallery])
-        models[probe] = MatchModel.fit(Validation(across, within, people[probe], people[gallery], same_scene))
+        same_scene, shares_scenery = _same_scene(dataset, cohort[probe], cohort[gallery])
+        validation = Validation(across, within, people[probe], people[gallery], same_scene)
+        find_rates[probe] = FindRate.measure(validation, shares_scenery)
+        if len(numbers) >= FEWEST_FOR_PROBABILITIES:
+            models[probe] = MatchModel.fit(validation)
         nearest_two_people = within[people[gallery][:, None] != people[gallery]].min()
         same_person[gallery] = float(within.min() + nearest_two_people) / 2
     info = CalibrationInfo(
@@ -119,6 +130,7 @@ def fit_calibration(
         celsius=dataset.calibrated,
         parameters=parameters,
         models=models,
+        find_rates=find_rates,
         same_person=same_person,
     )
     return SearchCalibration(info, arrays)
@@ -135,20 +147,20 @@ def _most_images(fitted: FittedModel[Method], dataset: Dataset, indices: Sequenc
     stored = [packed([signature]) for signature in signatures]
     if not all(stored):
         raise UserError("Its signatures are neither arrays nor dicts of arrays, so they cannot be stored.")
-    size = max(sum(array.nbytes for array in own.values()) for own in stored)
+    size = max(sum(array.nbytes for array in arrays.values()) for arrays in stored)
     return min(_MOST_IMAGES if compares_vectors(fitted.model) else _MOST_SLOW_IMAGES, _MOST_BYTES // size)
 
 
 def _evenly(dataset: Dataset, indices: Sequence[int], most: int) -> Images:
-    """Up to `most` images of each modality, with none of the people far ahead of the typical one."""
+    """Up to `most` images of each modality, of which nobody has more than the typical person."""
     chosen: Images = {}
-    for modality in MODALITIES:
+    for modality in OTHER:
         by_person = defaultdict(list)
         for index in indices:
             if dataset.entries[index].modality == modality:
                 by_person[dataset.entries[index].identity].append(index)
-        each = min(most // len(by_person), int(np.median([len(own) for own in by_person.values()])))
-        chosen[modality] = [index for own in by_person.values() for index in own[:each]]
+        each = min(most // len(by_person), int(np.median([len(images) for images in by_person.values()])))
+        chosen[modality] = [index for images in by_person.values() for index in images[:each]]
     return chosen
 
 
@@ -156,22 +168,31 @@ def _statistics(dataset: Dataset, images: list[int]) -> np.ndarray:
     entries = [dataset.entries[index] for index in images]
     threads = reads_in_threads(dataset.reader, entries)
     return np.stack(
-        thread_map(lambda own: image_statistics(dataset.reader.image(own)), entries, threads=threads)
+        thread_map(lambda entry: image_statistics(dataset.reader.image(entry)), entries, threads=threads)
     )
 
 
-def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> np.ndarray:
-    """Mark the pairs of one pass, or else of one instant, unless most people have no other pairs."""
+def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> tuple[np.ndarray, bool]:
+    """Mark the pairs that are too easy to learn from, and say if pairs from one pass had to be kept.
 
-    def equal(field: str) -> np.ndarray:
-        rows, columns = (
-            np.array([getattr(dataset.entries[index], field) for index in side]) for side in (probes, gallery)
-        )
-        return (rows[:, None] == columns) & (columns != "")
+    Too easy are the pairs of one pass. If most people have no others, they are those that are nearer in
+    time than the protocol `later` allows; and failing that, those of one instant.
+    """
+    rows, columns = ([dataset.entries[index] for index in side] for side in (probes, gallery))
+    scenery = Scenery(rows + columns)
 
-    same_person, same_instant = equal("identity"), equal("pair")
-    same_pass = same_person & equal("track")
-    for easy in (same_pass | same_instant, same_instant):
-        if (same_person & ~easy).any(axis=1).mean() >= 0.5:
-            return easy
-    return np.zeros_like(same_person)
+    def equal(label: Callable[[Entry], str]) -> np.ndarray:
+        left, right = (np.array([label(entry) for entry in side]) for side in (rows, columns))
+        return (left[:, None] == right) & (right != "")
+
+    same_person, same_instant = equal(attrgetter("identity")), equal(attrgetter("pair"))
+    same_pass = same_instant | (same_person & equal(scenery.passage))
+    times = (np.array([entry.time for entry in side], float) for side in (rows, columns))
+    soon_after = same_instant | (
+        same_pass & ~(np.abs(np.subtract.outer(*times)) >= load_protocol("later").gap)
+    )
+    people = np.array([entry.identity for entry in rows])
+    for easy in (same_pass, soon_after, same_instant):
+        if 2 * len(set(people[(same_person & ~easy).any(axis=1)])) >= len(set(people)):
+            return easy, bool((same_pass & ~easy).any())
+    return np.zeros_like(same_person), True

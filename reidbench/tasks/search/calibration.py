@@ -1,6 +1,6 @@
-"""A search calibration, as a weights file holds it.
+"""A search calibration, as a weights file holds it, and the threshold that it gives to a gallery.
 
-No single threshold suits every gallery: the more it holds, the nearer a stranger's nearest image. So the
+No single threshold suits every gallery: the more it holds, the nearer a stranger's nearest image is. So the
 file keeps the signatures of validation people, the cohort, and each gallery gets its threshold from them.
 """
 
@@ -9,23 +9,30 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
 from reidbench._util.array_files import arrays_digest
+from reidbench._util.progress import notice
 from reidbench.data.dataset import Split
-from reidbench.data.image import Modality
+from reidbench.data.image import Image, Modality
+from reidbench.errors import UserError, invalid
 from reidbench.runs.cache.signature_store import unpacked
-from reidbench.runs.record import Part
-from reidbench.tasks.search.cameras import CameraProfile
-from reidbench.tasks.search.probabilities import MatchModel
+from reidbench.runs.provenance import Part
+from reidbench.runs.weights import StoredCalibration, Weights
+from reidbench.tasks.search.trials import USUAL_FALSE_ALARMS, Crowding, FindRate, MatchModel
 
-VERSION = 1  # raise it when the stored arrays, `image_statistics` or the model's terms change their meaning
-MODALITIES: tuple[Modality, ...] = get_args(Modality)
+VERSION = 2  # raise it when the stored arrays, `image_statistics` or the model's terms change their meaning
 OTHER: dict[Modality, Modality] = {"visible": "infrared", "infrared": "visible"}
-USUAL_FALSE_ALARMS = 0.1
-FEWEST_PEOPLE = 10  # fewer cannot support the usual rate
+FEWEST_PEOPLE = 10  # fewer cannot support the usual rate of false alarms
+FEWEST_FOR_PROBABILITIES = 50  # a share among this many people is still uncertain by 14 points
+
+_SIZE = (64, 32)  # small enough that a crop's size and compression hardly matter
+_FLOOR = 4e-3  # an 8-bit level: finer differences are lost when a file is saved again
+_NEIGHBOURS, _FOLDS = 3, 10
+_USUAL_SHARE = 0.9  # of the validation images; the others count as unusual
 
 
 class CalibrationInfo(Part):
@@ -35,18 +42,27 @@ class CalibrationInfo(Part):
     people: int
     celsius: bool  # whether the infrared images were temperatures
     parameters: dict[str, Any]  # the method's
-    models: dict[Modality, MatchModel]  # by the probe's modality
+    # These two are by the probe's modality. Too few people give no models.
+    models: dict[Modality, MatchModel]
+    find_rates: dict[Modality, FindRate]
     # Two images of this modality that are nearer than this show one person.
     same_person: dict[Modality, float]
 
 
-@dataclass(frozen=True, eq=False)
-class Cohort:
+class Cohort(NamedTuple):
     """The validation images of one modality."""
 
     signatures: list[Any]
     people: np.ndarray  # a number for each signature; a person has the same one in both modalities
     cameras: CameraProfile  # it also covers the cameras that are too dark to give probes
+
+
+class Strangers(NamedTuple):
+    """How near the validation people come to one gallery. Those who are in it are left out."""
+
+    people: int
+    distances: np.ndarray  # from each of their probes to its nearest item
+    crowding: Crowding
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,32 +71,131 @@ class SearchCalibration:
     arrays: Mapping[str, np.ndarray]
 
     @classmethod
-    def in_weights(cls, weights: Any) -> SearchCalibration | None:
-        stored = weights and weights.search_calibration
-        if not stored or stored.header.get("version") != VERSION:
+    def in_weights(cls, weights: Weights | None) -> SearchCalibration | None:
+        """The weights are of use without a calibration, so one that cannot be read is left out."""
+        if not (weights and (stored := weights.search_calibration)):
             return None
-        return cls(CalibrationInfo.model_validate(stored.header), stored.arrays)
+        header, subject = _migrated(stored.header), f"The search calibration of {weights.path}"
+        if header.get("version") != VERSION:
+            notice(
+                f"{subject} has version {header.get('version')}, and this reidbench reads up to {VERSION}, "
+                "so it is not used. Upgrade reidbench, or run `reidbench calibrate-search`."
+            )
+            return None
+        try:
+            return cls(CalibrationInfo.model_validate(header), stored.arrays)
+        except ValidationError as error:
+            notice(f"{invalid(f'{subject} is damaged, and is not used', error, most=1)}.")
+            return None
 
-    @property
-    def header(self) -> dict[str, Any]:
-        return self.info.model_dump()
-
-    def cohort(self, modality: Modality) -> Cohort:
-        prefix = f"{modality}."
-        own = {name.removeprefix(prefix): a for name, a in self.arrays.items() if name.startswith(prefix)}
-        return Cohort(unpacked(own), own["people"], CameraProfile(own["statistics"], own["statistics of"]))
+    def stored(self) -> StoredCalibration:
+        return StoredCalibration(self.info.model_dump(), dict(self.arrays))
 
     @cached_property
     def digest(self) -> str:
         return arrays_digest(self.arrays)
 
-    @property
-    def lowest_false_alarms(self) -> float:
-        """One person's images resemble each other, so it is people that count."""
-        return 1 / self.info.people
+    def cohort(self, modality: Modality) -> Cohort:
+        prefix = f"{modality}."
+        arrays = {
+            name[len(prefix) :]: array for name, array in self.arrays.items() if name.startswith(prefix)
+        }
+        cameras = CameraProfile(arrays["statistics"], arrays["statistics of"])
+        return Cohort(unpacked(arrays), arrays["people"], cameras)
 
-    def summary(self) -> str:
-        return (
-            f"Search is calibrated on {self.info.people:,} people of {self.info.data} that the model did not "
-            f"learn from, for false-alarm rates down to {100 * self.lowest_false_alarms:.2g}%."
+    def check_supports(self, false_alarms: float) -> None:
+        """One person's images resemble each other, so it is people that count."""
+        if false_alarms < 1 / self.info.people:
+            raise UserError(
+                f"A false-alarm rate of {false_alarms:g} cannot be set with {self.info.people:,} validation "
+                f"people. Ask for 1 in {self.info.people:,} or more, or calibrate on more people."
+            )
+
+    def strangers(self, modality: Modality, nearest: np.ndarray) -> Strangers:
+        """`nearest` has the two least distances to the gallery of three lots of images, in turn.
+
+        These are the cohort in the probes' `modality`, the cohort in the other, and a sample of the gallery.
+        """
+        probe_people, gallery_people = (self.arrays[f"{side}.people"] for side in (modality, OTHER[modality]))
+        across, within, sample = np.split(nearest, np.cumsum([len(probe_people), len(gallery_people)]))
+        present = gallery_people[within[:, 0] < self.info.same_person[OTHER[modality]]]
+        across, within = (
+            across[~np.isin(probe_people, present), 0],
+            within[~np.isin(gallery_people, present), 0],
         )
+        if not len(across):
+            return Strangers(0, across, Crowding(np.nan, np.nan))
+        # A gallery image's nearest item is itself, so its second is its neighbour.
+        crowding = Crowding.of(across, within, sample[:, 1:2].ravel())
+        return Strangers(len(np.setdiff1d(probe_people, present)), across, crowding)
+
+    def summary(self, modality: Modality = "visible") -> str:
+        """What a user must know to judge the answers for probes of this modality."""
+        info = self.info
+        sentences = [
+            f"Search is calibrated on {info.people:,} people of {info.data}, for their cameras only."
+        ]
+        if found := info.find_rates.get(modality):
+            sentences.append(
+                f"In galleries of {found.gallery_people:,} of them, at {USUAL_FALSE_ALARMS:.0%} false "
+                f"alarms, it found {found.rate:.0%} of those who were there (95% interval: "
+                f"{found.low:.0%} to {found.high:.0%})."
+            )
+            if found.shares_scenery:
+                sentences.append("Their probes and matches share a track, so expect less in use.")
+        else:
+            sentences.append("Calibrate again to learn how often it finds those who are there.")
+        if not info.models:
+            sentences.append(f"It gives no probabilities, which need {FEWEST_FOR_PROBABILITIES} people.")
+        return " ".join(sentences)
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    if header.get("version") == 1:  # reidbench 0.3.0 fitted models to any number of people
+        has_enough = isinstance(header.get("people"), int) and header["people"] >= FEWEST_FOR_PROBABILITIES
+        return header | {"version": 2, "find_rates": {}} | ({} if has_enough else {"models": {}})
+    return header
+
+
+def image_statistics(image: Image) -> np.ndarray:
+    """Brightness, contrast and texture, and for a colour image its cast and saturation."""
+    from reidbench.data.image_resize import resized
+
+    grey = resized(np.ascontiguousarray(image.grey(), np.float32), _SIZE, average="either")
+    low, median, high = np.percentile(grey, [2, 50, 98])
+    spreads = [grey.std()]
+    for step in (1, 4):
+        for slopes in (grey[step:] - grey[:-step], grey[:, step:] - grey[:, :-step]):
+            spreads += list(np.percentile(np.abs(slopes), [25, 60, 95]))
+    values = [low, median, high, *np.log(np.add(spreads, _FLOOR))]
+    if image.modality == "visible":
+        colour = resized(image.pixels, _SIZE, average="either").reshape(-1, 3) / np.float32(255)
+        red, green, blue = np.median(colour, axis=0)
+        values += [red - green, blue - green, np.log(np.ptp(colour, axis=1).mean() + _FLOOR)]
+    return np.array(values, np.float32)
+
+
+class CameraProfile(NamedTuple):
+    """The `image_statistics` of one modality's validation images, and the person in each."""
+
+    statistics: np.ndarray
+    people: np.ndarray
+
+    def is_unlike(self, statistics: np.ndarray) -> bool:
+        """Whether most of these images would be unusual among the validation images."""
+        # Each is compared with other people's, since a person's other images would make it look usual.
+        folds = np.unique(self.people, return_inverse=True)[1] % _FOLDS
+        usual = [
+            _novelty(self.statistics[folds == fold], self.statistics[folds != fold]) for fold in set(folds)
+        ]
+        limit = np.quantile(np.concatenate(usual), _USUAL_SHARE)
+        return bool(np.median(_novelty(statistics, self.statistics)) > limit)
+
+
+def _novelty(statistics: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The mean Mahalanobis distance to the nearest few known images."""
+    variances, axes = np.linalg.eigh(np.cov(known.T))
+    left, right = ((rows - known.mean(0)) @ axes / np.sqrt(variances + 1e-4) for rows in (statistics, known))
+    squares = (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * left @ right.T
+    nearest = np.partition(squares, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
+    return np.sqrt(nearest.clip(0)).mean(axis=1)

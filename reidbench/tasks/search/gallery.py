@@ -1,80 +1,116 @@
-"""A gallery as one data set with rows, whatever mix of images, tracks and videos it was given as."""
+"""A gallery as one data set with items, whatever mix of images, tracks and videos it was given as."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from reidbench._util.hashing import digest
 from reidbench.data.dataset import Dataset, Entry, Reader
-from reidbench.data.image import Image
+from reidbench.data.image import Image, Modality
 from reidbench.errors import UserError
-from reidbench.protocol.tracks import tracks_of
-from reidbench.tasks.search.blanks import why_empty
-from reidbench.tasks.search.rows import Row, clip_of
+from reidbench.protocol.schema import Protocol, load_protocol
+from reidbench.protocol.tracks import Clip, sampled, tracks_of
+from reidbench.tasks.search.probes import is_blank
 
 if TYPE_CHECKING:
     from reidbench.tasks.search.videos import IndexedVideo
+    from reidbench.video.tracks import Box
+
+
+class GalleryItem(NamedTuple):
+    """One image or one track, which can be a match."""
+
+    clip: Clip  # the gallery's entries that stand for it
+    recording: str  # its video, or its camera in a manifest; the times of one recording can be compared
+    track: str | None = None
+    start: float | None = None
+    end: float | None = None
+    identity: str = ""  # if a manifest gives it
+    boxes: Mapping[int, Box] = MappingProxyType({})  # for a video: where each entry was cut
+
+
+@cache
+def track_protocol() -> Protocol:
+    """A search samples and pools a track's frames as this protocol does, so that its score holds."""
+    return load_protocol("later")
+
+
+def clip_of(frames: Sequence[int]) -> Clip:
+    """The frames that stand for a track. A short track repeats some."""
+    return sampled(frames, track_protocol().gallery)
 
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
     dataset: Dataset  # the images, and the frames that stand for each track
-    rows: Sequence[Row]
+    items: Sequence[GalleryItem]
     videos: Mapping[str, IndexedVideo]  # by path
-    _are_empty: dict[int, bool] = field(default_factory=dict)  # by entry, of those that were looked at
+    _are_blank: dict[int, bool] = field(default_factory=dict)  # by entry, of those that were looked at
 
     @cached_property
     def key(self) -> str:
-        """A digest of its content, and of how that is divided into rows."""
-        return digest(self.dataset.content_keys, [row.clip for row in self.rows])
+        """A digest of its content, and of how that is divided into items."""
+        return digest(self.dataset.content_keys, [item.clip for item in self.items])
+
+    @cached_property
+    def modalities(self) -> set[Modality]:
+        return {entry.modality for entry in self.dataset.entries}
 
     def image(self, index: int) -> Image:
         return self.dataset.reader.image(self.dataset.entries[index])
 
-    def scene(self, row: Row, index: int) -> np.ndarray | None:
-        """The whole frame of one of a row's crops, if it is from a video."""
-        return self.videos[row.video].scene(self.dataset.entries[index]) if row.video else None
+    def scene(self, item: GalleryItem, index: int) -> np.ndarray | None:
+        """The whole frame of one of an item's crops, if it is from a video."""
+        return self.videos[item.recording].scene(self.dataset.entries[index]) if item.boxes else None
 
-    def is_empty(self, index: int) -> bool:
-        """Whether an image is noise or blank. Only those that come near a probe need be read for this."""
-        if index not in self._are_empty:
-            self._are_empty[index] = why_empty(self.image(index)) is not None
-        return self._are_empty[index]
+    def is_blank(self, index: int) -> bool:
+        """Only the images that come near a probe need to be read for this."""
+        if index not in self._are_blank:
+            self._are_blank[index] = is_blank(self.image(index))
+        return self._are_blank[index]
 
-    def shows_nothing(self, row: int) -> bool:
-        clip = self.rows[row].clip
-        return 2 * sum(map(self.is_empty, clip)) > len(clip)
+    def shows_nothing(self, item: int) -> bool:
+        clip = self.items[item].clip
+        return 2 * sum(map(self.is_blank, clip)) > len(clip)
 
-    def known_to_be_empty(self) -> list[str]:
-        return [self.dataset.entries[index].path for index, is_empty in self._are_empty.items() if is_empty]
+    def known_to_be_blank(self) -> list[str]:
+        return [self.dataset.entries[index].path for index, blank in self._are_blank.items() if blank]
 
     def sample(self, count: int) -> list[Image]:
-        """Images of different rows, from all over the gallery."""
-        rows = np.linspace(0, len(self.rows) - 1, min(count, len(self.rows))).round().astype(int)
-        indices = [(clip := self.rows[row].clip)[len(clip) // 2] for row in rows]
-        return [self.image(index) for index in indices if not self.is_empty(index)]
+        """Images of different items, from all over the gallery."""
+        clips = [self.items[place].clip for place in spread_over(len(self.items), count)]
+        return [self.image(index) for clip in clips if not self.is_blank(index := clip[len(clip) // 2])]
+
+
+def spread_over(length: int, count: int) -> list[int]:
+    """Up to `count` evenly spaced places in a list."""
+    return np.linspace(0, length - 1, min(count, length)).round().astype(int).tolist()
 
 
 def assemble(images: Sequence[Dataset], videos: Sequence[IndexedVideo], pool_tracks: bool) -> Gallery:
-    """Without `pool_tracks`, each image file is a row even if a manifest puts it in a track."""
+    """Without `pool_tracks`, each image file is an item even if a manifest puts it in a track."""
     entries: list[Entry] = []
-    rows: list[Row] = []
+    items: list[GalleryItem] = []
     readers: dict[str, Reader] = {}
     sources = [
-        *((part.reader, _image_rows(part.entries, entries, pool_tracks)) for part in images),
-        *((video, video.rows(entries)) for video in videos),
+        *(
+            (part.reader, _image_items(part, number, entries, pool_tracks))
+            for number, part in enumerate(images)
+        ),
+        *((video, video.items(entries)) for video in videos),
     ]
-    for reader, own_rows in sources:
+    for reader, new_items in sources:
         first = len(entries)
-        rows += own_rows
+        items += new_items
         readers.update((entry.path, reader) for entry in entries[first:])
-    if not rows:
+    if not items:
         raise UserError(
             f"No person is found in {', '.join(str(video.path) for video in videos[:5])}, so there is "
             "nothing to search. If the people are small, raise --detector-size."
@@ -82,25 +118,27 @@ def assemble(images: Sequence[Dataset], videos: Sequence[IndexedVideo], pool_tra
     reader = sources[0][0] if len(sources) == 1 else _JoinedReader(readers)
     calibrated = images[0].calibrated if images else reader.image(entries[0]).calibrated
     by_path = {video.path.as_posix(): video for video in videos}
-    return Gallery(Dataset("gallery", entries, reader, calibrated), rows, by_path)
+    return Gallery(Dataset("gallery", entries, reader, calibrated), items, by_path)
 
 
-def _image_rows(own: Sequence[Entry], entries: list[Entry], pool_tracks: bool) -> Iterator[Row]:
-    """Yield the rows of some image files, and add the files that stand for them to `entries`."""
-    in_tracks = []
-    for index, entry in enumerate(own):
-        if pool_tracks and entry.track:
-            in_tracks.append(index)
-        else:
-            entries.append(entry)
-            yield Row((len(entries) - 1,))
-    for frames in tracks_of(own, in_tracks):
-        clip = clip_of(frames)
+def _image_items(
+    part: Dataset, number: int, entries: list[Entry], pool_tracks: bool
+) -> Iterator[GalleryItem]:
+    """Yield the items of some image files, and add the files that stand for them to `entries`."""
+    files = part.entries
+    in_tracks = [index for index, entry in enumerate(files) if pool_tracks and entry.track]
+    singles = [[index] for index, entry in enumerate(files) if not (pool_tracks and entry.track)]
+    for frames in singles + tracks_of(files, in_tracks):
+        first, last = files[frames[0]], files[frames[-1]]
+        track = (pool_tracks and first.track) or None
+        clip = clip_of(frames) if track else frames
         places = {frame: place for place, frame in enumerate(dict.fromkeys(clip), len(entries))}
-        entries += [own[frame] for frame in places]
-        first, last = own[frames[0]], own[frames[-1]]
+        entries += [files[frame] for frame in places]
         start, end = (None, None) if None in (first.time, last.time) else (first.time, last.time)
-        yield Row(tuple(places[frame] for frame in clip), first.track, start, end)
+        recording = f"camera {first.camera} of part {number}"
+        yield GalleryItem(
+            tuple(places[frame] for frame in clip), recording, track, start, end, first.identity
+        )
 
 
 @dataclass(frozen=True)
@@ -114,6 +152,6 @@ class _JoinedReader(Reader):
         by_reader, keys = defaultdict(list), dict[Entry, str]()
         for entry in entries:
             by_reader[self.readers[entry.path]].append(entry)
-        for reader, own in by_reader.items():
-            keys.update(zip(own, reader.content_keys(own), strict=True))
+        for reader, theirs in by_reader.items():
+            keys.update(zip(theirs, reader.content_keys(theirs), strict=True))
         return [keys[entry] for entry in entries]

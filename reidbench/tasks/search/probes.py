@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -12,11 +12,9 @@ import numpy as np
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
 from reidbench.data.dataset import Dataset, Entry
-from reidbench.data.folders import count_and_name
 from reidbench.data.image import Image
 from reidbench.data.io.infrared import has_equal_channels
 from reidbench.errors import UserError
-from reidbench.tasks.search.blanks import why_empty
 from reidbench.tasks.search.results import PixelBox
 from reidbench.video.tracking.detector import DetectorUnavailable, as_bytes
 
@@ -27,13 +25,9 @@ Person = int | Literal["all"]
 
 _LEAST_SCORE = 0.8
 _LEAST_BOX_SIDE = 4  # pixels
-_LARGE_CROP = 512  # pixels tall; a taller picture may be a narrow photo
-_LEAST_FILL = 0.7  # of a crop's height, by its person
+_WIDEST_CROP = 200  # pixels
 _NAME_THE_PERSON = "Give the person's --box, or --crop if the picture is a crop already."
-_FAULTS = {
-    "noise": "The probe is noise, so it matches nobody.",
-    "blank": "The probe is blank, so it matches nobody.",
-}
+_BLANK = "The probe is blank, so it matches nobody."
 
 
 class Probe(NamedTuple):
@@ -76,14 +70,15 @@ def grey_probes(probes: Sequence[Probe]) -> list[str]:
     )
 
 
-def is_shaped_like_a_crop(height: int, width: int) -> bool:
-    """Cameras give wide pictures, and upright ones up to 9:16. A person's crop is narrower, or is small."""
-    ratio = height / width
-    if ratio >= 1.85:
-        return width <= 600  # a phone's screenshot is as narrow, but larger
-    if ratio >= 1.4:
-        return height <= (256 if abs(ratio - 16 / 9) < 0.01 else 400)
-    return max(height, width) <= (128 if ratio >= 1 else 64)
+def is_crop(image: Image) -> bool:
+    """Whether a probe is taken for a crop of one person, when the user does not say."""
+    height, width = image.pixels.shape[:2]
+    return width <= _WIDEST_CROP and width <= height
+
+
+def is_blank(image: Image) -> bool:
+    """Whether all its pixels are equal. A crop at night can be nearly so, and still be of use."""
+    return bool((image.pixels == image.pixels[0, 0]).all())
 
 
 @dataclass(frozen=True)
@@ -102,54 +97,33 @@ class ProbeReader:
             option = "--box" if self.box is not None else "--person N"
             raise UserError(f"{option} is for one photo, and there are {len(files.entries):,} probes.")
         probes: list[Probe] = []
-        large: list[str] = []
         with progress("Reading probes", len(files.entries)) as advance:
             for entry in files.entries:
-                probes += self._of_file(files, entry, large)
+                probes += self._of_file(files, entry)
                 advance(1)
-        if large:
-            notice(
-                f"Large probes that are taken for crops, by their shape: {count_and_name(large)}. "
-                "If they are whole photos, give --person all."
-            )
         return probes
 
-    def _of_file(self, files: Dataset, entry: Entry, large: list[str]) -> Iterator[Probe]:
+    def _of_file(self, files: Dataset, entry: Entry) -> list[Probe]:
         whole = Probe(entry.path, partial(files.reader.image, entry))
         image = whole.read()
         height, width = image.pixels.shape[:2]
         person = self.person.get(entry.path) if isinstance(self.person, Mapping) else self.person
         if self.box is not None:
-            yield _cut(entry.path, image, _checked(self.box, entry.path, width, height), None)
-            return
-        fault = why_empty(image)
-        whole = whole._replace(fault=fault and _FAULTS[fault])
-        seems_a_crop = person is None and is_shaped_like_a_crop(height, width)
-        if self.are_crops or (seems_a_crop and height <= _LARGE_CROP):
-            yield whole
-            return
+            return [_cut(entry.path, image, _checked(self.box, entry.path, width, height), None)]
+        if is_blank(image):
+            return [whole._replace(fault=_BLANK)]
+        if self.are_crops or (person is None and is_crop(image)):
+            return [whole]
         try:
             boxes = self._people(files, entry, image)
         except DetectorUnavailable as error:
-            if not (fault or seems_a_crop):
-                raise UserError(
-                    f"{entry.path} is {width}×{height}, so it seems to be a whole photo. "
-                    f"{_NAME_THE_PERSON} {error}"
-                ) from error
-            if not fault:
-                large.append(entry.path)
-            yield whole
-            return
-        if fault:  # as a whole, a small person on plain ground is like noise
-            boxes = [box for box in boxes if not _cut(entry.path, image, box, None).fault]
-        fills_it = any(box[3] >= _LEAST_FILL * height for box in boxes)
-        if boxes and not (seems_a_crop and fills_it):
-            for number in _chosen(person, entry.path, boxes):
-                yield _cut(entry.path, image, boxes[number - 1], number)
-        elif fault or seems_a_crop:
-            yield whole
-        else:
-            yield whole._replace(fault=f"The detector finds no person in this photo. {_NAME_THE_PERSON}")
+            raise UserError(
+                f"{entry.path} is {width}×{height}, and is taken for a whole photo. "
+                f"{_NAME_THE_PERSON} {error}"
+            ) from error
+        if not boxes:
+            return [whole._replace(fault=f"The detector finds no person in this photo. {_NAME_THE_PERSON}")]
+        return [_cut(entry.path, image, boxes[n - 1], n) for n in _chosen(person, entry.path, boxes)]
 
     def _people(self, files: Dataset, entry: Entry, image: Image) -> list[PixelBox]:
         """The boxes of a photo's people, from the left."""
@@ -199,5 +173,4 @@ def _cut(path: str, photo: Image, box: PixelBox, person: int | None) -> Probe:
     from reidbench.video.tracks import Box
 
     crop = replace(photo, pixels=crop_of(photo.pixels, Box(1, 1, *box)), _file_bytes=None)
-    fault = why_empty(crop)
-    return Probe(path, lambda: crop, person, box, fault and _FAULTS[fault])
+    return Probe(path, lambda: crop, person, box, _BLANK if is_blank(crop) else None)

@@ -1,148 +1,183 @@
-"""Rank a gallery's rows for some probes. Each image is described once, and its signature is kept."""
+"""Order a gallery's items by their distance to each probe. Large galleries go through a FAISS index."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reidbench._util.child_process import call_in_child
+from reidbench._util.hashing import digest
+from reidbench._util.progress import notice
+from reidbench.errors import UserError
 from reidbench.methods.distances import compares_vectors, distances, features
 from reidbench.methods.method import Method
-from reidbench.protocol.schema import FramePooling
 from reidbench.protocol.tracks import Clips
+from reidbench.runs.cache.entries import CacheEntry
 from reidbench.runs.fitter import FittedModel
-from reidbench.runs.signatures import Item, describe
-from reidbench.scoring.distances import Distances
-from reidbench.scoring.neighbours import Neighbours, nearest_in_block
-from reidbench.scoring.pooling import PooledDistances, mean_vector
-from reidbench.tasks.search.gallery import Gallery
-from reidbench.tasks.search.index import StoredIndex, index_vectors
+from reidbench.runs.fold_distances import clip_distances
+from reidbench.runs.signatures import Described, Item, describe
+from reidbench.scoring.neighbours import (
+    DamagedIndex,
+    Neighbours,
+    nearest_in_block,
+    search_new_index,
+    search_stored_index,
+)
+from reidbench.scoring.pooling import mean_vector
+from reidbench.tasks.search.gallery import Gallery, track_protocol
 
-_FEWEST_TO_INDEX = 20_000  # images; fewer are compared in less time than FAISS takes to start
+FEWEST_TO_INDEX = 20_000  # images; fewer are compared in less time than FAISS takes to start
 _SHORTLIST = 200  # at least; ten for each match asked for
-_SPARE = 20  # rows, asked for in case that some of the nearest show nothing
+_SPARE = 20  # items, asked for in case some of the nearest are blank
 
 
 class Ranked(NamedTuple):
-    row: int
+    item: int
     distance: float
 
 
 class Ranker:
-    """A track's frames are pooled as in a protocol: by the method, by their vectors or by distance."""
+    """Describes each image once. `place` is the paths that the user named. Each place has one index."""
 
     def __init__(
         self, fitted: FittedModel[Method], gallery: Gallery, place: Sequence[Path], approximate: bool
     ) -> None:
         self._fitted, self._method, self._gallery = fitted, fitted.model, gallery
-        self._signatures: dict[Item, Any] = {}
-        are_tracks = {row.track is not None for row in gallery.rows}
+        self._place, self._approximate = place, approximate
+        self._described = Described()
+        are_tracks = {item.track is not None for item in gallery.items}
         self._takes_clips = True in are_tracks and self._method.takes_clips()
-        self._pooling: FramePooling | None = None  # of the distances to a track's frames
-        if True in are_tracks and not self._takes_clips:
-            if False in are_tracks:
-                # Beside single images, a mean vector would be too near and a mean distance too far.
-                self._pooling = "min"
-            elif not compares_vectors(self._method):
-                self._pooling = "mean"
-        self._index_suffices = compares_vectors(self._method) and not self._pooling
-        self._index = None
-        if approximate or (self._index_suffices and len(gallery.dataset.entries) >= _FEWEST_TO_INDEX):
-            self._index = StoredIndex(fitted, gallery, place, approximate, self._vectors_to_index)
+        # Beside single images, a mean vector would be too near and a mean distance too far.
+        by_best_frame = len(are_tracks) > 1 and not self._takes_clips
+        self._protocol = track_protocol().model_copy(update={"frame_pooling": "min"} if by_best_frame else {})
+        self._index_suffices = compares_vectors(self._method) and not by_best_frame
+        self._is_large = len(gallery.dataset.entries) >= FEWEST_TO_INDEX
 
     def nearest(self, probes: Sequence[Any], top: int) -> list[list[Ranked]]:
-        """For each probe's signature, the nearest rows that are not noise or blank."""
-        count = top + _SPARE
+        """For each probe's signature, the nearest items that are not blank."""
+        count, shows_nothing = top + _SPARE, self._gallery.shows_nothing
         while True:
             found = self._candidates(probes, count)
             lists = [
                 list(
                     islice(
-                        (own for own in map(Ranked, rows, gaps) if not self._gallery.shows_nothing(own.row)),
-                        top,
+                        (match for match in map(Ranked, items, gaps) if not shows_nothing(match.item)), top
                     )
                 )
-                for gaps, rows in zip(found.distances.tolist(), found.indices.tolist(), strict=True)
+                for gaps, items in zip(found.distances.tolist(), found.indices.tolist(), strict=True)
             ]
-            if count >= len(self._gallery.rows) or all(len(own) == top for own in lists):
+            if count >= len(self._gallery.items) or all(len(ranked) == top for ranked in lists):
                 return lists
             count *= 8
 
     def best_frames(self, probes: Sequence[Any], lists: Sequence[Sequence[Ranked]]) -> list[list[int]]:
-        """For each ranked row, the entry that is nearest to its probe."""
+        """For each ranked item, the entry that is nearest to its probe."""
         gallery = self._gallery
         shown = {
-            own.row: [
-                frame for frame in dict.fromkeys(gallery.rows[own.row].clip) if not gallery.is_empty(frame)
-            ]
+            item: [frame for frame in dict.fromkeys(gallery.items[item].clip) if not gallery.is_blank(frame)]
             for ranked in lists
-            for own in ranked
+            for item, _ in ranked
         }
-        self._described([frame for frames in shown.values() if len(frames) > 1 for frame in frames])
+        self._signatures([frame for frames in shown.values() if len(frames) > 1 for frame in frames])
 
         def best(probe: Any, frames: list[int]) -> int:
             if len(frames) == 1:
                 return frames[0]
-            return frames[int(distances(self._method, [probe], self._described(frames)).matrix().argmin())]
+            return frames[int(distances(self._method, [probe], self._signatures(frames)).matrix().argmin())]
 
         return [
-            [best(probe, shown[own.row]) for own in ranked]
+            [best(probe, shown[item]) for item, _ in ranked]
             for probe, ranked in zip(probes, lists, strict=True)
         ]
 
     def _candidates(self, probes: Sequence[Any], count: int) -> Neighbours:
-        if self._index is None:
-            return self._compared(probes, np.arange(len(self._gallery.rows)), count)
-        if self._index_suffices:
-            return self._index.search(probes, count)
-        shortlists = self._index.search(probes, max(_SHORTLIST, 10 * (count - _SPARE))).indices
-        self._described(self._items(np.unique(shortlists).tolist()))
-        found = [self._compared([probe], rows, count) for probe, rows in zip(probes, shortlists, strict=True)]
+        if self._index_suffices and (self._approximate or self._is_large):
+            return self._from_index(probes, count)
+        if not self._approximate:
+            return self._compared(probes, np.arange(len(self._gallery.items)), count)
+        shortlists = self._from_index(probes, max(_SHORTLIST, 10 * (count - _SPARE))).indices
+        self._signatures(self._parts(np.unique(shortlists).tolist()))
+        found = [
+            self._compared([probe], items, count) for probe, items in zip(probes, shortlists, strict=True)
+        ]
         return Neighbours(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _compared(self, probes: Sequence[Any], rows: np.ndarray, count: int) -> Neighbours:
-        source: Distances
-        if self._pooling:
-            frames = distances(self._method, probes, self._usable(self._items(rows.tolist())))
-            clips = Clips.of([self._gallery.rows[row].clip for row in rows])
-            source = PooledDistances(frames, np.arange(len(probes) + 1), clips.starts, self._pooling)
-        else:
-            source = distances(self._method, probes, self._row_signatures(rows.tolist()))
+    def _compared(self, probes: Sequence[Any], items: np.ndarray, count: int) -> Neighbours:
+        self._signatures(self._parts(items.tolist()))
+        # Probes are not entries of the gallery, so they go by negative numbers.
+        probe_clips = [(-number,) for number in range(1, len(probes) + 1)]
+        for clip, signature in zip(probe_clips, probes, strict=True):
+            self._described.signatures[clip if self._takes_clips else clip[0]] = signature
+        clips = Clips.of([self._gallery.items[item].clip for item in items])
+        source = clip_distances(self._method, self._described, Clips.of(probe_clips), clips, self._protocol)
         found = [nearest_in_block(source.block(block), count) for block in source.row_blocks()]
         gaps, places = map(np.concatenate, zip(*found, strict=True))
-        return Neighbours(gaps, rows[places])
+        return Neighbours(gaps, items[places])
 
-    def _items(self, rows: Sequence[int]) -> list[Item]:
-        """What must be described for these rows: their clips, or their frames."""
-        clips = [self._gallery.rows[row].clip for row in rows]
+    def _parts(self, items: Sequence[int]) -> list[Item]:
+        """What must be described for these items: their clips, or their frames."""
+        clips = [self._gallery.items[item].clip for item in items]
         return [*clips] if self._takes_clips else [frame for clip in clips for frame in clip]
 
-    def _row_signatures(self, rows: Sequence[int]) -> list[Any]:
-        return self._means(self._usable(self._items(rows)), rows)
+    def _signatures(self, parts: Sequence[Item]) -> list[Any]:
+        known = self._described.signatures
+        if new := [part for part in dict.fromkeys(parts) if part not in known]:
+            known.update(describe(self._fitted, self._gallery.dataset, new, keep_all=True).signatures)
+        for part in new if compares_vectors(self._method) else ():
+            # A blank image may get a vector of zeros or NaNs, which has no distance.
+            if (
+                not np.vdot(known[part], known[part]) > 0
+                and isinstance(part, int)
+                and self._gallery.is_blank(part)
+            ):
+                known[part] = np.full_like(known[part], 1e-6)
+        return self._described.of(parts)
 
-    def _vectors_to_index(self) -> np.ndarray:
-        rows = range(len(self._gallery.rows))
-        vectors = index_vectors(self._method, self._usable(self._items(rows)))
-        return features(self._means(list(vectors), rows)) if len(vectors) > len(rows) else vectors
+    def _from_index(self, probes: Sequence[Any], count: int) -> Neighbours:
+        """Use the cached index if the gallery is unchanged, and otherwise replace it."""
+        fitted, gallery, method = self._fitted, self._gallery, self._method
+        modality, place = gallery.dataset.entries[0].modality, list(map(str, self._place))
+        entry = CacheEntry("indexes", fitted.key and digest(fitted.key, modality, place, self._approximate))
+        wanted, index = _vectors(method, probes), f"{gallery.key}.npz"
+        for path in entry.files(index):
+            try:
+                found = _with_faiss(search_stored_index, path, wanted, count)
+            except DamagedIndex:
+                notice(f"The cached index {path} is damaged, and is built again.")
+            else:
+                notice("Reusing the gallery's index from the cache.")
+                return found
+        entry.empty()
+        held, metric = self._item_vectors(), method.metric if compares_vectors(method) else "euclidean"
+        folder = entry.writable_folder()
+        return _with_faiss(
+            search_new_index, held, metric, self._approximate, folder and folder / index, wanted, count
+        )
 
-    def _means(self, of_items: list[Any], rows: Sequence[int]) -> list[Any]:
-        if len(of_items) == len(rows):
-            return of_items
-        rest = iter(of_items)
-        return [mean_vector(features(list(islice(rest, len(self._gallery.rows[row].clip))))) for row in rows]
+    def _item_vectors(self) -> np.ndarray:
+        items = self._gallery.items
+        vectors = _vectors(self._method, self._signatures(self._parts(range(len(items)))))
+        if len(vectors) == len(items):
+            return vectors
+        ends = np.cumsum([len(item.clip) for item in items])
+        return features([mean_vector(frames) for frames in np.split(vectors, ends[:-1])])
 
-    def _usable(self, items: Sequence[Item]) -> list[Any]:
-        """Signatures, but a blank image's vector of zeros or NaNs is replaced, since it has no distance."""
-        signatures = self._described(items)
-        if not compares_vectors(self._method):
-            return signatures
-        for place, (item, vector) in enumerate(zip(items, signatures, strict=True)):
-            if not np.vdot(vector, vector) > 0 and isinstance(item, int) and self._gallery.is_empty(item):
-                signatures[place] = np.full_like(vector, 1e-6)
-        return signatures
 
-    def _described(self, items: Sequence[Item]) -> list[Any]:
-        if new := [item for item in dict.fromkeys(items) if item not in self._signatures]:
-            self._signatures |= describe(self._fitted, self._gallery.dataset, new, keep_all=True).signatures
-        return [self._signatures[item] for item in items]
+def _vectors(method: Method, signatures: Sequence[Any]) -> np.ndarray:
+    """What an index holds: the method's vectors, or else its coarse ones."""
+    if compares_vectors(method):
+        return features(signatures)
+    coarse = [vector for signature in signatures if (vector := method.coarse(signature)) is not None]
+    if len(coarse) < len(signatures):
+        raise UserError(f"{type(method).__name__} gives no coarse vectors to index. Drop --approximate.")
+    return features(coarse)
+
+
+def _with_faiss(function: Callable[..., Neighbours], *arguments: Any) -> Neighbours:
+    """pip's FAISS and torch each bring an OpenMP runtime, and on macOS the two crash in one process."""
+    if "torch" in sys.modules or sys.platform == "darwin":
+        return call_in_child(function, *arguments)
+    return function(*arguments)

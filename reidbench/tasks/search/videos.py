@@ -23,7 +23,7 @@ from reidbench.data.io.infrared import Encoding, InfraredScale, tint
 from reidbench.errors import UserError
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
 from reidbench.tasks.search.files import VIDEO_SUFFIXES
-from reidbench.tasks.search.rows import Row, Sighting, clip_of
+from reidbench.tasks.search.gallery import GalleryItem, clip_of
 from reidbench.video import palettes
 from reidbench.video.crop import CROP_VERSION, crop_of, with_frames
 from reidbench.video.footage import Footage
@@ -112,19 +112,18 @@ class IndexedVideo(Reader):
         kind = "thermal" if self.modality == "infrared" else "colour"
         notice(f"Tracks found in the {kind} video {self.path}: {len(self._tracks):,}.")
 
-    def rows(self, entries: list[Entry]) -> Iterator[Row]:
-        """Yield a row for each track, and add its crops to `entries`."""
+    def items(self, entries: list[Entry]) -> Iterator[GalleryItem]:
+        """Yield an item for each track, and add its crops to `entries`."""
         for track in self._tracks.values():
-            places, sightings = {}, {}
+            places = {}
             for box in dict.fromkeys(track.boxes):
                 path = f"{self.path.as_posix()}, track {track.number}, frame {box.frame}"
                 self._boxes[path], places[box] = box, len(entries)
-                left, top, width, height = map(round, box[2:])
-                sightings[len(entries)] = Sighting(box.frame, (left, top, width, height))
                 entries.append(Entry(path, "", self.modality, time=round(self._times[box.frame], 3)))
             clip = tuple(places[box] for box in track.boxes)
             start, end = round(track.start, 3), round(track.end, 3)
-            yield Row(clip, str(track.number), start, end, self.path.as_posix(), sightings)
+            boxes = {place: box for box, place in places.items()}
+            yield GalleryItem(clip, self.path.as_posix(), str(track.number), start, end, boxes=boxes)
 
     def image(self, entry: Entry) -> Image:
         crop, scale = self._stored(entry, "crop"), self._options.scale
@@ -176,7 +175,7 @@ class IndexedVideo(Reader):
         tracks = self._tracks.values()
         table = {
             "tracks": np.array([track[:3] for track in tracks], float),
-            "boxes": np.array([(self._times[box.frame], *box) for own in tracks for box in own.boxes], float),
+            "boxes": np.array([(self._times[box.frame], *box) for one in tracks for box in one.boxes], float),
         }
         header = {
             "modality": self.modality,

@@ -40,7 +40,7 @@ def test_matches_are_the_nearest_and_the_gallery_is_described_once(sides, method
     for _ in range(2):
         CALLS.clear()
         assert [m.match for m in reidbench.search(method, *sides, top=5, approximate=approximate)] == expected
-    assert sum(count for name, count in CALLS if name == "embed") <= 3 + 4 + 2 * 8  # probes and checks, of 30
+    assert sum(count for name, count in CALLS if name == "embed") == 3  # the probes
 
 
 @pytest.mark.parametrize("approximate", [False, True])
@@ -53,13 +53,11 @@ def test_a_changed_gallery_is_noticed_and_top_is_cut_to_its_size(sides, approxim
     )
     assert len(list(cache_folder().rglob("*.npz"))) == approximate
     assert (len(matches), matches[0].match) == (30, "gallery/07.png")
-    assert (
-        sum(count for _, count in CALLS) <= 1 + 1 + 8 + 4 * approximate
-    )  # the probe, the file and the checks
+    assert sum(count for _, count in CALLS) == 2  # the probe and the changed file
 
 
 def test_a_large_gallery_gets_an_index_that_gives_the_same_matches(sides, monkeypatch):
-    monkeypatch.setattr("reidbench.tasks.search.ranking._FEWEST_TO_INDEX", 30)
+    monkeypatch.setattr("reidbench.tasks.search.ranking.FEWEST_TO_INDEX", 30)
     assert [m.match for m in reidbench.search("toy_methods:Thumbnail", *sides, top=5)] == brute_force(5)
     assert len(list(cache_folder().rglob("*.npz"))) == 1
 

@@ -1,6 +1,10 @@
 """Thresholds and probabilities, through `train`, `calibrate_search` and `search`."""
 
+import json
 import os
+import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +13,9 @@ import pytest
 import badges
 import reidbench
 from reidbench import UserError
-from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench.data.open import open_dataset
 from reidbench.runs.weights import Weights
-from reidbench.tasks.search.cameras import CameraProfile, image_statistics
+from reidbench.tasks.search.calibration import CameraProfile, SearchCalibration, image_statistics
 from strangers import Searches
 
 BADGE, LEARNT = "badges:Badge", "badges:LearntBadge"
@@ -30,6 +33,22 @@ def weights(tmp_path_factory):
 
 def images(people, modality, takes=(0,), **options):
     return [badges.save("new", person, modality, take, **options) for person in people for take in takes]
+
+
+def calibration_of(path):
+    return SearchCalibration.in_weights(Weights.load(path))
+
+
+def with_header(path, **changes):
+    """Copy a weights file, with other values in its calibration's header. None removes a key."""
+    stored = Weights.load(path)
+    header = {
+        key: value for key, value in (stored.search_calibration.header | changes).items() if value is not None
+    }
+    replace(stored, search_calibration=stored.search_calibration._replace(header=header)).save(
+        Path("changed")
+    )
+    return "changed"
 
 
 def outcomes(matches):
@@ -53,7 +72,7 @@ def test_false_alarms_and_probabilities_hold_in_any_gallery(weights, size, shots
     )
     assert 0.05 < outcomes(matches)[:300].count("found") / 300 < 0.15
     assert outcomes(matches)[300:].count("found") / 300 > 0.2
-    listed = [(own.probability, person(own.probe) == person(own.match)) for own in matches if own.probability]
+    listed = [(match.probability, person(match.probe) == person(match.match)) for match in matches]
     stated, right = np.array(listed).T
     for low, high in ((0, 0.2), (0.2, 0.6), (0.6, 1)):
         inside = (low <= stated) & (stated < high)
@@ -87,14 +106,75 @@ def test_it_does_not_apply_to_other_cameras_units_settings_or_modalities(weights
 
     def message(probes=probes, gallery=gallery, **options):
         matches = reidbench.search(BADGE, probes, gallery, weights=weights, **options)
-        assert outcomes(matches) == ["nearest only"] and matches[0].probability is None
+        assert set(outcomes(matches)) == {"nearest only"} and matches[0].probability is None
         return matches.answers[0].message
 
-    assert "the probe is unlike" in message(probes=images([1001], "visible", contrast=0.25))
+    assert "the probes are unlike" in message(probes=images(range(1100, 1110), "visible", contrast=0.25))
     assert "the gallery is unlike" in message(gallery=images(range(1100, 1120), "infrared", contrast=0.25))
     assert "these hold temperatures" in message(data_options={"infrared_scale": 0.1, "infrared_offset": 15})
     assert "is for gain=1" in message(set={"gain": 2})
     assert "one modality to the other" in message(probes=gallery[:1], probe_modality="infrared")
+
+
+def test_cameras_are_judged_for_the_whole_search_and_the_user_has_the_last_word(weights):
+    usual, odd = images(range(1000, 1010), "visible"), images([1100], "visible", contrast=0.25)
+    matches = reidbench.search(BADGE, usual + odd, images(range(1000, 1020), "infrared"), weights=weights)
+    assert set(outcomes(matches)) <= {"found", "not found"}
+    assert all("on people" in answer.message for answer in matches.answers)
+    other = images(range(1100, 1120), "infrared", contrast=0.25)
+    assert reidbench.search(BADGE, odd, other, weights=weights, same_cameras=True).answers[0].threshold
+
+
+def test_the_stated_find_rate_is_that_of_real_searches(weights):
+    stated = calibration_of(weights).info.find_rates["visible"]
+    people = range(1000, 1000 + stated.gallery_people)
+    probes = images(people, "visible", takes=(1, 2))
+    matches = reidbench.search(BADGE, probes, images(people, "infrared"), weights=weights, top=1)
+    rate = np.mean([match.accepted and person(match.probe) == person(match.match) for match in matches])
+    assert stated.low < rate < stated.high < stated.low + 0.15
+    assert f"found {stated.rate:.0%} of those who were there" in matches.calibration
+
+
+def test_a_few_people_give_a_wide_interval_and_no_probability(cli):
+    made = cli(
+        "calibrate-search", "--method", BADGE, "--data", badges.people("few", val=range(13)), "--out", "w"
+    )
+    low, high = map(int, re.search(r"interval: (\d+)% to (\d+)%", made.stderr).groups())
+    assert high - low > 20
+    probes = [badges.save("probes", who, "visible", 1) for who in range(110, 130)]
+    gallery = [part for path in images(range(100, 120), "infrared") for part in ("--gallery", path)]
+    command = ["search", *probes, *gallery, "--method", BADGE, "--weights", "w", "--same-cameras"]
+    result = json.loads(cli(*command, "--json").stdout)
+    assert {answer["outcome"] for answer in result["answers"]} == {"found", "not found"}
+    assert not any("probability" in match for match in result["matches"])
+    assert "13 people of few" in result["calibration"] and "no probabilities" in cli(*command).stdout
+
+
+@pytest.mark.parametrize(("start", "camera", "both"), [(1, "a", False), (9, "a", True), (1, "b", True)])
+def test_one_probe_does_not_find_two_people_who_are_seen_together(weights, start, camera, both):
+    rows = ["path,identity,modality,camera,track,time"]
+    for track, first, seen_by in (("one", 0, "a"), ("two", start, camera)):
+        for frame in range(3):
+            path = badges.save(track, 1000, "infrared", frame)
+            rows.append(f"{path},{track},infrared,{seen_by},1,{first + frame}")
+    Path("manifest.csv").write_text("\n".join(rows))
+    first, second = matches = reidbench.search(
+        BADGE, images([1000], "visible"), "manifest.csv", weights=weights
+    )
+    assert second.distance < matches.answers[0].threshold
+    assert (first.accepted, second.accepted) == (True, both)
+    assert both or first.probability + second.probability <= 1
+
+
+def test_a_calibration_of_the_first_version_applies_with_probabilities_only_from_enough_people(weights):
+    def searched(path):
+        return reidbench.search(
+            BADGE, images([1000], "visible"), images(range(1000, 1020), "infrared"), weights=path
+        )
+
+    assert searched(with_header(weights, version=1, find_rates=None)) == searched(weights)
+    [match, *_] = searched(with_header(weights, version=1, find_rates=None, people=13))
+    assert match.accepted is not None and match.probability is None
 
 
 def test_train_calibrates_on_validation_people_or_says_why_not(cli):
@@ -104,7 +184,7 @@ def test_train_calibrates_on_validation_people_or_says_why_not(cli):
     def train(data, *more):
         result = cli("train", "--method", LEARNT, "--data", data, "--out", "w", "--overwrite", *more)
         assert result.exit_code == 0, result.output
-        return result.stderr, Weights.load("w").search_calibration
+        return result.stderr, calibration_of("w")
 
     said, calibration = train("enough")
     assert "calibrated on 12 people" in said and calibration.info.people == 12
@@ -117,7 +197,7 @@ def test_people_held_out_of_training_serve_too():
     settings = {"steps": 1, "validate_every": 1, "hold_out": 0.5}
     reidbench.train("toy_methods:Linear", data=badges.people("set", train=range(24)), set=settings, out="w")
     stored = Weights.load("w")
-    assert stored.search_calibration.info.people == stored.fit.info.identities == 12
+    assert calibration_of("w").info.people == stored.fit.info.identities == 12
 
 
 def test_a_method_that_fails_in_calibration_keeps_its_weights(caplog):
@@ -138,45 +218,50 @@ def test_a_method_with_its_own_distance_is_calibrated():
     assert set(outcomes(matches)) <= {"found", "not found"}
 
 
-def test_existing_weights_gain_a_calibration_but_never_from_trained_or_test_people():
+def test_existing_weights_gain_a_calibration_but_never_from_people_that_they_learnt_from():
     data = badges.people("set", train=range(12), test=range(12, 40))
     reidbench.train(LEARNT, data=data, out="w")
     before = Weights.load("w")
     options = {"weights": "w", "out": "w", "overwrite": True, "allow_lookalikes": True}
-    with pytest.raises(UserError, match="val split of set has 0"):
+    with pytest.raises(UserError, match=r"val split of set has 0.*--split test"):
         reidbench.calibrate_search(LEARNT, data, **options)
     with pytest.raises(UserError, match="people that the model learnt from"):
         reidbench.calibrate_search(LEARNT, data, split="train", **options)
     with pytest.raises(UserError, match="Unknown split"):
-        reidbench.calibrate_search(LEARNT, data, split="test", **options)
+        reidbench.calibrate_search(LEARNT, data, split="all", **options)
+    assert calibration_of(reidbench.calibrate_search(LEARNT, data, split="test", **options)).info.people == 28
     with pytest.raises(UserError, match="has to be trained"):
         reidbench.calibrate_search(LEARNT, data, out="other")
     others = badges.people("others", val=range(50, 62))
     with pytest.raises(UserError, match="already exists"):
         reidbench.calibrate_search(LEARNT, others, weights="w", out="w")
     after = Weights.load(reidbench.calibrate_search(LEARNT, others, **options))
-    assert after.search_calibration.info.data == "others"
+    assert calibration_of("w").info.data == "others"
     assert after.fit == before.fit and after.state.keys() == before.state.keys()
 
 
 def test_a_run_takes_the_file_of_a_method_that_learns_nothing(weights, run):
-    with_file, without = (run(BADGE, weights=own).record for own in (weights, None))
+    with_file, without = (run(BADGE, weights=file).record for file in (weights, None))
     assert with_file.metrics == without.metrics and with_file.training == without.training
 
 
+def test_without_the_private_file_a_search_gives_only_the_nearest(weights):
+    shutil.copy(weights, "shared.safetensors")
+    probes, gallery = images([1000], "visible"), images(range(1000, 1020), "infrared")
+    [answer] = reidbench.search(BADGE, probes, gallery, weights="shared.safetensors").answers
+    assert answer.outcome == "nearest only" and "shared.safetensors.private" in answer.message
+
+
 def test_weights_open_without_a_calibration_of_another_version(weights, caplog):
-    arrays, header = load_arrays(weights)
-    header["search_calibration"] = {"version": 2}
-    save_arrays(Path("w"), arrays, header)
-    assert Weights.load("w").search_calibration is None and "has version 2" in caplog.text
+    assert calibration_of(with_header(weights, version=3)) is None and "has version 3" in caplog.text
 
 
 def test_the_weights_of_0_2_0_can_be_calibrated():
-    stored = Path(__file__).parent / "stored/osn.safetensors"
+    stored = Path(__file__).parents[2] / "runs/stored/osn.safetensors"
     out = reidbench.calibrate_search("osn", badges.people("set", val=range(12)), weights=stored, out="w")
     probe = images([100], "visible")
-    assert np.array_equal(*(reidbench.load(own).embed(probe, "visible") for own in (stored, out)))
-    assert Weights.load(out).search_calibration.info.people == 12
+    assert np.array_equal(*(reidbench.load(file).embed(probe, "visible") for file in (stored, out)))
+    assert calibration_of(out).info.people == 12
 
 
 @pytest.mark.verify
@@ -203,15 +288,15 @@ def test_a_calibration_on_simulated_cameras_does_not_apply_to_real_ones(shared):
     as_celsius = {"infrared_scale": 25 / 255, "infrared_offset": 15}
     for options, reason in (({}, "these hold grey levels"), (as_celsius, "the gallery is unlike")):
         matches = reidbench.search("hog", colour, heat, weights=weights, data_options=options, crop=True)
-        assert {own.outcome for own in matches.answers} <= {"nearest only", "no person"}
-        assert any(reason in own.message for own in matches.answers)
+        assert set(outcomes(matches)) == {"nearest only"}
+        assert reason in matches.answers[0].message
 
 
 def test_a_few_validation_people_do_not_make_their_own_cameras_look_foreign():
     rng = np.random.default_rng(0)
     cameras = CameraProfile(rng.normal(size=(20, 16)), np.arange(20))
-    assert not cameras.is_foreign_set(rng.normal(size=(32, 16)))
-    assert cameras.is_foreign_set(rng.normal(3, size=(32, 16)))
+    assert not cameras.is_unlike(rng.normal(size=(32, 16)))
+    assert cameras.is_unlike(rng.normal(3, size=(32, 16)))
 
 
 def test_one_real_thermal_camera_is_told_from_another(shared):
@@ -222,5 +307,14 @@ def test_one_real_thermal_camera_is_told_from_another(shared):
 
     msrs, m3svd = statistics("pairs.csv"), statistics("tracks.csv")
     cameras = CameraProfile(msrs[::2], np.arange(80))
-    assert not cameras.is_foreign_set(msrs[1::4])
-    assert cameras.is_foreign_set(m3svd[::18])
+    assert not cameras.is_unlike(msrs[1::4])
+    assert cameras.is_unlike(m3svd[::18])
+
+
+def test_the_table_has_probabilities_only_for_accepted_matches(weights, cli):
+    gallery = [part for path in images(range(1000, 1008), "infrared") for part in ("--gallery", path)]
+    probes = images([*range(1000, 1004), *range(2000, 2003)], "visible")
+    text = cli("search", *probes, *gallery, "--method", BADGE, "--weights", weights).stdout
+    rows = [line for line in text.splitlines() if line.rstrip().endswith(("yes", "no"))]
+    assert {("%" in row, "yes" in row) for row in rows} == {(True, True), (False, False)}
+    assert "Found" in text and "Not found" in text

@@ -1,4 +1,4 @@
-"""Probes that are whole photos, noise or blank, and what a search says of each."""
+"""Probes that are whole photos or blank, and what a search says of each."""
 
 import json
 from pathlib import Path
@@ -10,11 +10,9 @@ import pytest
 import reidbench
 from fake_detector import FakeDetector, use_fake_detector
 from figures import figure, save_figure
-from non_people import noise_and_blanks
 from reidbench import Image, UserError
 from reidbench.data.open import open_dataset
-from reidbench.tasks.search.blanks import why_empty
-from reidbench.tasks.search.probes import is_shaped_like_a_crop
+from reidbench.tasks.search.probes import is_blank, is_crop
 from reidbench.video.tracking.detector import PersonDetector
 from toy_methods import Thumbnail
 
@@ -76,7 +74,7 @@ def test_several_people_are_listed_and_drawn(cli):
 
 
 def test_a_terminal_is_asked_which_person(cli, monkeypatch):
-    monkeypatch.setattr("reidbench.cli.search._is_at_a_terminal", lambda: True)
+    monkeypatch.setattr("reidbench.cli.search.is_at_a_terminal", lambda: True)
     monkeypatch.setattr("click.prompt", lambda *_, **__: "2")
     matches = json.loads(cli(*SEARCH, "crop.png", "two.png", "--top", 1, "--json").stdout)["matches"]
     assert [(m["match"], m.get("person")) for m in matches] == [("gallery/c.png", None), ("gallery/b.png", 2)]
@@ -109,33 +107,17 @@ def test_only_a_photo_needs_the_detector(monkeypatch):
     assert best(reidbench.search(METHOD, "crop.png", "gallery")) == ["c"]
     assert best(reidbench.search(METHOD, "two.png", "gallery", box=(132, 103, 28, 58))) == ["b"]
     assert len(reidbench.search(METHOD, "two.png", "gallery", crop=True)) == 4
-    with pytest.raises(UserError, match=r"whole photo.*--crop.*reidbench\[detect\]"):
+    with pytest.raises(UserError, match=r"whole photo.*--crop.*\[detect\]"):
         reidbench.search(METHOD, "two.png", "gallery")
 
 
-def test_a_narrow_photo_is_told_from_a_large_crop_by_its_people(monkeypatch, caplog):
-    photo = np.full((1280, 590), 30, "u1")
-    photo[600:856, 200:328] = figure("b", size=(128, 256))
-    PIL.Image.fromarray(photo).save("narrow.png")
-    PIL.Image.fromarray(figure("c", size=(300, 600))).save("large.png")
-    matches = reidbench.search(METHOD, ["narrow.png", "large.png"], "gallery")
-    assert best(matches) == ["b", "c"] and [answer.person for answer in matches.answers] == [1, None]
-
-    use_fake_detector(monkeypatch.setattr, PersonDetector)
-    monkeypatch.setattr("reidbench.video.tracking.detector.find_spec", lambda name: None)
-    assert best(reidbench.search(METHOD, "large.png", "gallery")) == ["c"]
-    assert "taken for crops" in caplog.text
-
-
-def test_a_small_person_on_plain_ground_is_not_noise():
-    ground = np.random.default_rng(0).normal(30, 6, (1024, 1280)).astype("u1")
-    PIL.Image.fromarray(ground).save("ground.png")
-    ground[520:552, 640:656] = figure("b", size=(16, 32))
-    PIL.Image.fromarray(ground).save("field.png")
-    assert why_empty(Image(np.dstack([ground] * 3), "visible"))
-    field, nobody = reidbench.search(METHOD, ["field.png", "ground.png"], "gallery").answers
-    assert field.box[:2] == pytest.approx((640, 520), abs=8)
-    assert nobody.outcome == "no person" and nobody.box is None
+def test_a_strip_of_a_street_is_a_photo_unless_it_is_called_a_crop():
+    photo = np.full((480, 240), 30, "u1")
+    photo[300:364, 100:132] = figure("b")
+    PIL.Image.fromarray(photo).save("strip.png")
+    matches = reidbench.search(METHOD, "strip.png", "gallery")
+    assert best(matches) == ["b"] and matches.answers[0].box[:2] == pytest.approx((100, 300), abs=8)
+    assert reidbench.search(METHOD, "strip.png", "gallery", crop=True).answers[0].box is None
 
 
 @pytest.mark.parametrize("side", ["probe_modality", "gallery_modality"])
@@ -150,56 +132,31 @@ def test_colour_crops_are_refused_with_the_option_that_takes_them():
         reidbench.search(METHOD, "crop.png", "gallery")
 
 
-def test_the_shapes_of_cameras_and_of_crops():
-    cameras = [
-        (80, 60),
-        (160, 120),
-        (320, 240),
-        (320, 180),
-        (640, 360),
-        (1920, 1080),
-        (6000, 4000),
-        (2532, 1170),
-    ]
-    assert not any(is_shaped_like_a_crop(height, width) for width, height in cameras)
-    assert not any(is_shaped_like_a_crop(*upright) for upright in [*cameras[1:], (224, 224)])
-    assert all(
-        is_shaped_like_a_crop(*size) for size in [(128, 64), (384, 192), (157, 105), (44, 30), (1400, 500)]
-    )
+@pytest.mark.parametrize(
+    ("width", "height", "expected"),
+    [(64, 128, True), (200, 600, True), (30, 30, True), (201, 600, False), (160, 120, False)],
+)
+def test_a_crop_is_upright_and_at_most_200_pixels_wide(width, height, expected):
+    assert is_crop(Image(np.zeros((height, width, 3), "u1"), "visible")) == expected
 
 
-@pytest.mark.parametrize("size", [(128, 64), (256, 128), (240, 320)])
-def test_noise_and_blanks_show_nothing(size):
-    kinds = noise_and_blanks(np.random.default_rng(0), *size)
-    assert [name for name, pixels in kinds.items() if not why_empty(Image(pixels, "visible"))] == []
+def test_only_a_picture_of_one_colour_is_blank():
+    assert is_blank(Image(np.full((64, 32, 3), (0, 0, 255), "u1"), "visible"))
+    assert is_blank(Image(np.full((64, 32), 0.5, "f4"), "infrared"))
+    assert not is_blank(Image(np.dstack([figure("a") // 128] * 3), "visible"))
+    assert not is_blank(Image((7000.0 + figure("a") // 8).astype("f4") / 65535, "infrared"))
 
 
-def test_faint_people_are_not_blank():
-    dark = (figure("a", size=(64, 128)) / 30 + np.random.default_rng(0).poisson(4, (128, 64))).astype("u1")
-    assert why_empty(Image(np.dstack([dark] * 3), "visible")) is None
-    assert why_empty(Image((7000.0 + figure("a") // 8).astype("f4") / 65535, "infrared")) is None
-
-
-def test_simulated_people_are_noise_only_where_the_dark_all_but_hides_them():
-    data = open_dataset("simulator")
-    images = [data.reader.image(entry) for entry in data.entries[:: len(data.entries) // 150 | 1]]
-    dark = [image for image in images if image.modality == "visible" and image.pixels.mean() < 6]
-    empty = list(filter(why_empty, images))
-    assert set(empty) <= set(dark) and len(empty) < len(dark) / 4
-
-
-def test_no_real_crop_is_taken_for_noise_or_for_a_photo(shared):
+def test_no_real_crop_is_taken_for_blank_or_for_a_photo(shared):
     data = open_dataset(shared / "data/people/pairs.csv")
     images = {entry.path: data.reader.image(entry) for entry in data.entries}
-    assert [path for path, image in images.items() if why_empty(image)] == []
-    assert all(is_shaped_like_a_crop(*image.pixels.shape[:2]) for image in images.values())
+    assert [path for path, image in images.items() if is_blank(image) or not is_crop(image)] == []
 
 
-def test_noise_matches_nobody_and_does_not_stop_other_probes(cli):
-    kinds = noise_and_blanks(np.random.default_rng(1))
-    for name in ("black", "uniform noise"):
-        PIL.Image.fromarray(kinds[name]).save(f"{name}.jpg")
-    command = (*SEARCH, "black.jpg", "crop.png", "uniform noise.jpg")
+def test_a_blank_probe_matches_nobody_and_does_not_stop_the_others(cli):
+    PIL.Image.new("RGB", (64, 128)).save("black.jpg")
+    PIL.Image.new("RGB", (640, 480), "blue").save("blue.jpg")
+    command = (*SEARCH, "black.jpg", "crop.png", "blue.jpg")
     result = json.loads(cli(*command, "--json").stdout)
     assert {match["probe"] for match in result["matches"]} == {"crop.png"}
     assert [answer["outcome"] for answer in result["answers"]] == ["no person", "nearest only", "no person"]
@@ -209,12 +166,11 @@ def test_noise_matches_nobody_and_does_not_stop_other_probes(cli):
 
 @pytest.mark.parametrize("approximate", [False, True])
 @pytest.mark.parametrize("method", ["hog", Contrast, "toy_methods:General"])
-def test_noise_and_blanks_in_the_gallery_are_passed_over(method, approximate):
+def test_blanks_in_the_gallery_are_passed_over(method, approximate):
     expected = [match.match for match in reidbench.search(method, "crop.png", "gallery")]
-    for name, pixels in noise_and_blanks(np.random.default_rng(2)).items():
-        if "JPEG" not in name:
-            PIL.Image.fromarray(pixels[..., 0]).save(f"gallery/{name}.png")
+    for level in range(0, 256, 10):
+        PIL.Image.new("L", (32, 64), level).save(f"gallery/{level}.png")
     found = reidbench.search(method, "crop.png", "gallery", top=4, approximate=approximate)
     assert [match.match for match in found] == expected
-    nothing = reidbench.search(method, "crop.png", "gallery/black.png")
+    nothing = reidbench.search(method, "crop.png", "gallery/0.png")
     assert nothing == [] and nothing.answers[0].outcome == "not found"

@@ -105,7 +105,7 @@ def test_adding_a_video_describes_only_that_video(hall):
     film("yard", (STOUT,))
     CALLS.clear()
     assert len(find(["hall_ir.avi", "yard_ir.avi"])) == 3
-    assert sum(count for _, count in CALLS) == 1 + 6 + 8  # the probe, one track, and the cache's check
+    assert sum(count for _, count in CALLS) == 1 + 6  # the probe and one track
 
 
 def test_a_changed_video_is_indexed_again(hall):
@@ -141,7 +141,9 @@ def test_unscaled_counts_are_mentioned_in_each_search(hall, caplog):
 
 
 def test_false_colour_is_not_taken_for_a_colour_video(hall):
-    write_video("false.avi", (cv2.applyColorMap(own, cv2.COLORMAP_INFERNO) for own in frames("hall_ir.avi")))
+    write_video(
+        "false.avi", (cv2.applyColorMap(frame, cv2.COLORMAP_INFERNO) for frame in frames("hall_ir.avi"))
+    )
     with pytest.raises(UserError, match="--palette inferno"):
         find("false.avi")
     assert_is(STOUT, find("false.avi", palette="inferno")[0])
@@ -240,3 +242,21 @@ def test_deleting_a_listed_image_leaves_the_tracks(imported, caplog):
 def test_times_read_as_a_video_player_shows_them():
     times = [0, 59.97, 123.44, 3723.4, 1_700_000_000]
     assert list(map(clock, times)) == ["0:00.0", "1:00.0", "2:03.4", "1:02:03.4", "2023-11-14 22:13:20"]
+
+
+@pytest.mark.parametrize("method", [Thumbnail, "toy_methods:General", Clips])
+def test_the_protocol_later_ranks_whole_tracks_as_a_search_does(method):
+    """Colour and thermal come from two cameras here, so no track is cut."""
+    rows = ["path,identity,modality,camera,track,time"]
+    for number, person in enumerate("abcdefgh"):
+        # Probes that resemble nobody give ranks all over the gallery.
+        save_figure(f"set/probes/{person}.png", f"probe {person}")
+        rows.append(f"probes/{person}.png,{person},visible,gate,1,0")
+        for frame in range(3 + number):
+            save_figure(f"set/infrared/{person}{frame}.png", person, frame)
+            rows.append(f"infrared/{person}{frame}.png,{person},infrared,hall,{person},{frame}")
+    Path("set/manifest.csv").write_text("\n".join(rows))
+    matches = reidbench.search(method, "set/probes", "set/manifest.csv", probe_modality="visible")
+    ranks = [match.rank for match in matches if Path(match.probe).stem == match.track]
+    assert len(set(ranks)) > 2
+    assert reidbench.run(method, "later", data="set").record.scores.trials[0].match_ranks.tolist() == ranks

@@ -7,7 +7,7 @@ PROMISE = """
 from reidbench.runs.weights import Weights
 
 files = [Weights.load(f"{name}.safetensors") for name in ("agw", "agw-new-site", "hog")]
-sites = [own.search_calibration.info.data for own in files]
+sites = [file.search_calibration.header["data"] for file in files]
 assert sites == ["my-people", "new-site", "new-site"]
 """
 

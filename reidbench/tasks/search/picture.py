@@ -11,22 +11,22 @@ import PIL.ImageOps
 
 from reidbench.data.image import Image
 from reidbench.report.pictures import drawing
-from reidbench.report.pictures.sheets import Tile, save_sheet
-from reidbench.tasks.search.answers import Found
+from reidbench.report.pictures.drawing import Tile, save_sheet
+from reidbench.tasks.search.answers import ProbeResult
 from reidbench.tasks.search.gallery import Gallery
 from reidbench.tasks.search.results import Match, PixelBox, clock
 
 _PROBES_SHOWN, _MATCHES_SHOWN = 20, 20
 _SCENES_IN_A_ROW = 5
 _CROP, _SCENE = (64, 128), (126, 128)  # width and height, which fill a sheet's widest tile
-_ACCEPTED, _BOX = "#00b34a", "#00ff00"
+_BOX = "#00ff00"
 _PHOTO_SIDE = 960
 
 
-def save_search(results: Sequence[Found], gallery: Gallery | None, path: Path) -> None:
+def save_search(results: Sequence[ProbeResult], gallery: Gallery | None, path: Path) -> None:
     """Each match from a video is shown by its best frame: the crop, and its box in the whole frame."""
     shown = results[:_PROBES_SHOWN]
-    has_scenes = any(row.video for found in shown for row, _ in found.shown)
+    has_scenes = any(item.boxes for found in shown for item, _ in found.shown)
     per_row = _SCENES_IN_A_ROW if has_scenes else _MATCHES_SHOWN
 
     def tile(image: Image, scene: np.ndarray | None, label: str, frame: str | None = None) -> Tile:
@@ -35,8 +35,8 @@ def save_search(results: Sequence[Found], gallery: Gallery | None, path: Path) -
     rows: list[list[Tile | None]] = []
     for found in shown:
         tiles = [
-            tile(gallery.image(entry), gallery.scene(row, entry), _label(match), _frame(match))
-            for match, (row, entry) in zip(found.matches[:_MATCHES_SHOWN], found.shown, strict=False)
+            tile(gallery.image(entry), gallery.scene(item, entry), _label(match), _frame(match))
+            for match, (item, entry) in zip(found.matches[:_MATCHES_SHOWN], found.shown, strict=False)
             if gallery
         ]
         probe = found.probe
@@ -51,23 +51,23 @@ def save_search(results: Sequence[Found], gallery: Gallery | None, path: Path) -
     save_sheet(rows, path, _title(shown, len(results)))
 
 
-def _title(shown: Sequence[Found], total: int) -> str:
+def _title(shown: Sequence[ProbeResult], total: int) -> str:
     outcomes = {found.answer.outcome for found in shown}
     title = f"{len(shown)} of {total} probes." if total > len(shown) else ""
     if outcomes & {"found", "not found"}:
-        title += " Matches within the threshold are framed, and each has its probability."
+        title += " Accepted matches are framed."
     if "nearest only" in outcomes:
-        which = "Those without a probability" if outcomes & {"found", "not found"} else "These"
-        title += f" {which} are only the nearest images: the person may be in none of them."
+        title += " These are only the nearest images: the person may be in none of them."
     return title.strip() or "No probe shows a person."
 
 
 def _frame(match: Match) -> str | None:
-    return _ACCEPTED if match.accepted else None
+    return drawing.RIGHT if match.accepted else None
 
 
 def _label(match: Match) -> str:
-    score = f"{match.distance:.3g}" if match.probability is None else f"{match.probability:.0%}"
+    has_probability = match.accepted and match.probability is not None
+    score = f"{match.probability:.0%}" if has_probability else f"{match.distance:.3g}"
     name = Path(match.match).stem
     if match.box is None or match.start is None or match.end is None or match.time is None:
         return f"{match.rank}: {score}\n{name}"

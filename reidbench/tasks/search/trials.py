@@ -1,7 +1,7 @@
-"""The probability that a match is right, learnt from searches among the validation people.
+"""Trial searches among the validation people. They show how often a search succeeds, and give probabilities.
 
-The probe's person is taken to be in the gallery half of the time. The probability is a logistic function of
-the match's distance, the probe's nearest distance, and what `Crowding` says of the gallery.
+For a probability, the probe's person is taken to be in the gallery half of the time. It is a logistic
+function of the match's distance, the probe's nearest distance, and what `Crowding` says of the gallery.
 """
 
 from __future__ import annotations
@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reidbench.runs.record import Part
+from reidbench.runs.provenance import Part
+from reidbench.scoring.false_alarms import threshold_at
 
+USUAL_FALSE_ALARMS = 0.1
 GALLERY_SAMPLE = 32  # images, which are enough to tell a gallery's cameras and its repeats
 
 _SEARCHES = 120  # galleries that are drawn
@@ -47,6 +49,45 @@ class Validation(NamedTuple):
     same_scene: np.ndarray  # probes × gallery: the pairs that are too easy to learn from
 
 
+class FindRate(Part):
+    """The share of present people who are both accepted and ranked first, with its 95% interval."""
+
+    rate: float
+    low: float
+    high: float
+    gallery_people: int  # with one image each
+    shares_scenery: bool  # whether probes had to come from the track of their match
+
+    @classmethod
+    def measure(cls, validation: Validation, shares_scenery: bool) -> FindRate:
+        """Half of the people form each gallery, and the other half set its threshold."""
+        across, _, probes, gallery, same_scene = validation
+        rng, everyone = np.random.default_rng(0), np.unique(gallery)
+        hits, tries = np.zeros((2, everyone.max() + 1))
+        for _ in range(_SEARCHES):
+            present = rng.choice(everyone, len(everyone) // 2, replace=False)
+            columns = [rng.choice(np.flatnonzero(gallery == person)) for person in present]
+            distances, is_present = across[:, columns], np.isin(probes, present)
+            nearest, first = distances.min(axis=1), present[distances.argmin(axis=1)]
+            is_found = (first == probes) & (nearest < threshold_at(nearest[~is_present], USUAL_FALSE_ALARMS))
+            is_sought = is_present & ~same_scene[:, columns].any(axis=1)
+            np.add.at(tries, probes[is_sought], 1)
+            np.add.at(hits, probes[is_sought & is_found], 1)
+        rates = hits[tries > 0] / tries[tries > 0]
+        low, high = _wilson_interval(rates.mean(), len(rates))
+        return cls(
+            rate=rates.mean(), low=low, high=high, gallery_people=len(present), shares_scenery=shares_scenery
+        )
+
+
+def _wilson_interval(share: float, count: int) -> tuple[float, float]:
+    added = 1.96**2 / count
+    reach = np.sqrt(added * share * (1 - share) + added**2 / 4)
+    return max(0, (share + added / 2 - reach) / (1 + added)), min(
+        1, (share + added / 2 + reach) / (1 + added)
+    )
+
+
 class MatchModel(Part):
     quantiles: tuple[float, ...]  # of the distance between two people, at `_LEVELS`
     slopes: tuple[float, ...]
@@ -72,12 +113,17 @@ class MatchModel(Part):
             knows_repeats=knows_repeats,
         )
 
-    def probabilities(self, distances: np.ndarray, crowding: Crowding) -> np.ndarray:
-        """For one probe's matches, nearest first."""
+    def covers(self, strangers: np.ndarray) -> bool:
+        """Whether a gallery's strangers lie at distances that the trials met. It knows no others."""
+        near, typical = np.quantile(strangers, [USUAL_FALSE_ALARMS, 0.5])
+        return bool(self.quantiles[0] < near and typical < self.quantiles[-1])
+
+    def probabilities(self, distances: np.ndarray, crowding: Crowding, people: int) -> np.ndarray:
+        """For one probe's matches, nearest first. No number of people can show that a match is certain."""
         if not self.knows_repeats:
             crowding = crowding._replace(repeats=_NO_REPEATS)
         each = _logistic(_terms(distances[None], crowding, self.quantiles) @ self.slopes + self.intercept)
-        return np.minimum.accumulate(each)  # never higher for a farther match
+        return np.minimum.accumulate(each.clip(max=1 - 1 / people))  # never higher for a farther match
 
 
 def _logistic(logits: np.ndarray) -> np.ndarray:
@@ -91,7 +137,7 @@ def _terms(listed: np.ndarray, crowding: Crowding, quantiles: np.ndarray | tuple
     by_match = [rarity, rarity[:, :1], np.arange(listed.shape[1]) == 0]
     usual = np.interp(crowding.usual_nearest, quantiles, _LEVELS)
     columns: list[ArrayLike] = [listed, usual, crowding.repeats, *by_match]
-    columns += [own * crowding.repeats for own in by_match]
+    columns += [term * crowding.repeats for term in by_match]
     return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(listed.size, -1)
 
 
@@ -102,7 +148,7 @@ def _searches(validation: Validation, quantiles: np.ndarray) -> Iterator[tuple[n
     sizes = np.geomspace(_SMALLEST_GALLERY, _LARGEST_SHARE * len(everyone), _SEARCHES).astype(int)
     for number, size in enumerate(sizes):
         present, shots = rng.choice(everyone, size, replace=False), _SHOTS[number % len(_SHOTS)]
-        columns = np.concatenate([rng.permutation(np.flatnonzero(gallery == own))[:shots] for own in present])
+        columns = np.concatenate([rng.permutation(np.flatnonzero(gallery == who))[:shots] for who in present])
         distances, is_present = across[:, columns], np.isin(probes, present)
         crowding = Crowding.of(
             distances[~is_present].min(axis=1),

@@ -1,3 +1,0 @@
-from reidbench.tasks.search.calibrating import (
-    calibration_after_training as calibration_after_training,  # moved
-)
