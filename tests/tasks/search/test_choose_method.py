@@ -29,10 +29,8 @@ class Offline(badges.Badge):
 
 @pytest.fixture
 def stand_ins(monkeypatch):
-    classes, real = {"hog": Blind, "backbone": Offline, "dense": Learner}, registry.load_class
-    monkeypatch.setattr(
-        registry, "load_class", lambda kind, name, base: classes.get(name) or real(kind, name, base)
-    )
+    classes, load = {"hog": Blind, "backbone": Offline, "dense": Learner}, registry.load
+    monkeypatch.setattr(registry, "load", lambda point: classes.get(point.name) or load(point))
     return classes
 
 
