@@ -1,4 +1,4 @@
-"""`reidbench.score`: score features or distances from any model, exactly as `run` scores its own."""
+"""`reidbench.score`: score features or distances from any model, in the same way as `run` does."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from reidbench._util.files import check_writable, user_path
 from reidbench.api.score_inputs import Scorer, pool_source
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
-from reidbench.scoring.inputs.arrays import MATRICES
-from reidbench.scoring.inputs.distance_function import DistanceFunction
-from reidbench.scoring.inputs.options import ScoreOptions
+from reidbench.scoring.inputs.arrays import ARRAY_NAMES, MATRICES
+from reidbench.scoring.inputs.options import DistanceFunction, ScoreOptions
 from reidbench.scoring.rerank_options import Reranking
 from reidbench.scoring.scores import Scores, check_summary_options, summarise
 from reidbench.scoring.validation import check_choice, cuda_device, refuse_out_of_memory
@@ -106,16 +105,16 @@ def score(
         file: A file of the arrays named below, or several: `.npz`, `.npy`, `.pt`, `.h5`, `.mat`,
             `.safetensors` or `.txt`. In a path, `{fold}` and `{seed}` stand for each one's number.
         rule: Which gallery images are hidden from a query: "plain", "market", "sysu" or "llcm".
-        open_set: With `rule`: a query whose identity is not in the gallery must be rejected, where otherwise
-            it is skipped. This adds the detection and identification rates at 1% and 10% false alarms.
+        open_set: With `rule`: score the queries whose identity is not in the gallery, which are otherwise
+            skipped. This adds the detection and identification rates at 1% and 10% false alarms.
         protocol: A protocol's name, its TOML file, or a loaded protocol.
         data: With `protocol`: the data set that `paths` refer to, or a folder of its split files.
         data_options: Options of that data set.
         split: With `data`: "val" scores the validation identities in place of the test ones.
         fold: With `protocol`: score only this fold, counting from 1.
-        each: "fold" or "seed", if each file of features has its own. Otherwise the files are one input.
-        seed: The model's seed, or one for each file. By default it is the one in a name like `seed2.pt`,
-            or else counts from 0. Seeds of one name share a row in tables.
+        each: "fold" or "seed", if there is one file of features for each. Otherwise they are one input.
+        seed: The model's seed, or one for each file. By default it is read from a file name like
+            `seed2.pt`, or else counts from 0. In tables, seeds with the same `name` share a row.
         metric: The distance between features: "cosine", "euclidean", or "dot" for the inner product.
         ap: The definition of average precision: "step" or "trapezoid".
         rerank: Apply k-reciprocal re-ranking. It needs features.
@@ -124,9 +123,10 @@ def score(
         unseen: With `protocol`: the model never saw this data set, so one pool may serve every fold.
         matrix: Whether the matrix holds "distances" or "similarities", whatever its name.
         self_matches: With `rule`: "hide" or "keep" a query's own copy in the gallery.
-        as_given: The checks to skip for input that only looks wrong: "labels", "axes" or "size".
+        as_given: Checks to skip, if the input looks wrong but is right: "labels", "axes" or "size".
         name: The method's name in tables. With it, a record is made for each seed.
-        test_set: A name for data that is given without images. Only records with the same one are compared.
+        test_set: A name for the test data, if its images are not given. Records are compared only if their
+            test sets have the same name.
         out: The folder for the records. Without one, nothing is written.
         figures: Also draw histograms of distances and a t-SNE, for each seed's first trial.
         query_features: Queries × dimensions, or queries × vectors × dimensions.
@@ -163,6 +163,7 @@ def score(
         print(scores.metrics["rank1"], scores.intervals["rank1"])
         ```
     """
+    given = dict(locals())
     check_summary_options(ap, nauc_ranks)
     check_choice("metric", metric, get_args(Metric))
     trusted = _checked_choices(rule, protocol, matrix, self_matches, as_given)
@@ -185,28 +186,9 @@ def score(
                 "The function `distances` takes the place of the metric and of --rerank. Drop one."
             )
         like = query_features if features is None else features
-        function, distances = DistanceFunction(distances, like, matrix == "similarities"), None
+        function = DistanceFunction(given.pop("distances"), like, matrix == "similarities")
 
-    given = {
-        "query_features": query_features,
-        "gallery_features": gallery_features,
-        "distances": distances,
-        "similarities": similarities,
-        "query_ids": query_ids,
-        "gallery_ids": gallery_ids,
-        "query_cameras": query_cameras,
-        "gallery_cameras": gallery_cameras,
-        "query_paths": query_paths,
-        "gallery_paths": gallery_paths,
-        "features": features,
-        "ids": ids,
-        "cameras": cameras,
-        "index": index,
-        "modalities": modalities,
-        "tracks": tracks,
-        "paths": paths,
-    }
-    arrays = {key: array for key, array in given.items() if array is not None}
+    arrays = {key: given[key] for key in ARRAY_NAMES if given.get(key) is not None}
     device = cuda_device(features, query_features, gallery_features)
     options = ScoreOptions(
         metric, reranking, function, matrix, self_matches, trusted, device, figures, open_set
@@ -224,30 +206,13 @@ def score(
     if name:
         from reidbench.api.score_records import recorded
 
-        keywords = {
-            "rule": rule,
-            "open_set": open_set,
-            "protocol": protocol,
-            "data": data,
-            "data_options": data_options,
-            "split": split,
-            "fold": fold,
-            "each": "fold" if each == "fold" else None,
-            "metric": metric,
-            "ap": ap,
-            "rerank": rerank,
-            "rerank_options": rerank_options,
-            "unseen": unseen,
-            "matrix": matrix,
-            "self_matches": self_matches,
-            "as_given": tuple(sorted(trusted)),
-            "name": name,
-            "test_set": test_set,
-        }
+        # The record's command repeats the scores, wherever they are written and with or without figures.
+        keywords = {key: value for key, value in given.items() if key not in {*ARRAY_NAMES, "out", "figures"}}
+        keywords |= {"each": "fold" if each == "fold" else None, "as_given": tuple(sorted(trusted))}
         records, written = recorded(scored, source, options, score, keywords, folder)
-    ranked = [own for one in scored for own in one.ranked]
-    trials = [ranks for own in ranked for part in own.folds for ranks in part.ranks]
-    notes = [note for own in ranked for note in (*own.notes, *own.caveats)]
+    inputs = [ranked for one in scored for ranked in one.ranked]
+    trials = [ranks for ranked in inputs for part in ranked.folds for ranks in part.ranks]
+    notes = [note for ranked in inputs for note in (*ranked.notes, *ranked.caveats)]
     if records:  # these also hold the background control's ranks
         trials = [ranks for record in records for ranks in record.scores.trials]
         notes += [note for record in records for note in record.notes]
@@ -260,7 +225,7 @@ def score(
 def _checked_choices(
     rule: str | None, protocol: object, matrix: str | None, self_matches: str | None, as_given: Any
 ) -> frozenset[str]:
-    """Check the options that choose among words, and return those of `as_given`."""
+    """Check the options that have fixed choices. Return `as_given` as a set."""
     if (rule is None) == (protocol is None):
         raise UserError(
             f"Give either --rule ({', '.join(RULES)}) for queries and a gallery, or --protocol for a pool."
@@ -290,7 +255,7 @@ def _check_record_options(
     if figures and out is None:
         raise UserError("The figures need a folder to go in. Give --out and --name.")
     if name and nauc_ranks:
-        raise UserError("A record's nAUC covers the whole list. Drop --nauc-ranks, or --name and --out.")
+        raise UserError("A record's nAUC always covers the whole list. Drop --nauc-ranks, or make no record.")
 
 
 def _paths(file: Any) -> list[Path]:
@@ -302,6 +267,6 @@ def _paths(file: Any) -> list[Path]:
 
 def _seeds(seed: Any) -> list[int]:
     given = list(seed) if isinstance(seed, list | tuple | range) else [] if seed is None else [seed]
-    if not all(isinstance(own, Integral) and 0 <= int(own) < 2**32 for own in given):
+    if not all(isinstance(number, Integral) and 0 <= int(number) < 2**32 for number in given):
         raise UserError(f"The seed is {seed!r}. Give whole numbers from 0 to {2**32 - 1}.")
     return list(map(int, given))

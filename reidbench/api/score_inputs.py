@@ -7,22 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+import xxhash
+
 from reidbench._util.files import user_path
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
-from reidbench.scoring.inputs.arrays import oriented
-from reidbench.scoring.inputs.feature_files import (
-    FeatureFile,
-    features_digest,
-    read_feature_file,
-    read_feature_files,
-)
+from reidbench.scoring.inputs.arrays import MODEL_OUTPUTS, oriented
 from reidbench.scoring.inputs.file_sets import arranged
+from reidbench.scoring.inputs.files import FeatureFile, read_feature_file, read_feature_files
 from reidbench.scoring.inputs.options import ScoreOptions
-from reidbench.scoring.inputs.ranked import Ranked
-from reidbench.scoring.inputs.split import rank_split
-from reidbench.scoring.validation import check_count
+from reidbench.scoring.inputs.ranked import Ranked, rank_pool, rank_split
+from reidbench.scoring.validation import as_array, check_count
 
 if TYPE_CHECKING:
     from reidbench.protocol.schema import Protocol
@@ -48,7 +45,7 @@ def pool_source(
     from reidbench.scoring.inputs.pool import PoolSource
 
     protocol, location = load_protocol(name), user_path(str(data)) if data else None
-    needs_lists = protocol.probes.listed or protocol.gallery.listed  # which open without any frame
+    needs_lists = protocol.probes.listed or protocol.gallery.listed  # such data opens without its images
     if data and location and (needs_lists or not location.is_dir() or _holds_images(location)):
         from reidbench.api.resolve import Resolver
 
@@ -69,6 +66,8 @@ def _holds_images(folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class Scorer:
+    """Reads and ranks one input at a time, so that only one model's features are in memory."""
+
     arrays: Mapping[str, Any]  # from keywords; they override those of every file
     rule: str | None
     source: PoolSource | None
@@ -80,7 +79,7 @@ class Scorer:
         self, paths: Sequence[Path], each: str | None, seeds: Sequence[int], fold: int | None
     ) -> list[ScoredSeed]:
         plan = arranged(paths, each, seeds, self._fold_numbers(fold), self._has_features)
-        inputs = [own for seed in plan for own in seed.inputs]
+        has_several = sum(len(seed.inputs) for seed in plan) > 1
         scored: list[ScoredSeed] = []
         seen: dict[str, str] = {}
         for seed in plan:
@@ -88,11 +87,11 @@ class Scorer:
             for files, folds in seed.inputs:
                 stored = read_feature_files(files, self.rule is None, self.options.matrix)
                 arrays, title = stored.arrays | dict(self.arrays), stored.name or "arrays"
-                if len(inputs) > 1:
+                if has_several:
                     title = f"{title} (seed {seed.number}, fold {folds[0]})"
                     notice(f"Scoring {title}.")
                 done.ranked.append(self._ranked(arrays, stored, folds, is_first=not done.ranked))
-                key = features_digest(arrays) if self.needs_digests or len(inputs) > 1 else ""
+                key = _digest(arrays) if self.needs_digests or has_several else ""
                 if seen.setdefault(key, title) != title and not (self.unseen and len(plan) == 1):
                     raise UserError(
                         f"{seen[key]} and {title} hold the same features. Each fold and each seed needs "
@@ -117,12 +116,20 @@ class Scorer:
         self, arrays: dict[str, Any], stored: FeatureFile, folds: Sequence[int], is_first: bool
     ) -> Ranked:
         options = self.options if is_first else replace(self.options, keeps_inputs=False)
-        arrays, turned = oriented(arrays, "axes" in options.as_given)
+        arrays, turned = oriented(arrays)
         if self.source:
-            from reidbench.scoring.inputs.pool_ranking import rank_pool
-
             ranked = rank_pool(arrays, self.source, folds, self.unseen, options)
         else:
             rule = RULES[str(self.rule)]
             ranked = rank_split(arrays, replace(rule, junk=stored.junk or rule.junk), folds[0], options)
         return replace(ranked, notes=[*stored.notes, *turned, *ranked.notes])
+
+
+def _digest(arrays: Mapping[str, Any]) -> str:
+    """Digest the features or distances themselves, since saving them again can change a file's bytes."""
+    hasher = xxhash.xxh3_128()
+    for name in sorted(arrays.keys() & MODEL_OUTPUTS):
+        array = np.atleast_2d(as_array(arrays[name], name))
+        for start in range(0, len(array), 256):  # in parts, since the array may be memory-mapped
+            hasher.update(array[start : start + 256].tobytes())
+    return hasher.hexdigest()

@@ -12,20 +12,20 @@ import numpy as np
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES, Rule
 from reidbench.scoring.distances import MatrixDistances
+from reidbench.scoring.inputs.arrays import ground_truth_in
 from reidbench.scoring.inputs.checks import compare_with_chance, suspect_labels, unknown_cameras
-from reidbench.scoring.inputs.split import split_ground_truth, whole_trial
-from reidbench.scoring.ranking import rank_trials
+from reidbench.scoring.ranking import rank_trials, whole_trial
 from reidbench.scoring.scores import summarise
 from reidbench.scoring.validation import check_count, refuse_out_of_memory
 
 __all__ = ["eval_llcm", "eval_regdb", "eval_sysu", "evaluate_rank"]
 
-Result = tuple[np.ndarray, float, float]
+CmcMapMinp = tuple[np.ndarray, float, float]
 
 
 def eval_sysu(
     distmat: Any, q_pids: Any, g_pids: Any, q_camids: Any, g_camids: Any, max_rank: int = 20
-) -> Result:
+) -> CmcMapMinp:
     """Score a distance matrix under SYSU-MM01's rule.
 
     Args:
@@ -44,7 +44,7 @@ def eval_sysu(
 
 def eval_llcm(
     distmat: Any, q_pids: Any, g_pids: Any, q_camids: Any, g_camids: Any, max_rank: int = 20
-) -> Result:
+) -> CmcMapMinp:
     """Score a distance matrix under LLCM's rule.
 
     Args:
@@ -61,7 +61,7 @@ def eval_llcm(
     return _evaluate(RULES["llcm"], max_rank, distmat, q_pids, g_pids, q_camids, g_camids)
 
 
-def eval_regdb(distmat: Any, q_pids: Any, g_pids: Any, max_rank: int = 20) -> Result:
+def eval_regdb(distmat: Any, q_pids: Any, g_pids: Any, max_rank: int = 20) -> CmcMapMinp:
     """Score a distance matrix with no gallery image excluded, as for RegDB.
 
     Args:
@@ -107,12 +107,12 @@ def evaluate_rank(
     return _evaluate(rule, max_rank, distmat, q_pids, g_pids, q_camids, g_camids)[:2]
 
 
-def _evaluate(rule: Rule, max_rank: int, distances: Any, *labels: Any) -> Result:
+def _evaluate(rule: Rule, max_rank: int, distances: Any, *labels: Any) -> CmcMapMinp:
     check_count("max_rank", max_rank, 2**63 - 1)
     names = ("query_ids", "gallery_ids", "query_cameras", "gallery_cameras")
     with refuse_out_of_memory():
         matrix = MatrixDistances(distances)
-        truth = split_ground_truth(dict(zip(names, labels, strict=False)), rule, matrix.shape)
+        truth = ground_truth_in(dict(zip(names, labels, strict=False)), rule, matrix.shape)
         trials = rank_trials([whole_trial(matrix.shape)], truth, matrix)
     scores = summarise(trials)
     # The original functions accept such input, so warn of what `score` would refuse.

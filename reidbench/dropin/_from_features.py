@@ -14,7 +14,7 @@ from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES, Rule
 from reidbench.protocol.trial import Trial
 from reidbench.scoring.distances import MatrixDistances
-from reidbench.scoring.inputs.split import split_ground_truth
+from reidbench.scoring.inputs.arrays import ground_truth_in
 from reidbench.scoring.ranking import rank_trials
 from reidbench.scoring.scores import summarise
 from reidbench.scoring.validation import as_column, as_floats, check_choice, check_count
@@ -76,7 +76,7 @@ def _drawn_rows(
     gallery: Images, paths: Any, perm: Any, cameras: Sequence[int], shots: int, trials: int
 ) -> Iterator[np.ndarray]:
     rows = {
-        PureWindowsPath(str(path)).with_suffix("").parts[-3:]: row  # which takes either kind of slash
+        PureWindowsPath(str(path)).with_suffix("").parts[-3:]: row  # it takes both / and \ as separators
         for row, path in enumerate(as_column(paths, "gallery_img_paths", len(gallery.ids)))
     }
     people = np.unique(gallery.ids[np.isin(gallery.cameras, cameras)]).astype(int).tolist()
@@ -103,7 +103,7 @@ def _drawn_rows(
 
 def _percentages(queries: Images, gallery: Images, measure: Measure) -> np.ndarray:
     distances = MatrixDistances(measure(queries.features, gallery.features))
-    truth = split_ground_truth({"query_ids": queries.ids, "gallery_ids": gallery.ids}, _RULE, distances.shape)
+    truth = ground_truth_in({"query_ids": queries.ids, "gallery_ids": gallery.ids}, _RULE, distances.shape)
     by_camera = []
     for camera in np.unique(queries.cameras):
         seen = np.flatnonzero(gallery.cameras != camera)
@@ -113,7 +113,7 @@ def _percentages(queries: Images, gallery: Images, measure: Measure) -> np.ndarr
     if not by_camera:
         raise UserError("No query has a true match in another camera. Check the identities and the cameras.")
     per_query = summarise(rank_trials(by_camera, truth, distances)).per_query
-    return np.array([100 * np.concatenate([own[name] for own in per_query]).mean() for name in _METRICS])
+    return np.array([100 * np.concatenate([trial[name] for trial in per_query]).mean() for name in _METRICS])
 
 
 def _logged(title: str, by_trial: Sequence[np.ndarray]) -> Percentages:

@@ -105,6 +105,6 @@ def _affinity_distances(queries: np.ndarray, gallery: np.ndarray, k1: int, k2: i
     def affinities(distances: np.ndarray) -> np.ndarray:
         return np.where(distances <= np.partition(distances, k1 - 1)[:, k1 - 1 : k1], 1 - distances, 0)
 
-    own, neighbours = affinities(within), nearest_in_block(within, min(k1, k2)).indices
-    expanded = sum(own[column] for column in neighbours.T)  # a mean would have the same direction
+    of_gallery, neighbours = affinities(within), nearest_in_block(within, min(k1, k2)).indices
+    expanded = sum(of_gallery[column] for column in neighbours.T)  # a mean would have the same direction
     return across + pairwise_distances(affinities(across), expanded, "cosine")

@@ -79,7 +79,7 @@ class ModelQueries:
         """At each rate, how many false alarms one person gives, on average over the false alarms."""
         ends = allowed_alarms(len(self.absent_people), false_alarm_rates) + 1
         counts = [np.bincount(self.absent_people[:end]) for end in ends]
-        return np.array([np.square(own).sum() / own.sum() for own in counts])
+        return np.array([np.square(alarms).sum() / alarms.sum() for alarms in counts])
 
     @cached_property
     def _hits_in_order(self) -> tuple[np.ndarray, np.ndarray]:

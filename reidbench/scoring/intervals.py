@@ -31,7 +31,7 @@ class IdentityMeans:
     @classmethod
     def of(cls, identities: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> IdentityMeans:
         """Build from each trial's query identities and metrics × queries values. Trials weigh equally."""
-        weights = query_weights([len(own) for own in identities])
+        weights = query_weights([len(trial) for trial in identities])
         return cls.weighted(np.concatenate(identities), np.concatenate(values, axis=1), weights)
 
     @classmethod

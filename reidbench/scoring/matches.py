@@ -114,8 +114,8 @@ class GroundTruth:
     open_set: bool = False  # a query whose person is not in the gallery is absent, and not skipped
 
     def subset(self, rows: np.ndarray, columns: np.ndarray) -> "GroundTruth":
-        labels = {name: own for name, own in vars(self).items() if isinstance(own, Labels)}
-        return replace(self, **{name: own.subset(rows, columns) for name, own in labels.items()})  # type: ignore[arg-type]
+        labels = {name: value for name, value in vars(self).items() if isinstance(value, Labels)}
+        return replace(self, **{name: value.subset(rows, columns) for name, value in labels.items()})  # type: ignore[arg-type]
 
 
 def check_match_counts(trials: Sequence[Trial], truth: GroundTruth) -> None:
@@ -239,11 +239,11 @@ class Matches:
 
     def _shared(self, labels: Labels, queries: np.ndarray, places: np.ndarray) -> np.ndarray:
         """For each (query, place), whether any image of the query has the gallery item's label."""
-        own, theirs = labels.probes[self.trial.probes], labels.gallery[self.columns][places]
+        of_probes, of_items = labels.probes[self.trial.probes], labels.gallery[self.columns][places]
         if not self.trial.has_sets:
-            return own[queries] == theirs
+            return of_probes[queries] == of_items
         owners = np.repeat(np.arange(len(self.query_identities)), np.diff(self.trial.starts))
-        return np.isin(queries * len(labels.names) + theirs, owners * len(labels.names) + own)
+        return np.isin(queries * len(labels.names) + of_items, owners * len(labels.names) + of_probes)
 
     def _no_match_error(self, any_shared_identity: bool) -> UserError:
         rule, names = self._truth.rule, self._truth.identities.names

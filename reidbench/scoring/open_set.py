@@ -45,25 +45,29 @@ class OpenSet:
         groups = _by_model(trials)
         if not all(any(len(trials[i].absent_identities) for i in group) for group in groups):
             return None
-        names = np.unique(np.concatenate([np.r_[own.identities, own.absent_identities] for own in trials]))
-        models = [_pooled([trials[i] for i in own], [hits[i] for i in own], names) for own in groups]
+        names = np.unique(
+            np.concatenate([np.r_[trial.identities, trial.absent_identities] for trial in trials])
+        )
+        models = [_pooled([trials[i] for i in group], [hits[i] for i in group], names) for group in groups]
         return cls(models, len(names))
 
     @cached_property
     def curve(self) -> np.ndarray:
         """DIR at each of `CURVE_RATES`."""
-        return np.mean([own.identified(CURVE_RATES) @ own.weights for own in self.models], axis=0).clip(0, 1)
+        return np.mean([model.identified(CURVE_RATES) @ model.weights for model in self.models], axis=0).clip(
+            0, 1
+        )
 
     @property
     def accepted_by_chance(self) -> np.ndarray:
         """The share of mated queries that random distances would have accepted, along the curve."""
-        return np.mean([own.accepted_by_chance(CURVE_RATES) for own in self.models], axis=0)
+        return np.mean([model.accepted_by_chance(CURVE_RATES) for model in self.models], axis=0)
 
     @property
     def thresholds(self) -> dict[str, list[float]]:
         """For each metric, each model's threshold."""
         return {
-            name: [threshold_at(own.absent_distances, rate) for own in self.models]
+            name: [threshold_at(model.absent_distances, rate) for model in self.models]
             for name, rate in FALSE_ALARM_RATES.items()
         }
 
@@ -112,7 +116,7 @@ class OpenSet:
     def notes(self, transductive: bool) -> list[str]:
         """Say what makes these figures less than they seem."""
         notes = []
-        people = min(len(np.unique(own.absent_people)) for own in self.models)
+        people = min(len(np.unique(model.absent_people)) for model in self.models)
         if rough := [rate for rate in FALSE_ALARM_RATES.values() if not allowed_alarms(people, rate)]:
             who = "1 person is" if people == 1 else f"{people} people are"
             notes.append(
@@ -137,9 +141,9 @@ class OpenSet:
     @cached_property
     def _at_fixed_thresholds(self) -> IdentityMeans:
         return IdentityMeans.weighted(
-            np.concatenate([own.people for own in self.models]),
-            np.concatenate([own.identified(CURVE_RATES) for own in self.models], axis=1),
-            np.concatenate([own.weights for own in self.models]) / len(self.models),
+            np.concatenate([model.people for model in self.models]),
+            np.concatenate([model.identified(CURVE_RATES) for model in self.models], axis=1),
+            np.concatenate([model.weights for model in self.models]) / len(self.models),
         )
 
     @cached_property
@@ -156,11 +160,11 @@ class OpenSet:
         A person is drawn with all their queries, mated and absent. No resample can hold an absent query
         nearer than the nearest that was seen, so the lower bound draws from one more person, who has some.
         """
-        longest = max(self.people, *(len(own.people) + len(own.absent_people) for own in self.models))
+        longest = max(self.people, *(len(model.people) + len(model.absent_people) for model in self.models))
         step, parts = max(1, _VALUES_AT_ONCE // longest), []
         for first in range(0, _RESAMPLES, step):
             counts = identity_weights(self.people + 1, range(first, min(first + step, _RESAMPLES)))
-            parts.append(np.mean([own.resampled(counts, CURVE_RATES) for own in self.models], axis=0))
+            parts.append(np.mean([model.resampled(counts, CURVE_RATES) for model in self.models], axis=0))
         return np.concatenate(parts, axis=1)
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reidbench.protocol.schema import FramePooling
-from reidbench.protocol.tracks import Clips
 from reidbench.protocol.trial import pool_rows, spans, starts_of
 from reidbench.scoring.distances import Distances
+
+if TYPE_CHECKING:
+    from reidbench.protocol.schema import FramePooling
+    from reidbench.protocol.tracks import Clips
 
 _CLIPS_AT_ONCE = 256  # so that the vectors of all frames are never copied together
 
@@ -24,8 +26,8 @@ def track_distances(
 ) -> Distances:
     """Return the distances between clips, with their frames pooled as the protocol says.
 
-    `signatures` gives those of some entries; for the pooling "vectors", as one array. `distances` compares
-    two lots of signatures. Clips of one frame are compared as they are.
+    `signatures` gives the signatures of some entries, as one array if the pooling is "vectors".
+    `distances` compares two lists of signatures. Clips of one frame are compared as they are.
     """
     if all(len(side.frames) < len(side.starts) for side in (probes, gallery)):
         return distances(signatures(probes.frames), signatures(gallery.frames))
@@ -44,9 +46,12 @@ def _mean_vectors(clips: Clips, vectors: Callable[[np.ndarray], np.ndarray]) -> 
     means = []
     for first in range(0, len(clips.starts) - 1, _CLIPS_AT_ONCE):
         starts = clips.starts[first : first + _CLIPS_AT_ONCE + 1]
-        frames = vectors(clips.frames[starts[0] : starts[-1]])
-        means += [mean_vector(own) for own in np.split(frames, starts[1:-1] - starts[0])]
-    return np.stack(means)
+        frames = np.asarray(vectors(clips.frames[starts[0] : starts[-1]]))
+        if np.ptp(np.diff(starts)) == 0:  # clips of one length are averaged in one call
+            means.append(mean_vector(frames.reshape(len(starts) - 1, -1, *frames.shape[1:]).swapaxes(0, 1)))
+        else:
+            means += [mean_vector(clip)[None] for clip in np.split(frames, starts[1:-1] - starts[0])]
+    return np.concatenate(means)
 
 
 class PooledDistances(Distances):

@@ -30,22 +30,27 @@ _SMALL_MATRIX = 10_000_000
 _SORT_FROM = 2000  # matches; with fewer, counting the nearer items for each is quicker than one sort
 
 
-def rank_fold(fold: Fold, dataset: Dataset, protocol: Protocol, distances: Distances) -> list[TrialRanks]:
-    """Rank all trials of a fold. `distances` is `fold.probe_images` × `fold.gallery_images`."""
+def rank_fold(
+    fold: Fold, dataset: Dataset, protocol: Protocol, distances: Distances, truth: GroundTruth | None = None
+) -> list[TrialRanks]:
+    """Rank all trials of a fold. `distances` is `fold.probe_images` × `fold.gallery_images`.
+
+    A caller that already has the fold's ground truth can pass it, to save time.
+    """
     rows, columns = fold.probe_images, fold.gallery_images
     if distances.shape != (len(rows), len(columns)):
         raise ValueError(f"The fold needs {len(rows)} × {len(columns)} distances, not {distances.shape}.")
-    trials, truth = trials_of(fold), ground_truth_of_fold(fold, protocol)
+    trials, truth = trials_of(fold), truth or ground_truth_of_fold(fold, protocol)
     modalities = [np.array([dataset.entries[i].modality for i in side.tolist()]) for side in (rows, columns)]
     if all((side == side[0]).all() for side in modalities):
         return rank_trials(trials, truth, distances, fold.number)
     parts = [_by_modality(trial, truth, *modalities) for trial in trials]
-    every = [*trials, *(part for own in parts for part in own.values())]
+    every = [*trials, *(part for by_name in parts for part in by_name.values())]
     ranks = rank_trials(every, truth, distances, fold.number)
     of_parts = iter(ranks[len(trials) :])
     return [
-        replace(whole, by_modality={name: next(of_parts) for name in own})
-        for whole, own in zip(ranks, parts, strict=False)
+        replace(whole, by_modality={name: next(of_parts) for name in by_name})
+        for whole, by_name in zip(ranks, parts, strict=False)
     ]
 
 
@@ -79,6 +84,12 @@ def ground_truth_of_fold(fold: Fold, protocol: Protocol) -> GroundTruth:
         ranks_tracks=protocol.gallery.unit == "track",
         open_set=protocol.absent is not None,
     )
+
+
+def whole_trial(shape: tuple[int, int]) -> Trial:
+    """Return the trial that ranks every row of a matrix against all its columns."""
+    rows, columns = shape
+    return Trial(1, np.arange(rows), np.arange(rows + 1), np.arange(columns))
 
 
 def trials_of(fold: Fold) -> list[Trial]:
@@ -119,9 +130,9 @@ def rank_trials(
     ranks = []
     for trial in trials:
         rows, columns = np.unique(trial.probes), Matches(trial, truth).columns
-        own_truth = truth.subset(rows, columns)
-        own_trial = _renumbered(replace(trial, gallery=columns), rows, columns)
-        ranks += _rank_together([own_trial], own_truth, distances.within(rows, columns), fold)
+        part_truth = truth.subset(rows, columns)
+        part = _renumbered(replace(trial, gallery=columns), rows, columns)
+        ranks += _rank_together([part], part_truth, distances.within(rows, columns), fold)
     return ranks
 
 
@@ -183,8 +194,8 @@ class _RankCounter:
         if trial.has_sets:
             sizes = np.diff(trial.starts)[queries]
             members = self._places[spans(trial.starts[queries], sizes)]
-            own = block if len(found.columns) == block.shape[1] else block.take(found.columns, axis=1)
-            block = pool_rows(own[members], starts_of(sizes), self._truth.pooling)
+            kept = block if len(found.columns) == block.shape[1] else block.take(found.columns, axis=1)
+            block = pool_rows(kept[members], starts_of(sizes), self._truth.pooling)
             rows, columns = np.arange(len(queries)), np.arange(len(found.columns))
         else:
             rows, columns = self._places[queries], found.columns

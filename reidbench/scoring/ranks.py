@@ -67,9 +67,9 @@ class TrialRanks:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TrialRanks) and all(
-            np.array_equal(getattr(self, own.name), getattr(other, own.name))
-            for own in fields(self)
-            if own.compare
+            np.array_equal(getattr(self, each.name), getattr(other, each.name))
+            for each in fields(self)
+            if each.compare
         )
 
     @cached_property
@@ -219,7 +219,11 @@ def _control_from(stored: Any) -> TrialRanks:
 def joined(trials: Sequence[TrialRanks]) -> Sequence[TrialRanks]:
     """Put small trials' ranks end to end, so that work on each query takes one NumPy call for all."""
     first, matches = trials[0], sum(len(trial.match_ranks) for trial in trials)
-    if len(trials) == 1 or matches > _MOST_JOINED_MATCHES or any(own.level != first.level for own in trials):
+    if (
+        len(trials) == 1
+        or matches > _MOST_JOINED_MATCHES
+        or any(trial.level != first.level for trial in trials)
+    ):
         return trials
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(trial, name) for trial in trials]) for name in _CLOSED_SET_ARRAYS

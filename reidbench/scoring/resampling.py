@@ -17,8 +17,8 @@ def resampled_means(identities: Sequence[np.ndarray], values: Sequence[np.ndarra
     names = np.unique(np.concatenate(identities))
     metrics = values[0].shape[1]
     totals = np.zeros((len(names), len(values), metrics + 1))  # the last column counts queries
-    for trial, (owners, own_values) in enumerate(zip(identities, values, strict=True)):
-        np.add.at(totals[:, trial], np.searchsorted(names, owners), np.c_[own_values, np.ones(len(owners))])
+    for trial, (owners, trial_values) in enumerate(zip(identities, values, strict=True)):
+        np.add.at(totals[:, trial], np.searchsorted(names, owners), np.c_[trial_values, np.ones(len(owners))])
 
     means = []
     step = max(1, _DRAWS_AT_ONCE // len(names))

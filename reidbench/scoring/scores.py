@@ -193,7 +193,9 @@ class Scores:
         for trial in self.trials:
             for name, part in trial.by_modality.items():
                 parts.setdefault(name, []).append(part)
-        return {name: summarise(own, self.ap, transductive=self.transductive) for name, own in parts.items()}
+        return {
+            name: summarise(trials, self.ap, transductive=self.transductive) for name, trials in parts.items()
+        }
 
     @property
     def modality_metrics(self) -> dict[str, float]:

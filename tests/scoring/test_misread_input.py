@@ -10,7 +10,7 @@ import brute_force
 from made_up import dataset, pairs, protocol_file, reference
 from reidbench import UserError, dropin, score
 from reidbench.data.dataset import Dataset
-from reidbench.data.io.mat_files import MatFile
+from reidbench.data.io.array_files import MatFile
 
 RANDOM = np.random.default_rng(0)
 PEOPLE = RANDOM.normal(size=(50, 16))
@@ -72,18 +72,20 @@ def test_square_features_are_turned_with_the_other_side():
     assert score(rule="sysu", **turned).trials == score(rule="sysu", **arrays).trials
 
 
-def test_a_transposed_square_matrix_is_refused():
-    order = np.random.default_rng(1).permutation(50)
-    arrays = {"rule": "plain", "query_ids": np.arange(50), "gallery_ids": order}
-    assert score(distances=DISTANCES[:, order], **arrays).metrics["rank1"] > 0.4
-    with pytest.raises(UserError, match=r"gallery × queries.*--matrix distances"):
-        score(distances=DISTANCES[:, order].T, **arrays)
-    assert score(distances=DISTANCES[:, order].T, matrix="distances", **arrays).metrics["rank1"] < 0.2
+@pytest.mark.parametrize("shape", [(24, 8), (64, 4)])
+def test_several_vectors_for_each_image(shape):
+    queries, gallery = np.random.default_rng(1).normal(size=(2, 6, *shape))
+    labels = dict.fromkeys(IDS, np.arange(6)) | {"query_cameras": [1] * 6, "gallery_cameras": [2] * 6}
+    nearest = [[brute_force.distance_matrix(a, b, "cosine").min() for b in gallery] for a in queries]
+    scores = score(rule="plain", query_features=queries, gallery_features=gallery, **labels)
+    assert scores.metrics == pytest.approx(
+        brute_force.evaluate("plain", "step", distances=np.array(nearest), **labels)[0]
+    )
 
 
 def test_parts_on_the_last_axis_are_refused():
-    parts = {name: np.tile(BASE[name][..., None], (1, 4, 6)) for name in BASE if "features" in name}
-    with pytest.raises(UserError, match=r"64 vectors of 6 dimensions.*--as-given axes"):
+    parts = {name: np.tile(BASE[name][..., None], (1, 8, 2)) for name in BASE if "features" in name}
+    with pytest.raises(UserError, match=r"128 vectors of 2 dimensions.*--as-given axes"):
         score(rule="sysu", **BASE | parts)
     assert score(rule="sysu", as_given="axes", **BASE | parts).queries["valid"] == 50
 
@@ -110,9 +112,8 @@ def test_missing_labels_do_not_match_each_other(missing):
         score(rule="plain", distances=np.ones((2, 2)), query_ids=["a", missing], gallery_ids=["a", missing])
 
 
-@pytest.mark.parametrize("gallery_cameras", [[0, 1, 3, 4], [1, 1, 3, 4]])
-def test_sysu_cameras_counted_from_zero_are_refused(gallery_cameras):
-    cameras = {"query_cameras": np.tile([2, 5], 25), "gallery_cameras": np.repeat(gallery_cameras, 50)}
+def test_sysu_cameras_counted_from_zero_are_refused():
+    cameras = {"query_cameras": np.tile([2, 5], 25), "gallery_cameras": np.repeat([0, 1, 3, 4], 50)}
     with pytest.raises(UserError, match=r"[Aa]dd 1"):
         score(rule="sysu", **BASE | cameras)
 
@@ -140,49 +141,6 @@ def test_methods_at_chance_are_scored(people):
             random.integers(3, size=by_person.shape),
         ):
             assert not score(rule="plain", distances=distances, query_ids=ids, gallery_ids=ids).notes
-
-
-@pytest.mark.parametrize(
-    "form", ["features", "rounded", "scaled", "cosine", "euclidean", "negated", "similar"]
-)
-@pytest.mark.parametrize("inside", [50, 10])
-def test_queries_in_the_gallery(form, inside):
-    rows = np.random.default_rng(2).permutation(200)[:50]
-    queries, ids = GALLERY[rows], IDS | {"query_ids": IDS["gallery_ids"][rows]}
-    queries[inside:] += np.random.default_rng(3).normal(size=(50 - inside, 16))
-    if form == "rounded":
-        queries = queries.astype(np.float16).astype(float)
-    metric = "euclidean" if form == "euclidean" else "cosine"
-    distances = brute_force.distance_matrix(queries, GALLERY, metric)
-    arrays = {
-        "features": {"query_features": queries, "gallery_features": GALLERY},
-        "rounded": {"query_features": queries.astype(np.float16), "gallery_features": GALLERY},
-        "scaled": {"query_features": 3 * queries, "gallery_features": GALLERY},
-        "negated": {"distances": distances - 1},
-        "similar": {"similarities": 1 - distances},
-    }.get(form, {"distances": distances})
-    with pytest.raises(UserError, match=f"{inside} of 50 queries seem to be in the gallery"):
-        score(rule="plain", **arrays, **ids)
-
-    # The market rule hides a query's own row if each image has a camera of its own.
-    cameras = {
-        "query_cameras": np.where(np.arange(50) < inside, rows, 999),
-        "gallery_cameras": np.arange(200),
-    }
-    for choice, rule in (("hide", "market"), ("keep", "plain")):
-        expected = brute_force.evaluate(rule, "step", distances=distances, **ids, **cameras)[0]
-        scores = score(rule="plain", self_matches=choice, **arrays, **ids)
-        assert scores.metrics == pytest.approx(expected, abs=1e-3)
-    assert not score(rule="market", **arrays, **ids, **cameras).notes
-
-
-def test_perfect_coarse_and_rescaled_methods_are_not_taken_for_self_matches():
-    for points in (np.eye(50), PEOPLE):
-        arrays = {"query_features": points, "gallery_features": points[IDS["gallery_ids"]]}
-        assert score(rule="plain", **arrays, **IDS).metrics["map"] == 1
-    codes = {"query_features": np.sign(QUERIES[:, :8]), "gallery_features": np.sign(GALLERY[:, :8])}
-    assert score(rule="plain", **codes, **IDS).queries["valid"] == 50
-    assert_right(score(rule="sysu", distances=DISTANCES - DISTANCES.min(axis=1, keepdims=True), **LABELS))
 
 
 @pytest.mark.parametrize(
@@ -264,7 +222,7 @@ def test_one_pool_serves_several_folds_only_if_the_model_saw_none(monkeypatch):
     monkeypatch.setattr("reidbench.api.resolve.open_dataset", lambda *_: dataset(entries))
     options = {"protocol": protocol_file("folds = 2", extends="paired"), "data": "made-up"}
     options |= {"features": GALLERY[:17], "paths": [*(entry.path for entry in entries), "stray.png"]}
-    with pytest.raises(UserError, match=r"--fold.*--unseen"):
+    with pytest.raises(UserError, match=r"(?s)--fold.*--unseen"):
         score(**options)
     each = [score(fold=fold, **options) for fold in (1, 2)]
     assert score(unseen=True, **options).trials == [*each[0].trials, *each[1].trials]

@@ -191,5 +191,5 @@ def test_absent_people_labelled_as_junk_are_told_so():
         "query_cameras": [1] * 3,
         "gallery_cameras": [2] * 2,
     }
-    with pytest.raises(reidbench.UserError, match="id -1, which this rule skips as junk"):
+    with pytest.raises(reidbench.UserError, match="id -1 are junk"):
         reidbench.score(distances=1 - np.eye(3, 2), **labels, rule="market", open_set=True)

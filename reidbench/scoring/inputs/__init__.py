@@ -1,6 +1,6 @@
 """Read, check and rank features or distances that were made elsewhere.
 
-`file_sets` tells which file is which fold or seed. `file_formats`, `feature_files` and `arrays` read them.
-`split` ranks given queries against a given gallery, and `pool` and `pool_ranking` let a protocol draw its
-trials. `checks` and `self_matches` detect input that would give a wrong score.
+`file_sets` says which file is which fold or seed. `files` reads them, and `arrays` knows their arrays' names.
+`ranked` ranks one input, after `checks` and `self_matches` have looked for causes of a wrong score.
+For a protocol, `pool` first turns the input's labels into a data set.
 """

@@ -1,4 +1,4 @@
-"""The arrays that `score` takes: their names, the names that other scripts give them, and their axes."""
+"""The arrays that `score` takes: our names and other scripts' names for them, their axes and labels."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from reidbench.errors import UserError
-from reidbench.scoring.validation import as_array, as_numbers, without_trailing_ones
+from reidbench.protocol.rules import Rule
+from reidbench.scoring.matches import GroundTruth, Labels, numbered
+from reidbench.scoring.validation import as_array, as_column, as_numbers, without_trailing_ones
 
 MATRICES = ("distances", "similarities")
 SIDE_FEATURES = ("query_features", "gallery_features")
 SIDE_PATHS = ("query_paths", "gallery_paths")
-MEASURED = frozenset({"features", *SIDE_FEATURES, *MATRICES})  # what a model made, as against labels
+MODEL_OUTPUTS = frozenset({"features", *SIDE_FEATURES, *MATRICES})  # the other arrays are labels
 
 _SIDES = {"query": "q|query|queries|probes?", "gallery": "g|gall?|gallery"}
 _KINDS = {
@@ -22,14 +24,12 @@ _KINDS = {
     "cameras": "(cam|camera)(s|_?ids?)?",
     "paths": "((img|image|file)_?)?paths?|(img|image|file|f)_?names?",
 }
-
-
-def _either_order(side: str, kind: str) -> str:
-    return f"({side})[_/]?({kind})|({kind})[_/]({side})"
-
-
 _SPELLINGS = {
-    **{f"{side}_{kind}": _either_order(_SIDES[side], _KINDS[kind]) for side in _SIDES for kind in _KINDS},
+    **{
+        f"{side}_{kind}": f"({sides})[_/]?({kinds})|({kinds})[_/]({sides})"
+        for side, sides in _SIDES.items()
+        for kind, kinds in _KINDS.items()
+    },
     **_KINDS,
     "distances": "(dist|distance)(s|_?mat|_?matrix)?",
     "similarities": "similarities|(sim|similarity)(s|_?mat|_?matrix)?",
@@ -37,6 +37,7 @@ _SPELLINGS = {
     "tracks": "track(let)?(s|_?ids?)?",
     "modalities": "modalit(y|ies)",
 }
+ARRAY_NAMES = tuple(_SPELLINGS)
 KNOWN_NAME = f"(?i:{'|'.join(_SPELLINGS.values())})"
 _ZHENG_NAMES = {f"{side}_{kind}" for side in _SIDES for kind in ("f", "label", "cam")}
 
@@ -89,7 +90,7 @@ def name_in_file_name(path: Path, array: np.ndarray, is_pool: bool, matrix: str 
         ]
 
     is_table = array.dtype.kind not in "US" and array.squeeze().ndim > 1
-    kinds = [name for name in named(_SPELLINGS) if (name in MEASURED) == is_table]
+    kinds = [name for name in named(_SPELLINGS) if (name in MODEL_OUTPUTS) == is_table]
     if len(kinds) == 2 and "ids" in kinds:  # as in `cam_ids`
         kinds.remove("ids")
     elif not kinds and is_table:
@@ -105,51 +106,63 @@ def name_in_file_name(path: Path, array: np.ndarray, is_pool: bool, matrix: str 
         if is_pool or kind not in _KINDS:
             return kind
     example = "features, distances or paths" if is_pool else "query_features, distances or gallery_ids"
-    raise UserError(f"The name of {path} does not tell what it holds. Put that in its name, as in {example}.")
+    raise UserError(f"The name of {path} does not tell what it holds. Include a word such as {example}.")
 
 
-def oriented(arrays: Mapping[str, Any], trust_axes: bool) -> tuple[dict[str, Any], list[str]]:
+def oriented(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """Transpose arrays so that images come first, and drop spare axes. The labels give the number of images.
 
-    Return the arrays, and a note on each one that was transposed.
+    Return the arrays, and notes that say how they were read.
     """
 
-    def count(*names: str) -> int | None:
-        return next((as_array(arrays[name], name).size for name in names if name in arrays), None)
+    def images_of(features: str) -> int | None:
+        labels = (name for name in _COUNTED_BY[features] if name in arrays)
+        return next((as_array(arrays[name], name).size for name in labels), None)
 
     result, turned = dict(arrays), []
     for name in (name for name in MATRICES if name in arrays):
-        matrix, shape = (
-            as_numbers(arrays[name], name),
-            tuple(count(*_COUNTED_BY[side]) for side in SIDE_FEATURES),
-        )
+        matrix, shape = as_numbers(arrays[name], name), tuple(map(images_of, SIDE_FEATURES))
         if matrix.ndim != 2 and matrix.squeeze().ndim <= 2:
             matrix = np.atleast_2d(matrix.squeeze())
-        if matrix.shape != shape and matrix.shape[::-1] == shape:
-            matrix = matrix.T
-            turned.append(name)
         result[name] = matrix
-
+        if matrix.shape != shape and matrix.shape[::-1] == shape:
+            turned.append(name)
     for name in (name for name in _COUNTED_BY if name in arrays):
-        features, images = without_trailing_ones(as_numbers(arrays[name], name)), count(*_COUNTED_BY[name])
+        features, images = without_trailing_ones(as_numbers(arrays[name], name)), images_of(name)
         while features.ndim > 2 and len(features) == 1 and images != 1:
             features = features[0]
-        if features.ndim == 2 and len(features) != images and features.shape[1] == images:
-            features = features.T
-            turned.append(name)
-        if features.ndim == 3 and features.shape[1] > max(16, 2 * features.shape[2]) and not trust_axes:
-            _, vectors, dimensions = features.shape
-            raise UserError(
-                f"{name} has shape {features.shape}, which means {vectors} vectors of {dimensions} "
-                "dimensions for each image. If the last axis holds parts or places, flatten or pool it. "
-                "If the shape is meant, add --as-given axes."
-            )
         result[name] = features
-
-    # A square array's orientation is ambiguous, so it follows that of the other feature array.
+        if features.ndim == 2 and len(features) != images and features.shape[1] == images:
+            turned.append(name)
+    # A square array fits its labels either way round, so it is turned if the other side was.
     for name, other in (SIDE_FEATURES, SIDE_FEATURES[::-1]):
         is_undecided = name in result and name not in turned and other in turned
-        if is_undecided and result[name].shape == (result[other].shape[1],) * 2:
-            result[name] = result[name].T
+        if is_undecided and result[name].shape == (len(result[other]),) * 2:
             turned.append(name)
+    result |= {name: result[name].T for name in turned}
     return result, [f"{name} was transposed, to fit the number of labels." for name in turned]
+
+
+def require(arrays: Mapping[str, Any], *names: str, why: str) -> None:
+    if missing := [name for name in names if name not in arrays]:
+        raise UserError(f"The input has no {' and no '.join(missing)}. {why}")
+
+
+def ground_truth_in(arrays: Mapping[str, Any], rule: Rule, shape: tuple[int, int]) -> GroundTruth:
+    """Read the ids and cameras of `shape[0]` queries and `shape[1]` gallery images."""
+    require(arrays, "query_ids", "gallery_ids", why="Scoring needs each image's identity.")
+    if rule.needs_cameras:
+        why = f"The {rule.name} rule needs cameras: add them, or use --rule plain."
+        require(arrays, "query_cameras", "gallery_cameras", why=why)
+
+    def labels(kind: str) -> Labels:
+        probes, gallery = (
+            as_column(arrays[name], name, length) if name in arrays else np.full(length, "")
+            for name, length in zip((f"query_{kind}", f"gallery_{kind}"), shape, strict=True)
+        )
+        return numbered(probes, gallery, kind)
+
+    truth = GroundTruth(rule, labels("ids"), labels("cameras"))
+    if truth.identities.code("") >= 0:
+        raise UserError("Some ids are empty, and would all match each other. Give every image an identity.")
+    return truth

@@ -1,6 +1,6 @@
 """Detect input that would probably give a wrong score, and explain what a score leaves out.
 
-A check that returns text has found a problem. `score` refuses such input, and `dropin` warns of it.
+A check returns the problem as text, or None. `score` refuses such input, and `dropin` warns of it.
 """
 
 import re
@@ -11,14 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from reidbench._util.names import listed
-from reidbench.protocol.rules import Rule
 from reidbench.scoring.matches import GroundTruth, Labels, Matches
 from reidbench.scoring.ranks import TrialRanks
 
-LABELS_AS_GIVEN = "If the labels are meant as they are, add --as-given labels."
-SIZE_AS_GIVEN = "To score it as it is, add --as-given size."
 _MISSING_LABELS = {"nan", "None", "<NA>", "-1"}
-
 _UNIFORM_VARIANCE = 1 / 12
 
 
@@ -35,7 +31,7 @@ def unknown_cameras(truth: GroundTruth) -> str | None:
 
 def suspect_labels(truth: GroundTruth) -> str | None:
     rule, (in_queries, in_gallery) = truth.rule, _query_and_gallery_names(truth.identities)
-    if problem := two_spellings(in_queries, in_gallery, "ids"):
+    if problem := _two_spellings(in_queries, in_gallery, "ids"):
         return problem
     if missing := in_queries & in_gallery & (_MISSING_LABELS - {rule.junk}):
         return (
@@ -44,31 +40,11 @@ def suspect_labels(truth: GroundTruth) -> str | None:
     if rule.junk and (
         junk := [name for name in in_gallery - {rule.junk} if normalised_label(name, "ids") == rule.junk]
     ):
-        return f"The gallery has the id {junk[0]!r}, and junk is written {rule.junk}. Write it so."
-    if not rule.needs_cameras:
-        return None
-    in_queries, in_gallery = _query_and_gallery_names(truth.cameras)
-    return _cameras_counted_from_zero(rule, in_queries, in_gallery) or two_spellings(
-        in_queries, in_gallery, "cameras"
-    )
+        return f"The gallery has the id {junk[0]!r}. If those images are junk, write it as {rule.junk}."
+    return _two_spellings(*_query_and_gallery_names(truth.cameras), "cameras") if rule.needs_cameras else None
 
 
-def _cameras_counted_from_zero(rule: Rule, in_queries: set[str], in_gallery: set[str]) -> str | None:
-    """Detect cameras that are the rule's own less one, where no camera 0 is present to give that away."""
-    if not (rule.cameras and rule.query_cameras and in_queries | in_gallery <= rule.cameras):
-        return None
-    if in_gallery <= rule.query_cameras:  # a search in the reverse direction looks the same
-        return None
-    queries, gallery = ({str(int(camera) + 1) for camera in names} for names in (in_queries, in_gallery))
-    if queries != rule.query_cameras or not gallery <= rule.cameras - rule.query_cameras:
-        return None
-    return (
-        f"The queries' cameras are {' and '.join(sorted(in_queries))}, where the {rule.name} rule's are "
-        f"{' and '.join(sorted(queries))}. Add 1 to every camera."
-    )
-
-
-def two_spellings(in_queries: set[str], in_gallery: set[str], kind: str) -> str | None:
+def _two_spellings(in_queries: set[str], in_gallery: set[str], kind: str) -> str | None:
     """Detect a label that the queries and the gallery spell differently, such as "7" and "007".
 
     Two spellings are taken as distinct labels only if the queries and the gallery each use both.
@@ -89,10 +65,9 @@ def two_spellings(in_queries: set[str], in_gallery: set[str], kind: str) -> str 
 
 
 def _query_and_gallery_names(labels: Labels) -> tuple[set[str], set[str]]:
-    in_queries, in_gallery = (
-        set(labels.names[np.unique(side)].tolist()) for side in (labels.probes, labels.gallery)
+    return set(labels.names[np.unique(labels.probes)].tolist()), set(
+        labels.names[np.unique(labels.gallery)].tolist()
     )
-    return in_queries, in_gallery
 
 
 def normalised_label(name: str, kind: str) -> str:
@@ -126,7 +101,7 @@ def undrawn_gallery(truth: GroundTruth) -> str | None:
 
 def compare_with_chance(ranks: TrialRanks) -> int:
     """Return 1 if true matches rank clearly better than chance, −1 if clearly worse, and otherwise 0."""
-    # A match's place in its list, from 0 to 1. One person's images go together, so identities are the sample.
+    # Each match's place in its list, from 0 to 1. One person's images are correlated, so people are counted.
     places = (ranks.match_ranks - 1 + ranks.match_ties / 2) / np.repeat(ranks.kept_images, ranks.match_counts)
     people = np.repeat(np.unique(ranks.identities, return_inverse=True)[1], ranks.match_counts)
     leads = 0.5 - np.bincount(people, places) / np.bincount(people)
@@ -152,7 +127,7 @@ def notes_on_skipped(trials: Sequence[Matches], truth: GroundTruth) -> list[str]
         [np.isin(found.query_identities, found.gallery_identities) for found in trials]
     )
     cause = (
-        f"the {truth.rule.name} rule hides" if truth.pairs is None else "the rule or their own copies take"
+        f"the {truth.rule.name} rule hides" if truth.pairs is None else "the rule and hidden copies remove"
     )
     reasons = {
         "they are labelled as junk": in_queries == junk,

@@ -40,17 +40,18 @@ def arranged(
     if len(set(seeds)) < len(seeds):
         raise UserError("A seed is given twice. Give each once.")
 
-    def is_own(path: Path) -> bool:
+    def is_model_output(path: Path) -> bool:
         return has_features(_filled(path, _FOLD, folds[0] if folds else 1))
 
-    by_seed = _files_by_seed(paths, each, seeds, is_own)
+    by_seed = _files_by_seed(paths, each, seeds, is_model_output)
     return [
-        Seed(seed, files, _inputs(files, each == "fold", folds, is_own)) for seed, files in by_seed.items()
+        Seed(seed, files, _inputs(files, each == "fold", folds, is_model_output))
+        for seed, files in by_seed.items()
     ]
 
 
 def _files_by_seed(
-    paths: Sequence[Path], each: str | None, seeds: Sequence[int], is_own: Callable[[Path], bool]
+    paths: Sequence[Path], each: str | None, seeds: Sequence[int], is_model_output: Callable[[Path], bool]
 ) -> dict[int, list[Path]]:
     if _holds(paths, _SEED):
         if not seeds:
@@ -63,40 +64,45 @@ def _files_by_seed(
         if len(named) > 1 and not seeds and each == "fold":
             raise UserError("These files are named as different seeds. Use --each seed, or give one --seed.")
         return {seeds[0] if seeds else min(named, default=0): list(paths)}
-    own, shared = _divided(paths, is_own)
+    outputs, shared = _divided(paths, is_model_output)
     if not seeds:
-        seeds = [seed for path in own if (seed := _seed_in(path)) is not None]
-        seeds = seeds if len(set(seeds)) == len(own) else range(len(own))
-    if len(seeds) != len(own):
-        raise UserError(f"There are {len(own)} files of features and {len(seeds)} seeds. Give one for each.")
-    return {seed: [path, *shared] for seed, path in zip(seeds, own, strict=True)}
+        seeds = [seed for path in outputs if (seed := _seed_in(path)) is not None]
+        seeds = seeds if len(set(seeds)) == len(outputs) else range(len(outputs))
+    if len(seeds) != len(outputs):
+        raise UserError(
+            f"There are {len(outputs)} files of features and {len(seeds)} seeds. Give one for each."
+        )
+    return {seed: [path, *shared] for seed, path in zip(seeds, outputs, strict=True)}
 
 
 def _inputs(
-    paths: list[Path], one_for_each: bool, folds: Sequence[int] | None, is_own: Callable[[Path], bool]
+    paths: list[Path],
+    one_for_each: bool,
+    folds: Sequence[int] | None,
+    is_model_output: Callable[[Path], bool],
 ) -> list[Input]:
     if folds and _holds(paths, _FOLD):
         return [Input([_existing(_filled(path, _FOLD, fold)) for path in paths], [fold]) for fold in folds]
     if not one_for_each:
         return [Input(paths, folds or [1])]
-    own, shared = _divided(paths, is_own)
-    if folds and len(own) != len(folds):
+    outputs, shared = _divided(paths, is_model_output)
+    if folds and len(outputs) != len(folds):
         raise UserError(
-            f"There are {len(own)} files of features, and the folds to score number {len(folds)}. Give one "
+            f"There are {len(outputs)} files of features, and {len(folds)} folds to score. Give one "
             "file for each fold, or score one with --fold. For models of different seeds, use --each seed."
         )
-    ordered = _in_numbered_order(own)
-    if ordered is None and folds:  # a shell's order will not do, as it puts 10 before 2
+    ordered = _in_numbered_order(outputs)
+    if ordered is None and folds:  # the order given is not safe, since a shell puts 10 before 2
         raise UserError(
-            f"The names do not tell which file is which fold. Number them from 1 to {len(own)}, or score "
+            f"The names do not tell which file is which fold. Number them from 1 to {len(outputs)}, or score "
             "them one at a time with --fold."
         )
-    numbers = folds or range(1, len(own) + 1)
-    return [Input([path, *shared], [fold]) for fold, path in zip(numbers, ordered or own, strict=True)]
+    numbers = folds or range(1, len(outputs) + 1)
+    return [Input([path, *shared], [fold]) for fold, path in zip(numbers, ordered or outputs, strict=True)]
 
 
 def _in_numbered_order(paths: list[Path]) -> list[Path] | None:
-    """Sort by the number in the paths that counts the files, from 0 or 1. None if no single order follows."""
+    """Sort the paths by a number in them that counts up from 0 or 1. Return None if that is ambiguous."""
     if len(paths) == 1:
         return paths
     numbers = [list(map(int, re.findall(r"\d+", str(path)))) for path in paths]
@@ -109,11 +115,11 @@ def _in_numbered_order(paths: list[Path]) -> list[Path] | None:
     return list(orders.pop()) if len(orders) == 1 else None
 
 
-def _divided(paths: Sequence[Path], is_own: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
-    own = list(filter(is_own, paths))
-    if not own:
+def _divided(paths: Sequence[Path], is_model_output: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
+    outputs = list(filter(is_model_output, paths))
+    if not outputs:
         raise UserError("--each needs files that hold features or distances.")
-    return own, [path for path in paths if path not in own]
+    return outputs, [path for path in paths if path not in outputs]
 
 
 def _existing(path: Path) -> Path:

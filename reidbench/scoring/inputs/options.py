@@ -1,19 +1,22 @@
-"""The options of `score` that say how its arrays become distances."""
+"""The options of `score` that say how its arrays become distances, and which checks the user overrode."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench.errors import UserError
-from reidbench.scoring.distances import Distances, FeatureDistances
-from reidbench.scoring.inputs.arrays import MATRICES
-from reidbench.scoring.inputs.checks import compare_with_chance
-from reidbench.scoring.inputs.distance_function import DistanceFunction, FunctionDistances
-from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
 from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.validation import as_numbers, is_tensor
 from reidbench.scoring.vectors import Vectors
+
+_ROUNDING = 1e-3  # of a row's range of distances
 
 
 @dataclass(frozen=True)
@@ -26,54 +29,91 @@ class ScoreOptions:
     as_given: frozenset[str] = frozenset()
     device: Any = None
     keeps_inputs: bool = False  # for figures
-    open_set: bool = False  # under a rule; a protocol says so itself
+    open_set: bool = False  # only under a rule, since a protocol has its own setting
 
     @property
     def is_reranked(self) -> bool:
-        """Whether distances depend on other images. Of a function, that is known only once it has run."""
+        """Whether distances depend on other images. For a function, this is known once it has run."""
         return bool(self.reranking or (self.function and self.function.reads_other_images))
 
     def distances(self, probes: np.ndarray, gallery: np.ndarray) -> Distances:
         if self.function:
             sides = Vectors(probes, "dot", "query_features"), Vectors(gallery, "dot", "gallery_features")
-            return FunctionDistances(self.function, *(side.by_image for side in sides))
+            return _FunctionDistances(self.function, *(side.by_image for side in sides))
         if not self.reranking:
             return FeatureDistances(probes, gallery, self.metric, self.device)
         from reidbench.scoring.rerank import RerankedDistances
 
         return RerankedDistances(probes, gallery, self.metric, self.device, self.reranking)
 
-    def are_similarities(self, name: str | None) -> bool:
-        return (self.matrix or name) == "similarities"
+    @property
+    def overrides(self) -> list[str]:
+        """The answers that the user gave in place of a check, for the record."""
+        answers = [("matrix", self.matrix), ("self_matches", self.self_matches)]
+        answers += [("as_given", aspect) for aspect in sorted(self.as_given)]
+        return [f"{option} {answer}" for option, answer in answers if answer]
 
-    def matrix_in(self, arrays: Mapping[str, Any], features: Sequence[str]) -> str | None:
-        """Return the name of the matrix to score, or None if it is the arrays named `features`."""
-        given = [name for name in MATRICES if name in arrays]
-        if not given:
-            if missing := [name for name in features if name not in arrays]:
-                raise UserError(f"The input has no {' and no '.join(missing)}. Add that, or `distances`.")
-            if self.matrix and not self.function:
-                raise UserError("--matrix describes a queries × gallery matrix. With features, leave it out.")
-            return None
-        if self.function or any(name in arrays for name in features):
-            given.insert(0, "a function" if self.function else "features")
-        if len(given) > 1:
-            raise UserError(
-                f"Both {given[0]} and {given[1]} were given, and they may disagree. Keep one of them."
-            )
-        if self.reranking:
-            raise UserError(
-                "Re-ranking compares gallery images with each other, which query × gallery distances cannot "
-                "do. Give features, or drop --rerank."
-            )
-        return given[0]
+    def refuse(self, aspect: str, problem: str | None) -> None:
+        """Raise a check's problem, unless the user has asked to take this aspect as given."""
+        if problem and aspect not in self.as_given:
+            raise UserError(f"{problem} If the input is right as it is, add --as-given {aspect}.")
 
-    def check_sign(self, name: str | None, ranks: TrialRanks) -> None:
-        """Refuse distances that seem to be similarities, or the reverse, from a matrix or a function."""
-        name = "distances" if self.function else name
-        if name and not self.matrix and compare_with_chance(ranks) < 0:
-            (other,) = set(MATRICES) - {name}
+
+class DistanceFunction:
+    """A user's function from a trial's features to their distances, such as a re-ranker.
+
+    `like` is the features as the user gave them. If they are a tensor, so are the function's arguments.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any], like: Any, gives_similarities: bool) -> None:
+        self._function, self._gives_similarities = function, gives_similarities
+        self._tensor = like.new_empty(0) if is_tensor(like) else None
+        self.reads_other_images: bool | None = None  # known after the first call
+
+    def __call__(self, probes: np.ndarray, gallery: np.ndarray) -> MatrixDistances:
+        distances = self._checked(probes, gallery)
+        if self.reads_other_images is None:
+            self.reads_other_images = self._order_changes(probes, gallery, distances)
+        return distances
+
+    def _checked(self, probes: np.ndarray, gallery: np.ndarray) -> MatrixDistances:
+        sides = (probes, gallery)
+        # Copies, since functions often normalise their arguments in place.
+        given = (side.copy() if self._tensor is None else self._tensor.new_tensor(side) for side in sides)
+        matrix = as_numbers(self._function(*given), "What the function `distances` returned")
+        if matrix.shape != (expected := (len(probes), len(gallery))):
             raise UserError(
-                f"True matches rank far below chance, so these {name} are probably {other}. "
-                f"Say which they are, with --matrix {other} or --matrix {name}."
+                f"The function `distances` returned shape {matrix.shape}, not queries × gallery: {expected}."
             )
+        return MatrixDistances(matrix, self._gives_similarities)
+
+    def _order_changes(self, probes: np.ndarray, gallery: np.ndarray, distances: MatrixDistances) -> bool:
+        """Whether half of the images rank differently without the other half, as they do when re-ranked."""
+        whole = distances.block(np.arange(0, len(probes), 2))[:, ::2]
+        try:
+            alone = self._checked(probes[::2], gallery[::2]).matrix()
+        except PLUGIN_ERRORS:  # it needs more neighbours than are left
+            return True
+        steps = np.diff(np.take_along_axis(alone, np.argsort(whole), axis=1))
+        return bool((steps < -_ROUNDING * np.ptp(alone, axis=1, keepdims=True)).any())
+
+
+class _FunctionDistances(Distances):
+    """The function is called for each trial, with that trial's images alone."""
+
+    transductive = separable = True
+    concurrent = False
+
+    def __init__(self, function: DistanceFunction, probes: np.ndarray, gallery: np.ndarray) -> None:
+        self._function, self._probes, self._gallery = function, probes, gallery
+        self.shape = (len(probes), len(gallery))
+
+    def within(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
+        return self._function(self._probes[rows], self._gallery[columns])
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        return self._whole.block(rows)
+
+    @cached_property
+    def _whole(self) -> Distances:
+        return self._function(self._probes, self._gallery)

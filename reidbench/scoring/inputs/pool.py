@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import repeat
 from pathlib import Path, PurePosixPath
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import numpy as np
 
@@ -19,12 +20,12 @@ from reidbench.protocol.draws import official_draws
 from reidbench.protocol.folds import Fold, make_folds
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.schema import Protocol
+from reidbench.protocol.tracks import Clips, track_key
 from reidbench.scoring.inputs.checks import normalised_label
 from reidbench.scoring.matches import distinct_text
 from reidbench.scoring.validation import as_column
 
 MAX_POOL = 10_000_000  # images
-_MODALITIES: dict[str, Modality] = {"visible": "visible", "infrared": "infrared"}
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,35 @@ class Pool:
             )
         return rows
 
+    def clips(self, fold: Fold) -> tuple[Clips, Clips]:
+        """Return the frames whose features make each row, and each column, of a fold's distances.
 
-class NoPixels(Reader):
+        They are the frames that the protocol samples, unless the pool has just one row for each track.
+        """
+        sampled = fold.probe_clips, fold.gallery_clips
+        # One row for a whole track would include the frames that a cut track must hide.
+        if not fold.has_tracks or fold.trials[0].hidden is not None:
+            return sampled
+        entries, given = fold.dataset.entries, defaultdict(list)
+        for frame in np.flatnonzero(self.entry_rows >= 0).tolist():
+            given[track_key(entries[frame])].append(frame)
+
+        def chosen(clips: Clips) -> Clips:
+            frames = [given[track_key(entries[first])] for first in clips.frames[clips.starts[:-1]].tolist()]
+            if len(clips.frames) == len(frames) or max(map(len, frames)) != 1:
+                return clips
+            # A track without a row keeps its first frame, which is later reported as missing.
+            return Clips.of([tuple(row) or clip[:1] for row, clip in zip(frames, clips.each, strict=True)])
+
+        return chosen(sampled[0]), chosen(sampled[1])
+
+
+class _NoPixels(Reader):
     def image(self, entry: Entry) -> NoReturn:
         raise UserError("A pool of features has no images.")
 
     def content_keys(self, entries: Sequence[Entry]) -> list[str]:
-        """An image goes by its folder and number, whether that came from `index` or from its file's name."""
+        """An image is known by its folder and number, which may come from `index` or its file's name."""
         paths = (PurePosixPath(entry.path) for entry in entries)
         return [f"{path.parent}/{path.stem.lstrip('0')}" for path in paths]
 
@@ -90,54 +113,58 @@ class _Labels:
     arrays: Mapping[str, Any]
     count: int
 
-    def text(self, name: str) -> list[str]:
+    def text(self, name: str, spelt: Callable[[str], str] = str) -> list[str]:
         if name not in self.arrays:
             raise UserError(
                 f"The pool has no `{name}`. Beside features, give ids, cameras and index; or paths."
             )
         names, codes = distinct_text(as_column(self.arrays[name], name, self.count), name)
-        return names.astype(object)[codes].tolist()
+        return np.array(list(map(spelt, names.tolist())), object)[codes].tolist()
 
     def paths(self) -> list[str]:
-        return [path.replace("\\", "/") for path in self.text("paths")]
+        return self.text("paths", lambda path: path.replace("\\", "/"))
 
     def places(self) -> list[str]:
         """Each image's `index`, padded so that it sorts as a file's name does."""
-        return [place.zfill(9) for place in self.text("index")]
+        return self.text("index", lambda place: place.zfill(9))
 
-    def modalities(self) -> list[Modality] | None:
-        if "modalities" not in self.arrays:
-            return None
-        if others := set(given := self.text("modalities")) - _MODALITIES.keys():
+    def modalities(self) -> list[Any] | None:
+        given = self.text("modalities") if "modalities" in self.arrays else None
+        if others := set(given or ()) - set(get_args(Modality)):
             raise UserError(f"`modalities` holds {listed(others)}. Write visible or infrared.")
-        return [_MODALITIES[name] for name in given]
+        return given
 
 
-def _pool_without_images(labels: _Labels, protocol: Protocol, folder: Path | None) -> Pool:
+def _pool_without_images(labels: _Labels, protocol: Protocol, split_folder: Path | None) -> Pool:
     layout, count = RULES[protocol.rule].layout or Layout, labels.count
     is_labelled = labels.arrays.keys() >= {"ids", "cameras", "index"}
     if "paths" in labels.arrays and not is_labelled:
-        identities, cameras, names = _labels_in_paths(labels.paths(), layout)
+        found = list(filter(None, map(layout.labels_in_path, labels.paths())))
+        if len(found) < count:
+            raise UserError("A pool with `paths` takes its labels from the data set. Give that with --data.")
+        identities, cameras, names = map(list, zip(*found, strict=True))
     else:
         identities, cameras, names = labels.text("ids"), labels.text("cameras"), labels.places()
+    identities = list(map(cache(layout.identity_name), identities))
     modalities = labels.modalities() or _modalities(cameras, protocol)
-    identities = [layout.identity_name(identity) for identity in identities]
+    tracks = labels.text("tracks") if "tracks" in labels.arrays else [""] * count
+    folders = list(map("/".join, zip(modalities, cameras, identities, strict=True)))
+    columns = zip(folders, names, identities, modalities, cameras, tracks, strict=True)
     entries = [
-        Entry(f"{modality}/{camera}/{identity}/{name}", identity, modality, camera)
-        for identity, modality, camera, name in zip(identities, modalities, cameras, names, strict=True)
+        Entry(f"{folder}/{name}", identity, modality, camera, track=track)
+        for folder, name, identity, modality, camera, track in columns
     ]
-    if "tracks" in labels.arrays:
-        entries = [
-            entry._replace(track=track) for entry, track in zip(entries, labels.text("tracks"), strict=True)
-        ]
     if is_labelled:
-        _check_places([entry.path for entry in entries])
+        _check_places(folders, names)
     elif len(set(entries)) < count:
         raise UserError("Some images are in `paths` twice. Give each image one row.")
 
-    rows = _test_rows(identities, protocol, layout, folder)
-    tested, draws = [entries[row] for row in rows], partial(official_draws, protocol, folder)
-    dataset = Dataset("the pool", tested, NoPixels(), False, official_draws=draws)
+    # The pool may hold the training identities too.
+    has_extra = protocol.expects and len(set(identities)) > protocol.expects.identities
+    test = layout.test_identities(split_folder) if has_extra else None
+    rows = [row for row, identity in enumerate(identities) if test is None or identity in test]
+    tested, draws = [entries[row] for row in rows], partial(official_draws, protocol, split_folder)
+    dataset = Dataset("the pool", tested, _NoPixels(), False, official_draws=draws)
     published, notes = layout.published_test_set, []
     if len(rows) < count:
         people = len(set(identities)) - len({entry.identity for entry in tested})
@@ -148,17 +175,8 @@ def _pool_without_images(labels: _Labels, protocol: Protocol, folder: Path | Non
     return Pool(dataset, np.array(rows), tuple(notes), _missing_images(tested, published))
 
 
-def _labels_in_paths(paths: list[str], layout: type[Layout]) -> tuple[list[str], list[str], list[str]]:
-    """Return the identities, cameras and file names that the paths spell out."""
-    found = [labels for path in paths if (labels := layout.labels_in_path(path))]
-    if len(found) < len(paths):
-        raise UserError("A pool with `paths` takes its labels from the data set. Give that with --data.")
-    identities, cameras, names = map(list, zip(*found, strict=True))
-    return identities, cameras, names
-
-
 def _missing_images(tested: Sequence[Entry], published: PublishedTestSet | None) -> str | None:
-    """Detect a published test set with the wrong number of images, from which other galleries get drawn."""
+    """Detect a published test set with the wrong number of images. The draws would give other galleries."""
     if published is None or len(tested) == published.images:
         return None
     identities, cameras = {entry.identity for entry in tested}, {entry.camera for entry in tested}
@@ -191,6 +209,7 @@ def _pool_by_places(labels: _Labels, dataset: Dataset) -> Pool:
     """Find each row's image from its identity, its camera and its place among their sorted files."""
     modalities = labels.modalities()
 
+    @cache
     def folder_of(modality: str, camera: str, identity: str) -> str:
         labels = normalised_label(camera, "cameras"), normalised_label(identity, "ids")
         return "/".join([modality if modalities else "", *labels])
@@ -198,11 +217,9 @@ def _pool_by_places(labels: _Labels, dataset: Dataset) -> Pool:
     folders = defaultdict(list)
     for image, entry in sorted(enumerate(dataset.entries), key=lambda item: item[1].path):
         folders[folder_of(entry.modality, entry.camera, entry.identity)].append(image)
-    rows = defaultdict(list)
-    kinds: Sequence[str] = modalities if modalities else [""] * labels.count
-    given = zip(kinds, labels.text("cameras"), labels.text("ids"), strict=True)
-    for row, own in enumerate(given):
-        rows[folder_of(*own)].append(row)
+    rows, given = defaultdict(list), (modalities or repeat(""), labels.text("cameras"), labels.text("ids"))
+    for row, folder in enumerate(map(folder_of, *given)):
+        rows[folder].append(row)
     places, entry_rows = labels.places(), np.full(len(dataset.entries), -1)
     for folder in sorted(rows.keys() & folders.keys()):
         first, *others = (dataset.entries[image] for image in folders[folder])
@@ -211,7 +228,7 @@ def _pool_by_places(labels: _Labels, dataset: Dataset) -> Pool:
                 f"In {dataset.name}, `ids` and `cameras` do not tell which folder an image is in. "
                 "Add `modalities` (visible or infrared) to the pool, or give `paths`."
             )
-        _check_places([f"{folder}/{places[row]}" for row in rows[folder]])
+        _check_places([folder] * len(rows[folder]), [places[row] for row in rows[folder]])
         if len(rows[folder]) != len(folders[folder]):
             raise UserError(
                 f"The pool has {len(rows[folder])} images of identity {first.identity} in camera "
@@ -229,7 +246,7 @@ def _modalities(cameras: list[str], protocol: Protocol) -> list[Modality]:
     visible, infrared = (expected.visible_cameras, expected.infrared_cameras) if expected else ((), ())
     if not (visible and infrared) or set(visible) & set(infrared):
         raise UserError(
-            f"Under '{protocol.name}' a camera does not tell an image's modality. Add `modalities` "
+            f"'{protocol.name}' does not say which cameras are infrared. Add `modalities` "
             "(visible or infrared) to the pool, or give `paths` and --data."
         )
     if others := set(cameras) - {*visible, *infrared}:
@@ -240,25 +257,13 @@ def _modalities(cameras: list[str], protocol: Protocol) -> list[Modality]:
     return ["visible" if camera in visible else "infrared" for camera in cameras]
 
 
-def _check_places(paths: list[str]) -> None:
+def _check_places(folders: list[str], places: list[str]) -> None:
     """Refuse an `index` with gaps or from 0, which would make the draws pick the wrong images."""
-    folders: dict[str, list[str]] = {}
-    for path in paths:
-        folder, _, place = path.rpartition("/")
-        folders.setdefault(folder, []).append(place)
-    counting = [f"{place:09d}" for place in range(1, max(map(len, folders.values())) + 1)]
-    for folder, places in folders.items():
-        if sorted(places) != counting[: len(places)]:
+    sizes, given = Counter(folders), set(zip(folders, places, strict=True))
+    counting = [f"{place:09d}" for place in range(1, max(sizes.values()) + 1)]
+    for folder, size in sizes.items():
+        if not given.issuperset(zip(repeat(folder), counting[:size])):
             raise UserError(
-                f"`index` does not run from 1 to {len(places)} in {folder} (modality/camera/identity). "
+                f"`index` does not run from 1 to {size} in {folder} (modality/camera/identity). "
                 "Give every image once, with its place among its folder's sorted names, from 1."
             )
-
-
-def _test_rows(
-    identities: list[str], protocol: Protocol, layout: type[Layout], folder: Path | None
-) -> list[int]:
-    """Return the rows of test identities, since a pool may hold the training identities too."""
-    has_extra = protocol.expects and len(set(identities)) > protocol.expects.identities
-    test = layout.test_identities(folder) if has_extra else None
-    return [row for row, identity in enumerate(identities) if test is None or identity in test]

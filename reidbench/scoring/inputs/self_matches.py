@@ -1,4 +1,9 @@
-"""Find queries that are themselves in the gallery, where they would be their own best match."""
+"""Find queries that are themselves in the gallery, where each would be its own best match.
+
+With features, such a query has the same vector as a gallery image. In a matrix, a small distance proves
+nothing, since softmax or scaling by row gives one too. The evidence there is symmetry: if queries a and b
+are the gallery images a' and b', then a is as far from b' as b is from a'.
+"""
 
 from typing import NamedTuple
 
@@ -8,19 +13,44 @@ from reidbench.scoring.kernels import squared_gaps
 from reidbench.scoring.matches import Labels, Matches
 from reidbench.scoring.validation import as_floats
 
-# As shares of the usual distance. An image embedded twice, or in half precision, differs by rounding.
-_EQUAL, _NEAR = 1e-5, 2e-3
+# As shares of the usual distance. An image that is embedded twice, or in half precision, differs by rounding.
+_EQUAL, _ROUNDING = 1e-5, 2e-3
+_LOOP_ROUNDING = 0.05  # the worst case of six values that are each rounded
 _SKETCH = 16  # random directions, which keep distances well enough to tell a copy from another image
-_SAMPLE = 64  # rows
+_SAMPLE = 48  # queries
 _FEW_VALUES = 16
+_NEARLY_ALL = 0.98  # in half precision, a few values are rounded the other way
 
 
 class Copies(NamedTuple):
-    """Pairs of a query and a true match at no distance from it."""
+    """Pairs of a query and a true match that may be the same image."""
 
     queries: np.ndarray
     columns: np.ndarray
-    are_self_matches: bool  # rather than the work of a perfect, constant or coarsely quantised method
+    are_self_matches: bool = False  # and not the work of a perfect, constant or coarsely quantised method
+
+    @classmethod
+    def all_matches(cls, found: Matches) -> "Copies":
+        queries = np.repeat(np.arange(len(found.match_counts)), found.match_counts)
+        return cls(queries, found.columns[found.matches])
+
+    def only(self, chosen: np.ndarray) -> "Copies":
+        return Copies(self.queries[chosen], self.columns[chosen])
+
+    def are_least(self, values: np.ndarray) -> np.ndarray:
+        """For each pair, whether its value is the least among its query's pairs."""
+        _, firsts, counts = np.unique(self.queries, return_index=True, return_counts=True)
+        return values == np.repeat(np.minimum.reduceat(values, firsts), counts)
+
+    def judged(self, found: Matches, is_coarse: bool, is_proven: bool = True) -> "Copies":
+        """A self-match is one copy. A method that maps each person to a single point gives several."""
+        copies = np.bincount(self.queries, minlength=len(found.match_counts))
+        is_single, asked = copies == 1, np.count_nonzero(found.match_counts)
+        if is_coarse:  # equal codes are common, so nearly every query must have just one among its matches
+            is_enough = (is_single & (found.match_counts > 1)).sum() >= max(10, 0.9 * asked)
+        else:
+            is_enough = is_proven or is_single.sum() >= max(5, 0.05 * asked)
+        return self._replace(are_self_matches=bool(is_enough and is_single.sum() > 4 * (copies > 1).sum()))
 
     def as_twins(self, shape: tuple[int, int]) -> Labels:
         """Return pair keys that each query shares with its own copies only."""
@@ -32,9 +62,9 @@ class Copies(NamedTuple):
 
 
 def copies_in_features(probes: np.ndarray, gallery: np.ndarray, is_cosine: bool, found: Matches) -> Copies:
-    queries, columns = _pairs(found)
+    pairs = Copies.all_matches(found)
     if probes.shape[1:] != gallery.shape[1:]:
-        return Copies(queries[:0], columns[:0], False)
+        return pairs.only(np.arange(0))
     random, width = np.random.default_rng(0), probes[0].size
     directions = random.standard_normal((width, _SKETCH), np.float32) / np.float32(np.sqrt(width * _SKETCH))
     sketches = []
@@ -43,53 +73,91 @@ def copies_in_features(probes: np.ndarray, gallery: np.ndarray, is_cosine: bool,
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] if is_cosine else 1
         sketches.append((rows @ directions / lengths).astype(np.float32))
     sketch = np.concatenate(sketches)
-    firsts, seconds = random.integers(len(sketch), size=(2, 1000))
-    usual = np.sqrt(np.median(squared_gaps(sketch, firsts, seconds)))
-    gaps = np.sqrt(squared_gaps(sketch, queries, columns + len(probes)))
-
-    is_copy, is_coarse = gaps <= _NEAR * usual, len(np.unique(_sample_rows(probes))) <= _FEW_VALUES
-    # Two images do not share many real numbers by chance, so here a single copy is enough.
-    is_certain = width >= 8 and bool((gaps <= _EQUAL * usual).any())
-    verdict = _are_self_matches(queries[is_copy], found, is_coarse, is_certain)
-    return Copies(queries[is_copy], columns[is_copy], verdict)
+    usual = np.sqrt(np.median(squared_gaps(sketch, *random.integers(len(sketch), size=(2, 1000)))))
+    gaps = np.sqrt(squared_gaps(sketch, pairs.queries, pairs.columns + len(probes)))
+    # Two images do not share many real numbers by chance, so then a single copy is proof.
+    is_proven = width >= 8 and bool((gaps <= _EQUAL * usual).any())
+    return pairs.only(gaps <= _ROUNDING * usual).judged(found, _has_few_values(probes), is_proven)
 
 
-def copies_in_matrix(matrix: np.ndarray, are_similarities: bool, found: Matches) -> Copies:
-    """Find true matches at the matrix's floor: 0, or −1 if the distances are negated cosines."""
-    queries, columns = _pairs(found)
-    sign = -1.0 if are_similarities else 1.0
-    sample, values = sign * _sample_rows(matrix).astype(float), sign * matrix[queries, columns].astype(float)
+def copies_in_matrix(
+    matrix: np.ndarray, are_similarities: bool, identities: Labels, found: Matches
+) -> Copies:
+    pairs, sign = Copies.all_matches(found), -1.0 if are_similarities else 1.0
+    if np.array_equal(identities.probes, identities.gallery):
+        diagonal = pairs.only(pairs.queries == pairs.columns)
+        if _Square(matrix, diagonal, identities).is_symmetric():
+            return diagonal._replace(are_self_matches=True)
+
+    # If most queries are in the gallery, each one's best match is probably itself.
+    values, sample = sign * matrix[pairs.queries, pairs.columns], sign * _sampled(matrix)
+    is_coarse = _has_few_values(matrix) or bool((sample == np.round(sample)).all())
+    best = pairs.only(pairs.are_least(values))
+    square = _Square(matrix, best, identities)
+    if not square.is_symmetric() and square.is_symmetric_but_for_row_scales():
+        return best.judged(found, is_coarse)
+    if square.is_symmetric() or square.is_mostly_symmetric():
+        return square.mirrored_among(pairs).judged(found, is_coarse)
+
+    # If only some are, they are at 0 from themselves, or at −1 if the distances are negated cosines.
     usual, least = np.median(sample), min(sample.min(), values.min())
-    floor = 0.0 if least >= -_NEAR * abs(usual) else -1.0
-    tolerance = _NEAR * (usual - floor)
-    is_copy = np.abs(values - floor) <= tolerance
-
-    # Where wrong matches farthest the floor too, as in rows scaled from 0 to 1, it says nothing.
-    at_floor = np.nonzero(sample[:, found.columns] <= floor + tolerance)
-    wrong = _sample_rows(found.query_identities)[at_floor[0]] != found.gallery_identities[at_floor[1]]
-    is_coarse = len(np.unique(sample)) <= _FEW_VALUES or bool((sample == np.round(sample)).all())
-    verdict = 20 * wrong.sum() <= len(wrong) and _are_self_matches(queries[is_copy], found, is_coarse, False)
-    return Copies(queries[is_copy], columns[is_copy], bool(verdict))
+    floor = 0.0 if least >= -_ROUNDING * abs(usual) else -1.0
+    at_floor = pairs.only(np.abs(values - floor) <= _ROUNDING * (usual - floor))
+    square = _Square(matrix, at_floor, identities)
+    is_symmetric = square.is_mostly_symmetric() or square.is_symmetric_but_for_row_scales()
+    return at_floor.judged(found, is_coarse) if is_symmetric else at_floor
 
 
-def _pairs(found: Matches) -> tuple[np.ndarray, np.ndarray]:
-    return np.repeat(np.arange(len(found.match_counts)), found.match_counts), found.columns[found.matches]
+class _Square:
+    """The distances from some queries to the gallery images that may be those same queries."""
+
+    def __init__(self, matrix: np.ndarray, copies: Copies, identities: Labels) -> None:
+        self._matrix, self._copies = matrix, copies.only(_sampled(np.unique(copies.queries, True)[1]))
+        values = matrix[np.ix_(self._copies.queries, self._copies.columns)].astype(float)
+        people = identities.probes[self._copies.queries]
+        # A perfect or a constant method is symmetric too, so its two kinds of value are no evidence.
+        is_evidence = people[:, None] != people
+        if is_evidence.any():
+            is_usual = values == np.median(values[is_evidence])
+            is_evidence &= ~(is_usual & is_usual.T)
+        self._values = np.where(is_evidence, values, np.nan)
+        self._gaps = np.abs(values - values.T)[is_evidence]
+        self._tolerance = _ROUNDING * _spread(self._values)
+
+    def is_symmetric(self) -> bool:
+        return len(self._gaps) > 2 and bool(np.quantile(self._gaps, _NEARLY_ALL) <= self._tolerance)
+
+    def is_mostly_symmetric(self) -> bool:
+        return self._tolerance > 0 and bool(np.median(self._gaps) <= self._tolerance)
+
+    def is_symmetric_but_for_row_scales(self) -> bool:
+        """Scaling rows, as softmax does, keeps the product around a → b → c → a equal to the reverse one."""
+        logs = np.log(np.abs(np.where(self._values == 0, np.nan, self._values)))
+        steps = logs - logs.T
+        loops = np.abs(steps[:, :, None] + steps[None] + steps.T[:, None])
+        loops = loops[np.isfinite(loops)]
+        is_enough = len(loops) > 6  # three queries alone give six loops
+        return is_enough and bool(np.quantile(loops, _NEARLY_ALL) < _LOOP_ROUNDING * _spread(logs))
+
+    def mirrored_among(self, pairs: Copies) -> Copies:
+        """Keep the pairs whose query and gallery image are equally far from most of the square's images."""
+        agreements = np.zeros(len(pairs.queries), int)
+        for query, column in zip(self._copies.queries, self._copies.columns, strict=True):
+            gaps = self._matrix[pairs.queries, column].astype(float) - self._matrix[query, pairs.columns]
+            agreements += np.abs(gaps) <= self._tolerance
+        return pairs.only((2 * agreements > len(self._copies.queries)) & pairs.are_least(-agreements))
 
 
-def _sample_rows(array: np.ndarray) -> np.ndarray:
-    return array[:: -(-len(array) // max(1, min(_SAMPLE, len(array))))]
+def _spread(values: np.ndarray) -> float:
+    """The width of the densest quarter of the values. It stays small if they pile up, as after a sigmoid."""
+    ordered = np.sort(values[np.isfinite(values)])
+    quarter = max(2, len(ordered) // 4)
+    return float((ordered[quarter:] - ordered[:-quarter]).min()) if len(ordered) > quarter else 0.0
 
 
-def _are_self_matches(queries: np.ndarray, found: Matches, is_coarse: bool, is_certain: bool) -> bool:
-    """Decide whether the copies are the queries themselves.
+def _sampled(array: np.ndarray) -> np.ndarray:
+    return array[:: len(array) // _SAMPLE + 1]
 
-    A query that is in the gallery has exactly one copy there. A method that maps a whole identity to one
-    point gives several.
-    """
-    copies = np.bincount(queries, minlength=len(found.match_counts))
-    single, asked = copies == 1, np.count_nonzero(found.match_counts)
-    if single.sum() <= 4 * (copies > 1).sum():
-        return False
-    if is_coarse:  # equal codes are common, so nearly every query must have just one among several matches
-        return bool((single & (found.match_counts > 1)).sum() >= max(10, 0.9 * asked))
-    return is_certain or bool(single.sum() >= max(5, 0.05 * asked))
+
+def _has_few_values(array: np.ndarray) -> bool:
+    return len(np.unique(_sampled(array))) <= _FEW_VALUES
