@@ -7,7 +7,7 @@ from rich.text import Text
 
 from reidbench.report import table as tables
 from reidbench.report.table import one_line
-from reidbench.report.wording import BACKGROUND_NOTE, certain_ranks, kinds_note
+from reidbench.report.wording import BACKGROUND_NOTE, certain_ranks, gap_note, kinds_note
 from reidbench.scoring.metrics import FALSE_ALARM_RATES, METRIC_HEADINGS, OPEN_SET_HEADINGS
 from reidbench.scoring.scores import Scores
 
@@ -45,9 +45,9 @@ def modalities_table(scores: Scores) -> Table:
     return table
 
 
-def print_scores(scores: Scores, title: str = "", console: Console | None = None) -> None:
+def print_scores(scores: Scores, title: str = "", gap_seconds: float | None = None) -> None:
     """Print the table of metrics, the numbers of queries and gallery images, and the notes."""
-    console = console or Console(highlight=False)
+    console = Console(highlight=False)
     valid, skipped, trials = scores.queries["valid"], scores.queries["skipped"], len(scores.trials)
     over_trials = f" over {trials} trials ({valid / trials:,.0f} valid in each)" if trials > 1 else ""
     counted = "identities" if scores.trials[0].level == "identity" else scores.gallery_unit
@@ -55,6 +55,7 @@ def print_scores(scores: Scores, title: str = "", console: Console | None = None
         f"Queries: {valid:,} valid and {skipped:,} skipped{over_trials}.",
         *_open_set_lines(scores),
         *kinds_note(scores),
+        *([] if gap_seconds is None else [gap_note(gap_seconds)]),
         f"Gallery: {scores.gallery:,} {scores.gallery_unit}. CMC counts {counted}.",
     ]
     if scores.control:
