@@ -46,7 +46,8 @@ def make_folder(root: Path, people: int) -> None:
                 for number in range(1, count + 1):
                     if split == "test" or number == 1:
                         picture = _picture(rng, look, infrared=camera in (3, 6))
-                    picture.save(folder / f"{number:04d}.jpg", comment=str(number))
+                    # A comment makes the copies of one training picture differ.
+                    picture.save(folder / f"{number:04d}.jpg", comment="" if split == "test" else str(number))
 
 
 def _picture(rng: np.random.Generator, look: np.ndarray, infrared: bool) -> PIL.Image.Image:
@@ -110,7 +111,7 @@ def plain_loop(network: nn.Module, root: Path, cameras: tuple[int, ...]) -> np.n
     people = sorted(f"{int(number):04d}" for number in (root / "exp" / "test_id.txt").read_text().split(","))
 
     def folders(chosen: tuple[int, ...]) -> list[list[Path]]:
-        found = (sorted((root / f"cam{camera}" / own).glob("*.jpg")) for own in people for camera in chosen)
+        found = (sorted((root / f"cam{camera}" / name).glob("*.jpg")) for name in people for camera in chosen)
         return list(filter(None, found))
 
     queries = [file for files in folders((3, 6)) for file in files]
