@@ -1,13 +1,20 @@
 """`reidbench.export`."""
 
+import os
+import sys
 from pathlib import Path
+from typing import Any
 
+from reidbench._util.child_process import call_in_child
 from reidbench._util.files import atomic_file, check_free, check_not_input, check_writable, user_path
+from reidbench._util.installation import missing_library
 from reidbench.api.load import embedding_fitter, fitted_method
 from reidbench.api.resolve import Options, run_context
 from reidbench.errors import UserError
-from reidbench.methods.method import Method
-from reidbench.runs.parameters import files_in
+from reidbench.methods.method import EmbeddingMethod, Method
+from reidbench.methods.wrapping.external import ExternalNetwork
+from reidbench.runs.fitter import Fitter
+from reidbench.runs.model_spec import files_in
 
 
 def export(
@@ -39,26 +46,40 @@ def export(
         reidbench.export("agw.safetensors", "agw.onnx")
         ```
     """
-    path = user_path(out)
-    fitter = embedding_fitter(weights, method, set, run_context(0, "cpu", "float32", cache=False), "exported")
-    check_not_input(
-        path, [*([weights] if weights else []), *files_in(fitter.spec.unfitted.parameters())], "--out"
-    )
+    path, fitter = user_path(out), _fitter(weights, method, set)
+    inputs = [*([weights] if weights else []), *files_in(fitter.spec.unfitted.parameters())]
+    check_not_input(path, inputs, "--out")
     check_free(path, overwrite)
-    fitted = fitted_method(fitter)
-    try:
-        network = fitted.export_network()
-    except UserError as error:
-        raise UserError(f"{fitter.spec.name} cannot be exported: {error}") from error
-    try:
-        from reidbench.tasks.onnx_export.export import exported_bytes
-    except ModuleNotFoundError as error:
-        raise UserError(f"Export needs {error.name}. Run: pip install 'reidbench[onnx]'") from error
     check_writable(path.parent)
-    try:
-        content = exported_bytes(fitted, network, fitter.spec.info)
-    except UserError as error:
-        raise UserError(f"{fitter.spec.name} cannot be exported: {error}") from error
+    if issubclass(fitter.spec.cls, ExternalNetwork):
+        # Tracing imports another repository's modules, which must not stay in the caller's process.
+        same_path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        content = call_in_child(_build_and_export, weights, method, set, environment=same_path)
+    else:
+        content = _export(fitter)
     with atomic_file(path, overwrite) as scratch:
         scratch.write_bytes(content)
     return path
+
+
+def _fitter(
+    weights: str | Path | None, method: str | type[Method] | None, settings: Options | None
+) -> Fitter[EmbeddingMethod]:
+    context = run_context(0, "cpu", "float32", cache=False)
+    return embedding_fitter(weights, method, settings, context, "exported")
+
+
+def _build_and_export(*arguments: Any) -> bytes:
+    return _export(_fitter(*arguments))
+
+
+def _export(fitter: Fitter[EmbeddingMethod]) -> bytes:
+    try:
+        from reidbench.tasks.onnx_export.export import exported_bytes
+    except ModuleNotFoundError as error:
+        raise missing_library(error) or error from error
+    method = fitted_method(fitter)
+    try:
+        return exported_bytes(method, fitter.spec.info)
+    except UserError as error:
+        raise UserError(f"{fitter.spec.name} cannot be exported: {error}") from error

@@ -26,8 +26,7 @@ class _BothModalities(nn.Module):
         self.network, self.size, self.resize_filter = exported
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        visible = resized(images, self.size, self.resize_filter, is_colour=True)
-        infrared = resized(images[:, :1], self.size, self.resize_filter, is_colour=False)
+        visible, infrared = resized(images, self.size, self.resize_filter)
         return (
             self.network(visible, torch.empty(0, 1, *self.size)).float(),
             self.network(torch.empty(0, 3, *self.size), infrared).float(),
@@ -65,7 +64,8 @@ def _symbolic_len(sized: Any) -> Any:
 def _quiet() -> Iterator[None]:
     """The exporter warns of its own internals, which users can do nothing about."""
     with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
         for logger in map(logging.getLogger, ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
@@ -78,11 +78,11 @@ def _choose_by_modality(graph: ir.Graph) -> None:
     graph.outputs.clear()
     visible, infrared = map(_ancestors, outputs)
     branches = {}
-    for name, output, own in (
+    for name, output, members in (
         ("else_branch", outputs[0], visible - infrared),
         ("then_branch", outputs[1], infrared - visible),
     ):
-        nodes = [node for node in graph if node in own]
+        nodes = [node for node in graph if node in members]
         graph.remove(nodes)
         result = ir.node("Identity", [output], outputs=[ir.val(f"{name}_features", ir.DataType.FLOAT)])
         branches[name] = ir.Graph([], result.outputs, nodes=[*nodes, result], name=name)
@@ -100,9 +100,8 @@ def _ancestors(value: ir.Value) -> set[ir.Node]:
     while waiting:
         if (node := waiting.pop()) is not None and node not in found:
             found.add(node)
-            graphs = [
-                own.as_graph() for own in node.attributes.values() if own.type == ir.AttributeType.GRAPH
-            ]
-            inner = [own for graph in graphs for own in graph.all_nodes()]
-            waiting += [source.producer() for own in (node, *inner) for source in own.inputs if source]
+            attributes = node.attributes.values()
+            graphs = [value.as_graph() for value in attributes if value.type == ir.AttributeType.GRAPH]
+            users = [node, *(inner for graph in graphs for inner in graph.all_nodes())]
+            waiting += [source.producer() for user in users for source in user.inputs if source]
     return found

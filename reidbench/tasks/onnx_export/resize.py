@@ -17,31 +17,41 @@ from reidbench.data.image import Resample
 from reidbench.data.image_resize import pillow_resized
 
 
-def resized(images: Tensor, size: tuple[int, int], resize_filter: Resample | None, is_colour: bool) -> Tensor:
-    """What `network_pixels` makes of an (N, C, H, W) batch from 0 to 1.
+def resized(images: Tensor, size: tuple[int, int], resize_filter: Resample | None) -> tuple[Tensor, Tensor]:
+    """What `network_pixels` makes of an (N, 3, H, W) batch from 0 to 1: as colour, and as infrared.
 
     Bytes are rounded as those libraries round them. A night crop spans so few levels that this matters.
     """
     rows, columns = _Axis(images.shape[2], size[0]), _Axis(images.shape[3], size[1])
-    exact, levels = images * 255, _bytes(images * 255)
     if resize_filter is None:
-        shrinks = (rows.old > rows.new) & (columns.old > columns.new)
-        if is_colour:
-            averaged = _bytes(rows.areas() @ (levels @ columns.areas().T))
-            return torch.where(shrinks, averaged, _bilinear_bytes(levels, rows, columns)) / 255
-        left, right = (torch.where(shrinks, axis.areas(), axis.bilinear()) for axis in (rows, columns))
-        return left @ (images @ right.T)
-    has_8_bits = (levels - exact).abs().amax((1, 2, 3), keepdim=True) < (math.inf if is_colour else 1e-3)
+        return _as_opencv(images, rows, columns)
+    return _as_pillow(images, rows, columns, resize_filter)
 
-    def kept(values: Tensor) -> Tensor:  # Pillow rounds and clips bytes after each pass
-        return torch.where(has_8_bits, _bytes(values), values)
 
-    left, right, values = rows.pillow(resize_filter), columns.pillow(resize_filter).T, kept(exact)
-    result = left @ kept(values @ right)
-    if _pillow_shrinks_rows_first():
-        rows_first = rows.old - rows.new > 2 * (columns.old - columns.new).clamp(min=0)
-        result = torch.where(rows_first, kept(left @ values) @ right, result)
-    return kept(result) / 255
+def _as_opencv(images: Tensor, rows: _Axis, columns: _Axis) -> tuple[Tensor, Tensor]:
+    shrinks, levels = (rows.old > rows.new) & (columns.old > columns.new), _bytes(images * 255)
+    left, right = (torch.where(shrinks, axis.areas(), axis.bilinear()) for axis in (rows, columns))
+    averaged = _bytes(left @ (levels @ right.T))
+    colour = torch.where(shrinks, averaged, _bilinear_bytes(levels, rows, right)) / 255
+    return colour, left @ (images[:, :1] @ right.T)
+
+
+def _as_pillow(images: Tensor, rows: _Axis, columns: _Axis, name: Resample) -> tuple[Tensor, Tensor]:
+    left, right = rows.pillow(name), columns.pillow(name).T
+
+    def both_passes(values: Tensor, rounded: Callable[[Tensor], Tensor]) -> Tensor:
+        """Pillow rounds and clips bytes after each pass."""
+        values = rounded(values)
+        result = left @ rounded(values @ right)
+        if _pillow_shrinks_rows_first():
+            rows_first = rows.old - rows.new > 2 * (columns.old - columns.new).clamp(min=0)
+            result = torch.where(rows_first, rounded(left @ values) @ right, result)
+        return rounded(result) / 255
+
+    grey = images[:, :1] * 255
+    has_8_bits = (_bytes(grey) - grey).abs().amax((1, 2, 3), keepdim=True) < 1e-3
+    infrared = both_passes(grey, lambda values: torch.where(has_8_bits, _bytes(values), values))
+    return both_passes(images * 255, _bytes), infrared
 
 
 def _pillow_shrinks_rows_first() -> bool:
@@ -56,9 +66,9 @@ def _bytes(values: Tensor) -> Tensor:
     return (values + 0.5).floor().clamp(0, 255)
 
 
-def _bilinear_bytes(levels: Tensor, rows: _Axis, columns: _Axis) -> Tensor:
+def _bilinear_bytes(levels: Tensor, rows: _Axis, column_weights: Tensor) -> Tensor:
     """OpenCV's fixed-point arithmetic: weights have 11 bits, and each row's share is cut to quarters."""
-    wide = (levels @ (columns.bilinear() * 2048).round().T / 16).floor()
+    wide = (levels @ (column_weights * 2048).round().T / 16).floor()
     first, second = (
         (wide.index_select(2, index) * (weight[:, None] * 2048).round() / 65536).floor()
         for index, weight in rows.neighbours()

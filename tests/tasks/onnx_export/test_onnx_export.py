@@ -46,7 +46,7 @@ def test_an_outside_network_is_exported_whole(cli):
         assert cosines("m.onnx", model, images, modality).min() > 0.9999
     onnx.checker.check_model("m.onnx", full_check=True)
     session = onnxruntime.InferenceSession("m.onnx")
-    ends = [(own.name, own.type, own.shape) for own in session.get_inputs() + session.get_outputs()]
+    ends = [(end.name, end.type, end.shape) for end in session.get_inputs() + session.get_outputs()]
     assert ends == [
         ("images", "tensor(float)", ["N", 3, "H", "W"]),
         ("infrared", "tensor(bool)", []),
@@ -79,6 +79,14 @@ class Branching(Rows):
         return rows if rows.mean() > 0.5 else -rows
 
 
+class Squeezing(Rows):
+    def _network(self, visible, infrared):
+        return super()._network(visible, infrared).squeeze()
+
+    def embed(self, images):
+        return Rows().embed(images)
+
+
 @pytest.mark.parametrize(
     ("method", "reason"),
     [
@@ -87,6 +95,7 @@ class Branching(Rows):
         ("agw", "has to be trained"),
         (None, "Give --weights"),
         (Branching, "cannot trace its network"),
+        (Squeezing, r"batch of one image.*squeeze\(\)"),
         (CentredOutside, "have a cosine of only"),
     ],
 )
@@ -96,11 +105,22 @@ def test_what_cannot_be_exported_says_why(method, reason):
     assert not list(Path().iterdir())
 
 
+def test_another_repositorys_modules_stay_out_of_this_process():
+    Path("their_model.py").write_text(
+        "from torch import nn\nbuild = lambda: nn.Sequential(nn.Conv2d(3, 2, 8, 8), nn.Flatten())"
+    )
+    torch.save({"0.weight": torch.randn(2, 3, 8, 8), "0.bias": torch.zeros(2)}, "theirs.pth")
+    settings = {"factory": "their_model.py:build", "size": (32, 32), "flip": "join"}
+    path = reidbench.export("theirs.pth", method="pytorch", set=settings)
+    assert onnxruntime.InferenceSession(path).get_outputs()[0].shape == ["N", 64]
+    assert "their_model" not in sys.modules
+
+
 def test_a_missing_library_is_named(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("reidbench.tasks.onnx_export.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(UserError, match=r"reidbench\[onnx\]"):
+    with pytest.raises(UserError, match=r'pip install "\.\[onnx\]"'):
         reidbench.export(method=Rows)
 
 

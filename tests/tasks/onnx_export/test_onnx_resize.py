@@ -29,6 +29,7 @@ def test_it_gives_the_libraries_pixels(shape, resize_filter):
         is_colour = image.modality == "visible"
         given = unit_range(stacked([image.pixels if is_colour else image.grey()]))
         expected = unit_range(stacked([network_pixels(image, SIZE, resize_filter)]))
-        levels = 255 * (resized(given, SIZE, resize_filter, is_colour) - expected).abs()
+        colour, infrared = resized(given.expand(-1, 3, -1, -1), SIZE, resize_filter)
+        levels = 255 * ((colour if is_colour else infrared) - expected).abs()
         assert levels.max() < (0.1 if image.calibrated else 1.01)
         assert torch.mean(levels) < 0.1  # a tie may be rounded the other way
