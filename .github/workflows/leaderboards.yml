@@ -10,18 +10,29 @@ permissions:
   contents: read
 
 jobs:
-  build:
+  boards:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: pip install "./slim[images]"
+      - name: Check the committed boards, and run the cheap rows again
+        run: reidbench leaderboard --check --rerun hog
+
+  manual:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
-      - run: pip install ".[docs]" ruff # ruff lays out the signatures in the Python reference
-      - name: Check the committed boards, and run the cheap rows again
-        run: reidbench leaderboard --check --rerun hog
+      # The Python reference imports the training code, and ruff lays out its signatures.
+      - run: pip install ".[docs]" ruff
       - name: Regenerate the boards from the records alone
         run: |
           mkdir boards
@@ -31,13 +42,13 @@ jobs:
           mv boards leaderboards
       - name: Build the manual, with the boards under leaderboards/
         run: python docs/_site/build.py
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: site
 
   publish:
     if: github.ref == 'refs/heads/main'
-    needs: build
+    needs: [boards, manual]
     runs-on: ubuntu-latest
     timeout-minutes: 10
     concurrency: pages
@@ -49,4 +60,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

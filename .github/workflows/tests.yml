@@ -14,12 +14,12 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
+        python: ["3.10", "3.13"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
           cache: pip
@@ -29,4 +29,6 @@ jobs:
         run: |
           sudo apt-get update -qq
           sudo apt-get install -y -qq --no-install-recommends texlive-latex-recommended poppler-utils
-      - run: pytest -m "not verify"
+      - run: pytest --ignore=tests/scoring/test_neighbours.py
+      - name: Test FAISS in a process without torch, since on macOS the two crash together
+        run: pytest tests/scoring/test_neighbours.py
