@@ -1,0 +1,1 @@
+from reidbench.methods.wrapping.kept_images import KEPT as KEPT  # moved
