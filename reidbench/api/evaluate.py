@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from reidbench.api.resolve import Options, Resolver, chosen_folds, run_context
 from reidbench.api.result import finished, output_folder
@@ -14,7 +14,7 @@ from reidbench.data.image import Resample
 from reidbench.errors import UserError
 from reidbench.methods.model import Precision
 from reidbench.methods.parts import give_context
-from reidbench.methods.wrapping.method import Forward, Metric, Transform, WrappedNetwork
+from reidbench.methods.wrapping.method import Flip, Forward, Metric, Transform, WrappedNetwork
 from reidbench.protocol.folds import Fold, make_folds
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.command import PythonCall
@@ -37,7 +37,7 @@ def evaluate(
     size: tuple[int, int] | None = None,
     resample: Resample = "lanczos",
     transform: Transform | None = None,
-    flip: bool | Literal["join"] = False,
+    flip: Flip = False,
     metric: Metric = "cosine",
     clips: bool = False,
     rerank: bool = False,

@@ -6,13 +6,11 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 import xxhash
 from torch import nn
 
 from reidbench._util.progress import progress
-from reidbench.data.dataset import Entry
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Context
@@ -22,7 +20,6 @@ from reidbench.protocol.schema import Protocol
 from reidbench.runs.evaluation import DistanceSource, FoldDistances
 from reidbench.runs.fitter import CAME_TRAINED, FittedModel
 from reidbench.runs.fold_distances import described_items, pooling_notes
-from reidbench.runs.live.kept_images import KEPT
 from reidbench.runs.method_source import distances_of
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.provenance import Caveats, SourceFile
@@ -97,28 +94,15 @@ class LiveSource(DistanceSource):
         return type(plain)
 
     def _describe(self) -> Described:
-        """Embed each image or clip once. Pixels are kept by content, so a changed file is read again."""
-        started, folds, embedder = time.perf_counter(), self._served, self._method.embedder
-        dataset = folds[0].dataset
+        """Embed each image or clip once."""
+        started, dataset = time.perf_counter(), self._served[0].dataset
         items = shuffled(
-            dataset, list({item for fold in folds for item in described_items(self._method, fold)})
+            dataset, list({item for fold in self._served for item in described_items(self._method, fold)})
         )
-        clips = [[dataset.entries[frame] for frame in frames_of(item)] for item in items]
-        frames, preprocessing = (
-            sorted({frame for fold in folds for frame in fold.frames}),
-            embedder.preprocessing,
-        )
-        keys = {
-            dataset.entries[frame].path: (content, preprocessing.size, preprocessing.resample)
-            for frame, content in zip(frames, dataset.keys_of(frames), strict=True)
-        }
-        KEPT.start(keys.values(), self._kept_bytes)
-
-        def resized(entry: Entry) -> np.ndarray:
-            return KEPT.get(keys[entry.path], lambda: preprocessing.resized(dataset.reader.image(entry)))
-
-        with progress("Describing images", len(clips)) as advance:
-            features = embedder.embed(clips, resized, advance)
+        with progress("Describing images", len(items)) as advance:
+            features = self._method.embed_entries(
+                dataset, list(map(frames_of, items)), self._kept_bytes, advance
+            )
         return Described(dict(zip(items, features, strict=True)), time.perf_counter() - started)
 
 

@@ -21,8 +21,8 @@ from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model
 from reidbench.methods.parts import walk, whole_state
+from reidbench.methods.wrapping.external import CodeReference
 from reidbench.methods.wrapping.method import WrappedNetwork
-from reidbench.methods.wrapping.outside_code import CodeReference
 from reidbench.runs.command import portable, portable_value
 from reidbench.runs.provenance import LearnsFrom, ModelInfo, builtin_key
 from reidbench.runs.source_code import CORE, PLUGINS, is_builtin, is_reusable, source_digest

@@ -19,7 +19,7 @@ from reidbench._util.toml_files import read_toml
 from reidbench.errors import UserError, invalid, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
-from reidbench.methods.wrapping.outside_code import CodeReference
+from reidbench.methods.wrapping.external import CodeReference
 from reidbench.protocol.schema import protocol_names
 from reidbench.runs.provenance import setting_text, with_settings
 from reidbench.runs.record import Choice, SuiteRow

@@ -19,7 +19,6 @@ from reidbench.protocol.folds import Fold
 from reidbench.runs.cache.models import training_key
 from reidbench.runs.evaluation import Evaluation, FoldResult
 from reidbench.runs.method_source import MethodSource
-from reidbench.runs.provenance import with_settings
 from reidbench.runs.record import Candidate, Choice
 from reidbench.runs.subject import earlier_records, save_record
 from reidbench.runs.suites.file import Cell, Contest
@@ -144,9 +143,7 @@ class Plan:
             for seeds, score in zip(combinations, scores, strict=True)
         ]
         best = combinations[scores.index(max(scores))]
-        notice(
-            f"{with_settings(title, best[0].point)} has the best {contest.metric} on val: {max(scores):.2%}."
-        )
+        notice(f"{best[0].title} has the best mean {contest.metric} on val: {max(scores):.2%}.")
         chosen = Choice(metric=contest.metric, candidates=candidates)
         return [
             replace(cell, keywords=cell.keywords | {"split": "test"}, contest=None, chosen=chosen)

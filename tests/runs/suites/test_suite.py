@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -186,3 +187,84 @@ def test_the_examples_run():
     outcomes = reidbench.suite(Path(__file__).parents[3] / "examples" / "suite.toml")
     assert statuses(outcomes) == ["done"] * 6
     assert {finding.status for finding in reidbench.check("edges:WhitenedEdges")} == {"passed"}
+
+
+GRID = "{ name = 'toys:Learner', label = 'Ours', grid = { size = [4, 8, 2] } }"
+
+
+def test_a_grid_gives_labelled_rows_in_order_and_a_dry_run_counts_its_trainings(cli):
+    path = write_suite(f"'hog', {GRID}", more="seeds = [0, 1]")
+    assert "Trainings: 6," in cli("suite", path, "--dry-run").stdout and trainings() == 0
+    records = [load_record(outcome.record) for outcome in reidbench.suite(path)]
+    rows = {record.label: record.row.position for record in records}
+    assert rows == {"hog": 0, "Ours (size=4)": 1, "Ours (size=8)": 2, "Ours (size=2)": 3} and trainings() == 6
+    assert len(list(Path("results").glob("Ours_size-4.multi-shot.*.json"))) == 2
+    outcomes = reidbench.suite(write_suite(GRID.replace("Ours", "Mine"), more="seeds = [0, 1]"))
+    assert set(statuses(outcomes)) == {"skipped"} and load_record(outcomes[0].record).label == "Mine (size=4)"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("grid = { sise = [1] }", "Did you mean 'size'"),
+        ("grid = { size = [] }", "at least 1 item"),
+        ("grid = { size = 4 }", "valid list"),
+        ("grid = { size = [4, 'big'] }", "Cannot set size to 'big'"),
+        (f"grid = {{ size = {list(range(300))} }}", "300 combinations"),
+        ("grid = { size = [4] }, set = { size = 2 }", "both `set` and `grid`"),
+        ("choose = 'map'", "no grid"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_work(keys, message):
+    with pytest.raises(reidbench.UserError, match=message):
+        reidbench.suite(write_suite(f"'toys:Learner', {{ name = 'toys:Learner', {keys} }}"))
+    assert trainings() == 0
+
+
+def test_only_the_winner_on_val_is_scored_on_test():
+    path = write_suite("{ name = 'hog', grid = { cell = [16, 8, 32] }, choose = 'map' }", ["paired"])
+    path.write_text(re.sub(r"val_identities = \d+", "val_identities = 8", path.read_text()))
+    assert statuses(reidbench.suite(path, dry_run=True)) == ["pending"] * 4
+    *tuned, tested = (load_record(outcome.record) for outcome in reidbench.suite(path))
+    options = toys.TINY | {"val_identities": 8}
+    scores = {
+        cell: reidbench.run("hog", "paired", set={"cell": cell}, split="val", data_options=options).metrics[
+            "map"
+        ]
+        for cell in (16, 8, 32)
+    }
+    assert [record.split for record in tuned] == ["val"] * 3 and len(ranks_in("results")) == 4
+    assert (tested.split, tested.method.parameters["cell"]) == ("test", max(scores, key=scores.get))
+    assert {one.settings["cell"]: one.score for one in tested.chosen.candidates} == scores
+    assert len(set(scores.values())) == 3 and statuses(reidbench.suite(path)) == ["skipped"] * 4
+
+
+def test_runs_and_suites_can_be_watched():
+    pytest.importorskip("tensorboard")
+    reports, path = [], write_suite("{ name = 'toy_methods:Linear', set = { steps = 2 } }", ["paired"])
+    reidbench.suite(path, callback=reports.append, tensorboard="logs")
+    assert reports and len(list(Path("logs").glob("*/*/events*"))) == 1
+    count, options = len(reports), {"set": {"steps": 3}, "data_options": toys.TINY}
+    reidbench.run("toy_methods:Linear", "paired", callback=reports.append, tensorboard="one", **options)
+    assert len(reports) > count and len(list(Path("one").glob("*/events*"))) == 1
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_model_from_other_data_is_trained_once_for_all_folds(study, monkeypatch, cache):
+    class Local(toys.Learner):
+        pass
+
+    (study / "folded.py").write_text(THREE_FOLDS)
+    monkeypatch.syspath_prepend(study)
+    Path("three.toml").write_text("format = 1\nextends = 'single-shot'\nfolds = 3\ntrials = 1")
+    other = {
+        "train_data": "simulator",
+        "train_data_options": toys.TINY | {"seed": 5},
+        "allow_lookalikes": True,
+    }
+    result = reidbench.run(
+        Local, "three.toml", "folded:ThreeFolds", data_options=toys.TINY, cache=cache, **other
+    )
+    assert len(result.record.training) == 3 and trainings() == 1
+    with pytest.raises(reidbench.UserError, match="given as a list"):
+        reidbench.run(Local, "paired", train_data=["simulator", "simulator"])
