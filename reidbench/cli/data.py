@@ -48,9 +48,9 @@ def check(data: str, data_options: dict[str, str], sheet: Path | None, as_json: 
 @click.argument("out", type=_FOLDER)
 @click.option("--identities", type=int, help="Test identities. ThermalGAN's paper has 516.")
 @click.option("--pairs", type=int, help="Test pairs in all. ThermalGAN's paper has 15118.")
-@click.option("--train-identities", type=int)
-@click.option("--val-identities", type=int)
-@click.option("--seed", type=int)
+@click.option("--train-identities", type=int, help="Identities in the train split.")
+@click.option("--val-identities", type=int, help="Identities in the val split.")
+@click.option("--seed", type=int, help="Chooses the people and the cameras.")
 def simulate(out: Path, **settings: int | None) -> None:
     """Write simulated data into the new folder OUT."""
     from reidbench.api.datasets import simulate_data

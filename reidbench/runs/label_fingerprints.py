@@ -1,4 +1,4 @@
-"""Tell one test set from another when there are no images to fingerprint, from its labels and its name."""
+"""Identify a test set by its labels and its name, where there are features but no images to fingerprint."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ UNNAMED = "features"
 
 
 def pool_data(fold: Fold, protocol: Protocol, name: str | None, is_whole: bool) -> DataInfo:
-    """Describe a pool's data by its people, so that it is the same whichever of their images a pool has."""
+    """Identify a pool of features by its people alone, since pools may hold different images of them."""
     entries, expected, rule = fold.dataset.entries, protocol.expects, RULES[protocol.rule]
     people = sorted({entry.identity for entry in entries})
     if expected:
@@ -68,10 +68,10 @@ def plain_names(names: np.ndarray, kind: str) -> np.ndarray:
 
 
 def _refuse_if_all_counts_equal(counts: Counter) -> None:
-    """Each of RegDB's splits and directions has the same labels, and so has each draw of a gallery."""
+    """Ask for a name if the labels cannot identify the test set. All of RegDB's splits have equal labels."""
     if len(set(counts.values())) == 1:
         raise UserError(
             "Every person has the same number of gallery images, so these labels would fit other draws, "
-            "splits or directions too, and cannot decide which records are comparable. Name the test set, as "
+            "splits or directions too. To decide which records are comparable, name the test set, as "
             "in --test-set 'RegDB split 1, visible to infrared'; or use --protocol with --data."
         )

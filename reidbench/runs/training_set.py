@@ -40,7 +40,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, dataset: Dataset, train_on: TrainOn | None = None, fold: int = 1) -> TrainingSet:
-        """One fold's train and val splits. Without `train_on`, the data set says if val is trained on."""
+        """One fold's train and val splits. By default, the data set decides if val is trained on."""
         splits = dataset.splits_by_fold[fold - 1]
         train, val = ([i for i, split in enumerate(splits) if split == name] for name in ("train", "val"))
         if (train_on or dataset.train_on) == "train+val":
@@ -98,7 +98,7 @@ class TrainingSet:
 
 
 def training_sets(dataset: Dataset, protocol: Protocol | None) -> list[TrainingSet]:
-    """Each fold's, as the protocol has it. Without a protocol, the data set decides."""
+    """Return each fold's training set. Without a protocol, the data set's own splits are used."""
     if protocol:
         return [TrainingSet.of_fold(fold) for fold in make_folds(protocol, dataset)]
     return [TrainingSet.of(dataset, fold=number) for number in range(1, len(dataset.splits_by_fold) + 1)]

@@ -25,7 +25,12 @@ _NO_HASHES, _NO_SKETCHES = np.empty(0, np.uint64), np.empty((0, SKETCH_LENGTH), 
 # The arrays of each split, as patterns of their names in a weights file, and their empty forms.
 _LABELS = "{}"  # hashes of the files, and of each identity with the data set's name and with its folder
 _PIXELS, _SKETCHES, _STRETCHES = "{}_prints.pixels", "{}_prints.sketches", "{}_stretches"
-_EMPTY = {_LABELS: _NO_HASHES, _PIXELS: _NO_HASHES, _SKETCHES: _NO_SKETCHES, _STRETCHES: NO_STRETCHES}
+_EMPTY: dict[str, np.ndarray] = {
+    _LABELS: _NO_HASHES,
+    _PIXELS: _NO_HASHES,
+    _SKETCHES: _NO_SKETCHES,
+    _STRETCHES: NO_STRETCHES,
+}
 _CHECKS = {
     _PIXELS: "exact copies",
     _LABELS: "identities",

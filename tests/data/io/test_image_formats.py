@@ -171,7 +171,7 @@ def dji_jpeg(block, marker=b"\xe3", enlargement=1):
     exif[271] = "DJI"
     PIL.Image.fromarray(255 - GREY).resize((8 * enlargement, 16 * enlargement)).save("dji.jpg", exif=exif)
     parts = [block[start : start + 100] for start in range(0, len(block), 100)]
-    segments = b"".join(b"\xff" + marker + (len(part) + 2).to_bytes(2) + part for part in parts)
+    segments = b"".join(b"\xff" + marker + (len(part) + 2).to_bytes(2, "big") + part for part in parts)
     preview = Path("dji.jpg").read_bytes()
     Path("dji.jpg").write_bytes(preview[:2] + segments + preview[2:])
     return "dji.jpg"
