@@ -57,7 +57,8 @@ def print_text(report: DataReport) -> None:
     lines.append(f"Protocols that apply: {', '.join(usable) or 'none'} (--json says why others do not)")
     if scenery := report.scenery:
         chance, background, hog = (
-            own["rank1"] for own in (scenery.hog.chance, scenery.background.metrics, scenery.hog.metrics)
+            scores["rank1"]
+            for scores in (scenery.hog.chance, scenery.background.metrics, scenery.hog.metrics)
         )
         lines.append(
             f"Matches share a camera. Rank-1 under {scenery.protocol}: "

@@ -123,7 +123,3 @@ def check_leaks(
     else:
         traces = training.traces
     return traces.check(trained_on, dataset, test, tuning, allow_lookalikes)
-
-
-def check_unseen(*arguments, **options) -> list[str]:  # type: ignore[no-untyped-def]  # moved to check_leaks
-    return check_leaks(*arguments, **options).notes

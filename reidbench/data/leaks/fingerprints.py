@@ -1,1 +1,0 @@
-from reidbench.data.leaks import TrainingFingerprints as TrainingFingerprints  # moved

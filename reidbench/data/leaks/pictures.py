@@ -1,1 +1,0 @@
-from reidbench.data.fingerprints import prints_of as prints_of  # moved
