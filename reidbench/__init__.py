@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from reidbench.api.cache import prune_cache as prune_cache
     from reidbench.api.calibrate_search import calibrate_search as calibrate_search
     from reidbench.api.check import check as check
+    from reidbench.api.choose_method import choose_method as choose_method
     from reidbench.api.compare import compare as compare
     from reidbench.api.datasets import check_data as check_data
     from reidbench.api.datasets import fetch_data as fetch_data
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from reidbench.methods.model import State as State
     from reidbench.methods.network import NetworkMethod as NetworkMethod
     from reidbench.methods.translator import Translator as Translator
+    from reidbench.scoring.clustering import pseudo_labels as pseudo_labels
     from reidbench.scoring.scores import Scores as Scores
 
 # Names load on first use, so that each command pays only for the libraries it needs.
@@ -63,6 +65,8 @@ _HOMES = {
     "prune_cache": "api.cache",
     "calibrate_search": "api.calibrate_search",
     "check": "api.check",
+    "choose_method": "api.choose_method",
+    "pseudo_labels": "scoring.clustering",
     "compare": "api.compare",
     "check_data": "api.datasets",
     "fetch_data": "api.datasets",

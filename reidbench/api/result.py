@@ -38,13 +38,11 @@ class Result:
 
     @property
     def title(self) -> str:
-        from reidbench.report.boards.reid import label
-
         record = self.record
-        return f"{label(record)}, {record.protocol.name}, {record.data.title}"
+        return f"{record.label}, {record.protocol.name}, {record.data.title}"
 
     def to_dict(self) -> dict[str, Any]:
-        about = self.record.model_dump(include={"method", "data", "seed", "timings"})
+        about = self.record.model_dump(include={"method", "data", "seed", "timings", "gap_seconds"})
         files = {name: str(path) for name, path in self.files.items()}
         return self.record.scores.to_dict() | about | {"protocol": self.record.protocol.name, "files": files}
 

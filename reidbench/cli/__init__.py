@@ -19,7 +19,7 @@ _GROUPS = {
     "Score a model": ("run", "score", "suite", "reproduce"),
     "Report results": ("compare", "table", "leaderboard"),
     "Write and train a method": ("new", "check", "train", "export"),
-    "Use your own cameras": ("data", "search", "calibrate-search"),
+    "Use your own cameras": ("data", "choose-method", "search", "calibrate-search"),
     "Make thermal images": ("translate", "augment", "augment-study"),
     "Look around": ("list", "cache"),
 }

@@ -55,6 +55,6 @@ def command(as_json: bool, **choices: Any) -> None:
     if as_json:
         click.echo(json.dumps(result.to_dict()))
     else:
-        print_scores(result.record.scores, result.title)
+        print_scores(result.record.scores, result.title, result.record.gap_seconds)
         options.report_files(result.files)
         print_meaning(meaning(result.record, result.files["record"], choices, result.training_offers))

@@ -146,7 +146,7 @@ class Fitter(Generic[AnyModel]):
         callbacks = list(self.context.callbacks) if is_first else []
         with ExitStack() as logs:
             if self.tensorboard and self.trains and is_first:
-                from reidbench.training.tensorboard import tensorboard_log
+                from reidbench.training.monitoring import tensorboard_log
 
                 callbacks.append(logs.enter_context(tensorboard_log(self.tensorboard)))
             yield replace(self.context, callbacks=callbacks, used={}, libraries={})

@@ -20,11 +20,11 @@ from reidbench._util.hashing import digest, file_digest
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model
-from reidbench.methods.parts import walk, whole_state
+from reidbench.methods.parts import learns_from, walk, whole_state
 from reidbench.methods.wrapping.external import CodeReference
 from reidbench.methods.wrapping.method import WrappedNetwork
 from reidbench.runs.command import portable, portable_value
-from reidbench.runs.provenance import LearnsFrom, ModelInfo, builtin_key
+from reidbench.runs.provenance import ModelInfo, builtin_key
 from reidbench.runs.source_code import CORE, PLUGINS, is_builtin, is_reusable, source_digest
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -126,7 +126,7 @@ class ModelSpec(Generic[AnyModel]):
             key=self._row_key(parameters),
             builtin=is_builtin(self.unfitted),
             source=source_digest(self.unfitted, without=(CORE,)) if self.has_known_source else None,
-            learns_from=self._learns_from,
+            learns_from=learns_from(self.unfitted) if self.learns else None,
         )
 
     def _row_key(self, parameters: dict[str, Any]) -> str | None:
@@ -137,11 +137,6 @@ class ModelSpec(Generic[AnyModel]):
             return builtin_key(self.name, str(self.cls.version), parameters)
         outside_source = source_digest(model, without=(CORE, PLUGINS))
         return outside_source and digest(self.cls.__qualname__, self.cls.version, parameters, outside_source)
-
-    @property
-    def _learns_from(self) -> LearnsFrom | None:
-        needs = {need for _, member in walk(self.unfitted) for need in member.needs} if self.learns else ()
-        return "identities" if "identities" in needs else "pairs" if "pairs" in needs else None
 
 
 def kind_name(cls: type[Model]) -> registry.Kind:

@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import sys
+from glob import glob
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
@@ -134,6 +135,7 @@ def test_a_reader_can_follow(page, cli, tiny, offline, install, monkeypatch, cap
         else:
             match language, shlex.split(code, comments=True):
                 case "sh", ["reidbench", command, *arguments]:
+                    arguments = [found for word in arguments for found in sorted(glob(word)) or [word]]
                     result = cli(command, *arguments, *SMALLER.get(command, ()))
                     assert result.exit_code == 0, f"{code}\n{result.output}"
                     printed = result.stdout

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from drawn import background_folder, yolo_folder
 from figures import save_figure
 from walkers import film
@@ -21,6 +23,7 @@ COMMANDS = {
     "train": f"train --method frail:Network {DATA} --out out/weights --overwrite",
     "calibrate-search": f"calibrate-search --method frail:Thumbnail {VAL} --out out/weights --overwrite",
     "export": "export --weights network --method frail:Network --out out/model.onnx --overwrite",
+    "score": "score seed0.npz seed1.npz --each seed --rule plain --name mine --test-set made-up --out out",
     "suite": "suite suite.toml --out out",
     "search": f"{SEARCH} --gallery thermal --approximate",
     "search video": f"{SEARCH} --gallery hall_ir.avi",
@@ -51,6 +54,9 @@ def make_inputs(call):
     yolo_folder(Path("street"), frames=1)
     yolo_folder(Path("test"), frames=1, seed=1)
     background_folder(Path("empty"))
+    for seed in range(2):
+        labels = {"query_ids": range(4), "gallery_ids": [0, 0, 1, 2, 3, 3]}
+        np.savez(f"seed{seed}.npz", distances=np.random.default_rng(seed).random((4, 6)), **labels)
     Path("suite.toml").write_text(SUITE)
     call(f"data simulate people {SIZES}")
     call(f"train --translator mean-image {DATA} --out w")

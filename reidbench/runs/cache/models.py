@@ -20,9 +20,15 @@ from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
-from reidbench.data.samples import samples
 from reidbench.methods.model import Context, Curves, Model, State
-from reidbench.methods.parts import give_context, learners, load_whole_state, own_state, whole_state
+from reidbench.methods.parts import (
+    fit_member,
+    give_context,
+    learners,
+    load_whole_state,
+    own_state,
+    whole_state,
+)
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
 from reidbench.runs.cache.size import CHECKPOINTS, limit_in_gb
 from reidbench.runs.check_outputs import TIGHT, agree, check_outputs, repeatable_outputs
@@ -53,7 +59,7 @@ def fit(model: Model, training: TrainingSet, is_instance: bool = False) -> Fit:
     reports: list[TrainingReport] = []
     for member in learners(model):
         are_parts_kept = all(report["restorable"] for report in reports)
-        reports.append(_fit_member(member, training, are_parts_kept, is_instance))
+        reports.append(_fit_once(member, training, are_parts_kept, is_instance))
     state = whole_state(model) if all(report["restorable"] for report in reports) else None
     curves = {stage: losses for report in reports for stage, losses in report["curves"].items()}
     # A person counts as trained on if any member learnt from them.
@@ -92,9 +98,7 @@ def training_key(model: Model, data: object, context: Context) -> str:
     return digest(settings_key(model, training_only=True), data, context.seed, context.precision)
 
 
-def _fit_member(
-    model: Model, training: TrainingSet, are_parts_kept: bool, is_instance: bool
-) -> TrainingReport:
+def _fit_once(model: Model, training: TrainingSet, are_parts_kept: bool, is_instance: bool) -> TrainingReport:
     dataset, parts = training.dataset, list(map(whole_state, model.parts.values()))
     # A part that is trained again may differ in its last bits, and what was built on it is then void.
     digests = [arrays_digest(state) for state in parts if state is not None]
@@ -102,7 +106,7 @@ def _fit_member(
 
     def learn() -> None:
         notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
-        model.fit(samples(dataset, training.train), samples(dataset, training.val))
+        fit_member(model, dataset, training.train, training.val)
 
     def is_restorable() -> bool:
         return is_builtin(model) or _state_is_whole(model, dataset.calibrated)
