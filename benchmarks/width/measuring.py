@@ -18,7 +18,7 @@ _MOST_SECONDS = 300
 _MADE = ("out*", "cache", "tables", "plots", "index.html", "README.md", ".generated.json")
 # A child's ru_maxrss starts at its parent's size, so each process reads its own peak.
 _PEAK = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))\n"
-_COMMAND = _PEAK + "from reidbench.cli import main; main()"
+_COMMAND = _PEAK + "from reidbench.__main__ import main; main()"
 _CALL = (
     _PEAK
     + """
