@@ -12,9 +12,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from reidbench.__main__ import BRIEF_SPINS
 from reidbench._util.threads import core_count
 
-SPINS = (os.environ["GOMP_SPINCOUNT"], "10000")  # reidbench's, which importing it has set, and ten times that
+SPINS = (BRIEF_SPINS["GOMP_SPINCOUNT"], "10000")  # what the command sets, and ten times that
 TRAINING = """
 import logging, sys, time, reidbench
 logging.getLogger("reidbench").setLevel(logging.WARNING)

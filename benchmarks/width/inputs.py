@@ -95,7 +95,8 @@ def features(path: Path, queries: int, gallery: int) -> None:
     columns = {"features": _clustered(ids, 512), "ids": ids, "cameras": random.integers(1, 7, len(ids))}
     sides = {"query": slice(queries), "gallery": slice(queries, None)}
     np.savez(
-        path, **{f"{side}_{name}": own[at] for side, at in sides.items() for name, own in columns.items()}
+        path,
+        **{f"{side}_{name}": column[at] for side, at in sides.items() for name, column in columns.items()},
     )
 
 
@@ -151,10 +152,10 @@ def street_video(path: Path, seconds: int) -> None:
     lit = [e for e in data.entries if e.modality == "visible" and e.camera not in data.dark_cameras]
     figures = [
         (
-            cv2.resize(data.reader.image(own).pixels[..., ::-1], (96, 192)),
-            cv2.resize(data.reader.mask(own), (96, 192)),
+            cv2.resize(data.reader.image(person).pixels[..., ::-1], (96, 192)),
+            cv2.resize(data.reader.mask(person), (96, 192)),
         )
-        for own in {entry.identity: entry for entry in lit}.values()
+        for person in {entry.identity: entry for entry in lit}.values()
     ]
     scene = _scene()
 

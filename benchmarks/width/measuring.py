@@ -56,8 +56,8 @@ class Trial:
         self._name, self._size, self._feature = name, size, FEATURES[name]
         self._folder = self._prepared(work, "timed", size)
         # What keeps its cache gains nothing by a first call on the same files.
-        own = self._feature.keeps_cache and size == self._feature.sizes[0]
-        self._warm_up = self._folder if own else self._prepared(work, "warm", self._feature.sizes[0])
+        is_warm = self._feature.keeps_cache and size == self._feature.sizes[0]
+        self._warm_up = self._folder if is_warm else self._prepared(work, "warm", self._feature.sizes[0])
         self._cache = "kept" if self._feature.keeps_cache else "cache"
 
     def command(self) -> Cost:

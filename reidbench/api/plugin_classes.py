@@ -22,5 +22,5 @@ def plugin_class(kind: registry.Kind, name: str) -> type[Configurable]:
 def docstring_of(cls: type) -> str:
     """The class's own docstring, or else its module's."""
     # A class without a docstring is given its signature as one, by `dataclass`.
-    own = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
-    return inspect.cleandoc(own or getattr(inspect.getmodule(cls), "__doc__", None) or "")
+    written = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
+    return inspect.cleandoc(written or getattr(inspect.getmodule(cls), "__doc__", None) or "")

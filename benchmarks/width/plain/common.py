@@ -50,7 +50,7 @@ def sheet(images: Any, columns: int) -> None:
     import PIL.Image
 
     pictures = [
-        (PIL.Image.fromarray if isinstance(own, np.ndarray) else PIL.Image.open)(own) for own in images
+        (PIL.Image.fromarray if isinstance(image, np.ndarray) else PIL.Image.open)(image) for image in images
     ]
     width, height = pictures[0].size
     sheet = PIL.Image.new("RGB", (columns * width, -(-len(images) // columns) * height))

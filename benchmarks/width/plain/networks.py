@@ -27,7 +27,7 @@ def _features(network: Any, files: list[Any], modality: str, size: tuple[int, in
 
     with torch.no_grad():
         batches = _loader(files, size=size, batch_size=64)
-        pairs = ((own, own[:0]) if modality == "visible" else (own[:0], own) for own in batches)
+        pairs = ((part, part[:0]) if modality == "visible" else (part[:0], part) for part in batches)
         return unit(np.concatenate([network(*pair) for pair in pairs]))
 
 
@@ -58,9 +58,9 @@ def run_dense(folder: str, weights: str) -> None:
 
     method, table = trained_model("dense", weights), pd.read_csv(f"{folder}/manifest.csv")
     used, vectors = table.loc[drawn_images(trials := draws(table))], {}
-    for modality, own in used.groupby("modality"):
-        files = [f"{folder}/{path}" for path in own.path]
-        vectors |= zip(own.index, _features(method._network, files, modality, method.size), strict=True)
+    for modality, part in used.groupby("modality"):
+        files = [f"{folder}/{path}" for path in part.path]
+        vectors |= zip(part.index, _features(method._network, files, modality, method.size), strict=True)
 
     def stacked(rows: Any) -> np.ndarray:
         return np.stack([vectors[row] for row in rows])
