@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from reidbench import Method
-from reidbench._util.allocator import reusing_memory
+from reidbench.__main__ import tune_process
 from reidbench._util.child_process import call_in_child
 from reidbench._util.threads import thread_map
 from reidbench.data.open import open_dataset
@@ -37,12 +37,12 @@ def step_seconds(name: str, precision: Any, samples: list[Any]) -> float:
     give_context(method, Context(precision=precision, requested_device="cpu"))
     starts, transform = [], method.transform_batch
     method.transform_batch = lambda batch: starts.append(time.process_time()) or transform(batch)
-    with reusing_memory():  # as in a run
-        method.fit(samples, [])
+    method.fit(samples, [])
     return float(np.diff(starts)[_WARM_STEPS:].mean())
 
 
 def column(names: list[str], precision: str) -> list[float]:
+    tune_process()  # as the command does
     logging.getLogger("reidbench").setLevel(logging.WARNING)
     data = open_dataset(
         "simulator", {"identities": 40, "pairs": 240, "train_identities": 0, "val_identities": 0}
@@ -63,7 +63,7 @@ def main(names: list[str]) -> None:
     print(f"| Method | Steps | {' | '.join(_COLUMNS)} |\n|---{'|---:' * (1 + len(_COLUMNS))}|")
     for name, *seconds in zip(names, *columns, strict=True):
         steps = ModelSpec.find(name, Method).configured({}).build().steps
-        print(f"| `{name}` | {steps:,} | {' | '.join(f'{own * steps / 60:.1f} min' for own in seconds)} |")
+        print(f"| `{name}` | {steps:,} | {' | '.join(f'{each * steps / 60:.1f} min' for each in seconds)} |")
 
 
 if __name__ == "__main__":

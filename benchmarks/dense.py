@@ -109,9 +109,9 @@ def accuracy(train: Sequence[Sample], pairs: TestSet, m3svd: TestSet, precision:
     for label, change in {", sides hidden": hide_sides, "": lambda image: image}.items():
         row(
             f"Pairs{label}",
-            {name: pairs.scores(pairs.distances(own, change)) for name, own in methods.items()},
+            {name: pairs.scores(pairs.distances(method, change)) for name, method in methods.items()},
         )
-        scores = {name: m3svd.scores(m3svd.distances(own, change)) for name, own in methods.items()}
+        scores = {name: m3svd.scores(m3svd.distances(method, change)) for name, method in methods.items()}
         for group, people in groups.items():
             row(f"M3SVD, {group}{label}", scores, people)
 

@@ -24,7 +24,6 @@ from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.io.export import write_manifest
 from reidbench.data.open import open_dataset
 from reidbench.data.samples import samples
-from reidbench.runs.cache.dependencies import PluginCode
 from reidbench.runs.fitter import FittedModel
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.signatures import describe
@@ -127,7 +126,7 @@ def time_features(folder: Path, data: Dataset, method: Any) -> None:
     as_plain_input(network)
 
     def ours() -> None:
-        described = describe(FittedModel(method, None, None, PluginCode([], "")), data, sides[0] + sides[1])
+        described = describe(FittedModel(method, None, None), data, sides[0] + sides[1])
         features["ours"] = [np.stack(described.of(side)) for side in sides]
 
     @torch.no_grad()

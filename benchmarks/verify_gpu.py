@@ -17,7 +17,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import chdir, suppress
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,9 @@ from reidbench.training.clock import Clock
 DATA = {"identities": 4, "pairs": 12, "train_identities": 8, "val_identities": 2}
 SMALL = {"steps": 3, "epochs": None, "identities_per_batch": 4, "images_per_identity": 2}
 SECONDS = 420  # no check starts after this
+
+
+as_users_get_it = torch.backends.cudnn.flags(enabled=True, allow_tf32=True)  # torch's default
 
 
 class Skipped(Exception):
@@ -80,21 +83,29 @@ def loss_reports(model: Any) -> list[list[float]]:
 
 
 def check_network(name: str, device: str) -> str:
-    cpu, gpu = (built(name, own, **SMALL) for own in ("cpu", device))
+    cpu, gpu = (built(name, side, **SMALL) for side in ("cpu", device))
     # A GPU's random numbers are not the CPU's, so nothing may be dropped at random.
     with (
         mock.patch("torch.nn.functional.dropout", lambda x, *_, **__: x),
         mock.patch("timm.layers.drop.drop_path", lambda x, *_, **__: x),
+        # Rounding can move an image to another cluster.
+        mock.patch("reidbench.pseudo_labels", lambda rows, *_: np.arange(len(rows)) % 5),
     ):
         found = [within(1e-3, "first losses", loss_reports(gpu)[0], loss_reports(cpu)[0])]
     images = [sample.image for sample in training_samples()[:16]]
     cpu.load_state(gpu.state())
     found.append(within(1e-3, "features", gpu.embed(images), expected := cpu.embed(images)))
-    mixed = built(name, device, "auto", **SMALL)
-    loss_reports(mixed)  # a loss that is not finite is an error
-    mixed.load_state(gpu.state())
-    found.append(within(1e-1, f"{mixed.context.used['precision']} features", mixed.embed(images), expected))
+    found += [check_as_users_get_it(name, kind, gpu, images, expected) for kind in ("float32", "auto")]
     return ", ".join(found)
+
+
+@as_users_get_it
+def check_as_users_get_it(name: str, precision: str, trained: Any, images: list[Any], expected: Any) -> str:
+    method = built(name, trained.context.device, precision, **SMALL)
+    loss_reports(method)  # a loss that is not finite is an error
+    method.load_state(trained.state())
+    limit = 1e-2 if precision == "float32" else 1e-1
+    return within(limit, f"{method.context.used['precision']} features", method.embed(images), expected)
 
 
 def check_float16_and_vae(device: str) -> str:
@@ -165,9 +176,9 @@ def check_translator(device: str) -> str:
     settings = {"g1_steps": 3, "g2_steps": 3, "adversarial_share": 1}
     trained = built("thermalgan", device, "auto", Translator, **settings)
     loss_reports(trained)
-    images, outputs = [own.image for own in training_samples() if own.modality == "visible"][:4], []
-    for own in (device, "cpu"):
-        translator = built("thermalgan", own, "float32", Translator, **settings)
+    images, outputs = [sample.image for sample in training_samples() if sample.modality == "visible"][:4], []
+    for side in (device, "cpu"):
+        translator = built("thermalgan", side, "float32", Translator, **settings)
         translator.load_state(trained.state())
         outputs.append(translator.translate(images, 2))
     return within(1e-3, "temperatures", *outputs)
@@ -176,28 +187,28 @@ def check_translator(device: str) -> str:
 def check_perceptual_metrics(device: str) -> str:
     from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics
 
-    contexts = [Context(requested_device=own, precision="float32") for own in (device, "cpu")]
+    contexts = [Context(requested_device=side, precision="float32") for side in (device, "cpu")]
     metrics = [PerceptualMetrics("dinov2", 2, None, context) for context in contexts]
     images = np.random.default_rng(0).random((2, *metrics[0].size), np.float32)
-    return within(1e-3, "features", *(own.features(images) for own in metrics))
+    return within(1e-3, "features", *(metric.features(images) for metric in metrics))
 
 
 def check_frozen_backbone(device: str) -> str:
     images = [sample.image for sample in training_samples()[:4]]
-    return within(1e-3, "features", *(built("backbone", own).embed(images) for own in (device, "cpu")))
+    return within(1e-3, "features", *(built("backbone", side).embed(images) for side in (device, "cpu")))
 
 
 def check_detector(device: str) -> str:
     from reidbench.tasks.synthesis.detection.detector import Detector
-    from reidbench.tasks.synthesis.yolo import Frame
+    from reidbench.tasks.synthesis.yolo import LabelledFrame
 
     PIL.Image.fromarray(np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype="u1")).save(
         "frame.png"
     )
-    frames, losses = [Frame(Path("frame.png"), np.array([[0.3, 0.2, 0.5, 0.6]]))], []
-    for own in (device, "cpu"):
+    frames, losses = [LabelledFrame(Path("frame.png"), np.array([[0.3, 0.2, 0.5, 0.6]]))], []
+    for side in (device, "cpu"):
         detector = Detector(pretrained=False, steps=2, batch=2, window=64)
-        detector.context = Context(requested_device=own, precision="float32")
+        detector.context = Context(requested_device=side, precision="float32")
         detector.learn(frames, 1)
         detector.detect(frames)
         losses.append(
@@ -210,7 +221,7 @@ def check_live_model(device: str) -> str:
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 8, 8), torch.nn.Flatten())
     options: dict[str, Any] = {"size": (64, 32), "flip": True, "precision": "float32", "data_options": DATA}
-    results = [reidbench.evaluate(model.to(own), "multi-shot", **options) for own in (device, "cpu")]
+    results = [reidbench.evaluate(model.to(side), "multi-shot", **options) for side in (device, "cpu")]
     return within(1e-3, "mAP", *(result.record.scores.metrics["map"] for result in results))
 
 
@@ -226,7 +237,7 @@ def check_scoring(device: str) -> str:
         score = partial(
             reidbench.score, query_ids=query_ids, gallery_ids=gallery_ids, rule="plain", **options
         )
-        on_device = [torch.tensor(own, device=device) for own in (queries, gallery)]
+        on_device = [torch.tensor(rows, device=device) for rows in (queries, gallery)]
         sides = (on_device, (queries, gallery))
         found.append([score(query_features=q, gallery_features=g).metrics["map"] for q, g in sides])
     return within(1e-4, "mAP by three metrics and re-ranked", *np.transpose(found))
@@ -245,13 +256,13 @@ def check_faiss(device: str) -> str:
         return within(1e-4, "distances", found, index.search(queries, 10).distances)
 
 
-def time_paper_steps(device: str) -> str:
+@as_users_get_it
+def time_paper_steps(precision: str, device: str) -> str:
     if device == "cpu":
         raise Skipped("too slow on a CPU")
-    method, times = built("agw", device, "auto", preset="paper", steps=150, epochs=None), {}
+    method, times = built("agw", device, precision, preset="paper", steps=150, epochs=None), {}
     method.context.callbacks = [lambda report: times.update({report.step: time.perf_counter()})]
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
-        method.fit(training_samples(), [])
+    method.fit(training_samples(), [])
     step, memory = 1000 * (times[150] - times[30]) / 120, torch.cuda.max_memory_allocated(device) / 1e9
     return f"{step:.0f} ms a step in {method.context.used['precision']}, {memory:.1f} GB at most"
 
@@ -271,13 +282,16 @@ def checks() -> Iterator[tuple[str, Callable[[str], str]]]:
     yield "perceptual metrics", check_perceptual_metrics
     yield "backbone", check_frozen_backbone
     yield "detector", check_detector
-    yield "agw paper speed", time_paper_steps
+    yield "agw paper speed", partial(time_paper_steps, "auto")
+    yield "agw paper speed in float32", partial(time_paper_steps, "float32")
     yield "torchrun", check_processes
 
 
 def outcome(check: Callable[[str], str], device: str) -> tuple[str, str]:
     try:
-        return "passed", check(device)
+        # TF32's 10 bits would hide real differences. The checks of what users get turn it on again.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return "passed", check(device)
     except Skipped as reason:
         return "skipped", str(reason)
     except Exception as error:
@@ -297,14 +311,14 @@ def main() -> int:
         print(f"There is no GPU that torch {torch.__version__} can use, so nothing was checked.")
         return 2
     logging.getLogger("reidbench").setLevel(logging.WARNING)
-    torch.backends.cudnn.allow_tf32 = False  # its 10 bits would hide real differences
     hardware = "The CPU stands in, so NO GPU PATH IS CHECKED"
     if device != "cpu":
         hardware = f"{torch.cuda.device_count()} × {torch.cuda.get_device_name(device)}"
     print(f"{hardware}; torch {torch.__version__}, Python {platform.python_version()}, {platform.system()}\n")
     print("| Check | Result | Against the CPU | Seconds |\n|---|---|---|---:|", flush=True)
     started, results = time.monotonic(), []
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         os.environ["REIDBENCH_CACHE"] = str(Path(folder, "cache"))
         for name in options.only or chosen:
             begun = time.monotonic()
@@ -312,6 +326,7 @@ def main() -> int:
             result, detail = ("**failed**", "out of time") if late else outcome(chosen[name], device)
             print(f"| {name} | {result} | {detail} | {time.monotonic() - begun:.1f} |", flush=True)
             results.append(result)
+        os.chdir(Path(__file__).parent)  # so that the folder can be removed
     return 1 if "**failed**" in results else 0
 
 

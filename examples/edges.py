@@ -11,7 +11,7 @@ from reidbench import EmbeddingMethod, Image, Sample, State
 
 
 class WhitenedEdges(EmbeddingMethod):
-    """Thumbnails of edge strength, less the mean and over the spread of their own modality."""
+    """Thumbnails of edge strength, standardised with the mean and deviation of their modality."""
 
     width: Annotated[int, Interval(ge=2, le=256)] = 16
     images: Annotated[int, Interval(ge=2)] = 500  # of each modality, to learn from

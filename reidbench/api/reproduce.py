@@ -67,7 +67,7 @@ def reproduce(
             raise unknown("method with published scores on this data", name, offered)
     chosen = [cell for cell in cells if not methods or cell.keywords["method"] in methods]
     outcomes = run_cells(chosen, user_path(out), scheduler, dry_run)
-    records = [own.record for own in outcomes if own.record and own.status in ("done", "skipped")]
+    records = [cell.record for cell in outcomes if cell.record and cell.status in ("done", "skipped")]
     return Reproduction(outcomes, table(records, format="markdown", published=True) if records else "")
 
 

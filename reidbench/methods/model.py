@@ -39,7 +39,6 @@ class Context:
     reuse: bool = False  # the user vouches for earlier work, whatever code did it
     command_id: str = field(default_factory=lambda: secrets.token_hex(8))  # all cells of a suite share one
     checkpoints: Path | None = None
-    before_checkpoint: Callable[[], None] = lambda: None
     cached_images: Callable[..., Any] | None = None  # see reidbench.runs.cache.models
     processes: Processes = field(default_factory=Processes)
     callbacks: Sequence[Callable[[Any], object]] = ()  # each is given a reidbench.training.Report

@@ -56,7 +56,7 @@ def give_context(model: Model, context: Context) -> None:
 
 
 def own_state(model: Model) -> State | None:
-    """Return the model's own `state`, after checking that it holds only numeric arrays."""
+    """Return the model's `state` without its parts', after checking that it holds only numeric arrays."""
     state = model.state()
     for name, array in (state or {}).items():
         if not (isinstance(array, np.ndarray | np.generic) and array.dtype.kind in "biufc"):

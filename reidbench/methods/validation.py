@@ -18,7 +18,7 @@ from reidbench.scoring.scores import summarise
 from reidbench.training.sampler import MODALITIES, seen_in_both
 
 _METRICS = {"mAP": "map", "rank-1": "rank1"}
-_MOST_IMAGES_EACH = 10  # of one person in one modality
+MOST_IMAGES_EACH = 10  # of one person in one modality
 _IMAGES_AT_ONCE = 128
 
 
@@ -48,7 +48,7 @@ class ValidationSet:
         self.identities = len(people)
         # The samples keep their order, which is that of their content's digests. So the first few of a person
         # are a fair draw, and the order tells the method nothing about who is who.
-        room = {(name, modality): _MOST_IMAGES_EACH for name in people for modality in MODALITIES}
+        room = {(name, modality): MOST_IMAGES_EACH for name in people for modality in MODALITIES}
         self._sides: dict[str, list[Sample]] = {modality: [] for modality in MODALITIES}
         for name, sample in zip(true_identities(val), val, strict=True):
             if name is not None and room.get((name, sample.modality)):

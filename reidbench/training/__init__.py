@@ -10,12 +10,10 @@ from reidbench._util.installation import require_full
 require_full("Training or running a built-in network")
 
 from reidbench.training.augmentation import Augmentation, erased, shifted
-from reidbench.training.bank import Bank
 from reidbench.training.batches import IdentityBatches
 from reidbench.training.checkpoint import load_module_state, module_state
-from reidbench.training.cost import network_cost
 from reidbench.training.dataset import ImageDataset
-from reidbench.training.embedding import embed_images
+from reidbench.training.embedding import embed_images, network_cost
 from reidbench.training.hardware import computing, inference, on_device, to_device
 from reidbench.training.loop import Batch, Sampler, Update, train
 from reidbench.training.monitoring import Report, Validation
@@ -27,6 +25,7 @@ from reidbench.training.optimisation import (
     warm_up_cosine,
     warm_up_steps,
 )
+from reidbench.training.prepared import Bank
 from reidbench.training.processes import across_processes
 from reidbench.training.randomness import seeded
 from reidbench.training.relabelling import TrainingImages

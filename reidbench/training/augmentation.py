@@ -1,4 +1,4 @@
-"""Random changes to training images. All chances are drawn on the CPU, so that none waits for a GPU."""
+"""Random changes to training images. Random numbers are drawn on the CPU, so no step waits for a GPU."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -126,7 +126,7 @@ def erased(
         probability: The chance that each image gets a box. Torch's generator decides, which `train` seeds.
         area: The least and the greatest share of the image that a box covers.
         fill: The box's value, or one for each channel. The default is mid-grey in images from 0 to 1.
-        redraw: Draw again a box that does not fit, as the authors do. Otherwise it is cut to fit.
+        redraw: If a box does not fit, draw another, as the authors do. Otherwise it is cut to fit.
 
     Returns:
         A changed copy of the batch.

@@ -33,7 +33,7 @@ def create_backbone(
 
     Args:
         name: A timm model's name, such as `resnet50.tv_in1k`.
-        size: The input's height and width, for models that take only one size. None keeps the model's own.
+        size: The input's height and width, for models that take only one size. None keeps its default.
         pretrained: Load pretrained weights, downloading them on first use.
         file: A .safetensors file to read in place of the download.
         option: How a user gives that file, for error messages.
@@ -72,7 +72,7 @@ def create_backbone(
     options |= _stages(name, strides) if strides else {"num_classes": 0}
     if not pretrained:
         return timm.create_model(name, **options)
-    file = user_path(file) if file else _download(name, config.hf_hub_id, option)
+    file = user_path(file) if file else download_weights(name, config.hf_hub_id, option)
     if file.suffix != ".safetensors":  # other formats are pickles, which can run code
         raise UserError(f"Weights must be a .safetensors file, and {file} is not.")
     try:
@@ -94,7 +94,8 @@ def _stages(name: str, strides: Sequence[int]) -> dict[str, Any]:
         raise UserError(f"{name} has no feature maps at strides {list(strides)}. Try a ResNet.") from error
 
 
-def _download(name: str, repository: str | None, option: str) -> Path:
+def download_weights(name: str, repository: str | None, option: str) -> Path:
+    """Return the model's weights file from the Hugging Face cache, downloading it if necessary."""
     if not repository:
         raise UserError(f"timm publishes no weights for '{name}'. Give yours with {option}PATH.")
     cached = try_to_load_from_cache(repository, _WEIGHTS)  # a cached file needs no network
@@ -126,3 +127,6 @@ class Normalise(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return ((images.permute(0, 2, 3, 1) - self.mean) / self.deviation).permute(0, 3, 1, 2)
+
+
+_download = download_weights  # moved

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from reidbench.data.image import Modality
-from reidbench.data.image_resize import Resample
+from reidbench.data.image import Modality, Resample
 from reidbench.data.samples import Sample
 from reidbench.errors import UserError
 from reidbench.training.augmentation import Augmentation
-from reidbench.training.interpolation import Interpolator
 from reidbench.training.loop import Batch
 from reidbench.training.prepared import prepared_images
 from reidbench.training.sampler import MODALITIES, IdentitySampler, numbered, seen_in_both
+from reidbench.training.vae import Interpolator
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context

@@ -1,4 +1,4 @@
-"""Time a stage of training."""
+"""Time a stage of training, and decide when a checkpoint is due."""
 
 import math
 import time

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from reidbench.data.image_resize import Resample
+from reidbench.data.image import Resample
 from reidbench.data.samples import Sample
 from reidbench.training.sampler import numbered
 from reidbench.training.transforms import network_pixels, unit_range

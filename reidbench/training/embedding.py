@@ -1,4 +1,4 @@
-"""Run a network over images of either modality."""
+"""Run a network over images of either modality, and count what that costs."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from reidbench._util.threads import thread_map
-from reidbench.data.image import Image, Modality, is_small
-from reidbench.data.image_resize import Resample
+from reidbench.data.image import Image, Modality, Resample, is_small
 from reidbench.training.hardware import inference
 from reidbench.training.sampler import MODALITIES
 from reidbench.training.transforms import network_input, network_pixels, of_one_type, stacked
@@ -80,3 +82,26 @@ def embed_pixels(
             inputs = [network_input(batch.to(context.device), channels_last) for batch in batches.values()]
             embeddings.append(network(*inputs).float().cpu().numpy())
     return np.concatenate(embeddings)
+
+
+def network_cost(network: nn.Module, one_image: Callable[[], object]) -> dict[str, int]:
+    """Count a network's parameters, and the FLOPs of embedding one image.
+
+    Args:
+        network: All of its parameters are counted, the classifier's too.
+        one_image: Runs the network on one image.
+
+    Returns:
+        `parameters` and `flops`. As in the field's papers, a multiplication with its addition is one FLOP.
+
+    Example:
+        ```python
+        def cost(self):
+            return network_cost(self._network, lambda: self._network(torch.zeros(1, 3, 288, 144)))
+        ```
+    """
+    # The counter has no formula for the CPU's fused attention.
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        one_image()
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    return {"parameters": parameters, "flops": counter.get_total_flops() // 2}

@@ -194,9 +194,9 @@ def discriminative_centre_loss(features: Tensor) -> Tensor:
     people = widened(features).transpose(0, 1).flatten(1, 2)
     count, images = people.shape[:2]
     distances = _all_distances(people.mean(dim=1), people.flatten(0, 1))
-    own = _diagonal_mask(count, people).repeat_interleave(images, dim=1)
-    near = ~own & (distances <= _mean_where(distances, ~own)[:, None])
-    return _mean_where(distances, own).mean() / _mean_where(distances, near).mean()
+    same = _diagonal_mask(count, people).repeat_interleave(images, dim=1)
+    near = ~same & (distances <= _mean_where(distances, ~same)[:, None])
+    return _mean_where(distances, same).mean() / _mean_where(distances, near).mean()
 
 
 def _mean_where(rows: Tensor, chosen: Tensor) -> Tensor:

@@ -82,8 +82,8 @@ def _validate(validation: Validation, network: nn.Module, state: TrainingState) 
     return scores
 
 
-class _RecentLosses:
-    """Losses that wait on the device, since reading each at once would make the CPU wait for the GPU."""
+class RecentLosses:
+    """Keeps losses on the device until they are needed, because reading one makes the CPU wait for it."""
 
     def __init__(self, stage: str) -> None:
         self._stage = stage
@@ -130,7 +130,7 @@ class Monitor:
         self._network, self._state, self._steps, self._stage = network, state, steps, stage
         self._callbacks = context.callbacks
         self._validation = validation if context.processes.is_first else None
-        self._for_curves, self._for_reports = _RecentLosses(stage), _RecentLosses(stage)
+        self._for_curves, self._for_reports = RecentLosses(stage), RecentLosses(stage)
         self._steps_per_point = math.ceil(steps / _CURVE_POINTS)
 
     def add(self, losses: Mapping[str, torch.Tensor]) -> None:

@@ -8,10 +8,10 @@ from __future__ import annotations
 import mmap
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -22,21 +22,67 @@ from reidbench._util.files import atomic_file
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
-from reidbench.data.image_resize import Resample
+from reidbench.data.image import Resample
 from reidbench.data.samples import Sample, content_keys
 from reidbench.data.stored import are_small_files
-from reidbench.training.bank import Bank
 from reidbench.training.transforms import is_lit, network_pixels
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context
 
+Item = TypeVar("Item")
+Arrays = tuple[np.ndarray, ...]
+
+MOST_BYTES_IN_MEMORY = 1 << 30
 _FORMAT = 1
-_MOST_BYTES_IN_MEMORY = 1 << 30
 _TABLE = np.dtype([("start", "<u8"), ("channels", "u1"), ("is_bytes", "?"), ("lit", "?")])
 _CHECKSUM_BYTES = 16
 _IMAGES_AT_ONCE = 256
 _ALIGNMENT = 64
+
+
+class Bank(Generic[Item]):
+    """Prepares each item when it is first needed. It keeps 1 GB of results, and prepares the rest each time.
+
+    Args:
+        items: What to prepare, such as training samples.
+        prepare: Turns one item into a tuple of arrays. It is called from several threads.
+        threads: False stays on one thread, which is faster if an item takes under 0.2 ms or so.
+
+    Example:
+        >>> Bank([2, 3], lambda side: (np.zeros(side),)).take([1])
+        [(array([0., 0., 0.]),)]
+    """
+
+    def __init__(
+        self, items: Sequence[Item], prepare: Callable[[Item], Arrays], threads: bool = True
+    ) -> None:
+        self._items, self._prepare, self._threads = items, prepare, threads
+        self._kept: dict[int, Arrays] = {}
+        self._room = MOST_BYTES_IN_MEMORY
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def take(self, indices: Iterable[int]) -> list[Arrays]:
+        """Return the arrays of the items at `indices`, in that order."""
+        indices = list(indices)
+        missing = list(set(indices) - self._kept.keys())
+        prepared = thread_map(lambda i: self._prepare(self._items[i]), missing, threads=self._threads)
+        fresh = dict(zip(missing, prepared, strict=True))
+        for index, arrays in fresh.items():
+            self._room -= sum(array.nbytes for array in arrays)
+            if self._room >= 0:
+                self._kept[index] = arrays
+        return [fresh.get(index) or self._kept[index] for index in indices]
+
+    def each(self, label: str) -> Iterator[Arrays]:
+        """Yield the arrays of every item, showing progress under `label`."""
+        with progress(label, len(self)) as advance:
+            for start in range(0, len(self), 64):
+                prepared = self.take(range(start, min(start + 64, len(self))))
+                yield from prepared
+                advance(len(prepared))
 
 
 class ImagesInMemory:
@@ -54,7 +100,7 @@ class ImagesInMemory:
 
 
 class MappedImages:
-    """Images in a file, which the system keeps in memory as far as it can, once for all processes.
+    """Images in a memory-mapped file. The system caches it, and all processes share that copy.
 
     Raises:
         ValueError: If the file is damaged.
@@ -81,11 +127,11 @@ class MappedImages:
 def prepared_images(
     samples: Sequence[Sample], size: tuple[int, int], resample: Resample | None, context: Context | None
 ) -> ImagesInMemory | MappedImages:
-    """Return the samples' images at `size`: from memory, the cache or a temporary file, whichever serves."""
+    """Return the samples' images at `size`. A large set goes into the cache, or else a temporary file."""
     kinds = {sample.modality: sample for sample in samples}
     each = {modality: _prepared(sample, size, resample)[0].nbytes for modality, sample in kinds.items()}
     needed = sum(each[sample.modality] for sample in samples)
-    if needed <= _MOST_BYTES_IN_MEMORY:
+    if needed <= MOST_BYTES_IN_MEMORY:
         return ImagesInMemory(samples, size, resample)
 
     def read(path: Path) -> MappedImages:
@@ -94,9 +140,9 @@ def prepared_images(
 
     def write(path: Path) -> None:
         with atomic_file(path) as scratch, scratch.open("wb") as file:
-            _write(file, samples, size, resample)
+            write_images(file, samples, size, resample)
 
-    # A method may pass stand-ins for images of its own making, which have no fingerprints.
+    # A method may pass stand-ins for images that it made itself, which have no fingerprints.
     if context and context.cached_images and all(isinstance(sample, Sample) for sample in samples):
         key = digest(_FORMAT, content_keys(samples), size, resample, PIL.__version__, cv2.__version__)
         if cached := context.cached_images(key, needed, write, read):
@@ -104,7 +150,7 @@ def prepared_images(
     # A file without a name is gone when the process ends, however it ends.
     with suppress(OSError), tempfile.TemporaryFile() as file:
         if shutil.disk_usage(tempfile.gettempdir()).free > 2 * needed:
-            _write(file, samples, size, resample)
+            write_images(file, samples, size, resample)
             return MappedImages(file, len(samples), size)
     notice(
         f"There is no room for {needed / 1e9:.1f} GB of resized images, so most are read again in each step, "
@@ -118,10 +164,10 @@ def _prepared(sample: Sample, size: tuple[int, int], resample: Resample | None) 
     return network_pixels(image, size, resample), np.array(is_lit(image))
 
 
-def _write(
+def write_images(
     file: BinaryIO, samples: Sequence[Sample], size: tuple[int, int], resample: Resample | None
 ) -> None:
-    """Write with plain calls: on a full disk, writing to a memory map would kill the process."""
+    """Write the file that `MappedImages` reads. Writing to a memory map would crash on a full disk."""
     table, checksum = [], xxhash.xxh3_128()
 
     def append(array: np.ndarray, alignment: int = 1) -> None:

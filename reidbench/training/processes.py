@@ -27,7 +27,7 @@ Losses = Callable[[dict[str, Tensor]], Any]
 class _Step:
     """What has happened in one call of a method's losses."""
 
-    passes: int = 0  # that were divided
+    passes: int = 0  # calls of the network that were divided among the processes
     within_pass: bool = False
 
 
@@ -67,13 +67,13 @@ def across_processes(
             f"{count} processes. Change identities_per_batch, or the number of processes."
         )
     # Taking every count-th image gives each process's BatchNorm as many different people as it can have.
-    own = visible[rank::count], infrared[rank::count]
+    share = visible[rank::count], infrared[rank::count]
     step.passes, step.within_pass = step.passes + 1, True
     try:
-        outputs = function(*own)
+        outputs = function(*share)
     finally:
         step.within_pass = False
-    return tree_map_only(Tensor, lambda output: _whole(output, sum(map(len, own))), outputs)
+    return tree_map_only(Tensor, lambda output: _whole(output, sum(map(len, share))), outputs)
 
 
 def _whole(output: Tensor, images: int) -> Tensor:
@@ -99,13 +99,13 @@ class _Gather(torch.autograd.Function):
 
     @staticmethod
     def backward(_: Any, gradient: Tensor) -> Tensor:
-        # All processes have this same gradient. DistributedDataParallel takes the mean of what should add up.
+        # DistributedDataParallel averages the processes' gradients, but here they must be summed.
         count = distributed.get_world_size()
         return gradient[distributed.get_rank() :: count] * count
 
 
 class _LossesModule(nn.Module):
-    """DistributedDataParallel follows one `forward`, and losses may enter a network in several ways."""
+    """Wraps the losses as one `forward`, which DistributedDataParallel needs. They may call any layer."""
 
     def __init__(self, network: nn.Module, losses: Losses) -> None:
         super().__init__()
@@ -122,8 +122,8 @@ def in_parallel(network: nn.Module, losses: Losses) -> Losses:
 
 @contextmanager
 def divided_passes(network: nn.Module, method: str) -> Iterator[None]:
-    """Divide the network's passes in this block among the processes, and refuse a block that has none."""
-    forward, is_own = network.forward, "forward" in vars(network)  # as torch.compile sets it
+    """Divide each call of the network in this block among the processes. It is an error if there is none."""
+    forward, is_patched = network.forward, "forward" in vars(network)  # as torch.compile sets it
 
     def divided(*inputs: Any, **options: Any) -> Any:
         tensors = [value for value in (*inputs, *options.values()) if isinstance(value, Tensor)]
@@ -136,7 +136,7 @@ def divided_passes(network: nn.Module, method: str) -> Iterator[None]:
     try:
         yield
     finally:
-        if is_own:
+        if is_patched:
             network.forward = forward
         else:
             del network.forward

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-from reidbench.data.image import LUMA_WEIGHTS, Image
-from reidbench.data.image_resize import Resample, as_bytes, pillow_resized, resized
+from reidbench.data.image import LUMA_WEIGHTS, Image, Resample, as_bytes, pillow_resized, resized
 
 _DARKEST_MEAN = 10  # of 255
 
@@ -29,7 +28,7 @@ def stacked(images: Iterable[np.ndarray]) -> torch.Tensor:
 
 
 def network_pixels(image: Image, size: tuple[int, int], resize_filter: Resample | None = None) -> np.ndarray:
-    """Resize an image for a network. What has 8 bits stays in bytes until `unit_range`, to save memory."""
+    """Resize an image for a network. An 8-bit image stays in bytes until `unit_range`, to save memory."""
     pixels = image.pixels if image.modality == "visible" else image.grey()
     if resize_filter is None:
         return resized(pixels, size)

@@ -1,9 +1,9 @@
-"""A variational autoencoder in the layout of Hou et al. (2017), and its training."""
+"""A variational autoencoder in the layout of Hou et al. (2017), its training, and new images from it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,12 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, mse_loss, pad
 
+from reidbench.data.image import resized
 from reidbench.training.hardware import inference, on_device
 from reidbench.training.loop import Batch, Update, train
-from reidbench.training.optimisation import Schedule, constant
+from reidbench.training.optimisation import Schedule, constant, warm_up_cosine
 from reidbench.training.randomness import seeded
+from reidbench.training.transforms import of_one_type, stacked, unit_range
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 Features = Callable[[torch.Tensor], Iterable[torch.Tensor]]
 
 SIDE_MULTIPLE = 32  # the encoder halves an image up to five times
+_WIDTH, _LATENT, _BATCH, _LEARNING_RATE, _KL_WEIGHT = 16, 64, 16, 2e-3, 0.1  # of an Interpolator's VAE
 
 
 class _Upsample(nn.Module):
@@ -122,3 +125,52 @@ def decoded(vae: Vae, latents: np.ndarray, context: Context) -> np.ndarray:
 def between(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Interpolate linearly: row i lies `shares[i]` of the way from `first[i]` to `second[i]`."""
     return first + (second - first) * shares.astype(first.dtype).reshape(-1, *[1] * (first.ndim - 1))
+
+
+class Interpolator:
+    """Makes new images between two of one person. It trains a VAE on the images `read(indices)`."""
+
+    def __init__(
+        self,
+        read: Callable[[Sequence[int]], list[np.ndarray]],
+        indices: Sequence[int],
+        steps: int,
+        context: Context,
+        modality: str,
+    ) -> None:
+        self._read, self._context = read, context
+        example = np.atleast_3d(read(indices[:1])[0])
+        self._size, self._type = example.shape[:2], example.dtype
+        height, width = (side - side % SIDE_MULTIPLE for side in self._size)
+        self._canvas = (height, width)
+        parts = [indices[start : start + 64] for start in range(0, len(indices), 64)]
+        # Calibrated images may lie outside 0 to 1, the range of the VAE's output, so they are rescaled.
+        extremes = [float(end) for part in parts for end in self._images(part).aminmax()]
+        self._low, self._span = min(extremes), max(extremes) - min(extremes) or 1
+        self._vae = new_vae(self._canvas, example.shape[2], _WIDTH, _LATENT, context)
+        train_vae(
+            self._vae,
+            lambda rng: self._inputs(rng.choice(indices, _BATCH).tolist()),
+            steps=steps,
+            learning_rate=_LEARNING_RATE,
+            kl_weight=_KL_WEIGHT,
+            context=context,
+            schedule=warm_up_cosine(0.05),
+            stage=f"{modality} VAE",
+        )
+        latents = np.concatenate([encoded(self._vae, self._inputs(part), context) for part in parts])
+        self._latents = dict(zip(indices, latents, strict=True))
+
+    def between(self, first: Sequence[int], second: Sequence[int], shares: np.ndarray) -> list[np.ndarray]:
+        """Return new images, each `shares[i]` of the way from image `first[i]` to image `second[i]`."""
+        start, end = (np.stack([self._latents[index] for index in side]) for side in (first, second))
+        images = decoded(self._vae, between(start, end, shares), self._context) * self._span + self._low
+        if self._type == np.uint8:
+            images = (images * 255).round().clip(0, 255).astype(np.uint8)
+        return [resized(image.squeeze(), self._size) for image in images]
+
+    def _images(self, indices: Sequence[int]) -> torch.Tensor:
+        return unit_range(stacked(resized(image, self._canvas) for image in of_one_type(self._read(indices))))
+
+    def _inputs(self, indices: Sequence[int]) -> torch.Tensor:
+        return ((self._images(indices) - self._low) / self._span).clamp(0, 1)

@@ -28,7 +28,7 @@ SIZES = {
     "pmt": (256, 128),
 }
 CASES = [
-    own if own in ("caj", "deen-regdb") else pytest.param(own, marks=pytest.mark.verify) for own in SIZES
+    case if case in ("caj", "deen-regdb") else pytest.param(case, marks=pytest.mark.verify) for case in SIZES
 ]
 
 
@@ -72,7 +72,7 @@ class TenStepsDone(Exception):
 
 def ten_steps(case, patch):
     """Fit in float64 on the seeded batches, with one step an epoch. Return the losses and the two states."""
-    tensors = {name: own.numpy() for name, own in authors.checkpoint(case, authors.SMALL[case]).items()}
+    tensors = {name: tensor.numpy() for name, tensor in authors.checkpoint(case, authors.SMALL[case]).items()}
     small = {"identities_per_batch": authors.PEOPLE, "images_per_identity": authors.IMAGES_EACH}
     settings, before = spec_of(case).cls.from_checkpoint(tensors, small | {"size": authors.SMALL[case]})
     method, losses = spec_of(case).configured(settings).build(), []
@@ -96,8 +96,8 @@ def ten_steps(case, patch):
     data = open_dataset(built.write_rows(Path("people.csv"), built.people_rows(Path(), takes=1)))
     with pytest.raises(TenStepsDone):
         method.fit(samples(data, range(len(data.entries))), [])
-    named = [{name: loss.item() for name, loss in own.items()} for own in losses]
-    return [own | {"total": sum(own.values())} for own in named], before, method.state()
+    named = [{name: loss.item() for name, loss in step.items()} for step in losses]
+    return [step | {"total": sum(step.values())} for step in named], before, method.state()
 
 
 @pytest.mark.verify
@@ -105,10 +105,10 @@ def ten_steps(case, patch):
 def test_ten_steps_give_their_losses_and_weights(case, monkeypatch):
     losses, before, after = ten_steps(case, monkeypatch.setattr)
     for name, theirs in THEIRS["losses"][case].items():
-        assert [own[name] for own in losses] == pytest.approx(theirs, abs=1e-4), name
+        assert [step[name] for step in losses] == pytest.approx(theirs, abs=1e-4), name
     changes = authors.weight_changes(before, after)
     assert changes == {
-        name: pytest.approx(own, rel=1e-6, abs=1e-4) for name, own in THEIRS["weights"][case].items()
+        name: pytest.approx(summary, rel=1e-6, abs=1e-4) for name, summary in THEIRS["weights"][case].items()
     }
 
 

@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,10 @@ from reidbench import Image, Method
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.weights import Weights
 from reidbench.training.losses import contrastive_loss, top_ranking_losses, weighted_triplet_loss
+from reidbench_plugins.agw import Agw, Caj
 from reidbench_plugins.agw.network import NonLocal, channel_views, gem_pool
+from reidbench_plugins.deen import Deen
+from reidbench_plugins.pmt import Pmt
 from reidbench_plugins.tone import hcml
 
 TINY = {"identities": 3, "pairs": 9, "train_identities": 3, "val_identities": 0}
@@ -109,8 +113,8 @@ def test_weighted_triplet_loss(squared):
     points, labels = [0.0, 1.0, 1.5, 4.0], [0, 0, 1, 1]
     terms = []
     for point, label in zip(points, labels, strict=True):
-        near = [abs(point - other) for other, own in zip(points, labels, strict=True) if own == label]
-        far = [abs(point - other) for other, own in zip(points, labels, strict=True) if own != label]
+        near = [abs(point - other) for other, person in zip(points, labels, strict=True) if person == label]
+        far = [abs(point - other) for other, person in zip(points, labels, strict=True) if person != label]
         gap = np.average(near, weights=np.exp(near)) - np.average(far, weights=np.exp(np.negative(far)))
         terms.append(softplus(gap * abs(gap) if squared else gap))
     loss = weighted_triplet_loss(torch.tensor(points)[:, None], torch.tensor(labels), squared)
@@ -145,8 +149,8 @@ def both_modalities(identities=6, dimensions=5):
     centres = torch.randn(identities, dimensions, generator=generator, dtype=torch.float64)
     noise = torch.randn(2, len(labels), dimensions, generator=generator, dtype=torch.float64)
     return [
-        hcml.ModalityFeatures.of(0.4 * centres[labels] + 0.2 * own + shift, labels)
-        for shift, own in enumerate(noise)
+        hcml.ModalityFeatures.of(0.4 * centres[labels] + 0.2 * rows + shift, labels)
+        for shift, rows in enumerate(noise)
     ]
 
 
@@ -161,8 +165,8 @@ def test_hcml_objective_against_loops():
         gap = x[i] @ v - z[j] @ t
         excess = gap @ m @ gap - threshold
         expected += softplus(excess) / 3 if i == j else softplus(-excess) / 6
-    for side, own in ((visible, v), (infrared, t)):
-        expected += 0.2 * np.mean([softplus(np.sum((row @ own) ** 2)) for row in side.offsets.numpy()])
+    for side, projection in ((visible, v), (infrared, t)):
+        expected += 0.2 * np.mean([softplus(np.sum((row @ projection) ** 2)) for row in side.offsets.numpy()])
     assert hcml.Objective(visible, infrared).whole(*map(torch.tensor, (v, t, m))).item() == pytest.approx(
         expected
     )
@@ -174,3 +178,66 @@ def test_hcml_objective_falls_and_its_metric_stays_positive_semi_definite(rounds
     v, t, m, _ = hcml.minimise(objective, rounds)
     assert objective.whole(v, t, m) < objective.whole(start, start, start) - 0.05
     assert torch.linalg.eigvalsh(m).min() > -1e-9
+
+
+def state_after_two_steps(cls, base, random_backbone, **settings):
+    small = {"backbone": "test_vit", "blocks": 1} if base is Pmt else {"backbone": "resnet10t"}
+    small |= {"backbone_file": random_backbone(small["backbone"]), "size": (32, 32), "steps": 2}
+    reidbench.train(cls, out="w", overwrite=True, set=small | settings, data_options=TINY, cache=False)
+    return Weights.load("w").state
+
+
+def on_base(example, base):
+    """The class of examples/aligned.py, as if that file imported `base` in place of Agw."""
+    source = (Path(__file__).parents[2] / "examples" / "aligned.py").read_text(encoding="utf-8")
+    names = {"__name__": __name__, "Agw": base}
+    exec(source.replace("from reidbench_plugins.agw import Agw", ""), names)
+    return names[example]
+
+
+@pytest.mark.parametrize("base", [Agw, Caj, Deen, Pmt])
+def test_an_added_loss_of_weight_0_leaves_the_baseline_exactly_as_it_was(base, random_backbone):
+    plain = state_after_two_steps(base, base, random_backbone)
+    for align in (0, 1):
+        state = state_after_two_steps(on_base("Aligned", base), base, random_backbone, align=align)
+        assert all(np.array_equal(state[name], plain[name]) for name in plain) == (align == 0)
+
+
+@pytest.mark.parametrize("base", [Agw, Caj, Deen, Pmt])
+def test_added_losses_and_modules_see_the_features_of_the_test(base):
+    seen = []
+
+    class Noting(base):
+        def added_losses(self, network, features, batch):
+            seen.append(features)
+            return {}
+
+    small = {"backbone": "test_vit", "blocks": 1} if base is Pmt else {"backbone": "resnet10t"}
+    method = Noting(size=(32, 32), images_per_identity=1, **small)
+    network = method.network(5, pretrained=False).eval()
+    for place in ("before_pooling", "after_pooling"):
+        setattr(network, place, torch.nn.PReLU())
+    visible, infrared = torch.rand(2, 3, 32, 32), torch.rand(2, 1, 32, 32)
+    batch = {"visible": visible, "second_view": visible, "infrared": infrared, "labels": torch.tensor([4, 1])}
+    method.losses(network, batch | {"step": 9, "steps": 10})
+    (features,) = seen
+    assert features.pooled.shape == features.necked.shape == (len(features.labels), network.width)
+    assert [rows.tolist() for rows in features.by_modality(features.labels)] == [[4, 1]] * 2
+    inputs = (visible, infrared) if base is Pmt else map(network.normalise, (visible, infrared))
+    expected = network.pooled(*inputs)[:4].chunk(2)
+    for found, wanted, is_changed in zip(
+        features.by_modality(features.pooled), expected, (False, base is Caj), strict=True
+    ):
+        assert is_changed or torch.allclose(found, wanted, atol=1e-4)  # CAJ picks infrared channels at random
+    network(visible, infrared).sum().backward()
+    assert network.before_pooling.weight.grad is not None and network.after_pooling.weight.grad is not None
+
+
+def test_the_examples_second_stage_and_module_are_trained(random_backbone):
+    state_after_two_steps(on_base("FineTuned", Agw), Agw, random_backbone, fine_tuning_steps=1)
+    curves = Weights.load("w").fit.curves
+    assert (max(curves["network"]["align"]), curves["fine-tuning"]["align"][0] > 0) == (0, True)
+    weight = state_after_two_steps(on_base("Projected", Agw), Agw, random_backbone)[
+        ":network.after_pooling.weight"
+    ]
+    assert 0 < np.abs(weight - np.eye(len(weight))).max() < 0.1

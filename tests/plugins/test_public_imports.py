@@ -57,7 +57,7 @@ def test_loading_the_built_in_methods_imports_neither_torch_nor_numba():
     code = (
         "import sys; from importlib.metadata import entry_points\n"
         "points = entry_points(group='reidbench.methods')\n"
-        "assert [own.load() for own in points if own.dist.name == 'reidbench']\n"
+        "assert [point.load() for point in points if point.dist.name == 'reidbench']\n"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -39,7 +39,7 @@ def test_attention_keeps_its_signal_in_16_bits(kind, dtype):
             torch.nn.init.ones_(layer.weight)
     x = (0.2 * torch.randn(8, 32, 8, 4)).relu().to(dtype)
     inputs = [x] if kind == "non-local" else [x, x]
-    exact = block(*(own.float() for own in inputs)) - x
+    exact = block(*(tensor.float() for tensor in inputs)) - x
     with torch.autocast("cpu", dtype):
         rounded = block(*inputs).float() - x
     assert (rounded - exact).norm() < 0.05 * exact.norm()

@@ -49,8 +49,10 @@ def test_the_headline_run_reaches_a_rank1_of_18(real_cache):
 )
 def test_each_part_of_thermalgan_contributes(real_cache, without):
     whole, rest = (
-        reidbench.run("thermalgan", "multi-shot", split="val", precision="float32", set=own).metrics["map"]
-        for own in ({}, without)
+        reidbench.run("thermalgan", "multi-shot", split="val", precision="float32", set=settings).metrics[
+            "map"
+        ]
+        for settings in ({}, without)
     )
     assert whole > rest
 

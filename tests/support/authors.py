@@ -23,7 +23,7 @@ def _generator(*name):
 def _shapes(model, prefix, parts, **options):
     with torch.device("meta"):
         tensors = timm.create_model(model, **options).state_dict()
-    return {f"{prefix}.{name}": own.shape for name, own in tensors.items() if name.startswith(parts)}
+    return {f"{prefix}.{name}": tensor.shape for name, tensor in tensors.items() if name.startswith(parts)}
 
 
 def _convolution(name, inputs, outputs):
@@ -85,10 +85,10 @@ def batch(method, step):
     """Float64 images from 0 to 1, as they are after augmentation."""
     rng, count = _generator("batch", step), PEOPLE * IMAGES_EACH
     channels = {"visible": 3, "second_view": 3, "infrared": 1}
-    images = {name: rng.random((count, own, *SMALL[method])) for name, own in channels.items()}
-    images = {name: own * rng.uniform(0.3, 1, (count, 1, 1, 1)) for name, own in images.items()}
+    images = {name: rng.random((count, depth, *SMALL[method])) for name, depth in channels.items()}
+    images = {name: array * rng.uniform(0.3, 1, (count, 1, 1, 1)) for name, array in images.items()}
     labels = rng.permutation(IDENTITIES)[:PEOPLE].repeat(IMAGES_EACH)
-    return {name: torch.from_numpy(own) for name, own in (images | {"labels": labels}).items()}
+    return {name: torch.from_numpy(array) for name, array in (images | {"labels": labels}).items()}
 
 
 PGM_SIZE, PGM_CLUSTERS = (32, 32), {"visible": 7, "infrared": 4}

@@ -66,8 +66,15 @@ def meta_context():
 def watched_training():
     """Yield a Watch that sees each step of `reidbench.training`, but not what comes before the first."""
     from reidbench.training import loop, monitoring
+    from reidbench.training.relabelling import Relabeller
 
-    watch, seeded = Watch(), loop.seeded
+    watch, seeded, start_epoch = Watch(), loop.seeded, Relabeller.start_epoch
+
+    def start_epoch_and_forget_waits(*arguments):  # clustering reads the features, once in an epoch
+        waits = list(watch.waits)
+        end = start_epoch(*arguments)
+        watch.waits[:] = waits
+        return end
 
     @contextmanager
     def seeded_and_watched(*arguments):
@@ -77,8 +84,9 @@ def watched_training():
     with (
         stubs(),
         mock.patch.object(loop, "seeded", seeded_and_watched),  # the block that holds all steps
+        mock.patch.object(Relabeller, "start_epoch", start_epoch_and_forget_waits),
         # The curves read the losses only 50 times in a whole training.
-        mock.patch.object(monitoring._RecentLosses, "take_means", return_value={}),
+        mock.patch.object(monitoring.RecentLosses, "take_means", return_value={}),
     ):
         yield watch
 

@@ -2,10 +2,13 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import outside
 import reidbench
+from toy_methods import Linear
 from toys import TINY
 
 
@@ -104,3 +107,17 @@ def test_a_stranger_gets_from_new_to_a_row_on_a_board(cli, tmp_path):
     outside.reidbench("run", "--method", "my-edges", "--protocol", "multi-shot", *small, path=site)
     assert cli("leaderboard", "results").exit_code == 0
     assert "\n| my-edges | " in (tmp_path / "results" / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("fault", "status"), [("kernels", "warning"), ("seeding", "failed")])
+def test_unrepeatable_kernels_are_told_from_unseeded_training(fault, status):
+    class Unrepeatable(Linear):
+        def losses(self, network, batch):
+            noisy = fault == "seeding" or not torch.are_deterministic_algorithms_enabled()
+            noise = np.random.default_rng().normal() if noisy else 0
+            return super().losses(network, batch) | {"noise": noise * network.body[-1].bias.sum()}
+
+    findings = reidbench.check(Unrepeatable, set={"steps": 3}, tolerance=1e-5, precision="float32")
+    assert (findings[-1].name, findings[-1].status) == ("repeatable training", status)
+    assert ("self.context.seed" in findings[-1].explanation) == (fault == "seeding")
+    assert not torch.are_deterministic_algorithms_enabled()

@@ -8,13 +8,14 @@ import pytest
 import timm
 import torch
 
+import reidbench
 from meta_device import DeviceMixUp, Watch, meta_context, stubs, watched_training
 from reidbench import NetworkMethod, Translator
 from reidbench._util import registry
 from reidbench.data.open import open_dataset
 from reidbench.data.samples import samples
 from reidbench.tasks.synthesis.detection.detector import Detector
-from reidbench.tasks.synthesis.yolo import Frame
+from reidbench.tasks.synthesis.yolo import LabelledFrame
 from reidbench_plugins.thermalgan import ThermalGan
 from toy_methods import Linear
 
@@ -47,7 +48,7 @@ def random_backbones(monkeypatch):
         options = {key: value for key, value in options.items() if not key.startswith("pretrained")}
         return create(name, **options)
 
-    monkeypatch.setattr("reidbench.training.backbones._download", lambda *_: Path("none.safetensors"))
+    monkeypatch.setattr("reidbench.training.backbones.download_weights", lambda *_: Path("none.safetensors"))
     monkeypatch.setattr(timm, "create_model", created)
 
 
@@ -65,7 +66,7 @@ def test_the_registry_gives_the_networks():
 
 @pytest.mark.parametrize("preset", ["quick", "paper"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_networks_train_and_embed_on_a_device_and_no_step_waits_for_it(name, preset, train):
+def test_networks_train_and_embed_on_a_device_and_no_step_waits_for_it(name, preset, train, monkeypatch):
     cls = NETWORKS[name]
     small = {"size": (64, 32), "steps": 2, "epochs": None, "identities_per_batch": 3, "test_flip": True}
     if "backbone" in cls.parameter_names():
@@ -73,6 +74,7 @@ def test_networks_train_and_embed_on_a_device_and_no_step_waits_for_it(name, pre
     if "blocks" in cls.parameter_names():
         small["blocks"] = 1
     method = cls.configured(cls.with_preset({"preset": preset, **small})[1])
+    monkeypatch.setattr(reidbench, "pseudo_labels", lambda rows, *_: np.arange(len(rows)) % 3)
     assert waits_in_training(method, lambda: method.fit(train, [])) == []
     with stubs(), Watch():
         assert len(method.embed([sample.image for sample in train[:4]])) == 4
@@ -93,7 +95,7 @@ def test_thermalgan_trains_and_translates_on_a_device(adversarial_share, of_meth
 
 def test_the_detector_trains_on_a_device(tmp_path):
     PIL.Image.new("RGB", (64, 64)).save(tmp_path / "frame.png")
-    frames = [Frame(tmp_path / "frame.png", np.array([[0.3, 0.2, 0.6, 0.8]]))]
+    frames = [LabelledFrame(tmp_path / "frame.png", np.array([[0.3, 0.2, 0.6, 0.8]]))]
     detector = Detector(pretrained=False, steps=1, batch=2, window=32)
     assert waits_in_training(detector, lambda: detector.learn(frames, 1)) == []
 

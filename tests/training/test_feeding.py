@@ -23,7 +23,7 @@ DATA = {"identities": 2, "pairs": 6, "train_identities": 4, "val_identities": 2}
 def all_crops(image, shift, fill):
     padded = np.pad(image, [(shift, shift)] * 2 + [(0, 0)], "edge" if fill == "edge" else "constant")
     crops = np.lib.stride_tricks.sliding_window_view(padded, image.shape).reshape(-1, *image.shape)
-    return {own.tobytes() for crop in crops for own in (crop, crop[:, ::-1])}
+    return {view.tobytes() for crop in crops for view in (crop, crop[:, ::-1])}
 
 
 @pytest.mark.parametrize("fill", ["edge", "black"])
@@ -35,7 +35,9 @@ def test_shifts_are_every_padded_crop_and_its_mirror_image(fill, channels):
         torch.manual_seed(0)
         on_device = shifted(torch.from_numpy(image).permute(2, 0, 1).repeat(600, 1, 1, 1), 2, fill=fill)
     for batch in (Augmentation(2, True, shift_fill=fill)([image.squeeze()] * 600, rng), on_device):
-        assert {own.permute(1, 2, 0).numpy().tobytes() for own in batch} == all_crops(image, 2, fill)
+        assert {image_in_batch.permute(1, 2, 0).numpy().tobytes() for image_in_batch in batch} == all_crops(
+            image, 2, fill
+        )
 
 
 def test_erasing_fills_one_box_of_the_asked_area_with_each_channels_value():
@@ -52,9 +54,9 @@ def test_erasing_fills_one_box_of_the_asked_area_with_each_channels_value():
 @pytest.fixture
 def large(monkeypatch):
     """Every set counts as too large for memory. The list gains an item for each file that is written."""
-    written, write = [], prepared._write
-    monkeypatch.setattr(prepared, "_MOST_BYTES_IN_MEMORY", 0)
-    monkeypatch.setattr(prepared, "_write", lambda *arguments: written.append(write(*arguments)))
+    written, write = [], prepared.write_images
+    monkeypatch.setattr(prepared, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(prepared, "write_images", lambda *arguments: written.append(write(*arguments)))
     return written
 
 
@@ -70,7 +72,7 @@ def image_files():
 
 def test_mapped_images_give_the_same_weights_and_are_prepared_once(large, monkeypatch):
     with monkeypatch.context() as small:
-        small.setattr(prepared, "_MOST_BYTES_IN_MEMORY", 1 << 30)
+        small.setattr(prepared, "MOST_BYTES_IN_MEMORY", 1 << 30)
         expected = [trained(seed, cache=False) for seed in range(3)]
     assert (trained(0, cache=False), len(large), image_files()) == (expected[0], 1, [])
     assert ([trained(0), trained(1)], len(large)) == (expected[:2], 2)
@@ -106,7 +108,7 @@ def test_images_beyond_the_limit_stay_out_of_the_cache_and_a_full_disk_costs_onl
 
     monkeypatch.setenv("REIDBENCH_CACHE", str(Path("other").absolute()))
     monkeypatch.delenv("REIDBENCH_CACHE_GB")
-    monkeypatch.setattr(prepared, "_write", fail)
+    monkeypatch.setattr(prepared, "write_images", fail)
     assert trained() == expected
     assert not list(Path("other").glob("images/*/*"))
     assert "There is no room" in capsys.readouterr().err
@@ -159,5 +161,7 @@ def test_sysus_validation_identities_need_a_protocol_that_keeps_them_apart(tmp_p
     data = built.sysu(tmp_path / "sysu")
     with pytest.raises(reidbench.UserError, match="sysu-all-single"):
         reidbench.torch_dataset(data, "val")
-    train, val = (reidbench.torch_dataset(data, own, protocol="sysu-all-single") for own in ("train", "val"))
+    train, val = (
+        reidbench.torch_dataset(data, split, protocol="sysu-all-single") for split in ("train", "val")
+    )
     assert (list(train.identities), list(val.identities)) == (["0001", "0002", "0003"], ["0004"])

@@ -50,10 +50,10 @@ def test_losses_get_the_step_the_epoch_cameras_and_indices(splits):
     train = splits[0]
     batches = batches_of(Triplets, train, skip_dark=False, whole_epochs=True, steps=None, epochs=2)
     per_epoch = len(train) // 2 // 8 + 1
-    assert [(int(own["step"]), int(own["epoch"])) for own in batches] == [
+    assert [(int(batch["step"]), int(batch["epoch"])) for batch in batches] == [
         (step, step // per_epoch) for step in range(2 * per_epoch)
     ]
-    cameras, people = (sorted({getattr(own, name) for own in train}) for name in ("camera", "identity"))
+    cameras, people = (sorted({getattr(sample, name) for sample in train}) for name in ("camera", "identity"))
     for modality in ("visible", "infrared"):
         drawn = [train[index] for index in batches[0][f"{modality}_indices"]]
         assert {sample.modality for sample in drawn} == {modality}
@@ -116,7 +116,7 @@ def test_view_works_unless_channels_last_is_asked_for(splits):
 def test_test_flip_averages_unit_embeddings(splits):
     method = fitted(Triplets, splits[0], steps=1, size=(32, 32), resize_filter="lanczos")
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
-    views = method.embed([reidbench.Image(own, "visible") for own in (pixels, pixels[:, ::-1])])
+    views = method.embed([reidbench.Image(view, "visible") for view in (pixels, pixels[:, ::-1])])
     method.test_flip = True
     expected = (views / np.linalg.norm(views, axis=1, keepdims=True)).mean(0, keepdims=True)
     np.testing.assert_allclose(method.embed([reidbench.Image(pixels, "visible")]), expected, atol=1e-6)
@@ -143,16 +143,19 @@ def test_global_generators_are_seeded_in_training_and_left_as_found():
 
 
 def test_validation_scores_are_right_and_change_nothing(splits, monkeypatch):
-    monkeypatch.setattr("reidbench.methods.validation._MOST_IMAGES_EACH", 100)
+    monkeypatch.setattr("reidbench.methods.validation.MOST_IMAGES_EACH", 100)
     reports = []
     method = fitted(Triplets, *splits, reports.append, validate_every=0.5)
     plain = fitted(Triplets, *splits).state()
     assert all(np.array_equal(plain[name], array) for name, array in method.state().items())
-    sides = [[own for own in splits[1] if own.modality == modality] for modality in ("visible", "infrared")]
+    sides = [
+        [sample for sample in splits[1] if sample.modality == modality]
+        for modality in ("visible", "infrared")
+    ]
     precisions, hits = [], []
     for probes, gallery in (sides, sides[::-1]):
         distances = method.distances(
-            *(method.embed([own.image for own in side]) for side in (probes, gallery))
+            *(method.embed([sample.image for sample in side]) for side in (probes, gallery))
         )
         for probe, row in zip(probes, distances, strict=True):
             ranks = 1 + np.flatnonzero([gallery[n].identity == probe.identity for n in row.argsort()])
@@ -222,3 +225,30 @@ def test_tensorboard_gets_what_a_callback_gets():
     for name in ("loss/triplet", "learning_rate", "validation/mAP"):
         told = {report.step: report.values[name] for report in reports if name in report.values}
         assert {event.step: event.value for event in events.Scalars(name)} == pytest.approx(told)
+
+
+def test_each_stage_has_its_settings_and_goes_on_from_the_one_before(splits):
+    class TwoStages(Triplets):
+        def training_stages(self):
+            return {"network": {}, "second": {"steps": 2, "learning_rate": 1e-9, "schedule": "constant"}}
+
+    reports = []
+    method, first = (
+        fitted(TwoStages, splits[0], callback=reports.append, steps=3),
+        fitted(Triplets, splits[0], steps=3),
+    )
+    assert [(report.stage, report.steps) for report in reports] == [("network", 3)] * 3 + [("second", 2)] * 2
+    assert (reports[-1].values["learning_rate"], method.learning_rate, method.steps) == (1e-9, 0.05, 3)
+    for name, array in first.state().items():
+        np.testing.assert_allclose(method.state()[name], array, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"size": (64, 64)}, "cannot change size"), ({"step": 2}, "steps"), ({"steps": None}, "never end")],
+)
+def test_a_faulty_stage_is_refused_before_any_training(changes, cause, splits):
+    faulty, reports = type("Faulty", (Triplets,), {"training_stages": lambda _: {"a": {}, "b": changes}}), []
+    with pytest.raises(UserError, match=cause):
+        fitted(faulty, splits[0], callback=reports.append)
+    assert not reports

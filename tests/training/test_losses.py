@@ -24,8 +24,8 @@ def features(seed=0):
     return rng.normal(size=(2, PEOPLE, IMAGES, 5)) + rng.normal(size=(PEOPLE, 1, 5))
 
 
-def others(count, own):
-    return [index for index in range(count) if index != own]
+def others(count, excluded):
+    return [index for index in range(count) if index != excluded]
 
 
 @pytest.mark.parametrize(("apart", "pushed"), [(3, True), (30, False)])
@@ -42,8 +42,8 @@ def test_hard_triplet_loss():
     rows = list(zip(features().reshape(-1, 5), LABELS.tolist(), strict=True))
     terms = []
     for anchor, label in rows:
-        farthest = max(math.dist(anchor, row) for row, own in rows if own == label)
-        nearest = min(math.dist(anchor, row) for row, own in rows if own != label)
+        farthest = max(math.dist(anchor, row) for row, person in rows if person == label)
+        nearest = min(math.dist(anchor, row) for row, person in rows if person != label)
         terms.append(max(0, farthest - nearest + 0.3))
     loss = hard_triplet_loss(torch.tensor(features()).flatten(0, 2), LABELS)
     assert loss.item() == pytest.approx(np.mean(terms))
@@ -64,13 +64,13 @@ def test_centre_pair_mining_loss():
 
 
 def test_modality_shared_loss():
-    own, terms = features(), []
-    for side, person, image in np.ndindex(own.shape[:3]):
-        anchor = own[side, person, image]
-        within = [math.dist(anchor, own[side, person, other]) for other in others(IMAGES, image)]
-        across = [math.dist(anchor, row) for row in own[1 - side, person]]
+    rows, terms = features(), []
+    for side, person, image in np.ndindex(rows.shape[:3]):
+        anchor = rows[side, person, image]
+        within = [math.dist(anchor, rows[side, person, other]) for other in others(IMAGES, image)]
+        across = [math.dist(anchor, row) for row in rows[1 - side, person]]
         terms.append((np.mean(across) - np.mean(within)) ** 2)
-    assert modality_shared_loss(torch.tensor(own)).item() == pytest.approx(np.mean(terms))
+    assert modality_shared_loss(torch.tensor(rows)).item() == pytest.approx(np.mean(terms))
 
 
 def test_discriminative_centre_loss():
@@ -88,16 +88,16 @@ def test_discriminative_centre_loss():
 @pytest.mark.parametrize(
     "loss",
     [
-        lambda own: weighted_triplet_loss(own.flatten(0, 2), LABELS, squared=True, epsilon=1e-6),
-        lambda own: hard_triplet_loss(own.flatten(0, 2), LABELS),
-        lambda own: centre_pair_mining_loss(own, own.flip(1)),
+        lambda rows: weighted_triplet_loss(rows.flatten(0, 2), LABELS, squared=True, epsilon=1e-6),
+        lambda rows: hard_triplet_loss(rows.flatten(0, 2), LABELS),
+        lambda rows: centre_pair_mining_loss(rows, rows.flip(1)),
         modality_shared_loss,
         discriminative_centre_loss,
     ],
 )
 def test_autocast_does_not_round_small_distances_between_long_features(loss):
-    own = (torch.tensor(features()) + 20).bfloat16().requires_grad_()
+    rows = (torch.tensor(features()) + 20).bfloat16().requires_grad_()
     with torch.autocast("cpu", torch.bfloat16):
-        found = loss(own)
-    assert found.item() == pytest.approx(loss(own.double()).item(), rel=1e-3)
-    assert torch.autograd.grad(found, own)[0].isfinite().all()
+        found = loss(rows)
+    assert found.item() == pytest.approx(loss(rows.double()).item(), rel=1e-3)
+    assert torch.autograd.grad(found, rows)[0].isfinite().all()

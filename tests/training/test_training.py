@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,15 +14,17 @@ from reidbench._util.array_files import save_arrays
 from reidbench._util.processes import Processes
 from reidbench.data.open import open_dataset
 from reidbench.data.samples import samples
+from reidbench.methods import Context
 from reidbench.runs.weights import Weights
 from reidbench.training import backbones, checkpoint
 from reidbench.training import transforms as pixels
 from toy_methods import CALLS, TINY
 
 KILLED = """
-import reidbench, toy_methods
+import itertools, reidbench, toy_methods
 from reidbench.training.clock import Clock
-Clock.checkpoint_due = lambda clock: clock._done % 7 == 0
+steps = itertools.count(1)
+Clock.checkpoint_due = lambda clock: next(steps) % 7 == 0
 settings = {"optimiser": %r}
 reidbench.train("toy_methods:Linear", out="never.safetensors", data_options=toy_methods.TINY, set=settings)
 """
@@ -78,8 +81,16 @@ def test_divergence_is_an_error_and_caches_nothing():
 
 
 @pytest.mark.parametrize("room", [0, 1 << 30])
+def test_a_bank_prepares_again_what_it_has_no_room_for(room, monkeypatch):
+    monkeypatch.setattr("reidbench.training.prepared.MOST_BYTES_IN_MEMORY", room)
+    bank = training.Bank([2, 3], lambda side: CALLS.append(side) or (np.zeros(side),))
+    assert [len(bank.take([1])[0][0]) for _ in range(2)] == [3, 3]
+    assert len(CALLS) == (1 if room else 2)
+
+
+@pytest.mark.parametrize("room", [0, 1 << 30])
 def test_batches_are_balanced_and_their_labels_are_right(room, monkeypatch):
-    monkeypatch.setattr("reidbench.training.bank._BANK_BYTES", room)
+    monkeypatch.setattr("reidbench.training.prepared.MOST_BYTES_IN_MEMORY", room)
     data = open_dataset("simulator", TINY)
     train = samples(data, [i for i, entry in enumerate(data.entries) if entry.split == "train"])
     owners = {}
@@ -140,3 +151,56 @@ def test_a_checkpoint_of_0_2_0_resumes():
     assert checkpoint.resume(Path("old"), network, [optimiser], Processes()).step == 7
     assert network.weight.tolist() == [[1, 1]]
     assert optimiser.state[network.weight]["momentum_buffer"].tolist() == [[3, 3]]
+
+
+@pytest.mark.parametrize(
+    ("header", "outputs", "cause"),
+    [({"format": 99}, 1, "from a newer release"), ({}, 3, "with other layers")],
+)
+def test_a_checkpoint_that_cannot_be_resumed_says_why(header, outputs, cause, caplog):
+    save_arrays(Path("old"), training.module_state(torch.nn.Linear(2, outputs)), {"step": 7} | header)
+    assert checkpoint.resume(Path("old"), torch.nn.Linear(2, 1), [], Processes()).step == 0
+    assert cause in caplog.text and "starts again" in caplog.text
+
+
+def test_a_float16_step_may_have_no_losses():
+    network = torch.nn.Linear(2, 1)
+    context, calls = Context(precision="float16"), iter(range(4))
+
+    def losses(batch):
+        return {"size": network(batch["x"]).square().mean()} if next(calls) % 2 else {}
+
+    update = training.Update(torch.optim.SGD(network.parameters(), 0.1), losses)
+    training.train(network, [update], lambda rng: {"x": torch.ones(3, 2)}, steps=4, context=context)
+    assert context.curves["network"]["step"] == [1, 2, 3, 4]
+
+
+def test_a_second_ctrl_c_stops_at_once_and_the_handler_is_put_back():
+    network, reached = torch.nn.Linear(2, 1), []
+
+    def losses(batch):
+        for press in (1, 2):
+            signal.raise_signal(signal.SIGINT)
+            reached.append(press)
+
+    update = training.Update(torch.optim.SGD(network.parameters(), 0.1), losses)
+    with pytest.raises(KeyboardInterrupt):
+        training.train(network, [update], lambda rng: {}, steps=4, context=Context(checkpoints=Path()))
+    assert (reached, list(Path().iterdir())) == ([1], [])
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_narrow_networks_do_not_crash_with_avx2():
+    """Channels-last corrupted the memory in the backward pass of their shortcuts."""
+    script = f"""
+import reidbench
+for method, width in (("osn", 4), ("tsn", 2), ("dzp", 7), ("osn", 8)):
+    settings = dict(width=width, steps=2)
+    options = dict(data_options={TINY}, precision="float32", cache=False, overwrite=True)
+    reidbench.train(method, out="weights", set=settings, **options)
+"""
+    avx2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | avx2, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr

@@ -9,6 +9,7 @@ from annotated_types import Ge, Gt, Interval
 
 from reidbench import State, UserError
 from reidbench.methods import InputLength, Share
+from reidbench_plugins.agw.checkpoints import deen_stages, deen_state
 from reidbench_plugins.agw.recipe import (
     AUTHORS_CHECKPOINT,
     IMAGENET_MEAN,
@@ -19,7 +20,6 @@ from reidbench_plugins.agw.recipe import (
     erasing_to,
     triplet_loss,
 )
-from reidbench_plugins.deen.checkpoints import deen_state, stages_in
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -115,5 +115,5 @@ class Deen(Recipe):
 
     @classmethod
     def from_checkpoint(cls, tensors: State, settings: dict[str, Any]) -> tuple[dict[str, Any], State]:
-        preset = "paper" if stages_in(tensors) == 4 else "paper-regdb"
+        preset = "paper" if deen_stages(tensors) == 4 else "paper-regdb"
         return AUTHORS_CHECKPOINT | {"preset": preset} | settings, deen_state(tensors)

@@ -31,17 +31,17 @@ class Dense(EmbeddingMethod):
     backbone_file: Path | None = None
     blocks: Annotated[int, Interval(ge=1, le=64)] = 6  # later blocks know more of colour and less of shape
     size: tuple[InputLength, InputLength] = (168, 84)
-    second_backbone: str | None = "resnet50.tv_in1k"  # finer patches, and other mistakes
+    second_backbone: str | None = "resnet50.tv_in1k"  # it has finer patches, and makes other mistakes
     second_backbone_file: Path | None = None
     second_blocks: Annotated[int, Interval(ge=1, le=64)] = 3  # of a ResNet: its stem and two stages
     second_size: tuple[InputLength, InputLength] = (128, 64)
     stretch: bool = True  # give every image the same contrast
-    centre: bool = True  # take away an image's mean patch, which says more of the camera than of the person
+    centre: bool = True  # subtract an image's mean patch, which mostly describes the camera
     dimensions: Annotated[int, Interval(ge=1, le=1024)] = 48  # of each patch, after the projection
     ridge: Annotated[float, Gt(0)] = 1.0  # added to each covariance's diagonal, in units of its mean variance
     most_pairs: Annotated[int, Interval(ge=2, le=1_000_000)] = 1000
     leg_weight: Share = 0.4  # legs move from frame to frame
-    remove_templates: bool = True  # or the most typical person would be everyone's match
+    remove_templates: bool = True  # otherwise the most typical person is everyone's best match
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
         from reidbench.training import embed_images
@@ -59,13 +59,13 @@ class Dense(EmbeddingMethod):
             for start in range(0, len(chosen), _PAIRS_AT_ONCE):
                 batch = [pairs[index] for index in chosen[start : start + _PAIRS_AT_ONCE]]
                 images = [sample.image for pair in batch for sample in pair]
-                for branch, own in moments.items():
+                for branch, sums in moments.items():
                     network = partial(self._network.patches, branch)
                     patches = embed_images(network, images, self.size, self.context, _RESIZE_FILTER)
-                    own.add(patches[0::2], patches[1::2])
+                    sums.add(patches[0::2], patches[1::2])
                 advance(len(batch))
-        for branch, own in moments.items():
-            branch.set_projections(own.projections(self.dimensions, self.ridge), own.means())
+        for branch, sums in moments.items():
+            branch.set_projections(sums.projections(self.dimensions, self.ridge), sums.means())
 
     def _build(self, pretrained: bool) -> None:
         from reidbench.training import on_device

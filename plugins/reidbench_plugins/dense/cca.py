@@ -30,7 +30,7 @@ class PairMoments:
     def projections(self, dimensions: int, ridge: float) -> np.ndarray:
         """The best correlated directions, weighted by their correlation, as (2, channels, dimensions).
 
-        Each place has its own mean. Otherwise the strongest correlation would be of position with position.
+        Each place is centred separately. Otherwise the strongest correlation would only encode the place.
         """
         centred = self._products - self._sums.T @ self._sums / self._count
         covariance = centred / (self._count * len(self._sums))

@@ -33,9 +33,9 @@ def stretched(images: Tensor) -> Tensor:
 
 
 class _Uninitialised(TorchFunctionMode):
-    """Skips what fills parameters in place, which is most of the time to build a backbone.
+    """Skips the initialisation of parameters, which takes most of the time of building a backbone.
 
-    On the meta device, buffers that weights files do not hold would be lost too.
+    Building on the meta device would be as quick, but would lose the buffers that weights files lack.
     """
 
     def __torch_function__(
@@ -49,7 +49,7 @@ class _Uninitialised(TorchFunctionMode):
 
 
 class DenseNetwork(nn.Module):
-    """Its signatures' cosine is the mean of its branches' cosines."""
+    """Joins its branches' signatures, so that a cosine is the mean of the branches' cosines."""
 
     def __init__(self, method: Dense, pretrained: bool) -> None:
         super().__init__()

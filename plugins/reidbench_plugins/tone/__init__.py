@@ -148,7 +148,7 @@ class ToneHcml(Tone):
         import torch
 
         tone = self.parts["tone"].export_network()
-        learnt = {name: torch.tensor(own, dtype=torch.float32) for name, own in self._projections.items()}
+        learnt = {name: torch.tensor(array, dtype=torch.float32) for name, array in self._projections.items()}
 
         def projected(visible: Tensor, infrared: Tensor) -> Tensor:
             centred = torch.nn.functional.normalize(tone.network(visible, infrared)) - learnt["mean"]

@@ -54,8 +54,8 @@ class Objective:
 
     def whole(self, v: Tensor, t: Tensor, m: Tensor) -> Tensor:
         spreads = [
-            softplus((features.offsets @ own).square().sum(1)).mean()
-            for features, own in ((self.visible, v), (self.infrared, t))
+            softplus((features.offsets @ projection).square().sum(1)).mean()
+            for features, projection in ((self.visible, v), (self.infrared, t))
         ]
         return self.matching(v, t, m) + _COMPACTNESS * (spreads[0] + spreads[1])
 
@@ -124,11 +124,12 @@ def learn_projections(
     axes = torch.linalg.eigh(centred.T @ centred)[1].flip(1)[:, : settings.components]
     by_modality = [torch.from_numpy(modalities[paired] == name) for name in _MODALITIES]
     v, t, m, values = minimise(
-        Objective(*(ModalityFeatures.of(centred[own] @ axes, labels[own]) for own in by_modality)),
+        Objective(*(ModalityFeatures.of(centred[chosen] @ axes, labels[chosen]) for chosen in by_modality)),
         settings.rounds,
     )
     state = {
-        name: (axes @ own @ _root(m)).float().numpy() for name, own in zip(_MODALITIES, (v, t), strict=True)
+        name: (axes @ projection @ _root(m)).float().numpy()
+        for name, projection in zip(_MODALITIES, (v, t), strict=True)
     }
     curves = {"step": [float(n + 1) for n in range(len(values))], "objective": values} if values else {}
     return state | {"mean": mean}, curves

@@ -27,7 +27,7 @@ def random_backbones(monkeypatch):
             save_file(timm.create_model(name).state_dict(), path)
         return path
 
-    monkeypatch.setattr(backbones, "_download", saved)
+    monkeypatch.setattr(backbones, "download_weights", saved)
 
 
 def test_every_cell_can_run(folders):
@@ -42,7 +42,7 @@ def test_our_scores_stand_beside_the_published_ones(cli, random_backbones):
     first = cli(*command)
     assert first.exit_code == 0, first.output
     records = [load_sound_record(path) for path in Path("results").glob("*.json")]
-    assert [(own.method.preset, own.method.parameters["erasing"]) for own in records] == [
+    assert [(record.method.preset, record.method.parameters["erasing"]) for record in records] == [
         ("paper-llcm", 0.5)
     ] * 3
     rows = first.stdout.splitlines()
@@ -64,7 +64,9 @@ def test_every_cell_runs_with_its_data_sets_recipe(folders, random_backbones):
     cells = reidbench.reproduce(*folders, set=TINY | {"size": (32, 32)}).cells
     assert {cell.status for cell in cells} == {"done"}
     records = [load_sound_record(cell.record) for cell in cells]
-    assert {(own.method.name, own.method.preset) for own in records if own.method.preset != "paper"} == {
+    assert {
+        (record.method.name, record.method.preset) for record in records if record.method.preset != "paper"
+    } == {
         ("agw", "paper-llcm"),
         ("deen", "paper-llcm"),
         ("deen", "paper-regdb"),
