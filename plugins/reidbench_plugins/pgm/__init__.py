@@ -63,11 +63,11 @@ class Pgm(Recipe):
     size: tuple[InputLength, InputLength] = (96, 48)
     stages: Annotated[int, Interval(ge=3, le=4)] = 3  # of the ResNet
     last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
-    epochs: Annotated[float, Ge(0)] | None = 4  # of the first stage, which learns within each modality
-    matching_epochs: Annotated[int, Ge(0)] = 6  # of the second stage; 0 leaves it out
+    epochs: Annotated[float, Ge(0)] | None = 6  # of the first stage, which learns within each modality
+    matching_epochs: Annotated[int, Ge(0)] = 10  # of the second stage; 0 leaves it out
     steps: Annotated[int, Ge(0)] | None = None  # the most that each stage takes
-    steps_per_epoch: Annotated[int, Ge(1)] = 50  # the images are clustered again before each epoch
-    identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 8  # colour clusters; infrared has double
+    steps_per_epoch: Annotated[int, Ge(1)] = 36  # the images are clustered again before each epoch
+    identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 16  # colour clusters; infrared has double
     learning_rate: Annotated[float, Gt(0)] = 1e-3
     k1: Annotated[int, Ge(2)] = 8  # this and the next three are the arguments of reidbench.pseudo_labels
     k2: Annotated[int, Ge(1)] = 2
@@ -78,9 +78,10 @@ class Pgm(Recipe):
     temperature: Annotated[float, Gt(0)] = 0.05
     momentum: Share = 0.2  # the share of a cluster's centre that an update keeps
     hard_memory: bool = False  # in the second stage, only a cluster's least similar image updates its centre
-    cross_weight: Annotated[float, Ge(0)] = 0.25  # of the second stage's loss between the modalities
+    cross_weight: Annotated[float, Ge(0)] = 1  # of the second stage's loss between the modalities
     colour_jitter: Annotated[float, Interval(ge=0, le=0.5)] = 0  # of the second view of each colour image
     infrared_jitter: Annotated[float, Interval(ge=0, le=0.5)] = 0  # in the first stage only
+    invert: Share = 0.5
     test_flip: bool = True
 
     def network(self, identities: int, pretrained: bool) -> PgmNetwork:
