@@ -39,7 +39,7 @@ def reproduce(
     device: str = "auto",
     dry_run: bool = False,
 ) -> Reproduction:
-    """Train AGW, CAJ, DEEN and PMT by their authors' recipes, and score them beside the published figures.
+    """Train AGW, CAJ, DEEN, PMT and PGM as published, and show the scores beside the published ones.
 
     Args:
         *data: The folders of any of SYSU-MM01, RegDB and LLCM.

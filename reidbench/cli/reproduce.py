@@ -14,7 +14,7 @@ from reidbench.cli.suite import dry_run, print_outcomes, scheduler
 @click.option("--method", "methods", multiple=True, metavar="NAME", help="Run only this one. Repeatable.")
 @options.together(options.settings, scheduler, dry_run, options.device, options.results)
 def command(data: tuple[Path, ...], **choices: Any) -> None:
-    """Train AGW, CAJ, DEEN and PMT as published, and compare the scores.
+    """Train the published methods, and compare the scores.
 
     FOLDERS hold any of SYSU-MM01, RegDB and LLCM. This needs a GPU. Repeating the command resumes it.
     """

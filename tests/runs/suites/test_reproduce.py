@@ -32,7 +32,7 @@ def random_backbones(monkeypatch):
 
 def test_every_cell_can_run(folders):
     result = reidbench.reproduce(*folders, dry_run=True)
-    assert [cell.status for cell in result.cells] == ["pending"] * (4 * 2 + 4 * 2 + 3 * 3)
+    assert [cell.status for cell in result.cells] == ["pending"] * (5 * 2 + 5 * 2 + 3 * 3)
     assert (result.table, Path("results").exists()) == ("", False)
 
 
@@ -70,5 +70,6 @@ def test_every_cell_runs_with_its_data_sets_recipe(folders, random_backbones):
         ("agw", "paper-llcm"),
         ("deen", "paper-llcm"),
         ("deen", "paper-regdb"),
+        ("pgm", "paper-regdb"),
         ("pmt", "paper-regdb"),
     }
