@@ -23,13 +23,13 @@ import numpy as np
 
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.runs.cache.detections import DetectionCache
+from reidbench.video.boxes import Track
 from reidbench.video.crop import CROP_HEIGHT, CROP_WIDTH, cut_crops
 from reidbench.video.footage import Footage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import open_thermal
 from reidbench.video.tracking.scan import forget
-from reidbench.video.tracks import Track
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import track_quality

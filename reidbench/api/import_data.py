@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from reidbench._util.files import user_path
 from reidbench.api.datasets import SavedData
 from reidbench.data.check.counts import counts
 from reidbench.data.importing import Pairing, SplitFractions, holds_people_folders, import_folders
 from reidbench.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from reidbench.video.people import PeopleFinder
 
 Paths = str | Path | Sequence[str | Path]
 Value = TypeVar("Value")
@@ -33,13 +36,16 @@ def import_data(
     alignment: Paths = (),
     points: Paths = (),
     offset: float | Sequence[float] = (),
+    trust_alignment: bool = False,
     detector: str = "facebook/detr-resnet-50",
     detector_size: int = 640,
     detector_rate: float = 3.0,
+    device: str = "auto",
     person_class: int | str | None = None,
     box_format: Literal["xywh", "corners", "centres"] = "xywh",
     box_size: tuple[int, int] | None = None,
     first_frame: int = 1,
+    frame_stride: int = 1,
     trust_boxes: bool = False,
     frames_for: FramesFor | Sequence[FramesFor] = (),
     cache: bool = True,
@@ -70,14 +76,18 @@ def import_data(
         points: A CSV file of matching points, which gives the mapping by hand.
         offset: The seconds by which the thermal recording started after the visible one, given by hand.
             This, `alignment` and `points` each take one value for all the clips, or one for each.
+        trust_alignment: Continue when the footage contradicts a given alignment or offset, or supports no
+            alignment well. Every result then notes the doubt.
         detector: A Hugging Face object detector, by name or as a folder.
         detector_size: Frames are resized for it to the area of a 4:3 frame of this width.
         detector_rate: The frames a second that it runs on.
-        person_class: The class or label of people in `tracks`, where the guess is wrong.
+        device: Where it runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        person_class: The number or name of the class that holds people in `tracks`.
         box_format: What the four numbers of a MOTChallenge box are.
         box_size: The width and height of the picture that the boxes were drawn on, or (1, 1) for fractions.
         first_frame: The number that `tracks` gives the first frame.
-        trust_boxes: Skip the check that the boxes hold people.
+        frame_stride: The `vid_stride` with which Ultralytics wrote `tracks`.
+        trust_boxes: Skip the check that the boxes hold people. Every result then notes that.
         frames_for: Also write whole frames, for "translate", "augment" or both.
         cache: False reuses no earlier detections, and keeps none.
         data_options: Options to store with the manifest, such as `{"infrared_tinted": True}`.
@@ -116,14 +126,11 @@ def import_data(
         return SavedData(folder, counts(entries, by_camera=False))
 
     from reidbench.report.pictures.tracks import save_track_sheets
-    from reidbench.runs.cache.detections import DetectionCache
     from reidbench.runs.cache.entries import bounded
     from reidbench.video.align.decide import Given
-    from reidbench.video.importing import Clip, import_videos
-    from reidbench.video.people import PeopleFinder
+    from reidbench.video.given_boxes import TrackFileOptions
+    from reidbench.video.importing import Clip, ImportOptions, import_videos
     from reidbench.video.splitting import Splitting, what_is_known
-    from reidbench.video.track_files.read import TrackFileOptions
-    from reidbench.video.tracking.scan import forget
 
     if shared_ids and not track_paths:
         raise UserError(
@@ -131,30 +138,22 @@ def import_data(
             "out, and link the people afterwards with `reidbench data review`."
         )
     named_class = None if person_class is None else str(person_class)
-    track_files = TrackFileOptions(named_class, box_format, box_size, first_frame, trust_boxes)
+    track_files = TrackFileOptions(named_class, box_format, box_size, first_frame, frame_stride, trust_boxes)
     if not track_paths and track_files != TrackFileOptions():
-        raise UserError("The options for classes, boxes and the first frame describe --tracks. Give it too.")
-    remember = DetectionCache() if cache else forget
-    finder = PeopleFinder(detector, detector_size, detector_rate, track_files, remember)
+        raise UserError("The options for classes, boxes and frame numbers describe --tracks. Give it too.")
     splitting = Splitting(train_fraction, val_fraction, what_is_known(people, shared_ids))
     if people is None and count > 1:
         splitting.require_known_people()
     files = zip(visible_paths, infrared_paths, _for_each_clip(track_paths, count, "--tracks"), strict=True)
     clips = [
-        Clip(*paths, visible_rate, infrared_rate, palette, Given(*given))
+        Clip(*paths, visible_rate, infrared_rate, palette, Given(*given, trust_alignment))
         for paths, given in zip(files, zip(*by_hand, strict=True), strict=True)
     ]
+    finder = people_finder(detector, detector_size, detector_rate, device, cache)
+    commands = [frames_for] if isinstance(frames_for, str) else frames_for
+    settings = ImportOptions(finder, track_files, splitting, shared_ids, commands, options)
     with bounded() if cache else nullcontext():
-        entries = import_videos(
-            clips,
-            folder,
-            shared_ids,
-            splitting,
-            options,
-            finder=finder,
-            draw_sheets=save_track_sheets,
-            whole_frames=[frames_for] if isinstance(frames_for, str) else frames_for,
-        )
+        entries = import_videos(clips, folder, settings, save_track_sheets)
     return SavedData(folder, counts(entries, by_camera=False))
 
 
@@ -177,10 +176,24 @@ def review_data(
         >>> saved = reidbench.review_data("hall")
         >>> reidbench.run("hog", "single-shot", data=saved.path)
     """
-    from reidbench.video.review.apply import apply_review
+    from reidbench.video.review import apply_review
 
     path = user_path(folder)
     return SavedData(path, counts(apply_review(path, train_fraction, val_fraction), by_camera=False))
+
+
+def people_finder(detector: str, size: int, rate: float, device: str, cache: bool) -> "PeopleFinder":
+    """Turn the detector's options into a finder. It imports torch only when it first runs the detector."""
+    from reidbench.runs.cache.detections import DetectionCache
+    from reidbench.video.people import PeopleFinder
+    from reidbench.video.tracking.scan import forget
+
+    def torch_device() -> str:
+        from reidbench.training.hardware import choose_device
+
+        return choose_device(device)
+
+    return PeopleFinder(detector, size, rate, DetectionCache() if cache else forget, torch_device)
 
 
 def _existing_paths(paths: Paths) -> list[Path]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reidbench.cli import options
+from reidbench.errors import UserError
 
 if TYPE_CHECKING:
     from reidbench.api.datasets import SavedData
@@ -29,7 +30,9 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 
 _track_file_options = options.together(
-    click.option("--person-class", metavar="CLASS", help="Tracks: the class or label of people."),
+    click.option(
+        "--person-class", metavar="CLASS", help="Tracks: the number or name of the class of people."
+    ),
     click.option(
         "--box-format",
         type=click.Choice(["xywh", "corners", "centres"]),
@@ -44,6 +47,7 @@ _track_file_options = options.together(
         help="Tracks: the resolution that the boxes were drawn at, or 1x1 if they are normalised.",
     ),
     click.option("--first-frame", default=1, show_default=True, help="Tracks: the first frame's number."),
+    click.option("--frame-stride", default=1, help="Tracks: the vid_stride that Ultralytics was given."),
     click.option("--trust-boxes", is_flag=True, help="Tracks: skip the check that the boxes hold people."),
 )
 
@@ -67,10 +71,16 @@ _track_file_options = options.together(
 @click.option(
     "--people",
     type=click.Choice(["different", "unknown"]),
-    help="Videos that are split: whether each clip and stretch of time shows different people.",
+    help="Videos that are split: `different` states that nobody appears twice. "
+    "`unknown` marks results as unverified.",
 )
-@click.option("--train-fraction", type=_FRACTION, default=0.0, help="Of the people; videos are cut by time.")
-@click.option("--val-fraction", type=_FRACTION, default=0.0, help="The same, for validation.")
+@click.option(
+    "--train-fraction",
+    type=_FRACTION,
+    default=0.0,
+    help="The share of the people to train on. Videos are split by time.",
+)
+@click.option("--val-fraction", type=_FRACTION, default=0.0, help="The share to validate on.")
 @options.palette
 @click.option("--visible-rate", type=float, metavar="HZ", help="Frames a second, for a folder of frames.")
 @click.option("--infrared-rate", type=float, metavar="HZ", help="The same for the thermal frames.")
@@ -81,9 +91,15 @@ _track_file_options = options.together(
     type=float,
     multiple=True,
     metavar="SECONDS",
-    help="Videos: how long after the visible one the thermal one started.",
+    help="Videos: how much later than the visible one the thermal one started.",
+)
+@click.option(
+    "--trust-alignment",
+    is_flag=True,
+    help="Videos: continue when the footage speaks against the alignment or offset. Results note the doubt.",
 )
 @options.detector
+@options.device
 @_track_file_options
 @click.option(
     "--frames-for",
@@ -104,7 +120,7 @@ def import_(**arguments: Any) -> None:
 
     saved = import_data(**arguments)
     announce(saved, check_first=True)
-    if (saved.path / "review").is_dir():
+    if _is_from_footage(saved):
         click.echo(
             f"To merge, name or drop tracks, see the sheets in {saved.path / 'review'}, edit tracks.csv "
             f"there, and run: reidbench data review {shlex.quote(str(saved.path))}"
@@ -113,13 +129,17 @@ def import_(**arguments: Any) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--train-fraction", type=_FRACTION, help="Of the identities. By default, the last one given.")
-@click.option("--val-fraction", type=_FRACTION, help="The same for validation.")
+@click.option(
+    "--train-fraction",
+    type=_FRACTION,
+    help="The share of the people to train on. By default, the share given last.",
+)
+@click.option("--val-fraction", type=_FRACTION, help="The share to validate on.")
 def review(folder: Path, **fractions: float | None) -> None:
-    """Merge, name and drop tracks, as FOLDER/review/tracks.csv says.
+    """Merge, name and drop the tracks of a video import.
 
-    FOLDER is what `data import` made from videos. Under `person`, write a name, or another track to merge
-    with. Under `drop`, write yes. No crop is deleted, so you can change the table and apply it again.
+    First edit FOLDER/review/tracks.csv. Under `person`, write a name, or another track to merge with. Under
+    `drop`, write yes. No crop is deleted, so you can change the table and apply it again.
     """
     from reidbench.api.import_data import review_data
 
@@ -135,8 +155,35 @@ def announce(saved: SavedData, name: str = "", *, check_first: bool = False) -> 
     if check_first:
         click.echo(f"Look at it: reidbench data check {data}")
     splits = {count.split: count for count in saved.counts if count.visible or count.infrared}
-    if "test" in splits:
+    if "test" in splits and _is_from_footage(saved):
+        protocol = "later" if _suits_later(saved) else "multi-shot"
+        if protocol != "later":
+            click.echo(
+                "The footage is too brief for the protocol `later`, which is closest to a real search."
+            )
+        click.echo(f"Next: reidbench run --method hog --protocol {protocol} --data {data}")
+        weights = shlex.quote(f"{saved.path}.safetensors")
+        click.echo(
+            f"To compare methods: reidbench choose-method --protocol {protocol} --data {data} --out {weights}"
+        )
+    elif "test" in splits:
         click.echo(f"Next: reidbench run --method hog --protocol single-shot --data {data}")
     elif "train" in splits:
         method = "dense" if splits["train"].pairs else "agw"
         click.echo(f"Next: reidbench train --method {method} --data {data} --out {method}.safetensors")
+
+
+def _is_from_footage(saved: SavedData) -> bool:
+    return (saved.path / "review").is_dir()
+
+
+def _suits_later(saved: SavedData) -> bool:
+    from reidbench.data.open import open_dataset
+    from reidbench.protocol.folds import make_folds
+    from reidbench.protocol.schema import load_protocol
+
+    try:
+        make_folds(load_protocol("later").model_copy(update={"trials": 1}), open_dataset(saved.path))
+    except UserError:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""Person crops: aligned ones from paired footage and its boxes, or those of one video."""
+"""Cut person crops from paired footage, or from one video."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,9 +15,9 @@ from reidbench.data.image import Modality
 from reidbench.data.io.export import save_pixels
 from reidbench.errors import UserError
 from reidbench.video.align import geometry
+from reidbench.video.boxes import Box
 from reidbench.video.footage import Footage
 from reidbench.video.paired import PairedFootage, PairedFrame
-from reidbench.video.tracks import Box
 
 CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
@@ -38,11 +38,9 @@ def crop_boxes(
         for box in by_frame[frame.number]:
             track = f"{camera}_{box.track}"
             pair = f"{track}_{box.frame:06d}"
-            for modality, crop in _crops(paired, frame, box).items():
-                path = f"{modality}/{pair}.{'tiff' if crop.dtype.kind == 'f' else 'png'}"
-                save_pixels(folder / path, crop)
-                identity, time = f"{identity_prefix}{box.track}", round(frame.time, 6)
-                saved.append(Entry(path, identity, modality, camera, pair=pair, track=track, time=time))
+            identity, time = f"{identity_prefix}{box.track}", round(frame.time, 6)
+            entry = Entry("", identity, "visible", camera, pair=pair, track=track, time=time)
+            saved += save_pair(folder, entry, *_crops(paired, frame, box))
         return saved
 
     entries: list[Entry] = []
@@ -51,6 +49,17 @@ def crop_boxes(
             entries += saved
             advance(len(saved) // 2)
     return entries
+
+
+def save_pair(folder: Path, entry: Entry, visible: np.ndarray, infrared: np.ndarray) -> list[Entry]:
+    """Save two aligned pictures under the entry's `pair`. Return an entry for each, with its path."""
+    sides: dict[Modality, np.ndarray] = {"visible": visible, "infrared": infrared}
+    saved = []
+    for modality, pixels in sides.items():
+        path = f"{modality}/{entry.pair}.{'tiff' if pixels.dtype.kind == 'f' else 'png'}"
+        save_pixels(folder / path, pixels)
+        saved.append(entry._replace(path=path, modality=modality))
+    return saved
 
 
 def with_frames(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
@@ -90,7 +99,7 @@ def _seen_by_both(paired: PairedFootage, boxes: Sequence[Box], camera: str) -> l
         else:
             continue
         left_out[reason].append(box)
-    counts = [f"boxes left out, as {reason}: {len(own):,}." for reason, own in left_out.items()]
+    counts = [f"boxes left out, as {reason}: {len(lost):,}." for reason, lost in left_out.items()]
     if not kept:
         raise UserError(f"No box of {camera} can be cropped; {' '.join(counts)}")
     for count in counts:
@@ -114,7 +123,7 @@ def _is_in_view(paired: PairedFootage, box: Box) -> bool:
     return bool(((core >= 0) & (core <= paired.infrared.size)).all())
 
 
-def _crops(paired: PairedFootage, frame: PairedFrame, box: Box) -> dict[Modality, np.ndarray]:
+def _crops(paired: PairedFootage, frame: PairedFrame, box: Box) -> tuple[np.ndarray, np.ndarray]:
     window = _window(box, paired)
     left, top, right, bottom = in_visible = _in_pixels(window, frame.visible)
     visible = frame.visible[top:bottom, left:right]
@@ -123,7 +132,7 @@ def _crops(paired: PairedFootage, frame: PairedFrame, box: Box) -> dict[Modality
         infrared = frame.infrared[top:bottom, left:right]
     else:
         infrared = paired.registered(frame, in_visible)
-    return {"visible": _resized(visible), "infrared": _resized(infrared)}
+    return _resized(visible), _resized(infrared)
 
 
 def _padded(box: Box) -> np.ndarray:

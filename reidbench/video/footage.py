@@ -25,13 +25,18 @@ class Footage(ABC):
     """A video or a sequence of images. It holds no open file, so threads may share it."""
 
     path: Path
-    size: Size  # of an upright frame
+    size: Size  # of an upright frame with square pixels
     times: np.ndarray  # in seconds after the first frame: `times[number - 1]`
     is_cut_short: bool = False  # the file ends before its header says it should
     is_thermal: bool = False  # its frames have one channel, in which warmer is brighter
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def stored_size(self) -> Size:
+        """The size of an upright frame before its pixels are made square. Trackers' boxes refer to it."""
+        return self.size
 
     @cached_property
     def interval(self) -> float:
@@ -54,6 +59,15 @@ class Footage(ABC):
     def nearest(self, times: np.ndarray | list[float]) -> np.ndarray:
         """The number of the frame that is nearest to each time."""
         return np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times) + 1
+
+    def spread(self, count: int, among: np.ndarray | None = None) -> list[int]:
+        """Up to `count` frame numbers, one from each equal part of the footage or of the rising `among`."""
+        numbers = np.arange(1, len(self) + 1) if among is None else among
+        return [self._quickest(part) for part in np.array_split(numbers, count) if len(part)]
+
+    def _quickest(self, numbers: np.ndarray) -> int:
+        """The one of these frames that is quickest to read. Among equals it is the middle one."""
+        return int(numbers[(len(numbers) - 1) // 2])
 
     def frames(self, numbers: Iterable[int] | None = None, size: Size | None = None) -> Iterator[Frame]:
         """Yield the frames with these numbers, or all of them, in order and each once.

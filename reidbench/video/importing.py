@@ -3,34 +3,38 @@
 import shlex
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from reidbench._util.files import atomic_folder
-from reidbench._util.hashing import file_digest
 from reidbench._util.names import listed
 from reidbench._util.progress import notice
 from reidbench.data.dataset import Entry, Reader
-from reidbench.data.importing import require_distinct, write_checked_manifest
+from reidbench.data.importing import require_distinct
 from reidbench.data.io.infrared import InfraredScale
-from reidbench.data.manifest import MANIFEST_NAME, Manifest
-from reidbench.errors import UserError
+from reidbench.data.manifest import Manifest
+from reidbench.errors import UserError, unknown
 from reidbench.video.align.decide import DoubtfulAlignment, Given, align
-from reidbench.video.align.overlay import save_overlay
 from reidbench.video.crop import crop_boxes
 from reidbench.video.footage import Footage
-from reidbench.video.paired import PairedFootage
+from reidbench.video.given_boxes import GivenBoxes, TrackFileOptions
+from reidbench.video.paired import PairedFootage, save_overlay
 from reidbench.video.people import PeopleFinder
-from reidbench.video.read import open_footage
-from reidbench.video.review.saved import REVIEW_FOLDER, SavedImport
-from reidbench.video.review.table import TABLE, Tracks, write_table
-from reidbench.video.sequences import NOMINAL_RATE, ImageSequence
+from reidbench.video.read import NOMINAL_RATE, ImageSequence, open_footage
+from reidbench.video.review import REVIEW_FOLDER, TABLE, SavedImport, Tracks, write_table
 from reidbench.video.splitting import Splitting, continuations
 from reidbench.video.thermal import open_thermal
-from reidbench.video.whole_frames.writer import FramesFor, WholeFrames
+from reidbench.video.whole_frames import (
+    PAIRS_FOLDER,
+    FramesFor,
+    write_labelled,
+    write_pairs,
+    write_pairs_manifest,
+)
 
 ALIGNMENT_FOLDER = "alignment"
 DrawSheets = Callable[[Tracks, Reader, Path], None]
@@ -48,85 +52,94 @@ class Clip(NamedTuple):
     given: Given = Given()
 
 
+@dataclass(frozen=True)
+class ImportOptions:
+    """What holds for all the clips of an import."""
+
+    finder: PeopleFinder
+    track_files: TrackFileOptions
+    splitting: Splitting
+    shared_ids: bool  # a track id means the same person in every clip
+    frames_for: Collection[FramesFor]
+    data_options: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        for command in set(self.frames_for) - set(get_args(FramesFor)):
+            raise unknown("command to write frames for", command, get_args(FramesFor))
+
+
 def import_videos(
-    clips: Sequence[Clip],
-    out: Path,
-    shared_ids: bool,
-    splitting: Splitting,
-    options: Mapping[str, Any],
-    *,
-    finder: PeopleFinder,
-    draw_sheets: DrawSheets,
-    whole_frames: Collection[FramesFor] = (),
+    clips: Sequence[Clip], out: Path, options: ImportOptions, draw_sheets: DrawSheets
 ) -> list[Entry]:
-    """Align the clips, and crop their people into `out`. Without `shared_ids`, each clip has its own ids."""
+    """Align the clips, crop their people into `out`, and return the manifest's entries."""
     stems = [clip.visible.stem for clip in clips]
     cameras = stems if len(set(stems)) == len(stems) else [f"clip{n}" for n in range(1, len(clips) + 1)]
-    layout = Manifest.configured(options)
+    layout, finder = Manifest.configured(options.data_options), options.finder
     scale = InfraredScale(
         layout.infrared_scale, layout.infrared_offset, layout.infrared_range, layout.infrared_tinted
     )
     detected = any(clip.tracks is None for clip in clips)
-    if detected or ("augment" in whole_frames and not finder.track_files.trust_boxes):
+    labeller = None if options.track_files.trust_boxes else finder
+    if detected or ("augment" in options.frames_for and labeller):
         finder.require_detector()
     with atomic_folder(out) as folder:
-        # All track files are read and all clips aligned before the search, so that refusals come early.
-        opened = [_open_clip(clip, scale) for clip in clips]
-        given = [
-            finder.read(clip.tracks, sides[0]) if clip.tracks else None
-            for sides, clip in zip(opened, clips, strict=True)
-        ]
-        aligned = [
-            _aligned(*sides, clip.given, camera)
-            for sides, clip, camera in zip(opened, clips, cameras, strict=True)
-        ]
-        entries: list[Entry] = []
-        frames = WholeFrames(whole_frames, folder, finder)
-        for camera, clip, paired, read in zip(cameras, clips, aligned, given, strict=True):
+        # All that can be refused comes before the slow search for people.
+        opened = [_open_clip(clip, scale, options.track_files) for clip in clips]
+        aligned = {
+            camera: _align_and_check(*sources, clip.given, camera, finder)
+            for camera, clip, sources in zip(cameras, clips, opened, strict=True)
+        }
+        saved = SavedImport(splitting=options.splitting, detected=detected, crops=[])
+        whole_pairs = []
+        for (camera, paired), (_, _, given) in zip(aligned.items(), opened, strict=True):
             _save_alignment(paired, folder / ALIGNMENT_FOLDER, camera)
-            boxes = finder.find_in_pair(paired) if read is None else read
+            boxes, thermal_only = (given.boxes(), []) if given else finder.find_in_pair(paired)
+            saved.thermal_only += [f"{camera}_{track}" for track in thermal_only]
+            broken = (*saved.splitting.continuations, *continuations(boxes, paired.visible.times, camera))
+            saved.splitting = replace(saved.splitting, continuations=broken)
             if boxes:
-                entries += crop_boxes(paired, boxes, camera, folder, "" if shared_ids else f"{camera}_")
-            frames.add(paired, boxes, camera, boxes_are_given=clip.tracks is not None)
-            broken = continuations(boxes, paired.visible.times, camera)
-            splitting = replace(splitting, continuations=(*splitting.continuations, *broken))
-        if not entries:
+                saved.crops += crop_boxes(
+                    paired, boxes, camera, folder, "" if options.shared_ids else f"{camera}_"
+                )
+            if boxes and "augment" in options.frames_for:
+                write_labelled(paired, boxes, given is not None, labeller, camera, folder)
+            if "translate" in options.frames_for:
+                whole_pairs += write_pairs(paired, camera, folder / PAIRS_FOLDER)
+        if not saved.crops:
             raise UserError(
-                f"No people were found in {listed(str(clip.visible) for clip in clips)}. If they are small "
-                "in the picture, raise --detector-size; otherwise give their boxes with --tracks."
+                f"No people were found in {listed(str(clip.visible) for clip in clips)}, by either camera. "
+                "The lines above say what was seen and left out. If there are people, give their boxes with "
+                "--tracks, or raise --detector-size if they are very small."
             )
-        frames.finish(options)
-        saved = SavedImport(splitting=splitting, detected=detected, crops=entries)
+        stored = {**options.data_options, **_origin(aligned, layout, options.track_files.trust_boxes)}
+        entries = saved.write(folder, folder, saved.crops, (), stored)
+        if whole_pairs:
+            write_pairs_manifest(folder / PAIRS_FOLDER, whole_pairs, entries, stored)
         tracks = saved.by_track()
-        if notes := saved.notes(unreviewed=len(tracks), kept=len(tracks)):
-            options = {**options, "notes": [*layout.notes, *notes]}
-        kept = finish(folder, entries, splitting, options)
-        saved.manifest_digest = file_digest(folder / MANIFEST_NAME)
-        saved.save(folder)
-        write_table(folder / TABLE, tracks)
-        draw_sheets(tracks, layout.dataset("", folder, entries).reader, folder / REVIEW_FOLDER)
-        return kept
+        write_table(folder / TABLE, tracks, saved.thermal_only)
+        draw_sheets(tracks, layout.dataset("", folder, saved.crops).reader, folder / REVIEW_FOLDER)
+    return entries
 
 
-def finish(
-    folder: Path,
-    entries: Sequence[Entry],
-    splitting: Splitting,
-    options: Mapping[str, Any],
-    root: Path | None = None,
-) -> list[Entry]:
-    """Split the cropped entries, and write the manifest. Return the entries that it lists.
-
-    The crops are in `root`, which is by default the manifest's folder.
-    """
-    kept = splitting.assign(entries)
-    if splitting.notes:
-        options = {**options, "notes": [*Manifest.configured(options).notes, *splitting.notes]}
-    write_checked_manifest(folder, kept, options, root=root or folder)
-    return kept
+def _origin(aligned: Mapping[str, PairedFootage], layout: Manifest, trusts_boxes: bool) -> dict[str, Any]:
+    """What the side file says of the recordings and of the user's overrides. It reaches every record."""
+    overrides, notes = list(layout.overrides), list(layout.notes)
+    for camera, paired in aligned.items():
+        for subject, doubt in paired.alignment.doubts.items():
+            overrides.append(f"trust-{subject}")
+            notes.append(f"The {subject} of {camera} was used at the user's request, although {doubt}.")
+        if paired.alignment.space == "assumed":
+            notes.append(f"The videos of {camera} were assumed to be aligned. They show too little to check.")
+    if trusts_boxes:
+        overrides.append("trust-boxes")
+        notes.append("The check that the boxes hold people was skipped, with --trust-boxes.")
+    recordings = {camera: paired.alignment.footage for camera, paired in aligned.items()}
+    return {"recordings": recordings, "overrides": sorted(set(overrides)), "notes": notes}
 
 
-def _open_clip(clip: Clip, scale: InfraredScale) -> tuple[Footage, Footage]:
+def _open_clip(
+    clip: Clip, scale: InfraredScale, track_files: TrackFileOptions
+) -> tuple[Footage, Footage, GivenBoxes | None]:
     require_distinct(clip.visible, clip.infrared)
     visible = open_footage(clip.visible, clip.visible_rate)
     infrared = open_thermal(clip.infrared, clip.infrared_rate, clip.palette, scale, visible)
@@ -135,7 +148,7 @@ def _open_clip(clip: Clip, scale: InfraredScale) -> tuple[Footage, Footage]:
     for footage in (visible, infrared):
         if footage.is_cut_short:
             notice(f"{footage.path} is cut short. Only its first {footage.duration:.1f} s are used.")
-    return visible, infrared
+    return visible, infrared, GivenBoxes(clip.tracks, visible, track_files) if clip.tracks else None
 
 
 def _share_times(visible: Footage, infrared: Footage) -> None:
@@ -148,7 +161,8 @@ def _share_times(visible: Footage, infrared: Footage) -> None:
     if len(visible) != len(infrared) and not counts_alike:
         raise UserError(
             f"{visible.path} has {len(visible):,} frames and {infrared.path} has {len(infrared):,}, and "
-            f"images have no frame rate. Give {' and '.join(f'--{name}-rate' for name in untimed)}."
+            f"images have no frame rate. Give {' and '.join(f'--{name}-rate' for name in untimed)}. "
+            "If these are aligned pairs of separate scenes, give --pairs name."
         )
     if len(untimed) == 2:
         notice(f"The frames have no rate, so times assume {NOMINAL_RATE:g} a second. --visible-rate sets it.")
@@ -156,18 +170,29 @@ def _share_times(visible: Footage, infrared: Footage) -> None:
         sides[untimed[0]].times = (infrared if untimed == ["visible"] else visible).times
 
 
-def _aligned(visible: Footage, infrared: Footage, given: Given, camera: str) -> PairedFootage:
+def _align_and_check(
+    visible: Footage,
+    infrared: Footage,
+    boxes: GivenBoxes | None,
+    given: Given,
+    camera: str,
+    finder: PeopleFinder,
+) -> PairedFootage:
     try:
-        alignment = align(visible, infrared, given)
+        alignment = align(visible, infrared, given, boxes.span if boxes else None)
     except DoubtfulAlignment as doubt:
         folder = Path(tempfile.mkdtemp(prefix="reidbench-alignment-"))
         _save_alignment(PairedFootage(visible, infrared, doubt.alignment), folder, camera)
         raise UserError(
             f"{doubt} Look at the best estimate in {folder / camera}.png. If it is good enough where the "
-            f"people are, add --alignment {shlex.quote(f'{folder / camera}.json')}; if not, give --points."
+            f"people are, add --alignment {shlex.quote(f'{folder / camera}.json')}, and every result will "
+            "note the doubt. If it is not, give --points."
         ) from doubt
     notice(f"{camera}: {alignment.describe()}")
-    return PairedFootage(visible, infrared, alignment)
+    paired = PairedFootage(visible, infrared, alignment)
+    if boxes:
+        boxes.check(paired, [partial(finder.detections, visible), partial(finder.thermal_detections, paired)])
+    return paired
 
 
 def _save_alignment(paired: PairedFootage, folder: Path, camera: str) -> None:

@@ -14,8 +14,7 @@ from reidbench.data.manifest import MANIFEST_NAME, Manifest
 from reidbench.data.stored import FileReader
 from reidbench.data.times import with_tracks_from_names
 from reidbench.errors import UserError
-from reidbench.video.track_files.mot import read_mot
-from reidbench.video.tracks import Box
+from reidbench.video.boxes import Box
 
 VIDEOS = Remote(
     "https://raw.githubusercontent.com/Linfeng-Tang/M3SVD/f0c7b1c0baf0fe64445f1185aef74d82f75c905d/Video/test/",
@@ -78,6 +77,8 @@ class _CropReader(FileReader):
 
 
 def _tracks() -> dict[str, list[Box]]:
+    from reidbench.video.track_formats import read_mot
+
     return {path.stem: read_mot(path).boxes for path in TRACKS.glob("*.txt")}
 
 
@@ -109,10 +110,10 @@ def fetch(source: str | None = None) -> Path:
         videos = obtain(VIDEOS, crops.parent / "videos", source)
         with atomic_folder(crops) as folder:
             entries = []
-            for tracks in sorted(TRACKS.glob("*.txt")):
-                visible = open_footage(videos / "visible" / f"{tracks.stem}.mp4")
-                infrared = ThermalFootage(open_footage(videos / "infrared" / f"{tracks.stem}.mp4"))
+            for clip, boxes in sorted(_tracks().items()):
+                visible = open_footage(videos / "visible" / f"{clip}.mp4")
+                infrared = ThermalFootage(open_footage(videos / "infrared" / f"{clip}.mp4"))
                 paired = PairedFootage(visible, infrared, Alignment.same_view(visible.size, infrared.size))
-                entries += crop_boxes(paired, read_mot(tracks).boxes, tracks.stem, folder, "walker")
+                entries += crop_boxes(paired, boxes, clip, folder, "walker")
             write_manifest(folder, entries, {})
     return crops

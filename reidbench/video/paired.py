@@ -1,18 +1,24 @@
-"""Visible and thermal footage together, frame by frame."""
+"""Visible and thermal footage together, frame by frame, and the overlay that shows their alignment."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from reidbench.data.io.export import save_pixels
 from reidbench.video.align import geometry
 from reidbench.video.align.alignment import Alignment
 from reidbench.video.footage import Footage
 
 # A thermal frame stands for any instant within this many seconds, or within 0.6 of its usual interval.
 _NEAR_ENOUGH = 0.06
+_INSTANTS = 3  # in the overlay
+_PANEL_WIDTH = 640
+_EDGE_COLOUR = (0, 255, 0)
+_EDGE_SHARE = 0.04  # of the pixels, at most, start an edge
 
 
 class PairedFrame(NamedTuple):
@@ -54,6 +60,15 @@ class PairedFootage:
                 thermal = next(thermal_frames)
             yield PairedFrame(frame.number, frame.time, frame.pixels, thermal.pixels)
 
+    def thermal_views(self, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each of these visible frames' numbers, with its thermal twin warped onto the visible view."""
+        number_of = {twin: number for number, (twin, _) in self.twins(numbers).items()}
+        for frame in self.infrared.frames(number_of):
+            yield (
+                number_of[frame.number],
+                geometry.warped(frame.pixels, self.alignment.mapping, self.visible.size),
+            )
+
     def in_visible(self, thermal: np.ndarray) -> np.ndarray:
         """Where boxes of the thermal view are in the visible one. Both are rows of corners."""
         back = np.linalg.inv(self.alignment.mapping)
@@ -72,3 +87,36 @@ class PairedFootage:
         return geometry.warped(
             frame.infrared, mapping, (right - left, bottom - top), interpolation=interpolation
         )
+
+
+def save_overlay(paired: PairedFootage, path: Path) -> None:
+    """Save three instants, each as the visible frame, the thermal edges on it, and the thermal frame."""
+    twins = paired.twins(range(1, len(paired.visible) + 1))
+    # Where the thermal camera is slower, only some visible frames show the same instant as their twins.
+    close = [number for number, (_, gap) in twins.items() if gap <= 0.6 * paired.visible.interval] or list(
+        twins
+    )
+    numbers = paired.visible.spread(_INSTANTS, np.array(close))
+    if rows := [_overlay_row(paired, frame) for frame in paired.frames(numbers)]:
+        save_pixels(path, np.vstack(rows))
+
+
+def _overlay_row(paired: PairedFootage, frame: PairedFrame) -> np.ndarray:
+    width, height = paired.visible.size
+    size = (_PANEL_WIDTH, max(1, round(height * _PANEL_WIDTH / width)))
+    thermal = paired.registered(frame).astype(np.float32)
+    low, high = np.percentile(thermal, (0.5, 99.5))
+    shown = np.sqrt(((thermal - low) / max(high - low, 1e-6)).clip(0, 1))  # the root brings out cold scenery
+    mask = np.zeros((height, width), np.uint8)
+    left, top, right, bottom = paired.shared_view
+    mask[top:bottom, left:right] = 1
+    visible, grey, seen = (
+        cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+        for picture in (frame.visible, (255 * shown).astype(np.uint8), mask)
+    )
+    smooth = cv2.GaussianBlur(grey, (0, 0), 1.5)
+    dx, dy = cv2.spatialGradient(smooth)
+    strong = max(float(np.quantile(np.hypot(dx, dy), 1 - _EDGE_SHARE)), 8.0)
+    overlaid = visible.copy()
+    overlaid[(cv2.Canny(dx, dy, strong / 2, strong, L2gradient=True) > 0) & (seen > 0)] = _EDGE_COLOUR
+    return np.hstack([visible, overlaid, cv2.cvtColor(grey * seen, cv2.COLOR_GRAY2RGB)])

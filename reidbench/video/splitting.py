@@ -15,16 +15,12 @@ from reidbench._util.progress import notice
 from reidbench.data.dataset import SPLITS, Entry, Split
 from reidbench.data.importing import SplitFractions
 from reidbench.errors import UserError, unknown
-from reidbench.video.tracks import Box
+from reidbench.video.boxes import Box
 
 # "linked": one person has one identity throughout. "different": the user says that nobody has two.
 People = Literal["unknown", "linked", "different"]
 
 GAP = 2.0  # the least seconds between the stretches of two splits
-UNVERIFIED = (
-    "Unverified split: the tracks were split by time, and nobody has confirmed that the people in training "
-    "differ from those in the test. If someone is on both sides, trained methods score too high."
-)
 _LONGEST_BREAK, _LONGEST_OVERLAP = 5.0, 0.5  # seconds between a broken track's pieces
 _REACH, _PACE = 0.5, 0.8  # body heights, and body heights a second
 
@@ -57,12 +53,12 @@ class Splitting:
         return len(self._shares) > 1
 
     @property
-    def notes(self) -> list[str]:
-        return [UNVERIFIED] if self.divides and self.people == "unknown" else []
+    def is_unverified(self) -> bool:
+        return self.divides and self.people == "unknown"
 
     def require_known_people(self) -> None:
         """Ask before several clips are split, since nothing in them says whether they share people."""
-        if self.divides and self.people == "unknown":
+        if self.is_unverified:
             raise UserError(
                 "Do these clips show the same people? Anyone in two of them could be in both training and "
                 "test. If nobody is, add --people different. If a track id means the same person in every "
@@ -115,10 +111,10 @@ class Splitting:
             members[people[entry.identity]].append(entry)
             clips.merge(entry.camera, members[people[entry.identity]][0].camera)
         by_clip = defaultdict(list)
-        for own in members.values():
-            times = [entry.time or 0.0 for entry in own]
-            span = (min(times), max(times)) if clips.subset_size(own[0].camera) == 1 else (0.0, math.inf)
-            by_clip[clips[own[0].camera]].append(_Group(*span, sorted({entry.identity for entry in own})))
+        for crops in members.values():
+            times = [entry.time or 0.0 for entry in crops]
+            span = (min(times), max(times)) if clips.subset_size(crops[0].camera) == 1 else (0.0, math.inf)
+            by_clip[clips[crops[0].camera]].append(_Group(*span, sorted({entry.identity for entry in crops})))
         return list(by_clip.values())
 
 
@@ -165,7 +161,7 @@ def continuations(boxes: Sequence[Box], times: np.ndarray, camera: str) -> list[
         (box for box in boxes if box.frame <= len(times)), key=lambda box: (box.track, box.frame)
     )
     tracks = sorted(
-        (list(own) for _, own in groupby(in_order, lambda box: box.track)), key=lambda own: own[0]
+        (list(track) for _, track in groupby(in_order, lambda box: box.track)), key=lambda track: track[0]
     )
     starts = [times[track[0].frame - 1] for track in tracks]
     pairs = []

@@ -1,6 +1,7 @@
-"""Thermal footage as one channel, in which warmer is brighter."""
+"""Thermal footage as one channel, in which warmer is brighter, whatever its palette."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -9,11 +10,22 @@ import numpy as np
 from reidbench._util.hashing import digest
 from reidbench.data.image import Modality
 from reidbench.data.io.infrared import MOST_TINT, InfraredScale, tint
-from reidbench.errors import UserError
-from reidbench.video import palettes
+from reidbench.errors import UserError, unknown
 from reidbench.video.footage import Footage, Size
 from reidbench.video.read import open_footage
+from reidbench.video.video_file import VideoFile
 
+# Evenly spaced colours, from cold to hot, of the palettes in JPEGs from a FLIR ONE and a FLIR AX8.
+_FLIR = {
+    "ironbow": "001118 0f0163 410090 6c00a5 9103a7 b21199 cc2481 e03a60 f05440 fc6d22 ff890a ffa400 ffbf00 "
+    "ffd618 ffeb46 fbfa94 f4ffff",
+    "rainbow-hc": "000000 780179 de01e4 6700bc 00119f 0088c5 00d5cc 008754 206500 86a800 ded700 a96900 "
+    "7d0202 ab1918 d93536 eb9796 fcf8f7",
+}
+_MATPLOTLIB = ("hot", "inferno", "jet", "magma", "plasma", "turbo", "viridis")
+FALSE_COLOURS = (*_FLIR, *_MATPLOTLIB)
+PALETTES = ("white-hot", "black-hot", *FALSE_COLOURS)
+_BITS = 6  # of each channel, in the look-up table
 _MOST_EXTRA_TINT = 4  # of 255: compression alone can put 3 more in one grey video than in another
 _MOST_MISFIT = 50  # in RGB; makers' versions of one palette differ by up to about this much
 _MOST_EXTRA_MISFIT = 25  # beyond that of the palette that fits best
@@ -35,10 +47,17 @@ class ThermalFootage(Footage):
     def digest(self) -> str:
         return digest(self.source.digest, self.palette)
 
+    @property
+    def stored_size(self) -> Size:
+        return self.source.stored_size
+
+    def _quickest(self, numbers: np.ndarray) -> int:
+        return self.source._quickest(numbers)
+
     def _pixels(self, numbers: list[int], size: Size) -> Iterator[np.ndarray]:
-        if self.palette in palettes.FALSE_COLOURS:
+        if self.palette in FALSE_COLOURS:
             for frame in self.source.frames(numbers):  # resized first, colours would blend into other levels
-                grey = palettes.levels(frame.pixels, self.palette)
+                grey = levels(frame.pixels, self.palette)
                 yield cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
             return
         for frame in self.source.frames(numbers, size):
@@ -50,31 +69,34 @@ def open_thermal(
     path: Path, rate: float | None, palette: str, scale: InfraredScale, visible: Footage | None = None
 ) -> ThermalFootage:
     """Open thermal footage. Refuse it if its colours do not fit the palette, or if a pair seems swapped."""
-    palettes.require_palette(palette)
+    if palette not in PALETTES:
+        raise unknown("palette", palette, PALETTES)
     if palette != "white-hot" and scale.calibrates("8-bit"):
         raise UserError(
             f"The palette {palette} gives uncalibrated grey, not °C. "
             "Leave out infrared_scale and infrared_offset, or import the camera's 16-bit frames."
         )
-    source = open_footage(path, rate, keep_depth=palette == "white-hot")
+    source = open_footage(path, rate)
     thermal = sample_of(source)
     if visible is not None:
-        should_be_grey = palette not in palettes.FALSE_COLOURS and not scale.tinted
+        should_be_grey = palette not in FALSE_COLOURS and not scale.tinted
         _require_not_swapped(thermal, visible, path, should_be_grey=should_be_grey)
     if thermal.ndim == 2:
         if palette != "white-hot":
             raise UserError(
                 f"{path} holds counts or temperatures, which have no palette. Leave out --palette."
             )
-    elif palette in palettes.FALSE_COLOURS:
+    elif palette in FALSE_COLOURS:
         _require_fit(thermal, palette, path)
     elif not scale.tinted and tint(thermal) > MOST_TINT:
         raise UserError(f"{path} is in false colour. {_palette_advice(thermal)} {_TINTED_ADVICE}")
+    if palette == "white-hot" and isinstance(source, VideoFile):
+        source = source.in_full_depth(as_stored=scale.is_given)
     return ThermalFootage(source, palette)
 
 
 def apparent_modality(footage: Footage) -> Modality:
-    """Grey footage is taken for infrared, and so footage in false colour is taken for visible."""
+    """Grey footage counts as infrared. Any other counts as visible, even if it is in false colour."""
     sample = sample_of(footage)
     return "infrared" if sample.ndim == 2 or tint(sample) <= _MOST_EXTRA_TINT else "visible"
 
@@ -82,12 +104,12 @@ def apparent_modality(footage: Footage) -> Modality:
 def sample_of(footage: Footage) -> np.ndarray:
     """Some pixels of a few frames, as one picture."""
     step = max(1, footage.size[0] // 80)
-    numbers = np.linspace(1, len(footage), _SAMPLES + 1).astype(int)[:-1]  # the very last may be cut short
+    numbers = footage.spread(_SAMPLES, np.arange(1, max(len(footage), 2)))  # the last may be cut short
     return np.vstack([frame.pixels[::step, ::step] for frame in footage.frames(numbers)])
 
 
 def _require_fit(sample: np.ndarray, palette: str, path: Path) -> None:
-    misfits = {name: palettes.misfit(sample, name) for name in palettes.FALSE_COLOURS}
+    misfits = {name: misfit(sample, name) for name in FALSE_COLOURS}
     if tint(sample) <= _MOST_EXTRA_TINT:
         raise UserError(f"{path} is grey, not {palette}. Leave out --palette, or give --palette black-hot.")
     if misfits[palette] > min(_MOST_MISFIT, min(misfits.values()) + _MOST_EXTRA_MISFIT):
@@ -108,9 +130,44 @@ def _require_not_swapped(thermal: np.ndarray, visible: Footage, path: Path, *, s
 
 
 def _palette_advice(sample: np.ndarray) -> str:
-    misfit, name = min((palettes.misfit(sample, name), name) for name in palettes.FALSE_COLOURS)
-    nearest = f"It is nearest to {name}. " if misfit <= _MOST_MISFIT else ""
+    distance, name = min((misfit(sample, name), name) for name in FALSE_COLOURS)
+    nearest = f"It is nearest to {name}. " if distance <= _MOST_MISFIT else ""
     return (
-        f"{nearest}Name its false-colour palette with --palette ({', '.join(palettes.FALSE_COLOURS)}), "
+        f"{nearest}Name its false-colour palette with --palette ({', '.join(FALSE_COLOURS)}), "
         "or export it as grey."
     )
+
+
+def colours(name: str) -> np.ndarray:
+    """A false-colour palette's 256 RGB colours, from cold to hot."""
+    if name in _MATPLOTLIB:
+        from matplotlib import colormaps
+
+        return colormaps[name](np.arange(256), bytes=True)[:, :3]
+    knots = np.frombuffer(bytes.fromhex(_FLIR[name]), np.uint8).reshape(-1, 3)
+    places = np.linspace(0, 255, len(knots))
+    return (
+        np.stack([np.interp(np.arange(256), places, channel) for channel in knots.T], 1).round().astype("u1")
+    )
+
+
+def levels(picture: np.ndarray, name: str) -> np.ndarray:
+    """For each RGB pixel, the place of the palette's nearest colour, from 0 to 255."""
+    red, green, blue = np.moveaxis((picture >> (8 - _BITS)).astype(np.int32), -1, 0)
+    return _table(name).take((red << 2 * _BITS) | (green << _BITS) | blue)
+
+
+def misfit(picture: np.ndarray, name: str) -> float:
+    """The mean RGB distance from the picture's pixels to the palette's nearest colours."""
+    from scipy.spatial import KDTree
+
+    return float(KDTree(colours(name)).query(picture.reshape(-1, 3))[0].mean())
+
+
+@cache
+def _table(name: str) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    step = 1 << (8 - _BITS)
+    centres = np.indices((1 << _BITS,) * 3).reshape(3, -1).T * step + (step - 1) / 2
+    return KDTree(colours(name)).query(centres)[1].astype(np.uint8)

@@ -1,19 +1,24 @@
-"""Video files, read through PyAV with their timestamps, rotation and full depth."""
+"""Video files, read through PyAV with their timestamps, rotation, pixel shape and bit depth."""
 
 from __future__ import annotations
 
+import copy
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, Literal, cast
 
 import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from reidbench._util.hashing import file_digest
+from reidbench._util.progress import notice
 from reidbench.data.io.raster import MOST_PIXELS, upright
 from reidbench.errors import UserError
 from reidbench.video.footage import Footage, Size
@@ -21,6 +26,7 @@ from reidbench.video.footage import Footage, Size
 _FLIR_SIGNATURES = (b"FFF\0", b"AFF\0")
 _EXACT_SEEKERS = ("mov", "matroska")  # other containers may guess timestamps, or seek past their target
 _MOST_MISSING_SECONDS = 0.5  # a header's duration can include a little sound after the last frame
+_MPEG_CLOCK_TICKS = 2**33  # FFmpeg adds this to a timestamp that goes back, taking it for an overflow
 # The signs of a display matrix's first two rows and columns, as a TIFF orientation.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -39,19 +45,26 @@ class VideoFile(Footage):
     Args:
         path: The file.
         rate: Frames a second, in place of the file's timestamps.
-        keep_depth: Read colour formats of over 8 bits as grey counts. Grey formats are always read so.
     """
 
-    def __init__(self, path: Path, rate: float | None = None, *, keep_depth: bool = False) -> None:
-        self.path, self._keep_depth = path, keep_depth
+    # How pixels of over 8 bits are read. None gives RGB bytes, or the stored values of a grey format.
+    _deep_values: Literal["stored", "levels"] | None = None
+
+    def __init__(self, path: Path, rate: float | None = None) -> None:
+        self.path = path
         with self._opened() as container:
-            first = next(_decoded(container), None)
+            stream = self._main_stream(container)
+            self._stream_index = stream.index
+            first = next(_decoded(stream), None)
             if first is None:
                 raise self._unreadable("it holds no whole frame")
             self._orientation = _orientation(first)
-            self.size = self._turned((first.width, first.height))
+            self._stored_size = self._turned((first.width, first.height))
+            width = max(1, round(first.width * (stream.sample_aspect_ratio or 1)))
+            self._require_sane_size(width, first.height)
+            self.size = self._turned((width, first.height))
         with self._opened() as container:
-            self._read_timestamps(container)
+            self._read_timestamps(self._stream(container))
         if rate:
             self.times = np.arange(len(self)) / rate
 
@@ -59,37 +72,77 @@ class VideoFile(Footage):
     def digest(self) -> str:
         return file_digest(self.path)
 
-    def _read_timestamps(self, container: InputContainer) -> None:
-        stream = container.streams.video[0]
-        stamps, keys, is_broken = [], [], False
-        try:
-            for packet in container.demux(stream):
-                stamp = packet.dts if packet.pts is None else packet.pts
-                is_broken = is_broken or packet.is_corrupt
-                if packet.is_keyframe:
-                    keys.append(stamp)
-                if packet.size and keys and not (packet.is_discard or packet.is_corrupt):
-                    stamps.append(stamp)
-        except av.FFmpegError:
-            is_broken = True
+    @property
+    def stored_size(self) -> Size:
+        return self._stored_size
+
+    def in_full_depth(self, *, as_stored: bool) -> VideoFile:
+        """The same video as grey. Over 8 bits it gives the stored numbers, or levels that fill 16 bits."""
+        deep = copy.copy(self)
+        deep._deep_values = "stored" if as_stored else "levels"
+        return deep
+
+    def _quickest(self, numbers: np.ndarray) -> int:
+        if not self._can_seek:
+            return super()._quickest(numbers)
+        keys = np.searchsorted(self._stamps, self._keys) + 1
+        since_key = numbers - keys[np.searchsorted(keys, numbers, side="right") - 1]
+        return super()._quickest(numbers[since_key == since_key.min()])
+
+    def _main_stream(self, container: InputContainer) -> av.VideoStream:
+        """The largest moving picture. A file may also hold a cover picture or a small preview."""
+        streams = [stream for stream in container.streams.video if stream.codec_context is not None]
+        if not streams:
+            raise self._unreadable("it has no pictures in a known format")
+        if len(streams) > 1:
+            with self._opened() as again:
+                packets = Counter(packet.stream.index for packet in again.demux() if packet.size)
+            streams = [stream for stream in streams if packets[stream.index] > 1] or streams[:1]
+        main = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+        width, height = main.codec_context.width, main.codec_context.height
+        self._require_sane_size(width, height)
+        if len(streams) > 1:
+            notice(
+                f"{self.path} holds {len(streams)} videos. Stream {main.index}, which is "
+                f"{width}×{height}, is used. To use another, copy it to a file of its own."
+            )
+        return main
+
+    def _require_sane_size(self, width: int, height: int) -> None:
+        if width * height > MOST_PIXELS:
+            raise UserError(f"The frames of {self.path} are past the limit of {MOST_PIXELS:,} pixels.")
+
+    def _stream(self, container: InputContainer) -> av.VideoStream:
+        return next(stream for stream in container.streams.video if stream.index == self._stream_index)
+
+    def _read_timestamps(self, stream: av.VideoStream) -> None:
+        runs, keys, is_broken = _stamps_by_run(stream)
+        stamps = [stamp for run in runs for stamp in run]
         if not stamps:
             raise self._unreadable("it holds no whole frame")
-        is_stamped = None not in stamps and len(set(stamps)) == len(stamps)
-        self._can_seek = is_stamped and container.format.name.startswith(_EXACT_SEEKERS)
+        is_stamped = None not in stamps and all(len(set(run)) == len(run) for run in runs)
+        is_exact = stream.container.format.name.startswith(_EXACT_SEEKERS)
+        self._can_seek = is_stamped and is_exact and len(runs) == 1
         if is_stamped:
             # Frames that are shown before the first key frame depend on frames that the file lacks.
-            self._stamps = np.sort(np.array(stamps, np.int64))
-            self._keys = np.sort(np.array([key for key in keys if key is not None] or stamps[:1], np.int64))
-            self._stamps = self._stamps[self._stamps >= min(self._keys[0], self._stamps[-1])]
+            runs[0] = [stamp for stamp in runs[0] if stamp >= (keys[0] or 0)] or runs[0][-1:]
+            self._stamps, self._keys = _joined(runs), np.sort([key for key in keys if key is not None])
             self.times = (self._stamps - self._stamps[0]) * float(stream.time_base or 1)
         else:
             self.times = np.arange(len(stamps)) / float(stream.guessed_rate or stream.average_rate or 25)
-        self.is_cut_short = is_broken or _stated_duration(container) > self.duration + _MOST_MISSING_SECONDS
+        if is_stamped and len(runs) > 1:
+            notice(
+                f"The clock of {self.path} restarts, first at {self.times[len(runs[0])]:.1f} s. "
+                "The frames are taken to continue without a break."
+            )
+        lacks_its_end = len(runs) == 1 and _stated_duration(stream) > self.duration + _MOST_MISSING_SECONDS
+        self.is_cut_short = is_broken or lacks_its_end
 
     def _pixels(self, numbers: list[int], size: Size) -> Iterator[np.ndarray]:
         reformatter = VideoReformatter()  # making one for each frame would cost more than decoding does
         with self._opened() as container:
-            frames = self._sought(container, numbers) if self._can_seek else _counted(container, numbers)
+            stream = self._stream(container)
+            frames = self._sought(stream, numbers) if self._can_seek else _counted(stream, numbers)
             for number in numbers:
                 frame = next(frames, None)
                 if frame is None:
@@ -100,15 +153,15 @@ class VideoFile(Footage):
                 pixels = self._converted(frame, reformatter, self._turned(size))
                 yield upright(pixels, self._orientation)
 
-    def _sought(self, container: InputContainer, numbers: list[int]) -> Iterator[av.VideoFrame]:
+    def _sought(self, stream: av.VideoStream, numbers: list[int]) -> Iterator[av.VideoFrame]:
         """Yield frames by their timestamps, skipping ahead to key frames. Stop at one that is missing."""
-        frames, position = _decoded(container), self._stamps[0]
+        frames, position = _decoded(stream), self._stamps[0]
         for number in numbers:
             stamp = self._stamps[number - 1]
             key = self._keys[np.searchsorted(self._keys, stamp, side="right") - 1]
             if np.searchsorted(self._stamps, key) > np.searchsorted(self._stamps, position) + 1:
-                container.seek(int(key), stream=container.streams.video[0])
-                frames = _decoded(container)
+                cast(InputContainer, stream.container).seek(int(key), stream=stream)
+                frames = _decoded(stream)
             frame = next((frame for frame in frames if frame.pts is not None and frame.pts >= stamp), None)
             if frame is None or frame.pts != stamp:
                 return
@@ -117,8 +170,10 @@ class VideoFile(Footage):
 
     def _converted(self, frame: av.VideoFrame, reformatter: VideoReformatter, size: Size) -> np.ndarray:
         bits, is_grey = frame.format.components[0].bits, len(frame.format.components) == 1
-        if bits > 8 and (is_grey or self._keep_depth):
+        if bits > 8 and (is_grey or self._deep_values):
             values = _counts(frame, reformatter)
+            if self._deep_values == "levels":
+                values = _filling_16_bits(values, frame)
             is_resized = values.shape[::-1] != size
             return cv2.resize(values, size, interpolation=cv2.INTER_AREA) if is_resized else values
         return reformatter.reformat(frame, *size, "rgb24", interpolation="AREA", threads=1).to_ndarray()
@@ -138,13 +193,6 @@ class VideoFile(Footage):
             # A playlist could otherwise make FFmpeg open addresses on the network.
             options = {"protocol_whitelist": "file"}
             with av.open(str(self.path.absolute()), options=options) as container:
-                if not container.streams.video or container.streams.video[0].codec_context is None:
-                    raise self._unreadable("it has no pictures in a known format")
-                codec = container.streams.video[0].codec_context
-                if codec.width * codec.height > MOST_PIXELS:
-                    raise UserError(
-                        f"The frames of {self.path} are past the limit of {MOST_PIXELS:,} pixels."
-                    )
                 yield container
         except av.FFmpegError as error:
             raise self._unreadable(str(error.strerror).lower()) from error
@@ -161,23 +209,69 @@ class VideoFile(Footage):
         )
 
 
-def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
+def _packets(stream: av.VideoStream) -> Iterator[av.Packet]:
+    return cast(InputContainer, stream.container).demux(stream)
+
+
+def _stamps_by_run(stream: av.VideoStream) -> tuple[list[list[Any]], list[Any], bool]:
+    """The frames' timestamps for each run of the clock, those of the key frames, and whether it is cut short.
+
+    A timestamp is None where the file gives none.
+    """
+    may_jump = bool(stream.container.format.flags & av.format.Flags.ts_discont.value)
+    runs: list[list[Any]] = [[]]
+    last_decoded: Any = None
+    last_shown: Any = None
+    keys, is_broken, is_partial = [], False, False
+    try:
+        for packet in _packets(stream):
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if packet.is_keyframe:
+                keys.append(stamp)
+            if not (packet.size and keys) or packet.is_discard:
+                continue
+            # Frames are stored out of order, but decoding times and key frames never go back.
+            if may_jump and None not in (packet.dts, last_decoded):
+                goes_back = not 0 <= packet.dts - last_decoded < _MPEG_CLOCK_TICKS / 2
+            else:
+                goes_back = packet.is_keyframe and None not in (stamp, last_shown) and stamp < last_shown
+            if goes_back:
+                runs.append([])
+            runs[-1].append(stamp)
+            last_decoded, last_shown, is_partial = packet.dts, stamp, packet.is_corrupt
+    except av.FFmpegError:
+        is_broken = True
+    if is_partial:  # only the last frame; elsewhere FFmpeg also flags the sound frame before a join
+        runs[-1].pop()
+    return [run for run in runs if run], keys, is_broken or is_partial
+
+
+def _joined(runs: list[list[int]]) -> np.ndarray:
+    """All timestamps in the order shown. Each run is moved to start one frame after the one before it."""
+    joined = [np.sort(np.array(run, np.int64)) for run in runs]
+    steps = np.concatenate([np.diff(run) for run in joined])
+    step = int(np.median(steps)) if len(steps) else 1
+    for before, run in pairwise(joined):
+        run += before[-1] + step - run[0]
+    return np.concatenate(joined)
+
+
+def _decoded(stream: av.VideoStream) -> Iterator[av.VideoFrame]:
     """Yield frames from the current position. A damaged packet gives none."""
-    stream = container.streams.video[0]
     with suppress(av.InvalidDataError, av.EOFError):  # a file that is cut short ends so
-        for packet in container.demux(stream):
+        for packet in _packets(stream):
             with suppress(av.InvalidDataError):
                 yield from stream.decode(packet)
 
 
-def _counted(container: InputContainer, numbers: list[int]) -> Iterator[av.VideoFrame]:
+def _counted(stream: av.VideoStream, numbers: list[int]) -> Iterator[av.VideoFrame]:
     wanted = set(numbers)
-    return (frame for number, frame in enumerate(_decoded(container), 1) if number in wanted)
+    return (frame for number, frame in enumerate(_decoded(stream), 1) if number in wanted)
 
 
-def _stated_duration(container: InputContainer) -> float:
+def _stated_duration(stream: av.VideoStream) -> float:
     """The picture's duration in seconds by the file's header, or 0 if it is not stated."""
-    stream = container.streams.video[0]
+    container = cast(InputContainer, stream.container)
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
@@ -193,10 +287,25 @@ def _orientation(frame: av.VideoFrame) -> int:
 
 
 def _counts(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
-    """A deep frame's grey values as they are stored: 14-bit counts, say, are not stretched to 16."""
+    """A deep frame's grey values as they are stored."""
     if not frame.format.name.startswith(("gray", "yuv")):
         frame = reformatter.reformat(frame, format="gray16le")
     plane = frame.planes[0]
     stored = np.dtype("f4" if "f32" in frame.format.name else "u2")
     rows = np.frombuffer(bytes(plane), stored.newbyteorder(">" if frame.format.is_big_endian else "<"))
     return rows.reshape(frame.height, -1)[:, : frame.width].astype(stored)
+
+
+def _filling_16_bits(values: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """Scale grey values of 9 to 15 bits, so that the format's black is 0 and its white is 65,535."""
+    bits, name = frame.format.components[0].bits, frame.format.name
+    if bits >= 16 or not name.startswith(("gray", "yuv")):
+        return values
+    is_limited = name.startswith("yuv") and frame.color_range != ColorRange.JPEG
+    black, white = (16 << bits - 8, 235 << bits - 8) if is_limited else (0, 2**bits - 1)
+    return (
+        np.interp(np.arange(2**bits), (black, white), (0, 65535))
+        .round()
+        .astype("u2")
+        .take(values, mode="clip")
+    )

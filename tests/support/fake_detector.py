@@ -15,7 +15,7 @@ class FakeDetector:
     calls = 0
     threshold = 100
 
-    def __init__(self, name="fake", size=640, quick=False):
+    def __init__(self, name="fake", size=640, quick=False, device=None):
         self.fingerprint = f"fake {name} {size}"
 
     def __call__(self, picture):
@@ -33,5 +33,3 @@ def use_fake_detector(patch, detector=FakeDetector):
     """`patch` is monkeypatch's `setattr`."""
     FakeDetector.calls = 0
     patch("reidbench.video.people.PersonDetector", detector)
-    # Equalising would lift the ground of a deep thermal frame over the threshold.
-    patch("reidbench.video.tracking.exposure._equalised", as_bytes)

@@ -80,7 +80,9 @@ def thermal(mapping=None, size=(160, 120), clock=lambda time: time, seconds=4, r
     )
 
 
-def write_video(path, pictures, times=None, codec="libx264", pixel_format="yuv420p", turn=None, **options):
+def write_video(
+    path, pictures, times=None, codec="libx264", pixel_format="yuv420p", turn=None, pixel_aspect=1, **options
+):
     """`times` are in seconds, by default 25 a second. `turn` is a display rotation, and a mirroring."""
     times = np.arange(len(pictures)) / 25 if times is None else times
     with av.open(str(path), "w", options=options) as container:
@@ -88,6 +90,7 @@ def write_video(path, pictures, times=None, codec="libx264", pixel_format="yuv42
         codec = stream.codec_context
         codec.height, codec.width = pictures[0].shape[:2]
         codec.pix_fmt, codec.time_base = pixel_format, Fraction(1, 9000)
+        codec.sample_aspect_ratio = Fraction(pixel_aspect)
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         for pixels, time in zip(pictures, times, strict=True):

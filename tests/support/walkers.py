@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from reidbench.video.tracks import Box
+from reidbench.video.boxes import Box
 
 SIZE, RATE = (240, 160), 12
 RED, GREEN, BLUE = (220, 60, 60), (60, 220, 60), (70, 90, 230)
@@ -19,6 +19,7 @@ class Walker(NamedTuple):
     top: int = 60
     size: tuple[int, int] = (20, 50)
     frames: range = range(1, 10**6)
+    is_warm: bool = True  # False is seen only in colour, as a poster is
 
     def box(self, frame, track):
         return Box(
@@ -52,7 +53,9 @@ def film(name="hall", walkers=TWO, frames=36, light=1):
             _, _, left, top, width, height = walker.box(frame, 0)
             columns = np.arange(max(left, 0), min(left + width, SIZE[0]))
             texture = cv2.resize(cloth, walker.size, interpolation=cv2.INTER_NEAREST)[:, columns - left, None]
-            for picture, colour in zip(pictures, (walker.colour, (220, 220, 220)), strict=True):
+            for picture, colour in zip(
+                pictures, (walker.colour, walker.is_warm and (220, 220, 220)), strict=True
+            ):
                 if colour and frame in walker.frames:
                     picture[top : top + height, columns] = texture * colour[::-1]
         for writer, picture in zip(writers, pictures, strict=True):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import reidbench
 import rig
 from reidbench import UserError
 from reidbench.data.open import open_dataset
@@ -14,6 +15,7 @@ from reidbench.video.align.alignment import Alignment, rows
 from reidbench.video.align.decide import DoubtfulAlignment, Given, align
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import ThermalFootage
+from toy_methods import Thumbnail
 
 slow = pytest.mark.verify
 NARROW = rig.view(0.7, (14, -9))
@@ -86,11 +88,54 @@ def test_unrelated_footage_is_refused(scene, message):
         align(rig.visible(3), rig.thermal(seconds=3, rate=15, **scene), Given())
 
 
-@pytest.mark.parametrize("offset", [0.83, -0.83])
-def test_a_given_offset_that_the_movement_contradicts_is_questioned(capsys, offset):
-    thermal = rig.thermal(NARROW, clock=lambda time: time + 0.83)
-    assert align(rig.visible(), thermal, Given(saved(NARROW), offset=offset)).offset == offset
-    assert ("looks wrong" in capsys.readouterr().err) == (offset < 0)
+def test_a_given_offset_that_the_movement_contradicts_is_refused_unless_trusted():
+    sides = rig.visible(), rig.thermal(NARROW, clock=lambda time: time + 0.83)
+    assert align(*sides, Given(saved(NARROW), offset=0.83)).doubts == {}
+    with pytest.raises(UserError, match=r"offset is -0.83 s.* agrees at \+0.8.*--trust-alignment"):
+        align(*sides, Given(saved(NARROW), offset=-0.83))
+    trusted = align(*sides, Given(saved(NARROW), offset=-0.83, trusted=True))
+    assert (trusted.offset, list(trusted.doubts)) == (-0.83, ["offset"])
+
+
+@slow
+def test_a_given_offset_is_refused_even_if_the_true_one_is_far_from_it():
+    thermal = rig.thermal(NARROW, clock=lambda time: time + 56, seconds=10)
+    with pytest.raises(UserError, match=r"agrees at \+5(6.0|5.9)"):
+        align(rig.visible(70, rate=9), thermal, Given(offset=12))
+
+
+@pytest.mark.parametrize("seconds", [1, pytest.param(0.1, marks=slow)])
+def test_a_short_clip_has_its_mapping_estimated_and_its_offset_assumed(seconds):
+    truth = rig.view(shift=(13, -4))
+    found = align(rig.visible(seconds, 20), rig.thermal(truth, seconds=seconds, rate=20), Given())
+    assert error(found, truth) < 0.6
+    assert (found.space, found.offset, found.time) == ("estimated", 0, "assumed")
+
+
+def test_short_clips_of_unrelated_scenes_are_refused_unless_trusted():
+    sides = rig.visible(0.5, 20), rig.thermal(seconds=0.5, rate=20, seed=1, cast=1)
+    with pytest.raises(UserError, match=r"same scene.*--trust-alignment"):
+        align(*sides, Given())
+    assert list(align(*sides, Given(trusted=True)).doubts) == ["alignment"]
+
+
+def test_short_clips_that_differ_in_length_need_their_offset():
+    sides = rig.visible(0.3, 20, cast=None), rig.thermal(seconds=0.2, rate=20, cast=None)
+    with pytest.raises(UserError, match=r"too short to be timed.*--offset"):
+        align(*sides, Given())
+    assert align(*sides, Given(offset=0.1)).offset == 0.1
+
+
+def test_points_that_the_footage_contradicts_are_refused():
+    given = write_points([(70, 30), (200, 30), (200, 140)], rig.view(0.7, (-10, -9)))
+    with pytest.raises(UserError, match=r"about 24 pixels off.*--points"):
+        align(rig.visible(3), rig.thermal(NARROW, seconds=3), given)
+
+
+def test_an_alignment_file_of_format_1_opens():
+    path = saved(NARROW, format=1)
+    path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "doubts"}))
+    np.testing.assert_allclose(Alignment.load(path).mapping, NARROW)
 
 
 def test_an_empty_scene_needs_its_offset_by_hand():
@@ -146,7 +191,7 @@ def test_a_saved_mapping_is_reused_with_a_new_offset_unless_the_rig_has_moved():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "newer reidbench"),
+        ({"format": 3}, "newer reidbench"),
         ({"matrix": [[0, 0, 0], [0, 0, 0]]}, "flattens"),
         ({"matrix": [[1, 0, 900], [0, 1, 0]]}, "outside the visible"),
         ({"offset": "soon"}, "offset"),
@@ -186,7 +231,7 @@ def test_matching_points():
 
 def test_a_doubtful_estimate_is_refused_and_can_be_accepted(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr("reidbench.video.align.decide._MOST_UNCERTAINTY", 0)
+    monkeypatch.setattr("reidbench.video.align.tuning.MOST_UNCERTAINTY", 0)
     rig.visible(3).save("v.mp4")
     rig.thermal(rig.view(0.9, mirrored=True), clock=lambda time: time + 0.4, seconds=2.5).save("i.mp4")
     lines = (f"{n},1,{x - 8},{y - 22},16,44" for n in range(1, 46) for x, y in rig.places((n - 1) / 15)[:1])
@@ -212,6 +257,9 @@ def test_a_doubtful_estimate_is_refused_and_can_be_accepted(cli, monkeypatch, tm
     assert "mirrored (given)" in accepted.stderr
     assert Path("out/alignment/v.png").exists()
     dataset = open_dataset("out")
+    record = reidbench.run(Thumbnail, "paired", data="out").record
+    assert record.overrides == ["trust-alignment", "trust-boxes"]
+    assert any("at the user's request, although parts of the view" in note for note in record.notes)
     crops = [dataset.reader.image(entry).pixels for entry in dataset.entries if entry.modality == "infrared"]
     assert len(crops) == 22  # one for each thermal frame, and no more
     assert min(crop[44:84, 26:38].mean() for crop in crops) > 0.85

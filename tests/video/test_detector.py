@@ -1,5 +1,4 @@
 import json
-import shutil
 import socket
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +12,7 @@ from reidbench import UserError
 from reidbench.video.read import open_footage
 from reidbench.video.tracking import detector as module
 from reidbench.video.tracking.detector import PersonDetector, as_bytes, fold_frozen_norms
-from reidbench.video.tracking.exposure import exposed
+from reidbench.video.tracking.scan import exposed
 from walkers import film, true_boxes, write_mot
 
 
@@ -46,7 +45,7 @@ def test_a_folder_that_is_no_detector_is_refused(detr):
     Path("model/pytorch_model.bin").write_bytes(b"a pickle")
     with pytest.raises(UserError, match="safetensors weights"):
         PersonDetector("model")(data.astronaut())
-    shutil.copy(detr._folder / "preprocessor_config.json", "model")
+    Path("model/preprocessor_config.json").write_text('{"image_processor_type": "DetrImageProcessor"}')
     Path("model/config.json").write_text(json.dumps({"model_type": "resnet"}))
     Path("model/model.safetensors").write_bytes(b"")
     with pytest.raises(UserError, match="Cannot load 'model' as an object detector"):
@@ -57,7 +56,7 @@ def test_without_the_extra_the_install_command_is_given_and_tracks_still_work(cl
     monkeypatch.setattr("reidbench.video.people.PersonDetector", PersonDetector)
     monkeypatch.setattr(module, "find_spec", lambda name: None)
     command = ("data", "import", *film(), "--out", "out")
-    assert "pip install 'reidbench[detect]'" in cli(*command).stderr
+    assert 'pip install ".[detect]"' in cli(*command).stderr
     corners = [(*box[:4], box.left + box.width, box.top + box.height) for box in true_boxes()]
     assert "--box-format corners" in cli(*command, "--tracks", write_mot("t.txt", corners)).stderr
     elsewhere = cli(*command, "--tracks", write_mot("t.txt", [(1, 1, 100, 100, 20, 50)]))
@@ -74,20 +73,24 @@ def test_detr_finds_people_in_a_thermal_frame(shared, detr):
     np.testing.assert_allclose(found[found[:, 4].argmax(), :4], [476, 103, 583, 391], atol=20)
 
 
-def test_bfloat16_moves_a_box_by_little_and_not_onto_a_grid(detr):
-    detector = PersonDetector(size=256)
-    expected = detector(data.astronaut())
-    module.use_bfloat16(detector._loaded[0])
-    found = detector(data.astronaut())
+def test_bfloat16_moves_a_box_by_little_and_not_onto_a_grid(detr, monkeypatch):
+    expected = PersonDetector(size=256)(data.astronaut())
+    monkeypatch.setattr(module, "has_bfloat16", lambda: True)
+    found = PersonDetector(size=256, quick=True)(data.astronaut())
     best, expected_best = (rows[rows[:, 4].argmax()] for rows in (found, expected))
     np.testing.assert_allclose(best, expected_best, atol=8)
     assert torch.tensor(best[4]).bfloat16().item() != best[4] != expected_best[4]
 
 
 @pytest.mark.parametrize("kind", ["u2", "f4"])
-def test_a_fire_does_not_black_out_the_rest_of_a_deep_frame(kind, detr):  # the fake would stretch it
+def test_a_fire_does_not_black_out_the_rest_of_a_deep_frame(kind):
     counts = np.tile(np.linspace(8000, 9000, 200), (100, 1)).astype(kind)
     counts[:10, :20] = 30000
     row = exposed(SimpleNamespace(is_thermal=True), counts)[-1].astype(int)
     assert (np.diff(row) >= 0).all() and row[-1] - row[0] > 150
     assert as_bytes(counts)[-1].max() < 15
+
+
+def test_the_detector_runs_on_the_device_that_is_asked_for(cli, detr):
+    result = cli("data", "import", *film(frames=2), "--out", "out", "--device", "cuda:99")
+    assert (result.exit_code, "Cannot use device 'cuda:99'" in result.stderr) == (1, True)

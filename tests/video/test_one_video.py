@@ -71,7 +71,7 @@ def save_frames(convert):
     ("convert", "palette", "calls"),
     [
         (lambda grey: grey, "white-hot", 9),
-        (lambda grey: grey.astype("u2") * 3 + 8000, "white-hot", 9),
+        (lambda grey: np.where(grey > 100, 8600, 8000).astype("u2"), "white-hot", 9),
         (lambda grey: np.where(grey > 100, 135, 125).astype("u1"), "white-hot", 9),
         (lambda grey: cv2.applyColorMap(grey, cv2.COLORMAP_INFERNO), "inferno", 9),
         (lambda grey: 255 - grey, "black-hot", 9),
@@ -88,7 +88,7 @@ def test_the_detector_is_shown_dark_people(convert, palette, calls, monkeypatch,
     boxes = sorted(box for track in tracks for box in track.boxes)
     np.testing.assert_allclose(boxes, true_boxes(frames=33), atol=2)
     assert FakeDetector.calls == calls
-    assert ("check --palette" in capsys.readouterr().err) == (calls > 9)
+    assert ("--palette black-hot" in capsys.readouterr().err) == (calls > 9)
 
 
 def test_empty_thermal_footage_has_no_tracks():
@@ -108,6 +108,29 @@ def test_what_never_moves_must_mostly_score_high(speed, sure_every, tracks, monk
     film(walkers=[Walker(RED, 50, speed), flicker], frames=72)
     use_fake_detector(monkeypatch.setattr, Wavering)
     assert len(PeopleFinder().tracks(thermal())) == tracks
+
+
+def test_a_search_leaves_out_tiny_figures_and_lone_heads(capsys):
+    tiny, head = Walker(GREEN, 100, 1, top=5, size=(7, 13)), Walker(RED, 150, 1, top=120, size=(30, 34))
+    film(walkers=[Walker(RED, 20, 2), tiny, head])
+    assert [track.boxes[0][2:] for track in PeopleFinder().tracks(thermal())] == [(20, 60, 20, 50)]
+    assert "1 under 20 pixels tall; 1 not upright" in capsys.readouterr().err
+
+
+def test_a_standing_person_is_one_track_despite_partial_boxes_and_a_pause(monkeypatch):
+    class AlsoUpperBodies(FakeDetector):
+        def __call__(self, picture):
+            whole = super().__call__(picture)
+            return np.vstack([whole, whole - [0, 0, 0, 22, 0]])
+
+    standing = [Walker(RED, 50, 0, frames=frames) for frames in (range(1, 25), range(60, 85))]
+    film(walkers=[*standing, Walker(GREEN, 150, 0), Walker(RED, 10, 2, top=140, size=(20, 8))], frames=84)
+    use_fake_detector(monkeypatch.setattr, AlsoUpperBodies)
+    tracks = PeopleFinder().tracks(open_footage(Path("hall.avi")))
+    assert [(track.boxes[0].left, track.start, round(track.end)) for track in tracks] == [
+        (50, 0, 7),
+        (150, 0, 7),
+    ]
 
 
 @pytest.mark.verify

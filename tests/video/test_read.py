@@ -207,3 +207,66 @@ def test_clocks_that_differ_slightly_stay_in_step(shared):
     dataset = open_dataset(saved.path)
     crops = [dataset.reader.image(entry).pixels for entry in dataset.entries if entry.modality == "infrared"]
     np.testing.assert_allclose([(crop > 0.5).mean() for crop in crops], [0.65] * 3, atol=0.03)
+
+
+def with_streams(target, *sources):
+    with av.open(target, "w") as container:
+        files = [av.open(str(source)) for source in sources]
+        streams = [container.add_stream_from_template(file.streams.video[0]) for file in files]
+        for stream, file in zip(streams, files, strict=True):
+            with file:
+                for packet in (packet for packet in file.demux(video=0) if packet.size):
+                    packet.stream = stream
+                    container.mux(packet)
+    return Path(target)
+
+
+@pytest.mark.parametrize("other", [[np.zeros((96, 128, 3), "u1")], [np.zeros((24, 32, 3), "u1")] * 9])
+def test_a_cover_picture_or_a_preview_is_not_taken_for_the_video(other):
+    streams = rig.write_video("other.mp4", other), rig.write_video("main.mp4", numbered(9))
+    footage = open_footage(with_streams("a.mp4", *streams))
+    assert [round(frame.pixels.mean() / 4) for frame in footage.frames()] == list(range(1, 10))
+
+
+@pytest.mark.parametrize("first_start", [0, 100])
+def test_frames_go_on_after_a_clock_restarts(first_start):
+    frames, times = numbered(50), np.arange(25) / 25
+    parts = (
+        rig.write_video("1.ts", frames[:25], times + first_start),
+        rig.write_video("2.ts", frames[25:], times),
+    )
+    Path("a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    footage = open_footage(Path("a.ts"))
+    np.testing.assert_allclose(footage.times, np.arange(50) / 25, atol=1e-3)
+    assert [round(frame.pixels.mean() / 4) for frame in footage.frames()] == list(range(1, 51))
+    assert not footage.is_cut_short
+
+
+def test_wide_pixels_are_made_square_and_boxes_refer_to_the_stored_ones():
+    times = np.arange(12) / 25
+    narrow = [cv2.resize(walking(time, (200, 30, 30)), (40, 60)) for time in times]
+    visible = rig.write_video("v.mp4", narrow, pixel_aspect=2)
+    assert (open_footage(visible).size, open_footage(visible).stored_size) == ((80, 60), (40, 60))
+    thermal = rig.write_video("i.mp4", [walking(time, 220) for time in times])
+    Path("t.txt").write_text("".join(f"{n},1,{5 + 20 * time},10,6,40\n" for n, time in enumerate(times, 1)))
+    dataset = open_dataset(import_data(visible, thermal, tracks="t.txt", out="out").path)
+    assert (
+        min(dataset.reader.image(entry).pixels[20:108, 22:42].mean() for entry in dataset.entries[1::2]) > 0.8
+    )
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p10le", "gray10le", "gray12le"])
+def test_levels_fill_the_range_whatever_the_bit_depth(pixel_format):
+    ramp = np.tile(np.arange(256, dtype="u1"), (16, 1))
+    path = rig.write_video("i.mkv", [ramp] * 2, codec="ffv1", pixel_format=pixel_format)
+    levels = next(open_thermal(path, None, "white-hot", InfraredScale()).frames()).pixels
+    np.testing.assert_allclose(levels / 65535, ramp / 255, atol=0.006)
+    counts = next(open_thermal(path, None, "white-hot", InfraredScale(0.04)).frames()).pixels
+    assert 900 < counts.max() < 4096  # a given scale refers to the stored numbers
+
+
+def test_false_colour_is_noticed_in_a_deep_video():
+    shown = colormaps["jet"](np.tile(np.arange(256), (16, 1)), bytes=True)[..., :3]
+    path = rig.write_video("i.mkv", [shown] * 2, codec="ffv1", pixel_format="yuv420p10le")
+    with pytest.raises(UserError, match="nearest to jet"):
+        open_thermal(path, None, "white-hot", InfraredScale())

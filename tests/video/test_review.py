@@ -8,7 +8,7 @@ from fake_detector import FakeDetector
 from reidbench import UserError
 from reidbench.data.io.tables import read_table
 from reidbench.data.open import open_dataset
-from walkers import BLUE, GREEN, RED, Walker, film
+from walkers import BLUE, GREEN, RED, Walker, film, true_boxes, write_mot
 
 TABLE = Path("out/review/tracks.csv")
 
@@ -77,7 +77,7 @@ def test_the_users_own_edits_are_not_lost(imported):
     manifest, side = Path("out/manifest.csv"), Path("out/manifest.reidbench.json")
     manifest.write_bytes(edited := manifest.read_bytes().replace(b",test,", b",val,", 1))
     options = json.loads(side.read_text())
-    side.write_text(json.dumps({**options, "dark_cameras": ["yard"], "notes": ["Rain.", *options["notes"]]}))
+    side.write_text(json.dumps({**options, "dark_cameras": ["yard"], "notes": ["Rain."]}))
     reidbench.review_data("out")
     reidbench.review_data("out")
     assert [path.read_bytes() for path in Path("out/review").glob("edited-*")] == [edited]
@@ -113,3 +113,45 @@ def test_footage_that_cannot_be_cut_by_time_is_split_by_a_full_review(cli):
 
 def test_a_folder_that_is_no_import_is_refused(cli):
     assert "made from videos" in cli("data", "review", ".").stderr
+
+
+@pytest.fixture
+def with_shared_ids():
+    """Three clips, each with the people 1 and 2."""
+    tracks = write_mot("t.txt", true_boxes(frames=4))
+    videos = [film(name, frames=4)[1::2] for name in ("gate", "hall", "yard")]
+    reidbench.import_data(*zip(*videos, strict=True), tracks=[tracks] * 3, out="out", shared_ids=True)
+
+    def named(**cells):
+        labels = [f"{camera}_{track}" for track in (1, 2) for camera in ("gate", "hall", "yard")]
+        people = review(*(f"{label},{cells.get(label, '')}," for label in labels))
+        return [people[label] for label in labels]
+
+    return named
+
+
+def test_a_name_covers_every_track_of_a_shared_id(with_shared_ids):
+    assert with_shared_ids(hall_1="Ann") == ["Ann"] * 3 + ["2"] * 3
+    assert with_shared_ids(hall_1="Ann", gate_1="gate_1", yard_1="gate_1") == ["Ann"] * 3 + ["2"] * 3
+    assert with_shared_ids(gate_1="Ann", hall_1="Bo", yard_1="Bo")[:3] == ["Ann", "Bo", "Bo"]
+    with pytest.raises(UserError, match="Say which of them is in yard_1"):
+        with_shared_ids(gate_1="Ann", hall_1="Bo")
+
+
+def test_a_name_that_equals_anothers_id_does_not_join_the_two(with_shared_ids):
+    assert with_shared_ids(hall_1="2") == ["2"] * 3 + ["gate_2"] * 3
+    assert with_shared_ids(hall_1="1") == ["1"] * 3 + ["2"] * 3
+
+
+def test_placeholders_are_not_names(imported):
+    for word in ("unknown", "Unknown?", "-", "--", "n/a", "N/A", "none"):
+        people = review(f"hall_1,{word},", "hall_2,Nan Li,", f"yard_1,{word},", "yard_2,Nan Li,")
+        assert people == {"hall_1": "hall_1", "hall_2": "Nan Li", "yard_1": "yard_1", "yard_2": "Nan Li"}
+        assert "2 of the 4 tracks" in open_dataset("out").notes[0]
+
+
+def test_a_merge_keeps_each_crops_track_and_time(imported):
+    before = [(entry.path, entry.track, entry.time) for entry in open_dataset("out").entries]
+    review("hall_1,Ann,", "hall_2,,", "yard_1,Ann,", "yard_2,,")
+    assert [(entry.path, entry.track, entry.time) for entry in open_dataset("out").entries] == before
+    assert set(open_dataset("out").recordings) == {"hall", "yard"}

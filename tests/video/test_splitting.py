@@ -5,8 +5,8 @@ import walkers
 from reidbench import UserError, import_data
 from reidbench.data.dataset import Entry
 from reidbench.data.open import open_dataset
-from reidbench.video.splitting import GAP, UNVERIFIED, Splitting, continuations
-from reidbench.video.tracks import Box
+from reidbench.video.boxes import Box
+from reidbench.video.splitting import GAP, Splitting, continuations
 
 
 def entries_of(spans, camera="hall"):
@@ -72,13 +72,13 @@ def test_several_clips_are_split_only_once_the_user_has_answered():
     tracks = walkers.write_mot("t.txt", walkers.true_boxes(frames=8))
     clips = {"visible": ["a.avi", "b.avi"], "infrared": ["a_ir.avi", "b_ir.avi"], "tracks": [tracks] * 2}
 
-    def notes(out, **answer):
+    def is_unverified(out, **answer):
         return open_dataset(
             import_data(**clips, out=out, train_fraction=0.5, trust_boxes=True, **answer).path
-        ).notes
+        ).unverified_split
 
     with pytest.raises(UserError, match="same people"):
-        notes("asked")
-    assert UNVERIFIED in notes("unknown", people="unknown")
-    assert UNVERIFIED not in notes("different", people="different")
-    assert UNVERIFIED not in notes("linked", shared_ids=True)
+        is_unverified("asked")
+    assert is_unverified("unknown", people="unknown")
+    assert not is_unverified("different", people="different")
+    assert not is_unverified("linked", shared_ids=True)

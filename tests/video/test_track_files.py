@@ -1,17 +1,21 @@
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fake_detector import FakeDetector
-from reidbench import UserError
+from reidbench import UserError, import_data
 from reidbench.data.io.export import save_pixels
 from reidbench.data.open import open_dataset
+from reidbench.video.align.alignment import Alignment
+from reidbench.video.boxes import Box
+from reidbench.video.given_boxes import GivenBoxes, TrackFileOptions
+from reidbench.video.paired import PairedFootage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
-from reidbench.video.track_files.mot import read_mot
-from reidbench.video.track_files.read import TrackFileOptions
-from reidbench.video.tracks import Box
+from reidbench.video.thermal import ThermalFootage
+from reidbench.video.track_formats import read_mot
 from walkers import RED, SIZE, TWO, Walker, film, true_boxes, write_mot
 
 TRUE = true_boxes()
@@ -19,7 +23,13 @@ WIDTH, HEIGHT = SIZE
 
 
 def read(path, video="hall.avi", **options):
-    return PeopleFinder(track_files=TrackFileOptions(**options)).read(Path(path), open_footage(Path(video)))
+    """Read and check the boxes, as an import of aligned videos does."""
+    visible, finder = open_footage(Path(video)), PeopleFinder()
+    thermal = ThermalFootage(open_footage(Path(str(video).replace(".avi", "_ir.avi"))))
+    given = GivenBoxes(Path(path), visible, TrackFileOptions(**options))
+    paired = PairedFootage(visible, thermal, Alignment.same_view(visible.size, thermal.size))
+    given.check(paired, [partial(finder.detections, visible), partial(finder.thermal_detections, paired)])
+    return given.boxes()
 
 
 @pytest.mark.parametrize(
@@ -117,7 +127,7 @@ def test_a_wrong_convention_is_named_and_its_option_reads_the_file(advice, walke
     np.testing.assert_allclose(read(path, **options), true, atol=0.01)
 
 
-def test_right_boxes_on_moving_people_need_no_detector(capsys):
+def test_right_boxes_on_warm_people_need_no_detector(capsys):
     film()
     assert read(write_mot("t.txt", TRUE)) == TRUE
     assert (FakeDetector.calls, capsys.readouterr().err) == (0, "")
@@ -189,8 +199,8 @@ def cvat(label="Person", head=""):
         + "".join(
             f'<box frame="{f - 1}" outside="0" xtl="{2 * x}" ytl="{2 * y}" xbr="{2 * (x + w)}" '
             f'ybr="{2 * (y + h)}"><attribute name="hat">no</attribute></box>'
-            for f, own, x, y, w, h in TRUE
-            if own == min(track, 2)
+            for f, person, x, y, w, h in TRUE
+            if person == min(track, 2)
         )
         + '<box frame="36" outside="1" xtl="1" ytl="1" xbr="9" ybr="9"/></track>'
         for track, name in ((1, label), (2, label), (3, "car"))
@@ -245,3 +255,117 @@ def test_the_made_up_cases(shared, case):
     path = shared / f"cases/footage/{case}.txt"
     boxes = read(path, path.with_name("vis.mp4"))
     assert (len(boxes), {box.track for box in boxes}) == (20, {1, 2})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame,id,x,y,w,h,class,conf\n3,7,10,20,30,60,0,1\n3,8,1,1,90,40,2,1",
+        "# Frame ID, Track ID, Left, Top, Width, Height, Conf, Class\n3,7,10,20,30,60,1,0\n3,8,1,1,9,4,1,2",
+        "track_id;label;frame;xmin;ymin;xmax;ymax\n7;Person;3;10;20;40;80\n8;car;3;1;1;90;40",
+        "frame,class_id,id,cx,cy,w,h,class_name\n3,5,7,25,50,30,60,person\n3,0,8,45,20,90,40,car",
+        "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n3,7,10,20,30,60,1,4,-1,-1",
+    ],
+)
+def test_a_header_says_what_each_column_is(text):
+    film(frames=3)
+    Path("t.txt").write_text(text)
+    assert read("t.txt", trust_boxes=True) == [Box(3, 7, 10, 20, 30, 60)]
+
+
+def test_class_names_beside_a_file_say_which_class_is_a_person():
+    path = write_mot("gt.txt", [(1, 1, 9, 9, 9, 14, 1, 1, 1), (1, 2, 10, 20, 25, 70, 1, 2, 1)])
+    Path("labels.txt").write_text("bag\nperson\n")
+    assert [box.track for box in read_mot(path).boxes] == [2]
+    assert [box.track for box in read_mot(path, "bag").boxes] == [1]
+    Path("labels.txt").write_text("bag\nworker\n")
+    with pytest.raises(UserError, match=r"classes 1 \(bag\), 2 \(worker\)"):
+        read_mot(path)
+    film()
+    ultralytics("run/labels", "1 {box} {track}")
+    ultralytics("run/labels", "0 {box} 9{track}")
+    Path("run/classes.txt").write_text("bag\nperson\n")
+    np.testing.assert_allclose(read("run"), TRUE, atol=0.01)
+
+
+def outline(x, y, w, h, points):
+    angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
+    return np.column_stack([x + w / 2 * np.cos(angles), y + h / 2 * np.sin(angles)]).ravel()
+
+
+@pytest.mark.parametrize("confidence", [[], [0.87]])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda box, frame: [*box, *[*box[:2], 0.9] * 17],
+        lambda box, frame: [*box, *box[:2] * 5],
+        lambda box, frame: outline(*box, 4),
+        lambda box, frame: outline(*box, 12),
+        lambda box, frame: outline(*box, 4 * (1 + frame % 7)),
+    ],
+    ids=["pose", "other pose", "turned box", "even outlines", "outlines"],
+)
+def test_ultralytics_poses_and_outlines(shape, confidence):
+    film()
+    Path("labels").mkdir()
+    for frame, track, x, y, w, h in TRUE:
+        numbers = shape(np.divide((x + w / 2, y + h / 2, w, h), SIZE * 2).tolist(), frame)
+        with Path(f"labels/hall_{frame}.txt").open("a") as file:
+            print(0, *numbers, *confidence, track, file=file)
+    np.testing.assert_allclose(read("labels"), TRUE, atol=0.01)
+
+
+def test_a_stride_is_named_and_its_option_reads_the_labels():
+    film()
+    ultralytics("all", "0 {box} {track}")
+    Path("labels").mkdir()
+    for number in range(1, 10):
+        Path(f"all/hall_{4 * number}.txt").rename(f"labels/hall_{number}.txt")
+    with pytest.raises(UserError, match=r"vid_stride=4.*--frame-stride 4"):
+        read("labels")
+    np.testing.assert_allclose(
+        read("labels", frame_stride=4), [b for b in TRUE if b.frame % 4 == 0], atol=0.01
+    )
+
+
+@pytest.mark.parametrize("walkers", [TWO, [Walker(RED, 60, 0)]], ids=["walking", "standing"])
+def test_boxes_that_fit_only_loosely_are_refused_and_insisting_reaches_the_record(cli, walkers):
+    write_mot("t.txt", [box._replace(left=box.left + 10) for box in true_boxes(walkers)])
+    command = ("data", "import", *film(walkers=walkers), "--tracks", "t.txt", "--out", "out")
+    refused = cli(*command)
+    assert (refused.exit_code, "do not hold the people" in refused.stderr) == (1, True)
+    assert cli(*command, "--trust-boxes").exit_code == 0
+    assert open_dataset("out").overrides == ("trust-boxes",)
+
+
+def test_boxes_of_someone_whom_only_the_thermal_camera_sees_are_not_refused():
+    hidden = Walker(None, 212, 0, top=5, size=(44, 50))  # too wide for a warm figure to settle it
+    film(walkers=[*TWO, hidden])
+    assert len(read(write_mot("t.txt", true_boxes([hidden])))) == 36
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize(
+    ("case", "change", "pairs"),
+    [
+        ("half-width", {"visible": "vis_tagged.mp4"}, 100),
+        ("half-width", {"visible": "vis_untagged.mp4"}, 100),
+        ("thumbnail-first", {"infrared": "ir_thumb.mp4"}, 100),
+        ("ten-bit", {"infrared": "ir10.mp4"}, 100),
+        ("clock-restart", {"infrared": "ir.ts"}, 100),
+        ("cvat-mot-labels", {"tracks": "gt/gt.txt"}, 100),
+        ("yolo-stride", {"tracks": "labels"}, 150),
+        ("yolo-pose-seg", {"tracks": "pose"}, 50),
+        ("yolo-pose-seg", {"tracks": "seg"}, 50),
+    ],
+)
+def test_real_files_that_an_earlier_release_misread(shared, case, change, pairs):
+    names = {"visible": "vis.mp4", "infrared": "ir.mp4", "tracks": "tracks.txt"} | change
+    files = {role: shared / "cases/imports" / case / name for role, name in names.items()}
+    if case == "yolo-stride":
+        with pytest.raises(UserError, match="--frame-stride 10"):
+            import_data(**files, out="out")
+        files["frame_stride"] = 10
+    [count] = import_data(**files, out="out").counts
+    assert (count.identities, count.pairs) == (5, pairs)
+    assert Alignment.load(next(Path("out/alignment").glob("*.json"))).is_same_view

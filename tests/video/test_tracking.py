@@ -36,7 +36,7 @@ def test_boxes_follow_people_between_the_detectors_frames():
 def test_people_who_cross_are_never_joined(colour, speed):
     _, counts = found_in([Walker(RED, 50, speed), Walker(colour, 170, -speed, top=64)], frames=44)
     assert mixed_tracks(counts) == []
-    assert all(own.total() >= 10 for own in counts.values())
+    assert all(person.total() >= 10 for person in counts.values())
 
 
 def test_someone_who_takes_anothers_place_gets_a_new_track():
@@ -109,9 +109,9 @@ def test_an_import_resumes_from_the_last_whole_stretch(cli, monkeypatch):
     Path("copy").mkdir()
     shutil.copy("hall.avi", "copy")  # found by its content
     reidbench.import_data("copy/hall.avi", "hall_ir.avi", out="resumed")
-    assert FakeDetector.calls == 6
+    assert FakeDetector.calls == 6 + 36  # the rest of the colour video, and the thermal one
     reidbench.import_data("hall.avi", "hall_ir.avi", out="afresh", cache=False)
-    assert FakeDetector.calls == 6 + 36
+    assert FakeDetector.calls == 6 + 36 + 72
     for name in ("manifest.csv", "visible/hall_1_000141.png"):
         assert Path("resumed", name).read_bytes() == Path("afresh", name).read_bytes()
 
@@ -122,7 +122,7 @@ def test_detections_are_cached_for_one_detector_and_only_if_allowed(cli):
     assert "detections" not in reidbench.cache().entries
     cli(*IMPORT, *clip, "--out", "a")
     cli(*IMPORT, *clip, "--out", "b", "--detector-size", 320)
-    assert (FakeDetector.calls, reidbench.cache().entries["detections"]) == (27, 2)
+    assert (FakeDetector.calls, reidbench.cache().entries["detections"]) == (54, 4)
     reidbench.clear_cache()
     assert "detections" not in reidbench.cache().entries
 

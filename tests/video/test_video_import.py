@@ -5,6 +5,7 @@ import pytest
 
 import built
 from reidbench.data.open import open_dataset
+from walkers import GREEN, RED, Walker, film, true_boxes, write_mot
 
 VIDEOS = ("data", "import", "--visible", "v.avi", "--infrared", "i.avi", "--tracks", "t.txt", "--out", "out")
 
@@ -71,3 +72,14 @@ def test_skipped_boxes_and_lost_tracks_are_counted(cli):
     notices = cli(*VIDEOS).stderr
     for count in ("earlier line: 1.", "to ignore: 1.", "or -1: 2.", "no box remains: 1 (8)."):
         assert count in notices
+
+
+@pytest.mark.parametrize(("frames", "protocol"), [(60, "later"), (12, "multi-shot")])
+def test_the_next_step_is_later_if_the_footage_is_long_enough(cli, frames, protocol):
+    people = [Walker(RED, 20, 2, top=20), Walker(GREEN, 200, -2, top=90)]
+    tracks = write_mot("t.txt", true_boxes(people, frames))
+    said = cli(
+        "data", "import", *film(walkers=people, frames=frames), "--tracks", tracks, "--out", "out"
+    ).stdout
+    assert f"Next: reidbench run --method hog --protocol {protocol} --data out" in said
+    assert f"choose-method --protocol {protocol}" in said

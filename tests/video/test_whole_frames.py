@@ -4,8 +4,8 @@ import numpy as np
 from fake_detector import FakeDetector
 from reidbench.data.open import open_dataset
 from reidbench.tasks.synthesis.yolo import read_yolo
-from reidbench.video.whole_frames.labelled import empty_scene
-from walkers import TWO, Walker, film, true_boxes, write_mot
+from reidbench.video.whole_frames import empty_scene
+from walkers import BLUE, RED, TWO, Walker, film, true_boxes, write_mot
 
 IMPORT = ("data", "import", "--out", "out", "--frames-for")
 
@@ -72,3 +72,16 @@ def test_a_background_lacks_someone_who_stands_still_and_needs_a_fixed_camera():
         empty_scene([(rng.integers(256, size=(40, 60), dtype="u1"), np.empty((0, 4))) for _ in range(5)])
         is None
     )
+
+
+def test_whole_frames_carry_their_recording_and_follow_the_split(cli):
+    people = [
+        Walker(RED, 40, -3, top=20, frames=range(1, 13)),
+        Walker(BLUE, 215, -3, top=90, frames=range(61, 73)),
+    ]
+    options = ("--tracks", write_mot("t.txt", true_boxes(people, 72)), "--train-fraction", 0.5)
+    result = cli(*IMPORT, "translate", *film(walkers=people, frames=72), *options)
+    assert result.exit_code == 0, result.stderr
+    frames = open_dataset("out/frames")
+    assert [entry.split for entry in frames.entries[::2]] == ["train"] * 7 + ["test"] * 5
+    assert frames.recordings == open_dataset("out").recordings != {}

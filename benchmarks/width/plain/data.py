@@ -7,11 +7,11 @@ import numpy as np
 
 from plain.common import draws, sheet, unit
 
-_CONTACTS_SHOWN, _TWINS_TRIED = 24, 48
+_CONTACTS_SHOWN = 24
 
 
 def check_data(folder: str) -> None:
-    """Faulty labels, blank, repeated and leaked pictures, shifted twins, and whether a trial can be drawn."""
+    """Faulty labels, blank, repeated and leaked pictures, and whether a trial can be drawn."""
     import cv2
     import pandas as pd
     import PIL.Image
@@ -32,12 +32,6 @@ def check_data(folder: str) -> None:
     blocks, seen = np.array_split(vectors[tested], len(table) // 500 + 1), vectors[~tested]
     print(sum(((block @ seen.T).max(axis=1) > 0.98).sum() for block in blocks))
 
-    def edges(path: str) -> np.ndarray:
-        return abs(cv2.Laplacian(cv2.imread(f"{folder}/{path}", cv2.IMREAD_GRAYSCALE), cv2.CV_32F))
-
-    for _, own in table.groupby("camera"):
-        twins = own.head(2 * _TWINS_TRIED).groupby("pair").path
-        print(np.median([cv2.phaseCorrelate(*map(edges, paths))[0] for _, paths in twins], axis=0))
     print(len(draws(table[tested], 1)[0][0]))
     sheet([f"{folder}/{path}" for path in table.path[:_CONTACTS_SHOWN]], 8)
 

@@ -1,8 +1,9 @@
-"""An alignment of two cameras in time and space, and the file that stores it."""
+"""An alignment of two cameras in time and space, from its file or from matching points."""
 
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -10,16 +11,19 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from reidbench._util.files import write_file
-from reidbench.data.io.tables import read_text
+from reidbench.data.io.tables import read_table, read_text
+from reidbench.data.problems import first_few
 from reidbench.errors import UserError
-from reidbench.video.align import geometry
-from reidbench.video.footage import Size
+from reidbench.video.align import geometry, tuning
+from reidbench.video.footage import Footage, Size
 
-FORMAT = 1
+FORMAT = 2  # 1 lacks `doubts`
 _MOST_FILE_BYTES = 2**16
-Row = tuple[float, float, float]
+MatrixRow = tuple[float, float, float]
 # "confirmed": the footage was already aligned. "assumed": it shows too little to tell.
 Source = Literal["estimated", "confirmed", "assumed", "given"]
+Subject = Literal["alignment", "offset"]
+_POINT_COLUMNS = ("visible_x", "visible_y", "infrared_x", "infrared_y")
 
 
 class Quality(BaseModel):
@@ -40,15 +44,16 @@ class Alignment(BaseModel):
     format: int = FORMAT
     visible_size: tuple[PositiveInt, PositiveInt]
     infrared_size: tuple[PositiveInt, PositiveInt]
-    matrix: tuple[Row, Row]  # takes a visible (x, y, 1) to the thermal (x, y); (0, 0) is a frame's corner
+    matrix: tuple[
+        MatrixRow, MatrixRow
+    ]  # takes a visible (x, y, 1) to the thermal (x, y); (0, 0) is a frame's corner
     offset: float = 0.0  # seconds from the first visible frame to the first thermal one
-    drift: float = Field(
-        default=0.0, gt=-0.5, lt=0.5
-    )  # seconds that the offset grows by in each thermal second
+    drift: float = Field(default=0.0, gt=-0.5, lt=0.5)  # the offset's growth in each thermal second
     space: Source = "assumed"
     time: Source = "assumed"
     quality: Quality = Quality()
-    footage: str = ""  # a hash of both recordings, for which alone the offset holds
+    footage: str = ""  # a hash of both recordings; the offset holds only for them
+    doubts: dict[Subject, str] = {}  # the evidence against it, which the user overrode
 
     @model_validator(mode="after")
     def _require_a_shared_view(self) -> Alignment:
@@ -70,18 +75,20 @@ class Alignment(BaseModel):
         """The matrix as a 3×3 array."""
         return np.array([*self.matrix, (0, 0, 1)], float)
 
-    def mapping_for(self, visible: Size, infrared: Size, path: Path) -> np.ndarray:
-        """The mapping for the same cameras at these frame sizes. `path` names the alignment in a refusal."""
-        for old, new in ((self.visible_size, visible), (self.infrared_size, infrared)):
-            if not math.isclose(old[0] / old[1], new[0] / new[1], rel_tol=0.01):
+    def mapping_for(self, visible: Footage, infrared: Footage, path: Path) -> np.ndarray:
+        """The mapping for other footage of the same cameras. `path` names the alignment in a refusal."""
+        for (width, height), footage in ((self.visible_size, visible), (self.infrared_size, infrared)):
+            # Format 1 has the size of the stored pixels, even where they are not square.
+            shapes = (size[0] / size[1] for size in (footage.size, footage.stored_size))
+            if not any(math.isclose(width / height, shape, rel_tol=tuning.MOST_MISMATCH) for shape in shapes):
                 raise UserError(
-                    f"{path} is for frames of {old[0]}×{old[1]}, and these are {new[0]}×{new[1]}, which is "
-                    "another shape. Leave out --alignment."
+                    f"{path} is for frames of {width}×{height}, and these are "
+                    f"{footage.size[0]}×{footage.size[1]}, which is another shape. Leave out --alignment."
                 )
-        to_saved = geometry.resizing(visible, self.visible_size)
-        return geometry.resizing(self.infrared_size, infrared) @ self.mapping @ to_saved
+        to_saved = geometry.resizing(visible.size, self.visible_size)
+        return geometry.resizing(self.infrared_size, infrared.size) @ self.mapping @ to_saved
 
-    @property
+    @cached_property
     def is_same_view(self) -> bool:
         return np.allclose(self.mapping, geometry.resizing(self.visible_size, self.infrared_size))
 
@@ -128,14 +135,56 @@ class Alignment(BaseModel):
             fault = error.errors()[0]
             where = ".".join(map(str, fault["loc"]))
             raise UserError(
-                f"{path} is not an alignment of format {FORMAT}: {where} {fault['msg']}. "
+                f"{path} is not an alignment file: {where} {fault['msg']}. "
                 "Give a file from an import's alignment folder. A higher format needs a newer reidbench."
             ) from error
-        if alignment.format != FORMAT:
+        if not 1 <= alignment.format <= FORMAT:
             raise UserError(f"{path} has format {alignment.format}, which needs a newer reidbench.")
         return alignment
 
 
-def rows(mapping: np.ndarray) -> tuple[Row, Row]:
+def rows(mapping: np.ndarray) -> tuple[MatrixRow, MatrixRow]:
     (a, b, c), (d, e, f) = mapping[:2].tolist()
     return (a, b, c), (d, e, f)
+
+
+def mapping_from_points(path: Path, visible: Size, infrared: Size) -> np.ndarray:
+    """The affine mapping that fits the file's points best."""
+    numbers, points = _read_points(path, visible, infrared)
+    if len(points) < 3:
+        raise UserError(f"{path} has {len(points)} points. Give at least 3, spread over the view.")
+    for side, size in ((points[:, :2], visible), (points[:, 2:], infrared)):
+        if np.linalg.eigvalsh(np.cov(side.T))[0] < (tuning.LEAST_POINT_SPREAD * size[0]) ** 2:
+            raise UserError(f"The points in {path} lie near one line. Spread them over the view.")
+    mapping = np.eye(3)
+    mapping[:2] = np.linalg.lstsq(np.c_[points[:, :2], np.ones(len(points))], points[:, 2:], rcond=None)[0].T
+    residuals = np.linalg.norm(
+        geometry.mapped(np.linalg.pinv(mapping), points[:, 2:]) - points[:, :2], axis=1
+    )
+    if residuals.max() > tuning.MOST_POINT_RESIDUAL * visible[0]:
+        raise UserError(
+            f"The points in {path} disagree: row {numbers[residuals.argmax()]} lies {residuals.max():.0f} "
+            "pixels from where the fit of them all puts it. Correct or remove the wrong one."
+        )
+    return mapping
+
+
+def _read_points(path: Path, visible: Size, infrared: Size) -> tuple[list[int], np.ndarray]:
+    problems: list[str] = []
+    points = {}
+    for number, cells in read_table(path, _POINT_COLUMNS, (), problems):
+        try:
+            values = [float(cell.replace(",", ".")) for cell in cells]
+        except ValueError:
+            problems.append(f"{path.name}, row {number}: expected four numbers.")
+            continue
+        if all(0 <= value <= limit for value, limit in zip(values, (*visible, *infrared), strict=True)):
+            points[number] = values
+        else:
+            problems.append(
+                f"{path.name}, row {number}: a point lies outside its frame. The visible frames are "
+                f"{visible[0]}×{visible[1]}, and the thermal ones {infrared[0]}×{infrared[1]}."
+            )
+    if problems:
+        raise UserError(first_few(problems))
+    return list(points), np.array(list(points.values()))

@@ -1,5 +1,6 @@
 """Decide on a clip's alignment, from what the user gave and what the footage shows."""
 
+import copy
 import math
 from dataclasses import dataclass
 from itertools import islice
@@ -11,25 +12,15 @@ import numpy as np
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
 from reidbench.errors import UserError
-from reidbench.video.align import geometry, survey
-from reidbench.video.align.alignment import Alignment, Quality, Source, rows
+from reidbench.video.align import geometry, tuning
+from reidbench.video.align.alignment import Alignment, Quality, Source, Subject, mapping_from_points, rows
 from reidbench.video.align.excerpt import working_size
-from reidbench.video.align.match import Match, edge_score, match
-from reidbench.video.align.motion import Motion, Timing
-from reidbench.video.align.points import mapping_from_points
-from reidbench.video.align.survey import Window
+from reidbench.video.align.match import Match, edge_score, match, nearest_match
+from reidbench.video.align.motion import Motion, Timing, Window, excerpts, glimpses, is_blank, lively_windows
 from reidbench.video.footage import Footage
 
-_MOST_MISMATCH = 0.01  # between the two videos' frame rates, and between their shapes
-_LEAST_EDGE_SCORE = 12.0  # in support of a mapping that was expected anyway
-_LEAST_ESTIMATE_SCORE = 17.0
-# In the pixels of an excerpt, each of which is two of a 640-pixel frame:
-_MOST_UNCERTAINTY, _MOST_SKEW = 0.43, 0.7
-_SAME_PLACE, _NEAR = 0.5, 4.0
-_LEAST_ACTIVITY = 2.0  # seconds of movement, which ought to show in both videos
-_LEAST_CLOCK_TOLERANCE = 0.07  # seconds
-_MOST_DRIFT = 0.1
 _BY_HAND = "Give matching points with --points, or an earlier import's file with --alignment."
+_NO_MATCH = "their edges agree at no zoom, shift, turn, stretch or mirroring that was tried"
 
 
 @dataclass(frozen=True)
@@ -39,6 +30,7 @@ class Given:
     alignment: Path | None = None
     points: Path | None = None
     offset: float | None = None
+    trusted: bool = False  # go on where the footage speaks against it
 
     def __post_init__(self) -> None:
         if self.alignment and self.points:
@@ -48,7 +40,7 @@ class Given:
 
 
 class DoubtfulAlignment(UserError):
-    """The footage gives a mapping, but too roughly to use it unseen."""
+    """The footage gives a mapping, but too roughly to use it before the user has looked at it."""
 
     def __init__(self, message: str, alignment: Alignment) -> None:
         super().__init__(message)
@@ -61,60 +53,41 @@ class _Clock(NamedTuple):
     source: Source
 
 
-def align(visible: Footage, infrared: Footage, given: Given) -> Alignment:
-    """Find the alignment of two recordings, or raise `UserError` with the reason why it cannot be told."""
-    return _Aligner(visible, infrared, given).align()
+def align(visible: Footage, infrared: Footage, given: Given, span: Window | None = None) -> Alignment:
+    """Find the alignment of two recordings, or raise `UserError` with the reason why it cannot be told.
+
+    `span` has the visible times between which people are seen, if they are known.
+    """
+    aligner = _Aligner(visible, infrared, given)
+    return aligner.confirm_quickly(span or (0.0, visible.duration)) or aligner.examine()
 
 
 class _Aligner:
-    """Its mappings are between excerpts, which are smaller than the footage."""
+    """Its mappings are between excerpts, which are smaller than the footage.
+
+    A clip that is too short to be timed is slowed down, so that its few frames are compared as a longer
+    clip's would be. All times in this class are on that slowed clock.
+    """
 
     def __init__(self, visible: Footage, infrared: Footage, given: Given) -> None:
-        self.visible, self.infrared, self.given = visible, infrared, given
-        self.names = f"{visible.path} and {infrared.path}"
+        self.given, self.names = given, f"{visible.path} and {infrared.path}"
+        self.footage = digest(visible.digest, infrared.digest, visible.duration, infrared.duration)
+        self.is_short = min(visible.duration, infrared.duration) < tuning.LEAST_SECONDS
+        interval = max(visible.interval, infrared.interval)
+        self.slowing = max(1.0, 1 / tuning.SLOWED_RATE / interval) if self.is_short else 1.0
+        self.visible, self.infrared = _slowed(visible, self.slowing), _slowed(infrared, self.slowing)
+        self.interval = interval * self.slowing
+        self.same_rate = _alike(visible.interval, infrared.interval)
         self.sizes = working_size(visible.size), working_size(infrared.size)
         self.pixel = visible.size[0] / self.sizes[0][0]  # an excerpt's pixel, in visible pixels
-        self.same_rate = _alike(visible.interval, infrared.interval)
-        self.footage = digest(visible.digest, infrared.digest, visible.duration, infrared.duration)
-        self.clock = None if given.offset is None else _Clock(given.offset, 0.0, "given")
+        self.doubts: dict[Subject, str] = {}
+        self.clock = None if given.offset is None else _Clock(given.offset * self.slowing, 0.0, "given")
         self.is_given = bool(given.alignment or given.points)
         self.expected = self._expected()
-
-    def align(self) -> Alignment:
-        windows = survey.windows(self.infrared)
-        with progress(f"Aligning {self.infrared.path.name}", len(windows)) as advance:
-            window, motion, found = self._first_match(windows)
-            is_scant = survey.is_scant(self.visible, self.infrared, motion)
-            mapping, space = self._mapping(motion, found, is_scant)
-            # The footage's own best mapping times the movement most sharply.
-            timing = found.timing if found and space != "given" else motion.timing(mapping)
-            score = found.edge_score if found and space == "estimated" else edge_score(motion, mapping)
-            activity = motion.activity
-            del motion  # each excerpt is freed before the next is read
-            advance(1)
-            timings = [timing]
-            for other in (other for other in windows if other != window and not is_scant):
-                timings += self._checked(other, mapping, score, timings)
-                advance(1)
-        if self.clock:
-            self._question(self.clock, timings)
-        clock = self.clock or self._clock(timings, space, activity, is_scant)
-        uncertainty = round(found.uncertainty * self.pixel, 2) if found else None
-        motion_score = round(max(timing.score for timing in timings), 1)
-        alignment = Alignment(
-            visible_size=self.visible.size,
-            infrared_size=self.infrared.size,
-            matrix=rows(self._between_frames(mapping)),
-            offset=round(clock.offset, 4),
-            drift=clock.drift,
-            space=space,
-            time=clock.source,
-            quality=Quality(edge_score=round(score, 1), motion_score=motion_score, uncertainty=uncertainty),
-            footage=self.footage,
-        )
-        if found and space == "estimated" and (doubt := _doubt(found)):
-            raise DoubtfulAlignment(f"Cannot align {self.names} closely: {doubt}.", alignment)
-        return alignment
+        if self.clock and not -self.infrared.duration < self.clock.offset < self.visible.duration:
+            raise UserError(
+                f"{self.names} do not overlap in time. Is --offset in seconds, and of the right sign?"
+            )
 
     def _expected(self) -> np.ndarray | None:
         """The mapping that the user gave, or else that of one shared view if the frames have one shape."""
@@ -123,9 +96,12 @@ class _Aligner:
             mapping = mapping_from_points(self.given.points, *sizes)
         elif self.given.alignment:
             saved = Alignment.load(self.given.alignment)
-            mapping = saved.mapping_for(*sizes, self.given.alignment)
+            mapping = saved.mapping_for(self.visible, self.infrared, self.given.alignment)
+            self.doubts = dict(saved.doubts)
             if saved.footage == self.footage and self.clock is None:
-                self.clock = _Clock(saved.offset, saved.drift, "given")
+                self.clock = _Clock(saved.offset * self.slowing, saved.drift, "given")
+            else:
+                self.doubts.pop("offset", None)
         elif _alike(*(width / height for width, height in sizes)):
             mapping = geometry.resizing(*sizes)
         else:
@@ -134,142 +110,227 @@ class _Aligner:
             geometry.resizing(sizes[1], self.sizes[1]) @ mapping @ geometry.resizing(self.sizes[0], sizes[0])
         )
 
-    def _between_frames(self, mapping: np.ndarray) -> np.ndarray:
+    def confirm_quickly(self, span: Window) -> Alignment | None:
+        """The expected alignment, if a few glimpses each agree with it in space and time."""
+        expected = self.expected
+        clock = self.clock or _Clock(0.0, 0.0, "assumed" if self.is_short else "confirmed")
+        if expected is None or not (self.same_rate or (self.is_given and self.clock)):
+            return None
+        edge_scores, timings = [], []
+        for motion in glimpses(self.visible, self.infrared, span, clock.offset):
+            timings.append(timing := motion.timing(expected))
+            if not (timing.is_likely and self._is_in_step(clock, timing)):
+                return None
+            score, best = nearest_match(motion, expected)
+            if score < tuning.LEAST_EDGE_SCORE or not self._is_as_good(
+                expected, score, best.mapping, best.score
+            ):
+                return None
+            edge_scores.append(score)
+        quality = _quality(max(edge_scores), timings, None)
+        return self._alignment(expected, "given" if self.is_given else "confirmed", clock, quality)
+
+    def examine(self) -> Alignment:
+        """Search for the mapping and the offset, and weigh what is found against what was expected."""
+        windows = lively_windows(self.infrared)
+        with progress(f"Aligning {self.infrared.path.name}", len(windows)) as advance:
+            window, motion, found = self._first_match(windows)
+            blank = is_blank(motion)
+            mapping, space = self._mapping(motion, found, blank)
+            # The footage's own best mapping times the movement most sharply.
+            timing = found.timing if found and space != "given" else motion.timing(mapping)
+            score = found.edge_score if found and space == "estimated" else edge_score(motion, mapping)
+            activity = motion.activity
+            del motion  # each excerpt is freed before the next is read
+            advance(1)
+            timings = [timing]
+            for other in (other for other in windows if other != window and not blank):
+                timings += self._checked(other, mapping, score, timings)
+                advance(1)
+        if self.clock:
+            self._check_given_clock(self.clock, timings)
+        clock = self.clock or self._clock(timings, space, activity, blank)
+        if doubt := _doubt(found) if found and space == "estimated" else "":
+            self.doubts["alignment"] = doubt
+        uncertainty = round(found.uncertainty * self.pixel, 2) if found else None
+        alignment = self._alignment(mapping, space, clock, _quality(score, timings, uncertainty))
+        if doubt and not self.given.trusted:
+            raise DoubtfulAlignment(f"Cannot align {self.names} closely: {doubt}.", alignment)
+        return alignment
+
+    def _alignment(self, mapping: np.ndarray, space: Source, clock: _Clock, quality: Quality) -> Alignment:
         shrinking = geometry.resizing(self.visible.size, self.sizes[0])
-        return (geometry.resizing(self.sizes[1], self.infrared.size) @ mapping @ shrinking).round(9)
+        return Alignment(
+            visible_size=self.visible.size,
+            infrared_size=self.infrared.size,
+            matrix=rows(
+                (geometry.resizing(self.sizes[1], self.infrared.size) @ mapping @ shrinking).round(9)
+            ),
+            offset=round(clock.offset / self.slowing, 4),
+            drift=clock.drift,
+            space=space,
+            time=clock.source,
+            quality=quality,
+            footage=self.footage,
+            doubts=self.doubts,
+        )
+
+    def _refuse_unless_trusted(self, subject: Subject, doubt: str, advice: str) -> None:
+        """`doubt` goes into records if the user insists, so it names no file."""
+        if self.given.trusted:
+            notice(f"{self.names}: going on, although {doubt}.")
+        elif subject not in self.doubts:  # else a saved alignment says that the user has insisted already
+            raise UserError(
+                f"Cannot align {self.names}: {doubt}. {advice} add --trust-alignment, and every result will "
+                "note the doubt."
+            )
+        self.doubts[subject] = doubt
 
     def _first_match(self, windows: list[Window]) -> tuple[Window, Motion, Match | None]:
-        """Look for a match that movement confirms: at the usual offsets, then at further ones."""
+        """Look for a match that movement confirms: at the expected offset, then at further ones."""
         usual = [self.clock.offset if self.clock else 0.0]
         searches = [(window, usual) for window in windows]
-        if self.clock is None:
-            searches.insert(2, (windows[0], [*usual, *survey.FURTHER_OFFSETS]))
+        further = (windows[0], [*usual, 0.0, *tuning.FURTHER_OFFSETS])
+        searches.insert(len(windows) if self.clock else 2, further)
         best: tuple[Window, Motion, Match | None] | None = None
         for window, offsets in searches:
-            motions = survey.excerpts(self.visible, self.infrared, window, offsets)
+            motions = excerpts(self.visible, self.infrared, window, offsets)
             for motion in islice(motions, 0 if offsets is usual else 1, None):
-                is_settled = self.expected is not None and survey.is_scant(
-                    self.visible, self.infrared, motion
-                )
-                is_brief = is_settled and np.ptp(motion.thermal.times) < 1
-                if self.expected is not None and (self.given.points or is_brief):
-                    found, timing = None, motion.timing(self.expected)
-                else:
-                    found = match(motion, self.expected, thorough=best is None and not is_settled)
-                    timing = found.timing if found else Timing()
-                if timing.is_sure or is_settled:
+                is_settled = self.expected is not None and is_blank(motion)
+                found = match(motion, self.expected, thorough=best is None and not is_settled)
+                if is_settled or (found and found.timing.is_sure):
                     return window, motion, found
                 if best is None or (found and not best[2]):
                     best = window, motion, found
                 del motion  # freed before the next is read
         if best is None:
-            raise UserError(
-                f"{self.names} do not overlap in time. Is --offset in seconds, and of the right sign?"
-            )
+            raise UserError(f"{self.names} share too little time to be aligned. Check --offset.")
         return best
 
-    def _mapping(self, motion: Motion, found: Match | None, is_scant: bool) -> tuple[np.ndarray, Source]:
+    def _mapping(self, motion: Motion, found: Match | None, blank: bool) -> tuple[np.ndarray, Source]:
         expected = self.expected
         if expected is None:
-            if found is None:
-                raise self._no_match(is_scant)
-            return found.mapping, "estimated"
+            if found:
+                return found.mapping, "estimated"
+            why = "they show too little to align them by" if blank else _NO_MATCH
+            raise UserError(f"{self.names} differ in shape, so they are not aligned, and {why}. {_BY_HAND}")
         score = edge_score(motion, expected)
-        if found and not self._supports(found, expected, score, is_scant):
-            if self.given.alignment:
-                raise UserError(
-                    f"{self.given.alignment} does not fit {self.names}: it is about "
-                    f"{self._distance(found.mapping, expected) * self.pixel:.0f} pixels off, so a camera has "
-                    "moved. Leave out --alignment."
-                )
-            return found.mapping, "estimated"
-        is_supported = found is not None or score >= _LEAST_EDGE_SCORE or motion.timing(expected).is_sure
+        if found and self._speaks_against(found, expected, score, motion, blank):
+            if not self.is_given:
+                return found.mapping, "estimated"
+            option = "--points" if self.given.points else "--alignment"
+            pixels = self._distance(found.mapping, expected) * self.pixel
+            self._refuse_unless_trusted(
+                "alignment",
+                f"the footage shows that the given mapping is about {pixels:.0f} pixels off",
+                f"Has a camera moved? Leave out {option}, so that it is estimated. To use yours anyway,",
+            )
+        is_supported = (
+            found is not None or score >= tuning.LEAST_EDGE_SCORE or motion.timing(expected).is_sure
+        )
         if self.is_given:
-            if not (is_supported or is_scant):
+            if not (is_supported or blank):
                 notice(f"The edges of {self.names} do not confirm the given mapping. Look at the overlay.")
             return expected, "given"
-        if is_scant:
-            return expected, "assumed"
-        if not is_supported:
-            raise self._no_match(is_scant)
-        return expected, "confirmed"
+        if not (is_supported or blank):
+            advice = f"Do they show the same scene? {_BY_HAND} If they are aligned already,"
+            self._refuse_unless_trusted("alignment", _NO_MATCH, advice)
+            return expected, "given"
+        return expected, "confirmed" if is_supported else "assumed"
 
-    def _supports(self, found: Match, expected: np.ndarray, score: float, is_scant: bool) -> bool:
-        """Whether the expected mapping, which has this edge score, is as good as the footage can tell."""
-        distance = self._distance(found.mapping, expected)
-        if is_scant:
-            return distance <= _NEAR or score >= found.edge_score / 2 or not found.timing.is_sure
+    def _speaks_against(
+        self, found: Match, expected: np.ndarray, score: float, motion: Motion, blank: bool
+    ) -> bool:
+        """Whether a match is clearly better than the expected mapping, which has this edge score."""
+        is_far = self._distance(found.mapping, expected) > tuning.NEAR
+        if self.given.points:  # they may be for the people's distance, and not the scenery's
+            return is_far and not motion.timing(expected).is_sure
+        if blank:
+            return is_far and score < found.edge_score / 2 and found.timing.is_sure
+        return not self._is_as_good(expected, score, found.mapping, found.edge_score)
+
+    def _is_as_good(self, expected: np.ndarray, score: float, best: np.ndarray, best_score: float) -> bool:
+        """Whether the expected mapping is as good as the best one, as far as the footage can tell."""
+        distance = self._distance(best, expected)
         if not (self.is_given or self.same_rate):  # nothing suggests that these were registered
-            return distance <= _SAME_PLACE
-        return distance <= 3 * _SAME_PLACE or (distance <= _NEAR and score >= 0.7 * found.edge_score)
+            return distance <= tuning.SAME_PLACE
+        is_near = distance <= tuning.NEAR and score >= tuning.LEAST_SHARE_WHEN_NEAR * best_score
+        return is_near or distance <= tuning.REGISTERED
 
     def _distance(self, first: np.ndarray, second: np.ndarray) -> float:
         return geometry.distance(first, second, *self.sizes)
-
-    def _no_match(self, is_scant: bool) -> UserError:
-        if is_scant:
-            return UserError(
-                f"{self.names} differ in shape, so they are not aligned, and they show too little to align "
-                f"them by. {_BY_HAND}"
-            )
-        return UserError(
-            f"Cannot align {self.names}: their edges agree at no zoom, shift, turn or mirroring. "
-            f"Do they show the same scene? If so: {_BY_HAND}"
-        )
 
     def _checked(
         self, window: Window, mapping: np.ndarray, first_score: float, earlier: list[Timing]
     ) -> list[Timing]:
         """Time another stretch, and refuse the footage if the mapping does not hold there."""
-        known = [timing for timing in earlier if timing.is_sure] or [Timing()]
-        offset = self.clock.offset if self.clock else min(known, key=lambda t: abs(t.time - window[0])).offset
-        for motion in survey.excerpts(self.visible, self.infrared, window, [offset]):
+        known = [timing for timing in earlier if timing.is_sure] or [
+            Timing(self.clock.offset if self.clock else 0)
+        ]
+        offset = min(known, key=lambda timing: abs(timing.time - window[0])).offset
+        for motion in excerpts(self.visible, self.infrared, window, [offset]):
             score = edge_score(motion, mapping)
-            still_fits = score >= max(_LEAST_ESTIMATE_SCORE, 0.8 * first_score)
+            still_fits = score >= max(tuning.LEAST_ESTIMATE_SCORE, tuning.LEAST_SHARE_ELSEWHERE * first_score)
             found = None if still_fits or self.given.points else match(motion, mapping, thorough=False)
-            if found and self._distance(found.mapping, mapping) > _NEAR and score < found.edge_score / 2:
-                raise UserError(
-                    f"A camera moved during {self.names}: around {sum(window) / 2:.0f} s, the views lie "
-                    f"{self._distance(found.mapping, mapping) * self.pixel:.0f} pixels from where they do "
-                    "elsewhere. Cut the recordings where it moved, and import the parts as clips."
+            distance = self._distance(found.mapping, mapping) if found else 0.0
+            if found and distance > tuning.NEAR and score < found.edge_score / 2:
+                self._refuse_unless_trusted(
+                    "alignment",
+                    f"a camera moved, so that around {sum(window) / 2:.0f} s the views lie "
+                    f"{distance * self.pixel:.0f} pixels from where they do elsewhere",
+                    "Cut the recordings where it moved, and import the parts as clips. To use one mapping,",
                 )
             return [found.timing if found else motion.timing(mapping)]
         return []
 
-    def _question(self, given: _Clock, timings: list[Timing]) -> None:
-        """Say so if the movement contradicts a given offset. It stands, since repeated movement misleads."""
-        tolerance = max(1.5 * self.visible.interval, 1.5 * self.infrared.interval, _LEAST_CLOCK_TOLERANCE)
+    def _is_in_step(self, clock: _Clock, timing: Timing) -> bool:
+        tolerance = tuning.FRAMES_IN_STEP * self.interval
+        if clock.source == "given":
+            tolerance = max(tolerance, tuning.LEAST_CLOCK_TOLERANCE * self.slowing)
+        return abs(clock.offset + clock.drift * timing.time - timing.offset) <= tolerance
+
+    def _check_given_clock(self, given: _Clock, timings: list[Timing]) -> None:
         for timing in timings:
-            if timing.is_sure and abs(given.offset + given.drift * timing.time - timing.offset) > tolerance:
-                notice(
-                    f"The given offset of {given.offset:+.2f} s looks wrong: around {timing.time:.0f} s, the "
-                    f"movement in {self.names} agrees at {timing.offset:+.2f} s. Look at the overlay."
+            if timing.is_sure and not self._is_in_step(given, timing):
+                stated, shown, time = (
+                    value / self.slowing for value in (given.offset, timing.offset, timing.time)
+                )
+                self._refuse_unless_trusted(
+                    "offset",
+                    f"the given offset is {stated:+.2f} s, but around {time:.0f} s the movement in the two "
+                    f"videos agrees at {shown:+.2f} s",
+                    "Leave out --offset, so that it is estimated. To use yours anyway,",
                 )
                 return
 
-    def _clock(self, timings: list[Timing], space: Source, activity: float, is_scant: bool) -> _Clock:
+    def _clock(self, timings: list[Timing], space: Source, activity: float, blank: bool) -> _Clock:
         # Footage of one view and rate is taken to be in step, unless it clearly is not.
-        is_expected = space != "estimated" and (is_scant or (self.same_rate and space == "confirmed"))
-        sure = [timing for timing in timings if timing.is_sure]
-        if is_expected and not sure:
-            at_zero = max(timing.score_at_zero for timing in timings)
-            if is_scant or activity < _LEAST_ACTIVITY or at_zero >= 4:
-                return _Clock(0.0, 0.0, "assumed")
-        if not sure:
+        seems_registered = space != "estimated" and (blank or (self.same_rate and not self.is_given))
+        was_cut_together = self.is_short and self.same_rate and len(self.visible) == len(self.infrared)
+        if sure := [timing for timing in timings if timing.is_sure]:
+            offset, drift = self._line(sure, max(self.interval, tuning.LEAST_CLOCK_TOLERANCE))
+            is_zero = not drift and abs(offset) <= tuning.FRAMES_IN_STEP * self.interval
+            if is_zero and (seems_registered or was_cut_together):
+                return _Clock(0.0, 0.0, "assumed" if self.is_short else "confirmed")
+            return _Clock(offset, drift, "estimated")
+        is_still = activity < tuning.LEAST_ACTIVITY
+        agrees_at_zero = max(timing.score_at_zero for timing in timings) >= tuning.LEAST_SCORE_AT_ZERO
+        if was_cut_together or (
+            seems_registered and (blank or agrees_at_zero or (is_still and not self.is_short))
+        ):
+            return _Clock(0.0, 0.0, "assumed")
+        if self.is_short:
+            reason = "they are too short to be timed, and differ in their rates or numbers of frames."
+        elif is_still:
+            reason = "too little moves in them. Do they show any people?"
+        else:
             reason = (
                 "nothing in them moves alike at any offset of up to a minute. Were they recorded together?"
             )
-            if activity < _LEAST_ACTIVITY:
-                reason = "too little moves in them. Do they show any people?"
-            raise UserError(
-                f"Cannot synchronise {self.names}: {reason} If so, give the seconds by which the thermal "
-                "recording started later with --offset."
-            )
-        interval = max(self.visible.interval, self.infrared.interval)
-        offset, drift = self._line(sure, max(interval, _LEAST_CLOCK_TOLERANCE))
-        if is_expected and not drift and abs(offset) <= 1.5 * interval:
-            return _Clock(0.0, 0.0, "confirmed")
-        return _Clock(offset, drift, "estimated")
+        raise UserError(
+            f"Cannot synchronise {self.names}: {reason} Give the seconds by which the thermal recording "
+            "started later with --offset."
+        )
 
     def _line(self, sure: list[Timing], tolerance: float) -> tuple[float, float]:
         """The offset and drift that fit every stretch that could be timed."""
@@ -281,8 +342,9 @@ class _Aligner:
             return float(np.mean([timing.offset for timing in sure])), 0.0
         drift, offset = np.polyfit(times, offsets, 1)
         misses = abs(offset + drift * times - offsets)
-        if len(points) >= 3 and misses.max() <= tolerance / 2 and abs(drift) < _MOST_DRIFT:
+        if len(points) >= 3 and misses.max() <= tolerance / 2 and abs(drift) < tuning.MOST_DRIFT:
             return float(offset), round(float(drift), 8)
+        times, offsets = times / self.slowing, offsets / self.slowing
         step = abs(np.diff(offsets)).argmax()
         raise UserError(
             f"{self.names} do not stay in step: the thermal one is {offsets[step]:+.2f} s behind at "
@@ -294,9 +356,9 @@ class _Aligner:
 
 def _doubt(found: Match) -> str:
     """Why an estimate may be more than 2 pixels in 640 off, or "" if there is no sign of that."""
-    if max(found.edge_score, found.joint_score) < _LEAST_ESTIMATE_SCORE:
+    if max(found.edge_score, found.joint_score) < tuning.LEAST_ESTIMATE_SCORE:
         return "they share too few edges"
-    if found.uncertainty > _MOST_UNCERTAINTY or found.skew > _MOST_SKEW:
+    if found.uncertainty > tuning.MOST_UNCERTAINTY or found.skew > tuning.MOST_SKEW:
         return (
             "parts of the view call for mappings that are some pixels apart, as a distorting lens or "
             "cameras set far apart would cause"
@@ -305,4 +367,15 @@ def _doubt(found: Match) -> str:
 
 
 def _alike(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=_MOST_MISMATCH)
+    return math.isclose(first, second, rel_tol=tuning.MOST_MISMATCH)
+
+
+def _quality(edges: float, timings: list[Timing], uncertainty: float | None) -> Quality:
+    motion = max(timing.score for timing in timings)
+    return Quality(edge_score=round(edges, 1), motion_score=round(motion, 1), uncertainty=uncertainty)
+
+
+def _slowed(footage: Footage, factor: float) -> Footage:
+    slow = copy.copy(footage)
+    slow.times, slow.interval = footage.times * factor, footage.interval * factor
+    return slow

@@ -8,9 +8,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from reidbench.video.align import tuning
 from reidbench.video.footage import Footage, Size
-
-LONG_SIDE = 320
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +65,6 @@ def _detail(picture: np.ndarray) -> float:
     return float(abs(cv2.Laplacian(cv2.GaussianBlur(picture.astype(np.float32), (0, 0), 1.5), -1)).mean())
 
 
-def working_size(size: Size, long_side: int = LONG_SIDE) -> Size:
+def working_size(size: Size, long_side: int = tuning.EXCERPT_SIDE) -> Size:
     factor = min(1.0, long_side / max(size))
     return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reidbench.video.align import geometry
+from reidbench.video.align import geometry, tuning
 from reidbench.video.align.motion import Motion, Timing
 from reidbench.video.align.refine import (
     AFFINE,
@@ -17,20 +17,8 @@ from reidbench.video.align.refine import (
     squared,
     still_field,
 )
-from reidbench.video.align.search import Candidate, Pose, distinct, poses, search
-from reidbench.video.align.spacetime import search_movement
+from reidbench.video.align.search import Candidate, Pose, distinct, poses, search, search_movement
 from reidbench.video.footage import Size
-
-_TILTS = (-7.5, -5, -2.5, 0, 2.5, 5, 7.5)
-_RIGHT_ANGLES = [turn + tilt for turn in (90, 180, 270) for tilt in (-2.5, 0, 2.5)]
-_STRETCHES = np.geomspace(0.6, 1 / 0.6, 23).tolist()
-_REFINED, _TIMED = 20, 3  # how many of a search's candidates reach each step
-_SURE_EDGE_SCORE, _SURE_LEAD = 20.0, 1.3  # for a mapping that no movement confirms
-_LEAST_STEADINESS = 0.6
-_LEAST_JOINT_SCORE = 15.0
-_LEAST_SEARCHED_ACTIVITY = 1.0  # seconds of movement, for a search by movement alone
-_NEARLY_AS_GOOD = 0.95  # a mapping with no tilt is preferred down to this share of the score
-_CLEARLY_BETTER = 1.15  # and a stretched one only from this share
 
 
 class Match(NamedTuple):
@@ -65,6 +53,13 @@ def edge_score(motion: Motion, mapping: np.ndarray) -> float:
     return _Stills(motion.visible.still, motion.thermal.still).agreement(mapping).score(mapping)
 
 
+def nearest_match(motion: Motion, mapping: np.ndarray) -> tuple[float, Candidate]:
+    """A mapping's edge score, and the best mapping within a few pixels of it."""
+    agreement = _Stills(motion.visible.still, motion.thermal.still).agreement(mapping)
+    best = agreement.best(mapping, RIGID)
+    return agreement.score(mapping), Candidate(agreement.score(best), best)
+
+
 def match(motion: Motion, hint: np.ndarray | None = None, *, thorough: bool = True) -> Match | None:
     """Return the best match, or None if nothing stands out from chance.
 
@@ -79,25 +74,30 @@ def match(motion: Motion, hint: np.ndarray | None = None, *, thorough: bool = Tr
         rough = [
             found.mapping
             for found in islice(
-                distinct(search(stills.visible, stills.thermal, tried), *stills.sizes), _REFINED
+                distinct(search(stills.visible, stills.thermal, tried), *stills.sizes),
+                tuning.CANDIDATES_REFINED,
             )
         ]
         if hint is not None:
             rough.append(hint)
         ranked = sorted((stills.refined(mapping, free) for mapping in rough), key=lambda found: -found[0])
-        leaders = list(islice(distinct(map(Candidate._make, ranked), *stills.sizes), _TIMED))
+        leaders = list(islice(distinct(map(Candidate._make, ranked), *stills.sizes), tuning.CANDIDATES_TIMED))
         close = [found for found in leaders if found.score > leaders[0].score / 1.5]
         if confirmed := _confirmed(motion, close, free):
             return confirmed
         rival = leaders[1].score if len(leaders) > 1 else 0.0
-        if without_timing is None and leaders[0].score >= max(_SURE_EDGE_SCORE, _SURE_LEAD * rival):
+        if without_timing is None and leaders[0].score >= max(
+            tuning.SURE_EDGE_SCORE, tuning.SURE_EDGE_LEAD * rival
+        ):
             without_timing = _polished(motion, leaders[0].mapping, None, free, stills)
             if stills.visible is motion.visible.still and motion.activity < 1:
                 break
-    if thorough and without_timing is None and motion.activity >= _LEAST_SEARCHED_ACTIVITY:
+    if thorough and without_timing is None and motion.activity >= tuning.LEAST_SEARCHED_ACTIVITY:
         visible, thermal = motion.visible, motion.thermal
-        moving = search_movement(visible, thermal, poses(_TILTS[1::2], _usual_stretches(motion)))
-        return _confirmed(motion, islice(distinct(moving, visible.size, thermal.size), _TIMED), RIGID)
+        moving = search_movement(visible, thermal, poses(tuning.TILTS[1::2], _usual_stretches(motion)))
+        return _confirmed(
+            motion, islice(distinct(moving, visible.size, thermal.size), tuning.CANDIDATES_TIMED), RIGID
+        )
     return without_timing
 
 
@@ -105,7 +105,9 @@ def _confirmed(motion: Motion, candidates: Iterable[Candidate], free: Sequence[i
     """The best of the candidates under which the movement agrees at one offset, refined."""
     timed = ((found.mapping, motion.timing(found.mapping)) for found in candidates)
     polished = (_polished(motion, mapping, timing, free) for mapping, timing in timed if timing.is_likely)
-    sure = [found for found in polished if found.timing.is_sure and found.joint_score >= _LEAST_JOINT_SCORE]
+    sure = [
+        found for found in polished if found.timing.is_sure and found.joint_score >= tuning.LEAST_JOINT_SCORE
+    ]
     return max(sure, key=lambda found: found.joint_score, default=None)
 
 
@@ -120,11 +122,11 @@ def _searches(motion: Motion) -> Iterator[tuple[_Stills, list[Pose], Sequence[in
     """What to search in and for, with the likeliest first."""
     visible, thermal = motion.visible, motion.thermal
     stills = _Stills(visible.still, thermal.still)
-    usual = poses(_TILTS, _usual_stretches(motion))
+    usual = poses(tuning.TILTS, _usual_stretches(motion))
     yield stills, usual, RIGID
-    yield stills, poses(_RIGHT_ANGLES, [1.0]) + poses([0], _STRETCHES), STRETCHED
+    yield stills, poses(tuning.RIGHT_ANGLES, [1.0]) + poses([0], tuning.STRETCHES), STRETCHED
     if (
-        max(visible.steadiness, thermal.steadiness) < _LEAST_STEADINESS
+        max(visible.steadiness, thermal.steadiness) < tuning.LEAST_STEADINESS
     ):  # a rig that moves blurs the mean pictures
         for first, second in motion.likely_twins():
             yield _Stills(visible.pictures[first], thermal.pictures[second]), usual, RIGID
@@ -166,14 +168,16 @@ def _simplest(agreement: Agreement, mapping: np.ndarray, thermal: Size) -> tuple
     free: Sequence[int] = RIGID
     stretch = geometry.stretch(mapping)
     plain = agreement.best(squared(mapping, thermal, 1.0), RIGID)
-    if abs(np.log(stretch)) < 0.03 and agreement.score(plain) * _CLEARLY_BETTER >= agreement.score(mapping):
+    if abs(np.log(stretch)) < 0.03 and agreement.score(plain) * tuning.CLEARLY_BETTER >= agreement.score(
+        mapping
+    ):
         mapping, stretch = plain, 1.0
     stretched = agreement.best(mapping, STRETCHED)
-    if agreement.score(stretched) > _CLEARLY_BETTER * agreement.score(mapping):
+    if agreement.score(stretched) > tuning.CLEARLY_BETTER * agreement.score(mapping):
         mapping, free = stretched, STRETCHED
     mapping, uncertainty = agreement.consensus(mapping, free)
     upright = squared(mapping, thermal, geometry.stretch(mapping), upright=True)
     upright, _ = agreement.consensus(upright, SHIFT_AND_ZOOM)
-    if agreement.score(upright) >= _NEARLY_AS_GOOD * agreement.score(mapping):
+    if agreement.score(upright) >= tuning.NEARLY_AS_GOOD * agreement.score(mapping):
         return upright, uncertainty, False
     return mapping, uncertainty, True

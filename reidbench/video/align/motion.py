@@ -1,6 +1,6 @@
-"""Find the time offset at which the moving edges of two excerpts agree."""
+"""Compare the movement in excerpts of two recordings, to find the time offset between them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,19 +8,13 @@ import cv2
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from reidbench.data.edges import edge_field
-from reidbench.video.align import geometry
+from reidbench.video.align import geometry, tuning
+from reidbench.video.align.edges import edge_field
 from reidbench.video.align.excerpt import Excerpt, working_size
 from reidbench.video.align.refine import shared_mask
-from reidbench.video.footage import Size
+from reidbench.video.footage import Footage, Size
 
-_LONG_SIDE = 107
-_SPAN = 0.8  # seconds: what stays put for this long is scenery
-_NOISE = 4.0  # grey levels of 255, up to which a thermal pixel's change counts for little
-_PEAK_WIDTH = 0.5  # seconds to either side of an offset that still share in its agreement
-_NO_OFFSET = 0.05  # seconds
-_MOST_PAIRS = 48
-_LEAST_RIVALS = 10
+Window = tuple[float, float]  # its start and end, in seconds
 
 
 class Timing(NamedTuple):
@@ -33,11 +27,11 @@ class Timing(NamedTuple):
 
     @property
     def is_likely(self) -> bool:
-        return self.score >= 6 and self.lead >= 1.4
+        return self.score >= tuning.LIKELY_MOTION_SCORE and self.lead >= tuning.LIKELY_MOTION_LEAD
 
     @property
     def is_sure(self) -> bool:
-        return self.score >= 10 and self.lead >= 2.5
+        return self.score >= tuning.SURE_MOTION_SCORE and self.lead >= tuning.SURE_MOTION_LEAD
 
 
 class Motion:
@@ -45,7 +39,7 @@ class Motion:
 
     def __init__(self, visible: Excerpt, thermal: Excerpt) -> None:
         self.visible, self.thermal = visible, thermal
-        self._size = working_size(visible.size, _LONG_SIDE)
+        self._size = working_size(visible.size, tuning.TIMING_SIDE)
 
     @cached_property
     def _visible_changes(self) -> np.ndarray:
@@ -59,7 +53,7 @@ class Motion:
         changes = abs(_changes(np.array(small, np.float32), self.thermal.times))
         for change in changes:
             energy = cv2.GaussianBlur(change, (0, 0), 2) ** 2
-            change[:] = energy / (energy + _NOISE**2)
+            change[:] = energy / (energy + tuning.CHANGE_NOISE**2)
         return changes
 
     @property
@@ -105,7 +99,7 @@ class Motion:
         step = float(np.median(np.diff(thermal.times)))
         ours, theirs = (_amount_of_change(side, step) for side in (visible, thermal))
         correlations = correlate(ours, theirs)
-        peaks = find_peaks(correlations, distance=max(1, _PEAK_WIDTH / step))[0]
+        peaks = find_peaks(correlations, distance=max(1, tuning.PEAK_WIDTH / step))[0]
         lags = peaks[np.argsort(-correlations[peaks])[:2]] - (len(theirs) - 1)
         twins = []
         for offset in (*(visible.times[0] - thermal.times[0] + lags * step), 0.0):
@@ -127,7 +121,7 @@ class Motion:
         places, paired = self._twins(thermal.times + offset)
         liveliness = self._moving.mean(axis=(1, 2)) * paired
         chosen = np.flatnonzero(liveliness >= 0.3 * np.quantile(liveliness[paired], 0.9))
-        chosen = chosen[paired[chosen]][:: max(1, round(len(chosen) / _MOST_PAIRS))]
+        chosen = chosen[paired[chosen]][:: max(1, round(len(chosen) / tuning.MOST_PAIRS))]
         registered = (geometry.warped(thermal.pictures[place], mapping, visible.size) for place in chosen)
         ours, theirs = (
             _fields(visible.pictures[places[chosen]], visible.size),
@@ -161,22 +155,22 @@ def _fields(pictures: Iterable[np.ndarray], size: Size) -> np.ndarray:
 
 def _changes(values: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Subtract, in place, each value's running mean over time."""
-    count = round(_SPAN * (len(times) - 1) / (np.ptp(times) or 1))
+    count = round(tuning.SCENERY_SECONDS * (len(times) - 1) / (np.ptp(times) or 1))
     values -= uniform_filter1d(values, max(3, count | 1), axis=0)
     return values
 
 
 def _peak(offsets: np.ndarray, agreements: np.ndarray) -> Timing:
     best = agreements.argmax()
-    near = abs(offsets - offsets[best]) <= _PEAK_WIDTH
+    near = abs(offsets - offsets[best]) <= tuning.PEAK_WIDTH
     rivals, top = agreements[~near], agreements[best]
-    if len(rivals) < _LEAST_RIVALS or top <= 0:
+    if len(rivals) < tuning.LEAST_RIVALS or top <= 0:
         return Timing(float(offsets[best]))
     weights = (agreements[near] - 0.8 * top).clip(0)  # the peak's centre falls between frames
     floor = 1e-3 * top
     offset = float(np.average(offsets[near], weights=weights))
     chance = max(rivals.std(), floor)
-    at_zero = agreements[abs(offsets) <= _NO_OFFSET].max(initial=0.0)
+    at_zero = agreements[abs(offsets) <= tuning.NO_OFFSET].max(initial=0.0)
     return Timing(offset, float(top / chance), float(top / max(rivals.max(), floor)), float(at_zero / chance))
 
 
@@ -185,4 +179,76 @@ def _amount_of_change(excerpt: Excerpt, step: float) -> np.ndarray:
     times = np.arange(excerpt.times[0], excerpt.times[-1] + step, step)
     small = excerpt.pictures[excerpt.nearest(times), ::4, ::4].astype(np.float32)
     amounts = abs(np.diff(small, axis=0)).mean(axis=(1, 2))
-    return amounts - uniform_filter1d(amounts, max(3, round(4 * _SPAN / step)))
+    return amounts - uniform_filter1d(amounts, max(3, round(4 * tuning.SCENERY_SECONDS / step)))
+
+
+def lively_windows(infrared: Footage) -> list[Window]:
+    """The start and end of the liveliest stretch in each part of the footage, with the liveliest first."""
+    duration = infrared.duration
+    if duration <= 1.5 * tuning.WINDOW:
+        return [(0.0, duration)]
+    count = min(tuning.MOST_WINDOWS, max(2, int(duration / tuning.WINDOW)))
+    length = min(tuning.WINDOW, duration / count)
+    found = []
+    for part in range(count):
+        starts = np.linspace(
+            part * duration / count, (part + 1) * duration / count - length, tuning.PROBES_FOR_A_WINDOW
+        )
+        firsts = infrared.nearest(starts + length / 2)
+        seconds = infrared.nearest(starts + length / 2 + 0.5)
+        probes = Excerpt.of_frames(infrared, np.r_[firsts, seconds])
+        before, after = (probes.pictures[probes.nearest(infrared.times[n - 1])] for n in (firsts, seconds))
+        changes = (abs(after.astype(np.float32) - before) > 20).mean(axis=(1, 2))
+        found.append((changes.max(), float(starts[changes.argmax()])))
+    return [(start, start + length) for _, start in sorted(found, key=lambda lively: -lively[0])]
+
+
+def excerpts(
+    visible: Footage, infrared: Footage, window: Window, offsets: Iterable[float]
+) -> Iterator[Motion]:
+    """A window of thermal footage with the visible footage around each offset, if there is any new."""
+    start, end = window
+    thermal = Excerpt.read(infrared, start, end, tuning.THERMAL_RATE)
+    spans: list[tuple[float, float]] = []
+    for offset in offsets:
+        first, last = (
+            max(0.0, start + offset - tuning.TIME_REACH),
+            min(visible.duration, end + offset + tuning.TIME_REACH),
+        )
+        if any(earlier <= first and last <= later for earlier, later in spans):
+            continue
+        spans.append((first, last))
+        colour = Excerpt.read(visible, first, last, tuning.VISIBLE_RATE)
+        if len(colour) and len(thermal):
+            yield Motion(colour, thermal)
+        del colour  # freed before the next is read
+
+
+def glimpses(visible: Footage, infrared: Footage, span: Window, offset: float) -> Iterator[Motion]:
+    """A few brief excerpts from a span of the visible footage, with the thermal footage at one offset."""
+    length = tuning.GLIMPSE + 2 * tuning.GLIMPSE_REACH
+    latest = max(min(span[1], infrared.duration + offset) - length, 0)
+    first, last = visible.nearest([min(max(span[0], offset), latest), latest])
+    count = min(tuning.GLIMPSES, 1 + int((last - first) * visible.interval / length))
+    for number in visible.spread(count, np.arange(first, last + 1)):
+        start = visible.times[number - 1]
+        middle = start + tuning.GLIMPSE_REACH - offset
+        yield Motion(
+            Excerpt.read(visible, start, start + length, tuning.GLIMPSE_RATE),
+            Excerpt.read(infrared, middle, middle + tuning.GLIMPSE, tuning.GLIMPSE_RATE / 2),
+        )
+
+
+def is_blank(motion: Motion) -> bool:
+    """Whether the pictures are too small or too plain for a lack of agreement to mean anything."""
+    is_small = max(motion.visible.size) < tuning.LEAST_SIDE
+    return is_small or max(_flat_share(motion.visible), _flat_share(motion.thermal)) > tuning.MOST_FLAT
+
+
+def _flat_share(excerpt: Excerpt) -> float:
+    """The share of the picture that is blank, in the most detailed of a few frames."""
+    spans = (
+        cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((15, 15)))
+        for picture in excerpt.pictures[:: max(1, len(excerpt) // 8)]
+    )
+    return min(float((span <= 2).mean()) for span in spans)

@@ -8,14 +8,10 @@ import cv2
 import numpy as np
 from scipy import ndimage, optimize
 
-from reidbench.data.edges import edge_field, whitened
-from reidbench.video.align import geometry
+from reidbench.video.align import geometry, tuning
+from reidbench.video.align.edges import edge_field, whitened
 from reidbench.video.footage import Size
 
-_BLOCK, _REACH = 16, 4  # pixels: a block's side, and the largest shift tried
-_FIELD_BLUR = 1.0  # wipes out the grid that video compression leaves in both pictures
-_MARGIN = 3  # pixels beside a frame's border, where its edges cannot be trusted
-_TRIED, _WEIGHTINGS = 3000, 200
 _LEVER = 100  # pixels: all but x and y are counted in the pixels that they move a point this far out
 
 # Which of a placement's numbers may change: x, y, zoom, angle, stretch, shear.
@@ -23,13 +19,13 @@ SHIFT_AND_ZOOM, RIGID, STRETCHED, AFFINE = range(3), range(4), range(5), range(6
 
 
 def still_field(picture: np.ndarray) -> np.ndarray:
-    return whitened(cv2.GaussianBlur(edge_field(picture), (0, 0), _FIELD_BLUR), 4.0)
+    return whitened(cv2.GaussianBlur(edge_field(picture), (0, 0), tuning.FIELD_BLUR), 4.0)
 
 
 def shared_mask(mapping: np.ndarray, visible: Size, thermal: Size) -> np.ndarray:
     """1 at each visible pixel that is well inside both views, and 0 elsewhere."""
     seen = geometry.warped(np.ones(thermal[::-1], np.float32), mapping, visible, cv2.BORDER_CONSTANT)
-    return cv2.erode(np.floor(seen + 0.01), np.ones((2 * _MARGIN + 1,) * 2), borderValue=0)
+    return cv2.erode(np.floor(seen + 0.01), np.ones((2 * tuning.BORDER + 1,) * 2), borderValue=0)
 
 
 class Agreement:
@@ -37,16 +33,19 @@ class Agreement:
 
     def __init__(self, mapping: np.ndarray, visible: Size, thermal: Size) -> None:
         self.mapping, self._thermal = mapping, thermal
-        self._grid = (max(1, visible[0] // _BLOCK), max(1, visible[1] // _BLOCK))
+        self._grid = (max(1, visible[0] // tuning.BLOCK), max(1, visible[1] // tuning.BLOCK))
         self._mask = shared_mask(mapping, visible, thermal)
         self._shared = cv2.resize(self._mask, self._grid, interpolation=cv2.INTER_AREA) > 0
         self.centres = (np.argwhere(self._shared)[:, ::-1] + 0.5) * np.divide(visible, self._grid)
-        self._sums = np.zeros((len(self.centres), 2 * _REACH + 1, 2 * _REACH + 1))
+        self._sums = np.zeros((len(self.centres), 2 * tuning.BLOCK_REACH + 1, 2 * tuning.BLOCK_REACH + 1))
 
     def add(self, visible: np.ndarray, thermal: np.ndarray, weight: float = 1.0) -> Agreement:
         """Add the evidence of two (H, W, channels) fields. The thermal one is warped by the mapping."""
         height, width = visible.shape[:2]
-        padded = np.pad(visible, ((_REACH, _REACH), (_REACH, _REACH), (0, 0)))
+        padded = np.pad(
+            visible,
+            ((tuning.BLOCK_REACH, tuning.BLOCK_REACH), (tuning.BLOCK_REACH, tuning.BLOCK_REACH), (0, 0)),
+        )
         thermal = thermal * self._mask[..., None]
         scale = weight * height * width / self._shared.size / np.sqrt(self._mask.sum() + 1)
         for y, x in np.ndindex(self._sums.shape[1:]):
@@ -80,10 +79,12 @@ class Agreement:
         # Over a pixel or two, the blocks' shifts are linear in the numbers.
         base = self._shifts(start)
         slopes = np.array([self._shifts(self._moved(start, free, unit)) - base for unit in np.eye(len(free))])
-        tried = random.normal(size=(_TRIED, len(free))) * random.uniform(0.2, 2.0, (_TRIED, 1))
+        tried = random.normal(size=(tuning.CONSENSUS_MAPPINGS, len(free))) * random.uniform(
+            0.2, 2.0, (tuning.CONSENSUS_MAPPINGS, 1)
+        )
         scores = self._block_scores(base + np.tensordot(tried, slopes, 1))
-        _, parts = np.unique(self.centres // (3 * _BLOCK), axis=0, return_inverse=True)
-        weights = random.exponential(size=(parts.max() + 1, _WEIGHTINGS))[parts.ravel()]
+        _, parts = np.unique(self.centres // (3 * tuning.BLOCK), axis=0, return_inverse=True)
+        weights = random.exponential(size=(parts.max() + 1, tuning.CONSENSUS_WEIGHTINGS))[parts.ravel()]
         winners = tried[(scores @ weights).argmax(axis=0)]
         mean = winners.mean(axis=0)
         spread = np.linalg.norm(np.tensordot(winners - mean, slopes, 1), axis=2).mean()
@@ -94,7 +95,9 @@ class Agreement:
 
     def _block_scores(self, shifts: np.ndarray) -> np.ndarray:
         """Look up (..., blocks, 2) shifts. The blocks' tables lie one below another, as one picture."""
-        x, y = np.moveaxis(shifts.clip(0.5 - _REACH, _REACH - 0.5) + _REACH, -1, 0)
+        x, y = np.moveaxis(
+            shifts.clip(0.5 - tuning.BLOCK_REACH, tuning.BLOCK_REACH - 0.5) + tuning.BLOCK_REACH, -1, 0
+        )
         steps = self._sums.shape[1]
         rows = np.arange(len(self.centres)) * steps + y
         return ndimage.map_coordinates(

@@ -1,4 +1,4 @@
-"""Search for rough mappings between a visible picture and a thermal one, by correlating their edges."""
+"""Search for rough mappings between two cameras, by correlating their still or moving edges."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
 
-from reidbench.data.edges import edge_field, whitened
-from reidbench.video.align import geometry
-from reidbench.video.align.excerpt import working_size
+from reidbench.video.align import geometry, tuning
+from reidbench.video.align.edges import edge_field, whitened
+from reidbench.video.align.excerpt import Excerpt, working_size
 from reidbench.video.footage import Size
-
-_LONG_SIDE = 128
-ZOOMS = np.geomspace(0.35, 1.7, 46)  # the thermal view's long side, over the visible one's
-_LEAST_OVERLAP = 0.6  # of the smaller view
 
 
 class Pose(NamedTuple):
@@ -37,11 +35,11 @@ def poses(degrees: Iterable[float], stretches: Iterable[float]) -> list[Pose]:
 def search(visible: np.ndarray, thermal: np.ndarray, tried: Sequence[Pose]) -> list[Candidate]:
     """The best shift at each pose and zoom, with the best of them first."""
     visible_size, thermal_size = _size(visible), _size(thermal)
-    small = working_size(visible_size, _LONG_SIDE)
+    small = working_size(visible_size, tuning.STILL_SEARCH_SIDE)
     scene = _Scene(_shrunk_field(edge_field(visible), small))
     fine = edge_field(thermal)
     found = []
-    for zoom, stretch in product(ZOOMS, sorted({pose.stretch for pose in tried})):
+    for zoom, stretch in product(tuning.ZOOMS, sorted({pose.stretch for pose in tried})):
         width, height = scaled_size(thermal_size, stretch, zoom * max(small))
         field = _shrunk_field(fine, (width, height))
         for pose in (pose for pose in tried if pose.stretch == stretch):
@@ -97,7 +95,7 @@ class _Scene:
 
 def allowed_shifts(scene: int, field: int) -> tuple[np.ndarray, np.ndarray]:
     """Along one axis: the shifts that leave enough overlap, and the overlap at each."""
-    least = int(np.sqrt(_LEAST_OVERLAP) * min(scene, field))
+    least = int(np.sqrt(tuning.LEAST_OVERLAP) * min(scene, field))
     shifts = np.arange(least - field, scene - least + 1)
     return shifts, (np.minimum(shifts + field, scene) - np.maximum(shifts, 0)).astype(np.float32)
 
@@ -128,3 +126,77 @@ def turned(field: np.ndarray, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
     mapping = geometry.shifting(old[0] / 2, old[1] / 2) @ linear @ geometry.shifting(-new[0] / 2, -new[1] / 2)
     directions = np.diag([1, -1 if pose.mirrored else 1]) @ geometry.turning(-2 * angle)[:2, :2]
     return cv2.transform(geometry.warped(field, mapping, new, cv2.BORDER_CONSTANT), directions), mapping
+
+
+def search_movement(visible: Excerpt, thermal: Excerpt, tried: Sequence[Pose]) -> list[Candidate]:
+    """The best shift at each pose and zoom, at whichever time offset suits it, with the best first.
+
+    This is for scenery that is blank or hidden. Movement agrees only at the right offset, so every shift and
+    offset is tried at once, by correlating the two excerpts as coarse volumes of (time, y, x).
+    """
+    small = working_size(visible.size, tuning.MOVING_SEARCH_SIDE)
+    scene = _shrunk(_moving_edges(visible, _slices(visible)), small)
+    scene = np.array([whitened(field) for field in scene])
+    movers = _thermal_movers(thermal)
+    found = []
+    for zoom, stretch in product(tuning.ZOOMS[::2], sorted({pose.stretch for pose in tried})):
+        size = scaled_size(thermal.size, stretch, zoom * max(small))
+        fields = _shrunk(movers, size)
+        (ys, _), (xs, _) = map(allowed_shifts, small[::-1], size[::-1])
+        # The transform wraps around, so it needs room for the part that may stick out. Time may wrap.
+        room = max(len(scene), len(fields)), max(small[1], size[1]) - ys[0], max(small[0], size[0]) - xs[0]
+        shape = [fft.next_fast_len(int(length)) for length in room]
+        spectrum = _volume_spectrum(scene, shape)
+        for pose in (pose for pose in tried if pose.stretch == stretch):
+            posed, to_field = zip(*(turned(field, pose) for field in fields), strict=True)
+            volume = np.array(posed)
+            sums = fft.ifftn(spectrum * _volume_spectrum(volume, shape).conj(), overwrite_x=True).real
+            scores = sums.max(axis=0)[ys][:, xs] / (np.linalg.norm(volume) + 1e-9)
+            row, column = np.unravel_index(scores.argmax(), scores.shape)
+            placed = geometry.shifting(-xs[column], -ys[row]) @ geometry.resizing(visible.size, small)
+            mapping = geometry.resizing(size, thermal.size) @ to_field[0] @ placed
+            found.append(Candidate(float(scores[row, column]), mapping))
+    return sorted(found, key=lambda candidate: -candidate.score)
+
+
+def _slices(excerpt: Excerpt) -> np.ndarray:
+    """The places of the pictures in each slice of time, as rows."""
+    count = max(1, int(np.ptp(excerpt.times) / tuning.SLICE_SECONDS))
+    times = (
+        excerpt.times[0]
+        + np.arange(count * tuning.PICTURES_IN_A_SLICE) * tuning.SLICE_SECONDS / tuning.PICTURES_IN_A_SLICE
+    )
+    return excerpt.nearest(times).reshape(count, tuning.PICTURES_IN_A_SLICE)
+
+
+def _moving_edges(excerpt: Excerpt, slices: np.ndarray) -> np.ndarray:
+    """Each slice's mean edge field less its running mean, at twice the search's size."""
+    size = working_size(excerpt.size, 2 * tuning.MOVING_SEARCH_SIDE)
+    fields = np.array(
+        [
+            _shrunk(np.array([edge_field(excerpt.pictures[place]) for place in places]), size).mean(axis=0)
+            for places in slices
+        ]
+    )
+    return fields - uniform_filter1d(fields, tuning.SCENERY_SLICES, axis=0)
+
+
+def _thermal_movers(thermal: Excerpt) -> np.ndarray:
+    """The moving edges of the liveliest run of slices, faded where the picture is as it usually is."""
+    slices = _slices(thermal)
+    fields = _moving_edges(thermal, slices)
+    for field, places in zip(fields, slices, strict=True):
+        departure = abs(thermal.pictures[places] - thermal.still).mean(axis=0)
+        energy = cv2.resize(cv2.GaussianBlur(departure, (0, 0), 3), field.shape[1::-1]) ** 2
+        field *= (energy / (energy + tuning.DEPARTURE_NOISE**2))[..., None]
+    count = min(len(fields), tuning.MOST_THERMAL_SLICES)
+    first = np.convolve((fields**2).sum(axis=(1, 2, 3)), np.ones(count), "valid").argmax()
+    return fields[first : first + count]
+
+
+def _shrunk(fields: np.ndarray, size: Size) -> np.ndarray:
+    return np.array([cv2.resize(field, size, interpolation=cv2.INTER_AREA) for field in fields])
+
+
+def _volume_spectrum(fields: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    return fft.fftn(fields.view(np.complex64)[..., 0], shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,18 +15,17 @@ import numpy as np
 
 from reidbench._util.files import user_path
 from reidbench._util.hashing import digest, file_digest
+from reidbench._util.processor import has_bfloat16
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
-from reidbench.video.tracks import PERSON_NAMES
+from reidbench.video.boxes import PERSON_NAMES
+from reidbench.video.tracking import tuning
 
 if TYPE_CHECKING:
     import torch
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 DEFAULT_SIZE = 640
-_INSTALL = "pip install 'reidbench[detect]'"
-SURE = 0.95  # a score
-_LEAST_SCORE = 0.5
 _VERSION = 1  # raise it when the same model would give other boxes for the same picture
 _MODEL_FILES = ("*.json", "*.safetensors")  # no pickles, and no code
 _STRIDE = 32  # some detectors take only multiples of it
@@ -43,16 +42,25 @@ class PersonDetector:
         name: A Hugging Face model that transformers loads as an object detector, or its folder.
         size: Pictures are resized to the area of a 4:3 frame of this width.
         quick: Use bfloat16 on a processor that has it. That moves scores a little.
+        device: Gives the torch device to run on, when the model is loaded.
     """
 
-    def __init__(self, name: str = DEFAULT_DETECTOR, size: int = DEFAULT_SIZE, quick: bool = False) -> None:
+    def __init__(
+        self,
+        name: str = DEFAULT_DETECTOR,
+        size: int = DEFAULT_SIZE,
+        quick: bool = False,
+        device: Callable[[], str] = lambda: "cpu",
+    ) -> None:
         if not (find_spec("transformers") and find_spec("norfair")):
-            raise DetectorUnavailable(f"Finding people needs an extra. Install it with: {_INSTALL}")
-        self.name, self.size, self.quick = name, size, quick
+            raise DetectorUnavailable(
+                'Finding people needs an extra. Run `pip install ".[detect]"` in a clone of reidbench.'
+            )
+        self.name, self.size, self.quick, self._device = name, size, quick, device
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of all that decides the boxes, but for the processor."""
+        """A digest of all that decides the boxes, except the processor."""
         files = sorted(path for pattern in _MODEL_FILES for path in self._folder.glob(pattern))
         return digest(_VERSION, self.size, self.quick, [file_digest(path) for path in files])
 
@@ -66,7 +74,7 @@ class PersonDetector:
         pixels = inputs["pixel_values"].to(model.device, memory_format=torch.channels_last)
         with torch.inference_mode():
             [found] = processor.post_process_object_detection(
-                model(pixel_values=pixels), threshold=_LEAST_SCORE, target_sizes=[(height, width)]
+                model(pixel_values=pixels), threshold=tuning.POSSIBLE, target_sizes=[(height, width)]
             )
         rows = torch.column_stack([found["boxes"], found["scores"]]).cpu().numpy()
         rows = rows[np.isin(found["labels"].cpu().numpy(), person_labels)]
@@ -120,14 +128,14 @@ class PersonDetector:
         if not labels:
             raise UserError(f"The detector '{self.name}' has no class named 'person'. Choose another.")
         fold_frozen_norms(model)
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        if self.quick and device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        device = self._device()
+        if self.quick and device == "cpu" and has_bfloat16():
             use_bfloat16(model)
         return model.eval().to(device, memory_format=torch.channels_last), processor, labels
 
 
 def value_span(pixels: np.ndarray) -> tuple[float, float]:
-    """The lowest and highest values, but for a few outliers."""
+    """The lowest and highest values, ignoring a few outliers."""
     low, high = np.nanpercentile(pixels, [0.1, 99.9])
     return float(low), float(high)
 
@@ -158,7 +166,7 @@ def fold_frozen_norms(model: torch.nn.Module) -> None:
 
 
 def use_bfloat16(model: Any) -> None:
-    """Run DETR in bfloat16 but for its heads, whose 8 bits would put boxes on a grid. Leave other models."""
+    """Run DETR in bfloat16 except its heads, whose 8 bits would put boxes on a grid. Leave other models."""
     if model.config.model_type != "detr":
         return
     model.model.bfloat16()

@@ -1,4 +1,4 @@
-"""Which detection continues which track. Where that is in doubt, none does."""
+"""Decide which detection continues which track. A detection that is in doubt continues none."""
 
 from __future__ import annotations
 
@@ -13,18 +13,10 @@ from norfair.distances import Distance
 from norfair.filter import OptimizedKalmanFilterFactory
 
 from reidbench.video.boxes import iou
-from reidbench.video.tracking.detector import SURE
+from reidbench.video.tracking import tuning
+from reidbench.video.tracking.selection import change_of_look
 
-_LEAST_OVERLAP = 0.25  # between where a person should be, and the detection
-_MOST_CHANGE = 22.0  # of look, in CIELAB units, from one detection to the next
-_MOST_CHANGE_UNSEEN = 14.0  # the same, after the person was missed
-_MOST_THERMAL_CHANGE_UNSEEN = 20.0  # the same in thermal footage, whose contrast within a person is greater
-_MOST_RESIZE = 1.5  # of a box's height
-_MOST_COST = 1.2  # what the overlap lacks, plus the change of look as a share of the most allowed
-_LEAST_LEAD = 0.12  # of a match's cost, over that of any rival
-_LEAST_LEAD_OVER_SPARE = 0.6
 _NO_MATCH = 10.0
-_MISSES_WHILE_MERGED = 2
 _STRIPES, _QUARTILES = 4, (25, 50, 75)
 
 
@@ -61,37 +53,37 @@ class Matcher:
         """A track ends when its person has been missed `patience` times."""
         self._tracker = Tracker(
             "iou",
-            distance_threshold=_MOST_COST,
+            distance_threshold=tuning.MOST_COST,
             hit_counter_max=patience,
             initialization_delay=0,
             past_detections_length=0,
             filter_factory=OptimizedKalmanFilterFactory(R=4, Q=2, vel_variance=100),
         )
         self._tracker.distance_function = _Costs(
-            _MOST_THERMAL_CHANGE_UNSEEN if is_thermal else _MOST_CHANGE_UNSEEN
+            tuning.MOST_THERMAL_CHANGE_UNSEEN if is_thermal else tuning.MOST_CHANGE_UNSEEN
         )
 
     @property
     def last_sightings(self) -> dict[int, Sighting]:
         """The last sighting of each track that may still go on."""
-        return {int(own.id or 0): own.last_detection.data for own in self._tracker.tracked_objects}
+        return {int(track.id or 0): track.last_detection.data for track in self._tracker.tracked_objects}
 
     def update(self, sightings: Sequence[Sighting]) -> None:
         """Give each sighting to a track, or start one with it, or mark it as doubtful."""
         for last in self.last_sightings.values():
             last.age += 1
-        self._tracker.update([Detection(own.box.reshape(2, 2), data=own) for own in sightings])
+        self._tracker.update([Detection(sighting.box.reshape(2, 2), data=sighting) for sighting in sightings])
         # This ends the tracks that fork, and those that Norfair has just started from doubtful sightings.
         self._tracker.tracked_objects = [
-            own for own in self._tracker.tracked_objects if not own.last_detection.data.doubtful
+            track for track in self._tracker.tracked_objects if not track.last_detection.data.doubtful
         ]
         missed = [
-            own.estimate.ravel()
-            for own in self._tracker.tracked_objects
-            if _is_established(own) and 1 <= own.last_detection.data.age <= _MISSES_WHILE_MERGED
+            track.estimate.ravel()
+            for track in self._tracker.tracked_objects
+            if _is_established(track) and 1 <= track.last_detection.data.age <= tuning.MISSES_WHILE_MERGED
         ]
-        for own in sightings:
-            own.shared = float(iou(own.box[None], np.reshape(missed, (-1, 4))).max(initial=0))
+        for sighting in sightings:
+            sighting.shared = float(iou(sighting.box[None], np.reshape(missed, (-1, 4))).max(initial=0))
 
 
 def _is_established(track: Any) -> bool:
@@ -107,9 +99,11 @@ class _Costs(Distance):
         sightings = [candidate.data for candidate in candidates or ()]
         if not (objects and sightings):
             return np.empty((len(sightings), len(objects)))
-        costs = np.column_stack([_costs(own, sightings, self._most_change_unseen) for own in objects])
-        established = np.array([_is_established(own) for own in objects])
-        contested, forked = _doubts(costs, established, np.array([own.score >= SURE for own in sightings]))
+        costs = np.column_stack([_costs(track, sightings, self._most_change_unseen) for track in objects])
+        established = np.array([_is_established(track) for track in objects])
+        contested, forked = _doubts(
+            costs, established, np.array([sighting.score >= tuning.SURE for sighting in sightings])
+        )
         for row in contested:
             sightings[row].doubtful, costs[row] = True, _NO_MATCH
         for column in forked:
@@ -119,17 +113,19 @@ class _Costs(Distance):
 
 def _costs(track: Any, sightings: Sequence[Sighting], most_change_unseen: float) -> np.ndarray:
     last: Sighting = track.last_detection.data
-    boxes = np.array([own.box for own in sightings])
+    boxes = np.array([sighting.box for sighting in sightings])
     by_flow, by_filter = iou(np.array([last.carried, track.estimate.ravel()]), boxes)
     if last.age == 1:
-        by_flow_back = iou(last.box[None], np.array([own.earlier[0] for own in sightings]))[0]
+        by_flow_back = iou(last.box[None], np.array([sighting.earlier[0] for sighting in sightings]))[0]
         overlap = np.sort([by_flow, by_flow_back, by_filter], axis=0)[1:].mean(axis=0)  # one may fail
     else:
         overlap = np.maximum(by_flow, by_filter)
-    most_change = _MOST_CHANGE if last.age == 1 else most_change_unseen
-    change = np.linalg.norm(np.array([own.look for own in sightings]) - last.look, axis=2).mean(axis=1)
+    most_change = tuning.MOST_CHANGE if last.age == 1 else most_change_unseen
+    change = change_of_look(np.array([sighting.look for sighting in sightings]), last.look)
     resize = np.abs(np.log((boxes[:, 3] - boxes[:, 1]) / (last.box[3] - last.box[1])))
-    possible = (overlap >= _LEAST_OVERLAP) & (change <= most_change) & (resize <= np.log(_MOST_RESIZE))
+    possible = (
+        (overlap >= tuning.LEAST_OVERLAP) & (change <= most_change) & (resize <= np.log(tuning.MOST_RESIZE))
+    )
     return np.where(possible, 1 - overlap + change / most_change, _NO_MATCH)
 
 
@@ -140,10 +136,10 @@ def _doubts(costs: np.ndarray, established: np.ndarray, sure: np.ndarray) -> tup
     is left over, and when they part, a `sure` detection is. These are rivals even from further behind.
     """
     left, contested, matches = costs.copy(), set(), {}
-    while (best := left.min()) < _MOST_COST:  # the best first, as Norfair matches them
+    while (best := left.min()) < tuning.MOST_COST:  # the best first, as Norfair matches them
         row, column = map(int, np.unravel_index(left.argmin(), left.shape))
-        rows = np.flatnonzero(left[:, column] < best + _LEAST_LEAD)
-        if len(rows) > 1 or (left[row] < best + _LEAST_LEAD).sum() > 1:
+        rows = np.flatnonzero(left[:, column] < best + tuning.LEAST_LEAD)
+        if len(rows) > 1 or (left[row] < best + tuning.LEAST_LEAD).sum() > 1:
             contested.update(rows.tolist())
         matches[row] = column
         left[rows], left[:, column] = _NO_MATCH, _NO_MATCH
@@ -151,7 +147,7 @@ def _doubts(costs: np.ndarray, established: np.ndarray, sure: np.ndarray) -> tup
     spare_detections = sure & ~np.isin(np.arange(len(sure)), list(matches))
     forked = set()
     for row, column in matches.items():
-        near = costs[row, column] + _LEAST_LEAD_OVER_SPARE
+        near = costs[row, column] + tuning.LEAST_LEAD_OVER_SPARE
         if (costs[row, spare_tracks] < near).any():
             contested.add(row)
         if (costs[spare_detections, column] < near).any():

@@ -7,8 +7,7 @@ stored with its angle doubled, as two channels, and is scaled by the contrast ar
 import cv2
 import numpy as np
 
-_NEIGHBOURHOOD = (9, 9)
-_NOISE = 0.75  # grey levels of 255 a pixel: fainter gradients count for little
+from reidbench.video.align import tuning
 
 
 def edge_field(grey: np.ndarray, blur: float = 0.8) -> np.ndarray:
@@ -17,7 +16,7 @@ def edge_field(grey: np.ndarray, blur: float = 0.8) -> np.ndarray:
     dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     across, down = dx * dx, dy * dy
     energy = across + down
-    weight = 1 / (energy + cv2.blur(energy, _NEIGHBOURHOOD) + _NOISE**2)
+    weight = 1 / (energy + cv2.blur(energy, tuning.EDGE_NEIGHBOURHOOD) + tuning.EDGE_NOISE**2)
     return cv2.merge([(across - down) * weight, 2 * dx * dy * weight])
 
 

@@ -1,1 +1,0 @@
-"""Let the user merge, name and drop the tracks of an import."""

@@ -1,1 +1,0 @@
-"""Whole frames of footage, for `translate` and `augment`."""
