@@ -33,3 +33,5 @@ def use_fake_detector(patch, detector=FakeDetector):
     """`patch` is monkeypatch's `setattr`."""
     FakeDetector.calls = 0
     patch("reidbench.video.people.PersonDetector", detector)
+    # Equalising would lift the ground of a deep thermal frame over the threshold.
+    patch("reidbench.video.tracking.scan.equalised", as_bytes)

@@ -1,7 +1,6 @@
 import json
 import socket
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from reidbench import UserError
 from reidbench.video.read import open_footage
 from reidbench.video.tracking import detector as module
 from reidbench.video.tracking.detector import PersonDetector, as_bytes, fold_frozen_norms
-from reidbench.video.tracking.scan import exposed
+from reidbench.video.tracking.scan import equalised
 from walkers import film, true_boxes, write_mot
 
 
@@ -86,7 +85,7 @@ def test_bfloat16_moves_a_box_by_little_and_not_onto_a_grid(detr, monkeypatch):
 def test_a_fire_does_not_black_out_the_rest_of_a_deep_frame(kind):
     counts = np.tile(np.linspace(8000, 9000, 200), (100, 1)).astype(kind)
     counts[:10, :20] = 30000
-    row = exposed(SimpleNamespace(is_thermal=True), counts)[-1].astype(int)
+    row = equalised(counts)[-1].astype(int)
     assert (np.diff(row) >= 0).all() and row[-1] - row[0] > 150
     assert as_bytes(counts)[-1].max() < 15
 

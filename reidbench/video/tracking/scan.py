@@ -91,7 +91,7 @@ def exposed(footage: Footage, pixels: np.ndarray) -> np.ndarray:
     """One of the footage's frames as bytes. A thermal frame gets enough contrast for the detector."""
     if not footage.is_thermal:
         return as_bytes(pixels)
-    return _widened(pixels) if pixels.dtype == np.uint8 else _equalised(pixels)
+    return _widened(pixels) if pixels.dtype == np.uint8 else equalised(pixels)
 
 
 def _widened(pixels: np.ndarray) -> np.ndarray:
@@ -105,7 +105,7 @@ def _widened(pixels: np.ndarray) -> np.ndarray:
     return ((pixels - middle) * gain + new_middle).clip(0, 255).round().astype(np.uint8)
 
 
-def _equalised(pixels: np.ndarray) -> np.ndarray:
+def equalised(pixels: np.ndarray) -> np.ndarray:
     """Equalise by the square root of the histogram. Under a plain stretch, one fire leaves all else black."""
     values = np.nanquantile(pixels[::2, ::2], _QUANTILES)
     levels = np.concatenate([[0], np.sqrt(np.diff(values)).cumsum()])
