@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -103,23 +104,11 @@ def dir_chart(rows: Mapping[str, Scores]) -> Curves:
     )
 
 
-def styles_of(charts: Iterable[Chart], same_as: Mapping[str, str] | None = None) -> dict[str, Style]:
-    """Give each name one style on all charts: the first that no name which it ever stands beside has.
-
-    `same_as` has the names that share another's style.
-    """
-    same_as = same_as or {}
-    everyone = [[same_as.get(name, name) for name in chart.rows] for chart in charts]
-    taken: list[set[int]] = [set() for _ in everyone]
-    appearances: dict[str, list[set[int]]] = {}
-    for names, numbers in zip(everyone, taken, strict=True):
-        for name in names:
-            appearances.setdefault(name, []).append(numbers)
-    styles = {}
-    for name, charts_taken in appearances.items():
-        used = set().union(*charts_taken)
-        number = next(number for number in range(len(used) + 1) if number not in used)
-        for numbers in charts_taken:
-            numbers.add(number)
-        styles[name] = Style.numbered(number)
-    return styles | {name: styles[other] for name, other in same_as.items() if other in styles}
+def styles_of(charts: Iterable[Chart]) -> dict[str, Style]:
+    """Give each name one style on all charts: the first that none of its neighbours on any chart has."""
+    everyone = [list(chart.rows) for chart in charts]
+    numbers: dict[str, int] = {}
+    for name in dict.fromkeys(name for names in everyone for name in names):
+        taken = {numbers.get(other) for names in everyone if name in names for other in names}
+        numbers[name] = next(number for number in count() if number not in taken)
+    return {name: Style.numbered(number) for name, number in numbers.items()}

@@ -13,8 +13,7 @@ from markupsafe import Markup, escape
 
 from reidbench.report import published
 from reidbench.report.boards import summary
-from reidbench.report.boards.board import Board, command_lines, prerequisites, provenance
-from reidbench.report.boards.ranking import Ranking
+from reidbench.report.boards.board import Board, Ranking, command_lines, prerequisites, provenance
 from reidbench.report.charts import Style
 from reidbench.report.descriptions import Settings
 from reidbench.report.rows import grouped

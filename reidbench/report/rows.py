@@ -249,7 +249,9 @@ def _traits(records: Sequence[Provenance]) -> list[Trait]:
     first, *others = (record.method.parameters for record in records)
     shared = [name for name in first if all(name in other for other in others)]
     differing = [name for name in shared if any(other[name] != first[name] for other in others)]
-    tags = {record.method.key: code_tag(record) for record in reversed(records) if record.method.key}
+    tags: dict[str | None, str] = {
+        record.method.key: code_tag(record) for record in reversed(records) if record.method.key
+    }
 
     def is_told_by_name(record: Provenance) -> bool:
         return is_named(record) or origin_of(record) == "features"

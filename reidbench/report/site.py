@@ -19,11 +19,10 @@ from reidbench.report.descriptions import Settings
 from reidbench.report.generated import Output, Picture
 from reidbench.report.latex import latex
 from reidbench.report.page import RecordLink, page
-from reidbench.report.rows import Row, grouped
+from reidbench.report.rows import grouped
 from reidbench.report.table import Column, Table, TableCell, csv_text, markdown, markdown_text
 from reidbench.report.wording import GLOSSARY
 from reidbench.runs.provenance import Provenance
-from reidbench.runs.record import Record
 
 _INTRODUCTION = """\
 `reidbench leaderboard` generates this file from the records. **[The interactive page](index.html)** has the
@@ -94,23 +93,7 @@ def _with_short_caption(table: Table) -> Table:
 def board_styles(boards: Mapping[str, Board]) -> dict[str, Style]:
     # The fullest boards choose first, so that their best rows get the solid lines.
     ordered = sorted(boards.values(), key=lambda board: (board.is_study, -len(board.rows)))
-    return styles_of((board.chart for board in ordered), _plain_names(ordered))
-
-
-def _plain_names(boards: Sequence[Board]) -> dict[str, str]:
-    """Map a name such as "dense [trained on simulator]" to the plain one of that model on other boards."""
-
-    def model(row: Row[Record]) -> tuple[str, ...]:
-        return row.first.label, *(fold.fingerprint for fold in row.first.training)
-
-    ranked = [board.rows for board in boards if board.ranking]
-    plain = {model(row) for rows in ranked for row in rows if row.name == row.first.label}
-    names = {row.name: row.first.label for rows in ranked for row in rows if model(row) in plain}
-    for rows in ranked:  # rows that stand side by side must keep different styles
-        for alike in grouped(rows, lambda row: names.get(row.name, row.name)).values():
-            if len(alike) > 1:
-                names.update({row.name: row.name for row in alike})
-    return names
+    return styles_of(board.chart for board in ordered)
 
 
 def _slug(board: Board) -> str:

@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from reidbench.errors import UserError
-from reidbench.report.boards.board import REAL, SIMULATED, Board, prerequisites
-from reidbench.report.boards.ranking import Ranking
+from reidbench.report.boards.board import REAL, SIMULATED, Board, Ranking, prerequisites
 from reidbench.report.descriptions import Descriptions
 from reidbench.report.rows import Row, conditions_digest
 from reidbench.runs.record import Record

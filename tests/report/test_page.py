@@ -34,7 +34,7 @@ window.onload = async () => {
   const frame = document.querySelector("iframe").contentWindow;
   const within = (id) => (selector) => [...frame.document.getElementById(id).querySelectorAll(selector)];
   const all = within("simulator.multi-shot");
-  const texts = (found) => found.map((own) => own.textContent);
+  const texts = (found) => found.map((one) => one.textContent);
   const names = () => texts(all(".reveal"));
   const seen = {names: names(), scripts: frame.document.scripts.length, pairs: {}, colours: []};
   all("thead button")[1].click();

@@ -67,7 +67,7 @@ def test_seeds_give_a_mean_and_deviation_for_every_metric():
     records = [learnt(seed) for seed in range(3)]
     found = rows(records, record(), metrics="Rank-1,rank5,mAP,minp,nauc")
     for name, heading in {"rank1": "Rank-1", "rank5": "Rank-5", "map": "mAP", "nauc": "nAUC"}.items():
-        values = [100 * own.metrics[name] for own in records]
+        values = [100 * one.metrics[name] for one in records]
         assert float(found["Learner"][f"{MULTI}, {heading}"]) == pytest.approx(fmean(values), abs=1e-4)
         assert float(found["Learner"][f"{MULTI}, {heading} s.d."]) == pytest.approx(stdev(values), abs=1e-4)
     assert found["Thumbnail"][f"{MULTI}, mAP s.d."] == ""
@@ -238,11 +238,11 @@ def test_published_rows_stand_only_beside_their_protocol():
 
 def test_published_figures_are_sound():
     results = all_published()
-    assert len({(own.label, own.protocol) for own in results}) == len(results)
-    for own in results:
-        load_protocol(own.protocol)
-        ranks = [own.metrics[name] for name in ("rank1", "rank5", "rank10", "rank20") if name in own.metrics]
-        assert ranks == sorted(ranks) and all(0 < value < 100 for value in own.metrics.values()), own
+    assert len({(one.label, one.protocol) for one in results}) == len(results)
+    for one in results:
+        load_protocol(one.protocol)
+        ranks = [one.metrics[name] for name in ("rank1", "rank5", "rank10", "rank20") if name in one.metrics]
+        assert ranks == sorted(ranks) and all(0 < value < 100 for value in one.metrics.values()), one
 
 
 def test_names_stay_text():

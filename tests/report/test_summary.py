@@ -12,9 +12,9 @@ import pytest
 import outside
 import reidbench
 from recorded import changed, record, save
-from reidbench.report.boards.ranking import Ranking, places_text
-from reidbench.report.site import board_styles, make_boards, site
-from reidbench.report.table import Column
+from reidbench.report.boards.board import Ranking
+from reidbench.report.site import make_boards, site
+from reidbench.report.table import Column, numbers_text
 from reidbench.runs.verification import load_sound_record
 
 PROJECT = Path(__file__).parents[2] / "leaderboards"
@@ -37,7 +37,7 @@ def page_text(folder):
 def committed():
     """A board with both ties and clear winners, the best first."""
     records = map(load_sound_record, sorted(PROJECT.glob("records/*.multi-shot.simulator.*.json")))
-    return sorted(records, key=lambda own: -own.metrics["rank1"])
+    return sorted(records, key=lambda one: -one.metrics["rank1"])
 
 
 def test_all_pairs_at_once_equal_each_pair_alone(committed):
@@ -51,11 +51,11 @@ def test_all_pairs_at_once_equal_each_pair_alone(committed):
 
 def test_a_row_lists_those_that_compare_says_it_beats(committed):
     rows = list(csv.DictReader(files_of(*committed)["tables/simulator.multi-shot.csv"].splitlines()))
-    ordered = [next(own for own in committed if own.label == row["Method"]) for row in rows]
-    for row, own in zip(rows, ordered, strict=True):
-        beaten = [at for at, other in enumerate(ordered) if reidbench.compare(own, other).better == "a"]
-        assert row["Clearly beats"] == places_text(beaten)
-    assert rows[0]["Clearly beats"] and places_text([1, 3, 4, 5, 8]) == "#2, #4 to #6, #9"
+    ordered = [next(one for one in committed if one.label == row["Method"]) for row in rows]
+    for row, one in zip(rows, ordered, strict=True):
+        beaten = [at for at, other in enumerate(ordered, 1) if reidbench.compare(one, other).better == "a"]
+        assert row["Clearly beats"] == numbers_text(beaten, "#")
+    assert rows[0]["Clearly beats"] and numbers_text([2, 4, 5, 6, 9], "#") == "#2, #4 to #6, #9"
 
 
 def test_rows_with_different_numbers_of_seeds_are_paired():
@@ -93,18 +93,8 @@ def test_a_rows_training_data_and_tuning_are_explained():
     reidbench.leaderboard("results")
     for text in (page_text("results"), Path("results/README.md").read_text(encoding="utf-8")):
         assert re.search(r"Training data, ours:(</b>)? Our hall. Ask us.", text)
-        assert "The network trained for" in text and "The leader was trained on ours. Our hall." in text
+        assert "Each network trained for" in text
         assert "About the leader: Tuned here." in text
-
-
-def test_a_model_keeps_its_colour_where_a_namesake_lengthens_its_name():
-    learner = record("Learner", "paired")
-    ours = learner.training[0].model_copy(update={"data": real(learner, "ours").data, "fingerprint": "ours"})
-    on_real = [real(learner), real(learner, training=[ours]), real(record(protocol="paired"))]
-    styles = board_styles(make_boards({"": [learner, record("Constant", "paired"), *on_real]}))
-    assert (
-        styles["Learner"] == styles["Learner [trained on simulator]"] != styles["Learner [trained on ours]"]
-    )
 
 
 def test_columns_that_say_nothing_are_left_out():

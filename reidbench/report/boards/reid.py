@@ -7,13 +7,12 @@ from statistics import fmean
 import numpy as np
 
 from reidbench._util.names import natural_order
-from reidbench.report.boards.board import Board, annotated, outside_training_cell
-from reidbench.report.boards.ranking import Ranking, places_text
+from reidbench.report.boards.board import Board, Ranking, annotated, outside_training_cell
 from reidbench.report.charts import cmc_chart, dir_chart
 from reidbench.report.descriptions import Descriptions
 from reidbench.report.rows import Row, conditions_digest, gather, grouped, has_earlier_draws, main_metrics
 from reidbench.report.rows import conditions as conditions  # moved
-from reidbench.report.table import Column, Table, TableCell
+from reidbench.report.table import Column, Table, TableCell, numbers_text
 from reidbench.report.wording import (
     BACKGROUND_NOTE,
     LEARNS_FROM,
@@ -144,7 +143,7 @@ def _cells(
     return [
         TableCell(row.name),
         *map(percent, metrics),
-        TableCell(places_text(ranking.beaten_by(number))),
+        TableCell(numbers_text([beaten + 1 for beaten in ranking.beaten_by(number)], "#")),
         TableCell(LEARNS_FROM.get(row.first.method.learns_from or "")),
         TableCell(descriptions.starting_point(row.first)),
         outside_training_cell(row.first),

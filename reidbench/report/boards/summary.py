@@ -1,17 +1,14 @@
 """Who leads, how surely, and with which caveats. Every word follows from the records."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from reidbench._util.progress import duration
-from reidbench.report.boards.board import REAL, SIMULATED, Board
-from reidbench.report.boards.ranking import Ranking
+from reidbench.report.boards.board import REAL, SIMULATED, Board, Ranking
 from reidbench.report.descriptions import DataDescription, Descriptions, MethodDescription
 from reidbench.report.rows import grouped, outside_training
 from reidbench.report.table import fixed
 from reidbench.report.wording import gap_note
-from reidbench.runs.provenance import Provenance
 from reidbench.runs.record import CONTROL, Record
 
 FEW_IDENTITIES = 50
@@ -84,13 +81,11 @@ def described_methods(
 
 def training_data(board: Board, descriptions: Descriptions) -> list[tuple[str, DataDescription]]:
     """The other data sets that a board's rows learnt from, if there is anything to say of them."""
-    names = dict.fromkeys(_outside_sources([row.first for row in board.rows]))
+    names = dict.fromkeys(
+        row.first.training[0].data.name for row in board.rows if outside_training(row.first)
+    )
     found = ((name, descriptions.data_named(name)) for name in names if name != board.data.name)
     return [(name, data) for name, data in found if data.about or data.setup or data.url]
-
-
-def _outside_sources(records: Sequence[Provenance]) -> list[str]:
-    return [record.training[0].data.name for record in records if outside_training(record)]
 
 
 def headline(ranking: Ranking) -> str:
@@ -147,11 +142,7 @@ def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
     caveats = _data_caveats(board, ranking) + [
         note for note, code in notes.items() if code not in _OF_TRAINING
     ]
-    details = [
-        *_outside_caveats(board, descriptions),  # in place of the leader's note on its training data
-        *(note for note, code in notes.items() if code == "calibration"),
-        *_training_caveats(board, descriptions),
-    ]
+    details = [note for note in notes if note not in caveats] + _training_times(board)
     return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats, details)
 
 
@@ -184,37 +175,11 @@ def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
     return caveats
 
 
-def _training_caveats(board: Board, descriptions: Descriptions) -> list[str]:
-    records: list[Provenance] = [row.first for row in board.rows]
-    learners = [record for record in records if any(fold.has_network for fold in record.training)]
-    if not learners:
+def _training_times(board: Board) -> list[str]:
+    folds = [fold for row in board.rows for fold in row.first.training if fold.has_network]
+    if not folds:
         return []
-    folds = [fold for record in learners for fold in record.training]
     seconds = [fold.seconds for fold in folds]
     span = " to ".join(dict.fromkeys(map(duration, (min(seconds), max(seconds)))))
     where = " on a CPU" if all(fold.device in (None, "cpu") for fold in folds) else ""
-    starts = Counter(filter(None, map(descriptions.starting_point, learners)))
-    counts = {start.replace("Scratch", "scratch"): count for start, count in starts.most_common()}
-    origins = ", ".join(f"{count} from {start}" for start, count in counts.items())
-    if list(counts.values()) == [len(learners)]:
-        origins = f"from {next(iter(counts))}"
-    networks = "The network" if len(learners) == 1 else f"The {len(learners)} networks"
-    return [f"{networks} trained for {span}{where}{', ' if origins else ''}{origins}."]
-
-
-def _outside_caveats(board: Board, descriptions: Descriptions) -> list[str]:
-    """Say who learnt from other data, and what the leader's is if that may be its advantage."""
-    records = [row.first for row in board.rows]
-    counts = Counter(_outside_sources(records))
-    if not counts:
-        return []
-    rows = ", ".join(f"{count} {'row' if count == 1 else 'rows'} on {name}" for name, count in counts.items())
-    caveats = [f"Some rows were trained on another data set: {rows}."]
-    for name in _outside_sources(records[:1]):
-        if (
-            counts[name] < sum(bool(record.training) for record in records)
-            or not records[0].training[0].data.simulated
-        ):
-            about = descriptions.data_named(name).about
-            caveats.append(f"The leader was trained on {name}. {about}".strip())
-    return caveats
+    return [f"Each network trained for {span}{where}."]

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from reidbench.runs.examples import Example
 
 _COLUMN_INCHES, _PAGE_INCHES = 3.3, 6.9  # of a two-column paper
-_TYPE = {"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7}
 _PANELS_ACROSS = 3
 _HASHED_QUERIES = 5
 _MATCHES_ACROSS, _FEWEST_MATCHES, _MOST_MATCHES = 20, 4, 10  # over all methods, and for each
@@ -71,7 +70,7 @@ def sensitivity_figure(
         raise UserError(f"There is nothing to plot: no data set and protocol has two values of {parameter}.")
     across = min(len(panels), _PANELS_ACROSS)
     down = -(-len(panels) // across)
-    with rc_context(_TYPE):
+    with rc_context({"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7}):
         figure = Figure((_COLUMN_INCHES if across == 1 else _PAGE_INCHES, 2.4 * down), layout="constrained")
         styles: dict[str, tuple[str, str]] = {}
         for number, (benchmark, metric) in enumerate(panels, 1):
