@@ -55,7 +55,11 @@ def paper_table(
         for row in rows
     ]
     shared, caveats = _placed_caveats(rows, benchmarks)
-    shared += [LEARNS_FROM_NOTE] if len(learnt) > 1 else [f"Training used {_LEARNT[key]}." for key in learnt]
+    shared += (
+        [LEARNS_FROM_NOTE]
+        if len(learnt) > 1
+        else [f"Trained rows learnt from {_LEARNT[key]}." for key in learnt]
+    )
     protocols = ", ".join(dict.fromkeys(benchmark.first.protocol.name for benchmark in benchmarks))
     flops = ["FLOPs are for one image, and count a multiplication with its addition as one."] if costs else []
     return Table(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from reidbench._util.hashing import digest
@@ -33,10 +32,6 @@ class Benchmark:
     @property
     def first(self) -> Record:
         return self.records[0]
-
-    @cached_property
-    def gallery(self) -> str:
-        return f"{self.first.scores.gallery:,} {self.first.scores.gallery_unit}"
 
     def metrics(self, chosen: Sequence[str] | None) -> list[str]:
         """Return its columns: those of the chosen metrics that it has, or else the usual ones."""

@@ -10,7 +10,7 @@ from reidbench.report.paper_columns import Benchmark
 from reidbench.report.published import published_results
 from reidbench.report.rows import Row, code_tag, grouped, named_groups, origin_text, outside_training
 from reidbench.report.table import Column, Value
-from reidbench.report.wording import RERANKING_NOTE, gap_note
+from reidbench.report.wording import RERANKING_NOTE, gallery_note, gap_note
 from reidbench.runs.provenance import Cost, setting_text
 from reidbench.runs.record import Record
 
@@ -177,7 +177,9 @@ def _measured(row: Row[Record], benchmark: Benchmark, varied: Sequence[str], com
     if len(row.records) > 1:
         details.append(f"Mean ± s.d. over {len(row.records)} seeds.")
     if first.gap_seconds is not None:
-        caveats.append(f"{gap_note(first.gap_seconds)} The gallery has {benchmark.gallery}.")
+        caveats.append(gap_note(first.gap_seconds))
+    if first.protocol.resolved.get("gap") is not None:  # as in `later`, where the footage sets the gallery
+        caveats.append(gallery_note(benchmark.first.scores))
     for note in row.notes:
         code = row.note_code(note)
         # The row's name gives its outside training data already.

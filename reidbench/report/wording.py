@@ -30,6 +30,10 @@ def kinds_note(scores: Scores) -> list[str]:
     return [f"Queries by their nearest match: {counts}."]
 
 
+def gallery_note(scores: Scores) -> str:
+    return f"A query is ranked against up to {scores.gallery:,} gallery {scores.gallery_unit}."
+
+
 def gap_note(seconds: float) -> str:
     return f"A probe and its match are typically {seconds:,.1f} s apart in the same track."
 

@@ -103,11 +103,17 @@ def test_what_changes_the_reading_is_printed_and_the_rest_is_a_comment():
         changed(record(), learns_from="pairs").model_copy(update={"gap_seconds": 2.5}),
     ]
     printed, _, comments = reidbench.table(records).partition(r"\end{table")
-    for text in ("allow", "look-alike pictures", "best mAP of 3", "Only this row", "2.5 s", "has 6 images"):
+    for text in ("allow", "look-alike pictures", "best mAP of 3", "Only this row", "2.5 s"):
         assert text in printed
     assert "% The data is simulated" in comments and "The data is simulated" not in printed
     assert [row["Learns from"] for row in rows(records)] == ["neither", "aligned pairs"]
     assert "The data is simulated" in rows(records)[0]["Notes"]
+
+
+def test_under_later_the_gallerys_size_is_printed():
+    protocol = record().protocol.model_copy(update={"resolved": record().protocol.resolved | {"gap": 2.0}})
+    assert "up to 6 gallery images" in reidbench.table(record().model_copy(update={"protocol": protocol}))
+    assert "gallery" not in reidbench.table(record())
 
 
 def test_the_plot_shows_each_values_mean_and_deviation_above_the_baseline():

@@ -111,3 +111,9 @@ def test_a_build_never_writes_over_another_file(cli, name):
     assert result.exit_code == 1 and mine.name in result.output
     assert mine.read_bytes() == path.read_bytes() == before
     assert [file for file in Path("results").rglob("*") if file.is_file() and file not in (mine, path)] == []
+
+
+def test_the_terminal_leaves_out_ranks_beyond_the_gallery_and_states_the_gap(capsys):
+    print_scores(record().scores, gap_seconds=0.6)  # a gallery of 6
+    printed = capsys.readouterr().out
+    assert "Rank-5" in printed and "Rank-10" not in printed and "0.6 s apart" in printed

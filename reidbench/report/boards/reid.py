@@ -19,6 +19,7 @@ from reidbench.report.wording import (
     LEARNS_FROM_NOTE,
     RERANKING_NOTE,
     certain_ranks,
+    gallery_note,
     gap_note,
     kinds_note,
 )
@@ -188,7 +189,7 @@ def _caption(ranking: Ranking) -> list[str]:
 
 def _shared_caveats(records: Sequence[Record]) -> list[str]:
     scores = records[0].scores
-    caveats = [f"The gallery has {scores.gallery:,} {scores.gallery_unit}."]
+    caveats = [gallery_note(scores)]
     caveats += [gap_note(record.gap_seconds) for record in records if record.gap_seconds is not None][:1]
     if scores.dir_curve:
         chance = " and ".join(f"{scores.chance[name]:.2%} {text}" for name, text in OPEN_SET_HEADINGS.items())
