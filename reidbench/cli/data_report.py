@@ -35,7 +35,6 @@ def print_json(report: DataReport) -> None:
             "chance": scenery.hog.chance,
             "background": scenery.background.metrics,
             "hog": scenery.hog.metrics,
-            "still": scenery.still,
             "may_explain_scores": scenery.may_explain_scores,
         }
     print(json.dumps(content, indent=2))

@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from reidbench.data.times import seconds
 from reidbench.errors import UserError
@@ -17,6 +17,19 @@ _NAME_SUFFIXES = r"(ids?|idx|index|key|no|nr|num|number|name|label|code|path|fil
 _SPLIT_NAMES = r".*(split|set|partition|phase|fold|stage|usage|group|mode|role|train|test).*"
 _TRAINING_WORDS = {"train", "training", "trainval", "val", "valid", "validation", "dev"}
 _SPLIT_WORDS = _TRAINING_WORDS | {"test", "testing", "eval", "evaluation", "query", "probe", "gallery"}
+_SPLIT_CODES = {"0", "1", "2", "tr", "te", "va", "trn", "tst"}
+# What each column holds. `pair` comes after `mask`, since a mask that twins share would look like a pair key.
+_ROLES = {
+    "split": "holds train, val or test",
+    "camera": "names each image's camera",
+    "mask": "holds the path of each image's mask",
+    "segmentation": "holds the path of each image's segmentation",
+    "track": "names each image's track",
+    "pair": "gives the two images of one instant a key that no other image has",
+    "time": "holds each image's time",
+}
+
+Answer = bool | Literal["ask"]
 
 
 class Column(NamedTuple):
@@ -47,115 +60,75 @@ class Column(NamedTuple):
         return 2 * len(joined) > len(groups) and (len(joined) > len(people) or people == {""})
 
 
-class _Ambiguous(Exception):
-    """The column may be the missing one, but cannot be read as it is."""
+def _all_or_ask(matches: list[bool]) -> Answer:
+    return any(matches) and (all(matches) or "ask")
 
 
-def _looks_like_split(column: Column) -> bool:
+def _is_split(column: Column) -> Answer:
     words = {cell.lower() for cell in column.cells} - {""}
-    if words & _TRAINING_WORDS and column.is_named(_SPLIT_NAMES):
-        return True
-    if words & _TRAINING_WORDS and len(words & _SPLIT_WORDS) > 1:
-        if words <= _SPLIT_WORDS:
+    if words & _TRAINING_WORDS:
+        if column.is_named(_SPLIT_NAMES):
             return True
-        raise _Ambiguous("holds train, val or test")
-    is_coded = len(words) > 1 and not words & _SPLIT_WORDS
-    if is_coded and column.is_named(r"(data|traintest)?split|partition|(is|for|in)?(train|training|test)"):
-        raise _Ambiguous("holds train, val or test")
-    if is_coded and column.is_named("(sub)?set") and words <= {"0", "1", "2", "tr", "te", "va", "trn", "tst"}:
-        raise _Ambiguous("holds train, val or test")
-    return False
+        return len(words & _SPLIT_WORDS) > 1 and (words <= _SPLIT_WORDS or "ask")
+    is_flag = column.is_named(r"(data|traintest)?split|partition|(is|for|in)?(train|training|test)")
+    is_coded = is_flag or (column.is_named("(sub)?set") and words <= _SPLIT_CODES)
+    return is_coded and len(words) > 1 and not words & _SPLIT_WORDS and "ask"
 
 
-def _looks_like_pair(column: Column) -> bool:
+def _is_pair(column: Column) -> Answer:
     if column.is_named("(image|img|frame)?(pair|twin)"):
         return True
     if column.joins_twins(column.cells):
-        if 1 in Counter(filter(None, column.cells)).values():
-            raise _Ambiguous("gives the two images of one instant the same key")
-        return True
-    if column.is_named("frame|time|timestamp|instant"):
-        rows = list(zip(column.cells, column.labels, strict=True))
-        by_person = ((cell, identity) for cell, (identity, _, _) in rows)
-        by_view = ((cell, identity, camera) for cell, (identity, _, camera) in rows)
-        if column.joins_twins(by_person) or column.joins_twins(by_view):
-            raise _Ambiguous("gives the two images of one instant a key that no other image has")
-    return False
-
-
-def _looks_like_camera(column: Column) -> bool:
-    is_misspelt = bool(get_close_matches(column.name, ["camera"], cutoff=0.8))
-    if column.is_named("cam|camera|cid") or is_misspelt:
-        return True
-    return _all_or_ask(column.matches(r"cam(era)?[ _-]?\d+"), "names each image's camera")
-
-
-def _all_or_ask(matches: list[bool], question: str) -> bool:
-    if any(matches) and not all(matches):
-        raise _Ambiguous(question)
-    return all(matches)
-
-
-def _holds_files(column: Column) -> bool:
-    return any(column.matches(r".+\.[a-z]{3,4}"))
-
-
-def _looks_like_mask(column: Column) -> bool:
-    if not _holds_files(column):
+        return _all_or_ask([count == 2 for count in Counter(filter(None, column.cells)).values()])
+    if not column.is_named("frame|time|timestamp|instant"):
         return False
-    if column.is_named("(person|seg|segmentation)?mask"):
-        return True
-    return _all_or_ask(column.matches(r"(.*[/\\])?masks?[/\\].+"), "holds the path of each image's mask")
+    rows = list(zip(column.cells, column.labels, strict=True))
+    by_person = ((cell, identity) for cell, (identity, _, _) in rows)
+    by_view = ((cell, identity, camera) for cell, (identity, _, camera) in rows)
+    return (column.joins_twins(by_person) or column.joins_twins(by_view)) and "ask"
 
 
-def _looks_like_segmentation(column: Column) -> bool:
-    return column.is_named("segmentation") and _holds_files(column) and not _looks_like_mask(column)
-
-
-def _looks_like_track(column: Column) -> bool:
-    return column.is_named("track|tracklet")
-
-
-def _looks_like_time(column: Column) -> bool:
-    if not column.is_named("time|timestamp|second|timesec"):
+def _plays(role: str, column: Column) -> Answer:
+    if role == "split":
+        return _is_split(column)
+    if role == "pair":
+        return _is_pair(column)
+    if role == "track":
+        return column.is_named("track|tracklet")
+    if role == "camera":
+        is_named = column.is_named("cam|camera|cid") or get_close_matches(column.name, [role], cutoff=0.8)
+        return bool(is_named) or _all_or_ask(column.matches(r"cam(era)?[ _-]?\d+"))
+    if role == "time":
+        is_time = (seconds(cell) is not None for cell in set(column.cells) if cell)
+        return column.is_named("time|timestamp|second|timesec") and _all_or_ask(list(is_time))
+    if not any(column.matches(r".+\.[a-z]{3,4}")):  # masks and segmentations are files
         return False
-    return _all_or_ask(
-        [seconds(cell) is not None for cell in set(column.cells) if cell], "holds each image's time"
-    )
-
-
-# `pair` comes after `mask`, since a mask path that twins share would also look like a pair key.
-_RECOGNISERS = {
-    "split": _looks_like_split,
-    "camera": _looks_like_camera,
-    "mask": _looks_like_mask,
-    "segmentation": _looks_like_segmentation,
-    "track": _looks_like_track,
-    "pair": _looks_like_pair,
-    "time": _looks_like_time,
-}
+    in_mask_folder = _all_or_ask(column.matches(r"(.*[/\\])?masks?[/\\].+"))
+    is_mask = column.is_named("(person|seg|segmentation)?mask") or in_mask_folder
+    return is_mask if role == "mask" else column.is_named(role) and not is_mask
 
 
 def find_substitutes(manifest: str, absent: Sequence[str], extra: Sequence[Column]) -> Mapping[str, str]:
     """Map absent columns to the extra columns that clearly hold their data. Raise if that is unclear."""
     found: dict[str, str] = {}
-    for role in (role for role in _RECOGNISERS if role in absent):
-        otherwise = f"If not, add an empty column '{role}'."
-        candidates, doubts = [], []
-        for column in extra:
-            try:
-                if column.name not in found.values() and any(column.cells) and _RECOGNISERS[role](column):
-                    candidates.append(column)
-            except _Ambiguous as unclear:
-                doubts.append(
-                    f"Does '{column.name}' play that part? If so, add a column '{role}' that {unclear}."
-                )
+    for role in (role for role in _ROLES if role in absent):
+        unused = [column for column in extra if column.name not in found.values() and any(column.cells)]
+        answers = {column.name: _plays(role, column) for column in unused}
+        candidates = [column for column in unused if answers[column.name] is True]
         candidates = [column for column in candidates if role in column.name] or candidates
         if len({tuple(column.cells) for column in candidates}) > 1:
             names = " or ".join(repr(column.name) for column in candidates)
-            doubts = [f"Is it {names}? If so, name that one '{role}'."]
+            question = f"Is it {names}? If so, name that one '{role}'."
         elif candidates:
-            found[role], doubts = candidates[0].name, []
-        if doubts:
-            raise UserError(f"{manifest} has no column '{role}'. {doubts[0]} {otherwise}")
+            found[role] = candidates[0].name
+            continue
+        elif unclear := [name for name, answer in answers.items() if answer == "ask"]:
+            question = (
+                f"Does '{unclear[0]}' play that part? If so, add a column '{role}' that {_ROLES[role]}."
+            )
+        else:
+            continue
+        raise UserError(
+            f"{manifest} has no column '{role}'. {question} If not, add an empty column '{role}'."
+        )
     return found

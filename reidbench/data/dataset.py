@@ -94,6 +94,7 @@ class Dataset:
     recordings: Mapping[str, str] = field(default_factory=dict)
     unverified_split: bool = False  # one person may be in two splits, under two identities
     times_assumed: bool = False  # the times come from frame numbers, at a nominal frame rate
+    person_class: int | None = None  # the mask value of people, if the masks have several classes
 
     @cached_property
     def splits_by_fold(self) -> Sequence[Sequence[Split | None]]:

@@ -41,10 +41,10 @@ def file_names(folder: Path | str, suffixes: tuple[str, ...] | None = None) -> l
 
     By default they are its images, and a notice names the files that are left out.
     """
-    names = _all_file_names(folder)
+    names = sorted(item.name for item in listing(folder) if not item.is_dir())
     if suffixes is None:
-        report_unread(folder, names)
-    return [name for name in names if name.lower().endswith(suffixes or IMAGE_SUFFIXES)]
+        return images_among(folder, names)
+    return [name for name in names if name.lower().endswith(suffixes)]
 
 
 def images_under(folder: Path) -> list[str]:
@@ -52,21 +52,15 @@ def images_under(folder: Path) -> list[str]:
     return images_among(folder, files_under(folder))
 
 
-def images_among(folder: Path, paths: Sequence[str]) -> list[str]:
+def images_among(folder: Path | str, paths: Sequence[str]) -> list[str]:
     """Those of a folder's files that are images. A notice names the files that are left out."""
-    images = [path for path in paths if path.lower().endswith(IMAGE_SUFFIXES)]
-    if len(images) < len(paths):
-        report_unread(folder, paths)
-    return images
+    report_unread(folder, paths)
+    return [path for path in paths if path.lower().endswith(IMAGE_SUFFIXES)]
 
 
 def files_under(folder: Path) -> list[str]:
     """Paths from `folder` of the files of every kind, at any depth."""
     return [prefix + file.name for prefix, files in walk(folder) for file in files]
-
-
-def _all_file_names(folder: Path | str) -> list[str]:
-    return sorted(item.name for item in listing(folder) if not item.is_dir())
 
 
 def report_unread(folder: Path | str, paths: Sequence[str], read: tuple[str, ...] = IMAGE_SUFFIXES) -> None:

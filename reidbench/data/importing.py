@@ -75,7 +75,7 @@ def import_folders(
                 f"No identity in {visible} ({listed((entry.identity for entry in colour), 3)}) is in the "
                 "other modality's folder. Give each person the same name in both."
             )
-        prefixes = {modality: _path_prefix(root.resolve(), out.resolve()) for modality, root in roots.items()}
+        prefixes = {modality: path_prefix(root.resolve(), out.resolve()) for modality, root in roots.items()}
         splits = fractions.of_identities({entry.identity for entry in colour + thermal})
         entries = [
             Entry(prefixes[entry.modality] + entry.path, *entry[1:4], splits[entry.identity], pair)
@@ -147,7 +147,7 @@ def _has_odd_names(entries: Sequence[Entry]) -> bool:
     return not is_plain or any(odd in text for odd in ("\\", " /", "/ ", " ."))
 
 
-def _path_prefix(root: PurePath, folder: PurePath) -> str:
+def path_prefix(root: PurePath, folder: PurePath) -> str:
     """The path from `folder` to `root`, with a final slash."""
     try:
         path = type(root)(os.path.relpath(root, folder))

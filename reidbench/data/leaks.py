@@ -91,9 +91,6 @@ class TrainingFingerprints:
                 return None
         return cls(known)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.public_arrays() | self.private_arrays()
-
     def public_arrays(self) -> dict[str, np.ndarray]:
         pixels = [_PIXELS.format(split) for split in _SPLITS]
         is_drawn = self._has(_PIXELS) and not any(len(self.arrays[name]) for name in pixels)  # nobody is real

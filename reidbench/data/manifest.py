@@ -40,6 +40,7 @@ class Manifest(FileLayout):
     dark_cameras: tuple[str, ...] = ()
     simulated: bool = False
     notes: tuple[str, ...] = ()  # shown with every result on this data
+    person_class: int | None = None  # the mask value of people, if the masks have several classes
     # `data import` writes the rest. They are described at `Dataset`.
     overrides: tuple[str, ...] = ()
     recordings: dict[str, str] | None = None
@@ -99,6 +100,7 @@ class Manifest(FileLayout):
             root,
             entries,
             notes=[*self.notes, *self._doubts(entries)],
+            person_class=self.person_class,
             overrides=self.overrides,
             recordings=self.recordings or {},
             unverified_split=bool(self.unverified_split),
@@ -184,9 +186,14 @@ def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]
     """Parse a row. Return its entry, or None if its image cannot be used, and all its faults."""
     listed, identity, modality_text, camera, split_text, pair, mask, segmentation, track = cells
     faults: list[str] = []
-    image = listed and _found(listed, locator, faults)
-    mask = mask and _found(mask, locator, faults)
-    segmentation = segmentation and _found(segmentation, locator, faults)
+
+    def found(path: str) -> str:
+        """Return the path as it is spelt on disk, or "" and note a fault."""
+        if (file := path and locator.find(path)) is None:
+            faults.append(f"no such file: {path}. A path is absolute, or starts at the manifest's folder.")
+        return file or ""
+
+    image, mask, segmentation = found(listed), found(mask), found(segmentation)
     if not listed:
         faults.append("the path is empty. Fill it in, or remove the row.")
     modality, split = MODALITIES.get(modality_text.lower()), _SPLITS.get(split_text.lower())
@@ -197,10 +204,3 @@ def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]
     if not (image and modality and split):
         return None, faults
     return Entry(image, identity, modality, camera, split, pair, mask, segmentation, track), faults
-
-
-def _found(path: str, locator: Locator, faults: list[str]) -> str:
-    """The path as it is spelt on disk, or "" and a new fault."""
-    if (file := locator.find(path)) is None:
-        faults.append(f"no such file: {path}. A path is absolute, or starts at the manifest's folder.")
-    return file or ""

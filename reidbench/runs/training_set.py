@@ -64,25 +64,32 @@ class TrainingSet:
         """Which of a model's possible needs the train split meets."""
         entries = [self.dataset.entries[index] for index in self.train]
 
-        def in_both_modalities(field: str) -> int:
-            visible, infrared = (
-                {getattr(entry, field) for entry in entries if entry.modality == modality}
+        def by_modality(field: str) -> list[set[str]]:
+            return [
+                {getattr(entry, field) for entry in entries if entry.modality == modality} - {""}
                 for modality in ("visible", "infrared")
-            )
-            return len((visible & infrared) - {""})
+            ]
 
+        people, pairs = by_modality("identity"), by_modality("pair")
         is_met: dict[Need, bool] = {
-            "identities": in_both_modalities("identity") >= 2,
-            "pairs": in_both_modalities("pair") >= 1,
+            "identities": len(set.intersection(*people)) >= 2,
+            "some identities": max(map(len, people)) >= 2,
+            "pairs": bool(set.intersection(*pairs)),
         }
         return frozenset(need for need in is_met if is_met[need])
 
     def check_suits(self, model: Model, name: str, identity_hint: str = "") -> None:
         data, unmet = self.dataset.name, _needs(model) - self.offers
+        hint = identity_hint or self.dataset.identity_hint or _HOW_TO_SUPPLY
         if "identities" in unmet:
             raise UserError(
                 f"{name} learns from identities, and the train split of {data} has fewer than two that are "
-                f"seen in both modalities. {identity_hint or self.dataset.identity_hint or _HOW_TO_SUPPLY}"
+                f"seen in both modalities. {hint}"
+            )
+        if "some identities" in unmet:
+            raise UserError(
+                f"{name} learns from the identities of at least one modality, and the train split of {data} "
+                f"has fewer than two. {hint}"
             )
         if not self.train:
             raise UserError(f"{name} has to be trained, and {data} has no train split. {_HOW_TO_SUPPLY}")

@@ -154,7 +154,7 @@ def check(arrays, rows):
 
 
 def test_fingerprints_of_0_2_0_know_their_files(table):
-    arrays = TrainingSet.of(open_dataset("clean.csv")).traces.to_arrays()
+    arrays = TrainingSet.of(open_dataset("clean.csv")).traces.private_arrays()
     old = {name: arrays[name] for name in ("train", "val", "names")}
     assert check(old, table).unchecked == ["exact copies", "re-encoded copies"]
     with pytest.raises(UserError, match="holds some"):

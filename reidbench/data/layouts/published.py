@@ -11,7 +11,7 @@ from typing import Any
 from reidbench._util.hashing import digest
 from reidbench._util.names import listed
 from reidbench.data.dataset import Dataset, Entry, Split
-from reidbench.data.folders import Locator, file_names, listing
+from reidbench.data.folders import Locator, file_names, files_under
 from reidbench.data.image import Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
 from reidbench.data.io.tables import read_lines, read_text
@@ -21,7 +21,6 @@ from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
 
 _MOST_DIGITS = 18
-_DEEPEST = 4  # deeper than any layout's images; it also stops link loops
 
 
 def is_number(text: str) -> bool:
@@ -82,17 +81,9 @@ def completeness(title: str, counts: Mapping[str, tuple[int, int]], *notes: str)
 def left_out(root: Path, folders: Iterable[str], entries: Sequence[Entry], why: str) -> list[str]:
     """Return a note if `folders`, which are relative to `root`, hold images that no entry uses."""
     used = {path for entry in entries for path in (entry.path, entry.mask, entry.segmentation)}
-    unused = {path for folder in set(folders) for path in _images(root, folder, _DEEPEST)} - used
+    files = {f"{folder}/{path}" for folder in set(folders) for path in files_under(root / folder)}
+    unused = [path for path in files - used if path.lower().endswith(IMAGE_SUFFIXES)]
     return [f"Images left out, as {why}: {len(unused):,} ({listed(unused, 3)})."] if unused else []
-
-
-def _images(root: Path, folder: str, depth: int) -> Iterator[str]:
-    """List images like `images_under`, but faster on thousands of folders and with no notices."""
-    for item in listing(root / folder):
-        if item.is_dir():
-            yield from _images(root, f"{folder}/{item.name}", depth - 1) if depth else ()
-        elif item.name.lower().endswith(IMAGE_SUFFIXES):
-            yield f"{folder}/{item.name}"
 
 
 class VideoLayout(FileLayout):

@@ -81,7 +81,7 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
     if others := sum(int((table[:, 0] != person).sum()) for table in tables):
         notice(f"People are class {person}. {others:,} boxes of other classes in {root} are left out.")
     frames = [
-        LabelledFrame(images / name, _corners(table[table[:, 0] == person, 1:]))
+        LabelledFrame(images / name, corners(table[table[:, 0] == person, 1:]))
         for name, table in zip(names, tables, strict=True)
     ]
     last = max([*classes, *class_names])
@@ -113,7 +113,7 @@ def _rows_of_frames(root: Path, files: Sequence[Path | None], has_keypoints: boo
     # As in YOLOv5, a frame with no label file shows nobody.
     if unlabelled := files.count(None):
         notice(f"{unlabelled:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
-    read = [_read_labels(file, has_keypoints) if file else _Labels(np.empty((0, 5)), []) for file in files]
+    read = [read_labels(file, has_keypoints) if file else Labels(np.empty((0, 5)), []) for file in files]
     if skipped := [where for labels in read for where in labels.skipped]:
         what = f"they have no width or height, or lie wholly outside the frame: {count_and_name(skipped)}."
         if len(skipped) > sum(len(labels.rows) for labels in read):
@@ -122,7 +122,7 @@ def _rows_of_frames(root: Path, files: Sequence[Path | None], has_keypoints: boo
     return [labels.rows for labels in read]
 
 
-def _corners(centred: np.ndarray) -> np.ndarray:
+def corners(centred: np.ndarray) -> np.ndarray:
     return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
 
 
@@ -145,12 +145,12 @@ def data_yaml(folder: Path, class_names: Sequence[str]) -> str:
     )
 
 
-class _Labels(NamedTuple):
+class Labels(NamedTuple):
     rows: np.ndarray  # (N, 5): class, cx, cy, w, h
     skipped: list[str]  # the file and line of each box that covers none of the frame
 
 
-def _read_labels(file: Path, has_keypoints: bool) -> _Labels:
+def read_labels(file: Path, has_keypoints: bool) -> Labels:
     rows, skipped = [], []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         if line.strip():
@@ -161,7 +161,7 @@ def _read_labels(file: Path, has_keypoints: bool) -> _Labels:
                 rows.append(row)
             else:
                 skipped.append(where)
-    return _Labels(np.array(rows).reshape(-1, 5), skipped)
+    return Labels(np.array(rows).reshape(-1, 5), skipped)
 
 
 def _row(line: str, where: str, has_keypoints: bool) -> list[float]:
