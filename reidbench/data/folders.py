@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path, PurePath
 
 from reidbench._util.progress import notice
-from reidbench.data.io.decode import HEIC_SUFFIXES, IMAGE_SUFFIXES, READABLE_FORMATS, how_to_install
+from reidbench.data.io.decode import HEIC_SUFFIXES, IMAGE_SUFFIXES, READABLE_FORMATS
 from reidbench.errors import UserError
 
 _WRAPPING_DEPTH = 3
@@ -71,7 +71,7 @@ def report_unread(folder: Path | str, paths: Sequence[str], read: tuple[str, ...
         notice(
             f"Files left out of {folder}, since they are not {READABLE_FORMATS} images: "
             f"{count_and_name(unread)}. Convert any that should be read."
-            + (f" To read HEIC, {how_to_install('pillow_heif')}." if has_heic else "")
+            + (" HEIC is read once reidbench's extra `heic` is installed." if has_heic else "")
         )
 
 

@@ -282,3 +282,11 @@ def test_the_quick_search_finds_what_comparing_everything_finds():
     tested = Fingerprints(np.arange(500, 900), np.arange(900, 1300), noisy)
     assert 100 < len(expected) < 300
     assert [[copy.tested, copy.seen] for copy in copies(tested, np.arange(1, 401), sketches)] == expected
+
+
+def test_identities_in_one_modality_are_only_some_identities(table):
+    table.assign(
+        identity=table.identity.where((table.modality == "visible") | (table.split == "test"), ""), pair=""
+    ).to_csv("half.csv", index=False)
+    assert TrainingSet.of(open_dataset("half.csv")).offers == {"some identities"}
+    assert TrainingSet.of(open_dataset("clean.csv")).offers == {"some identities", "identities", "pairs"}

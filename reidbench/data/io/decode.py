@@ -12,6 +12,7 @@ from importlib.util import find_spec
 import numpy as np
 import PIL.Image
 
+from reidbench._util.installation import missing_library
 from reidbench._util.progress import notice
 from reidbench.data.image import Image, Modality
 from reidbench.data.io.infrared import Encoding, InfraredScale, one_channel
@@ -25,19 +26,7 @@ IMAGE_SUFFIXES = (
     *(HEIC_SUFFIXES if find_spec("pillow_heif") else ()),
 )
 READABLE_FORMATS = "JPEG, PNG, BMP, WebP, AVIF, PNM, TIFF or .npy"
-# For each optional decoder, the files that need it and what pip calls it.
-_DECODERS = {
-    "pillow_heif": ("a HEIC image", '".[heic]"'),
-    "flyr": ("a FLIR radiometric JPEG", '".[flir]"'),
-    "tifffile": ("a TIFF image", "tifffile"),
-    "imagecodecs": ("a compressed TIFF image", "imagecodecs"),
-    "cv2": ("a 16-bit colour PNG", "opencv-python-headless"),
-}
-
-
-def how_to_install(decoder: str) -> str:
-    package = _DECODERS[decoder][1]
-    return f"run `pip install {package}`" + (" in your clone of reidbench" if "[" in package else "")
+_NEEDED_FOR = {"pillow_heif": "a HEIC image", "flyr": "a FLIR radiometric JPEG", "cv2": "a 16-bit colour PNG"}
 
 
 @contextmanager
@@ -53,10 +42,13 @@ def _refusal(path: str, error: Exception) -> UserError:
         return type(error)(f"Cannot use {path}: {error}")
     if isinstance(error, (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning)):
         return UserError(f"Cannot use {path}: it is past the limit of {MOST_PIXELS:,} pixels.")
+    if isinstance(error, ModuleNotFoundError):
+        advice = missing_library(error) or f"This needs the package {error.name}. Install it."
+        return UserError(
+            f"Cannot read {path}: it is {_NEEDED_FOR.get(str(error.name), 'a TIFF image')}. {advice}"
+        )
     if isinstance(error, FileNotFoundError):
         cause = "no such file. Restore it, or correct the path"
-    elif isinstance(error, ImportError) and error.name in _DECODERS:
-        cause = f"it is {_DECODERS[error.name][0]}. To read it, {how_to_install(error.name)}"
     elif isinstance(error, PIL.UnidentifiedImageError):
         cause = f"it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it"
     else:

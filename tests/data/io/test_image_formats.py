@@ -220,7 +220,7 @@ def test_heic_is_read_upright():
     ("module", "start", "message"),
     [
         ("pillow_heif", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", r"HEIC.*pip install .\.\[heic\]"),
-        ("tifffile", b"II*\0", "TIFF.*pip install tifffile"),
+        ("tifffile", b"II*\0", "TIFF.*needs the package tifffile"),
     ],
 )
 def test_a_missing_decoder_is_named(monkeypatch, module, start, message):
