@@ -190,10 +190,11 @@ def score(
 
     arrays = {key: given[key] for key in ARRAY_NAMES if given.get(key) is not None}
     device = cuda_device(features, query_features, gallery_features)
-    options = ScoreOptions(
-        metric, reranking, function, matrix, self_matches, trusted, device, figures, open_set
-    )
     source = None if protocol is None else pool_source(protocol, data, data_options, split)
+    keeps_distances = figures or bool(name and source and source.dataset)
+    options = ScoreOptions(
+        metric, reranking, function, matrix, self_matches, trusted, device, figures, open_set, keeps_distances
+    )
     if test_set and source and source.dataset:
         raise UserError("--test-set names data that has no images. With the data set itself, leave it out.")
     folder = None if out is None else check_writable(user_path(out))

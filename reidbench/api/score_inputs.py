@@ -115,7 +115,7 @@ class Scorer:
     def _ranked(
         self, arrays: dict[str, Any], stored: FeatureFile, folds: Sequence[int], is_first: bool
     ) -> Ranked:
-        options = self.options if is_first else replace(self.options, keeps_inputs=False)
+        options = self.options if is_first else replace(self.options, keeps_distances=False)
         arrays, turned = oriented(arrays)
         if self.source:
             ranked = rank_pool(arrays, self.source, folds, self.unseen, options)

@@ -43,7 +43,7 @@ def recorded(
     records, written = [], {}
     for evaluation, seed in zip(evaluations, scored, strict=True):
         files = [SourceFile(file=name, digest=key) for name, key in seed.sources]
-        folds = results_of(seed.ranked, files, pool, options.metric)
+        folds = results_of(seed.ranked, files, pool, options)
         result = finished(evaluation, folds, folder, pictures=False, rerank=options.is_reranked)
         records.append(result.record)
         suffix = f", seed {seed.seed}" if len(scored) > 1 else ""

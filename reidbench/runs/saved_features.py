@@ -45,8 +45,7 @@ def subject_of(
         key=digest("features", name, parameters),
     )
     notes = [_GIVEN_DISTANCES] * is_matrix + [caveat for ranked in inputs for caveat in ranked.caveats]
-    overrides = [f"as_given {aspect}" for aspect in sorted(options.as_given)]
-    return Subject(info, Context(seed=seed), "features", digests, Caveats(notes, overrides))
+    return Subject(info, Context(seed=seed), "features", digests, Caveats(notes, options.overrides))
 
 
 def benchmark_of(
@@ -65,20 +64,20 @@ def benchmark_of(
 
 
 def results_of(
-    inputs: Sequence[Ranked], files: Sequence[SourceFile], pool: PoolSource | None, metric: str
+    inputs: Sequence[Ranked], files: Sequence[SourceFile], pool: PoolSource | None, options: ScoreOptions
 ) -> list[FoldResult]:
     results = []
     for ranked, file in zip(inputs, files, strict=True):
         for fold in ranked.folds:
             account = FoldAccount(_image_count(fold), file=file if fold is ranked.folds[0] else None)
-            result = FoldResult(fold.ranks if pool else _with_plain_names(fold), account)
-            if fold.distances and not results:
-                result = replace(result, first_trial=partial(_first_trial, fold, pool, metric))
-                if pool and pool.dataset and fold.drawn:
-                    result = replace(
-                        result, examples=stored_examples(fold.drawn, pool.protocol, fold.distances)
-                    )
-            results.append(result)
+            results.append(FoldResult(fold.ranks if pool else _with_plain_names(fold), account))
+    first = inputs[0].folds[0]
+    if options.figures:
+        results[0] = replace(results[0], first_trial=partial(_first_trial, first, pool, options.metric))
+    if pool and pool.dataset and first.drawn and first.distances:
+        results[0] = replace(
+            results[0], examples=stored_examples(first.drawn, pool.protocol, first.distances)
+        )
     return results
 
 

@@ -28,8 +28,9 @@ class ScoreOptions:
     self_matches: str | None = None
     as_given: frozenset[str] = frozenset()
     device: Any = None
-    keeps_inputs: bool = False  # for figures
+    figures: bool = False
     open_set: bool = False  # only under a rule, since a protocol has its own setting
+    keeps_distances: bool = False  # for figures, and for a record's examples of ranked matches
 
     @property
     def is_reranked(self) -> bool:
@@ -48,10 +49,9 @@ class ScoreOptions:
 
     @property
     def overrides(self) -> list[str]:
-        """The answers that the user gave in place of a check, for the record."""
-        answers = [("matrix", self.matrix), ("self_matches", self.self_matches)]
-        answers += [("as_given", aspect) for aspect in sorted(self.as_given)]
-        return [f"{option} {answer}" for option, answer in answers if answer]
+        """The checks that the user turned off, for the record."""
+        kept = ["self_matches keep"] if self.self_matches == "keep" else []
+        return [*(f"as_given {aspect}" for aspect in sorted(self.as_given)), *kept]
 
     def refuse(self, aspect: str, problem: str | None) -> None:
         """Raise a check's problem, unless the user has asked to take this aspect as given."""

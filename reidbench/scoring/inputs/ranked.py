@@ -44,7 +44,7 @@ class RankedFold:
     first_trial: Trial
     truth: GroundTruth
     drawn: Fold | None = None  # None under a rule, which draws nothing
-    # These are kept only for figures. Otherwise they are freed before the next file is read.
+    # These are kept only if asked for. Otherwise they are freed before the next file is read.
     distances: Distances | None = None
     vectors: tuple[Any, ...] | None = None  # the features of the rows and of the columns
 
@@ -141,7 +141,7 @@ def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreO
                 "Add --self-matches hide, or --self-matches keep if they are different images."
             )
     ranked = RankedFold(fold, [ranks], trial, truth)
-    if options.keeps_inputs:
+    if options.keeps_distances:
         ranked = replace(ranked, distances=distances, vectors=outputs.features or None)
     return Ranked([ranked], [], notes + checks.notes_on_skipped([found], truth), outputs.matrix is not None)
 
@@ -171,8 +171,9 @@ def rank_pool(
         ranks = rank_fold(fold, pool.dataset, protocol, distances, truth)
         outputs.check_sign(ranks[0])
         ranked.append(RankedFold(fold.number, ranks, trials[0], truth, fold))
-        if options.keeps_inputs:
-            ranked[-1] = replace(ranked[-1], distances=distances, vectors=outputs.vectors(clips, pool))
+        if options.keeps_distances and fold is folds[0]:
+            vectors = outputs.vectors(clips, pool) if options.figures else None
+            ranked[0] = replace(ranked[0], distances=distances, vectors=vectors)
         is_test[tested] = is_used[clips[0].frames] = is_used[clips[1].frames] = True
         caveats += [*fold.notes, *[_POOLED_ELSEWHERE] * (clips != (fold.probe_clips, fold.gallery_clips))]
         if any(trial.skipped for trial in ranks) or truth.identities.code(truth.rule.junk) >= 0:
