@@ -94,7 +94,7 @@ def _broken_pairs(dataset: Dataset) -> Iterator[str]:
             continue
         if len(others) > 1 or others[0].modality == first.modality:
             fault = "is not one visible and one infrared image"
-        elif others[0].identity != first.identity:
+        elif len({first.identity, others[0].identity} - {""}) > 1:
             fault = "has two identities"
         elif others[0].split != first.split:
             fault = "is in two splits"

@@ -286,7 +286,7 @@ def test_the_quick_search_finds_what_comparing_everything_finds():
 
 def test_identities_in_one_modality_are_only_some_identities(table):
     table.assign(
-        identity=table.identity.where((table.modality == "visible") | (table.split == "test"), ""), pair=""
+        identity=table.identity.where((table.modality == "visible") | (table.split == "test"), "")
     ).to_csv("half.csv", index=False)
-    assert TrainingSet.of(open_dataset("half.csv")).offers == {"some identities"}
+    assert TrainingSet.of(open_dataset("half.csv")).offers == {"some identities", "pairs"}
     assert TrainingSet.of(open_dataset("clean.csv")).offers == {"some identities", "identities", "pairs"}

@@ -76,15 +76,15 @@ def test_boxes_that_cover_nothing_are_skipped_and_counted(real, capsys):
 
 
 def test_files_and_people_that_are_left_out_are_counted(real, capsys):
-    (real / "images/2.png").rename(real / "images/2.heic")
+    (real / "images/2.png").rename(real / "images/2.gif")
     (real / "labels/1.txt").rename(real / "labels/1.TXT")
     (real / "labels/0.txt").write_text("0 0.99 0.5 0.1 0.3\n0 0.5 0.5 0.4 0.3\n")
     cut_crops(read_yolo(real).frames, CropRules((64, 32), True, 2, True, 0.5), most=2)
     empty = background_folder(Path("empty"))
-    (empty / "night.heic").touch()
+    (empty / "night.gif").touch()
     read_backgrounds(empty)
     said = capsys.readouterr().err
-    for count in ("1 (2.heic)", "1 (2.txt)", "2 of 5 boxes", "1 cut off", "1 too wide", "1 (night.heic)"):
+    for count in ("1 (2.gif)", "1 (2.txt)", "2 of 5 boxes", "1 cut off", "1 too wide", "1 (night.gif)"):
         assert count in said
 
 
