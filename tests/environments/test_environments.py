@@ -131,7 +131,10 @@ def test_quickly_that_slim_runs_a_model_in_the_oldest_environment(environment, r
     assert record["metrics"] == expected
     assert (record["model_libraries"]["torch"], record["model_libraries"]["python"][:3]) == ("1.10.2", "3.8")
     assert "pytorch" in slim.reidbench("table", "results")
-    assert_says_what_to_install(slim.reidbench("run", "--method", "osn", fails=True), "pip install")
+    assert_says_what_to_install(
+        slim.reidbench("run", "--method=osn", f"--protocol={PROTOCOL}", "--data=LLCM", fails=True),
+        "pip install",
+    )
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -173,7 +176,10 @@ def test_slim_evaluates_beside_an_old_torch_and_leaves_it_alone(
     call = f"reidbench.evaluate(model.build('best.pth'), {PROTOCOL!r}, 'LLCM', **{SETTINGS})"
     printed = theirs.run("-c", f"import json, model, reidbench; print(json.dumps({call}.metrics))")
     assert json.loads(printed.splitlines()[-1]) == expected
-    assert_says_what_to_install(theirs.reidbench("run", "--method", "osn", fails=True), "pip install .")
+    assert_says_what_to_install(
+        theirs.reidbench("run", "--method=osn", f"--protocol={PROTOCOL}", "--data=LLCM", fails=True),
+        "pip install .",
+    )
     refusal = theirs.run("-c", "import reidbench; reidbench.read_checkpoint('best.pth')", fails=True)
     assert "needs torch 2.10 or later" in refusal
 

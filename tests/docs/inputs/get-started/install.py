@@ -1,1 +1,1 @@
-NOT_RUN = {"pip install .": "It installs; CI installs the wheel."}
+NOT_RUN = {"pip install .": "It installs; tests/environments runs both installs."}
