@@ -24,6 +24,7 @@ pytestmark = [pytest.mark.verify, pytest.mark.skipif(not shutil.which("micromamb
 
 ROOT = Path(__file__).parents[2]
 PROTOCOL = "llcm-infrared-to-visible"
+BUILT_IN = ["run", "--method=backbone", f"--protocol={PROTOCOL}", "--data=LLCM"]
 SOURCES = ["wheel", "git"]
 CONDA_PACKAGES = {
     "py38-torch110": "python=3.8 pytorch=1.10.2=cpu* numpy=1.21 pillow<9.6",
@@ -131,10 +132,7 @@ def test_quickly_that_slim_runs_a_model_in_the_oldest_environment(environment, r
     assert record["metrics"] == expected
     assert (record["model_libraries"]["torch"], record["model_libraries"]["python"][:3]) == ("1.10.2", "3.8")
     assert "pytorch" in slim.reidbench("table", "results")
-    assert_says_what_to_install(
-        slim.reidbench("run", "--method=osn", f"--protocol={PROTOCOL}", "--data=LLCM", fails=True),
-        "pip install",
-    )
+    assert_says_what_to_install(slim.reidbench(*BUILT_IN, fails=True), "pip install")
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -176,10 +174,7 @@ def test_slim_evaluates_beside_an_old_torch_and_leaves_it_alone(
     call = f"reidbench.evaluate(model.build('best.pth'), {PROTOCOL!r}, 'LLCM', **{SETTINGS})"
     printed = theirs.run("-c", f"import json, model, reidbench; print(json.dumps({call}.metrics))")
     assert json.loads(printed.splitlines()[-1]) == expected
-    assert_says_what_to_install(
-        theirs.reidbench("run", "--method=osn", f"--protocol={PROTOCOL}", "--data=LLCM", fails=True),
-        "pip install .",
-    )
+    assert_says_what_to_install(theirs.reidbench(*BUILT_IN, fails=True), "pip install .")
     refusal = theirs.run("-c", "import reidbench; reidbench.read_checkpoint('best.pth')", fails=True)
     assert "needs torch 2.10 or later" in refusal
 
