@@ -72,8 +72,6 @@ def missing_library(error: BaseException) -> UserError | None:
         )
     if is_slim and module == "cv2":
         return UserError('This needs OpenCV. Run `pip install "./slim[images]"` in a clone of reidbench.')
-    if module == "imagecodecs":
-        return UserError("This needs imagecodecs. Run `pip install imagecodecs`.")
     if is_slim and module in _FULL_ONLY:
         return UserError(f"This needs {_FULL_ONLY[module]}, which {SLIM} leaves out. {_GET_FULL}")
     return None

@@ -147,7 +147,8 @@ def test_slim_is_small_and_has_the_light_commands(environment, requirement, sour
     for name, noise in (("good", 1), ("poor", 2)):
         query, gallery = rng.normal(size=(20, 16))[ids] + rng.normal(0, noise, (2, 60, 16))
         np.savez(name, query_features=query, gallery_features=gallery, query_ids=ids, gallery_ids=ids)
-        printed = slim.reidbench("score", f"{name}.npz", "--rule", "plain", "--out", name, "--json")
+        options = ["--name", name, "--out", name, "--json"]
+        printed = slim.reidbench("score", f"{name}.npz", "--rule", "plain", *options)
         assert json.loads(printed)["metrics"] == pytest.approx(
             reidbench.score(f"{name}.npz", rule="plain").metrics
         )
@@ -198,9 +199,10 @@ def test_the_full_install_runs_on_the_lowest_versions_that_it_declares(environme
     before = lowest.versions()
     lowest.install(requirement("reidbench", source))
     assert before.items() <= lowest.versions().items()
-    small = ["--data-option=identities=6", "--data-option=train_identities=8", "--set=steps=2"]
-    for method in ("thermalgan", "agw"):
-        printed = lowest.reidbench("run", "--method", method, "--protocol", "multi-shot", "--json", *small)
+    small = ["--data-option=identities=6", "--data-option=train_identities=8"]
+    for method, lengths in {"thermalgan": ["g1_steps", "g2_steps"], "osn": ["steps"]}.items():
+        short = [*small, *(f"--set={name}=2" for name in lengths)]
+        printed = lowest.reidbench("run", "--method", method, "--protocol", "multi-shot", "--json", *short)
         assert 0 < json.loads(printed)["metrics"]["map"] <= 1
 
     lowest.run("-m", "pip", "install", requirement("reidbench-slim", source))

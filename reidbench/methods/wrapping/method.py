@@ -126,13 +126,6 @@ class WrappedNetwork(EmbeddingMethod):
             return self._runner.cost()
 
     @property
-    def embedder(self) -> Any:  # moved: use embed_entries
-        from types import SimpleNamespace as Names
-
-        sizes = Names(size=self._runner.options.size, resample=self.resample, resized=self._prepared)
-        return Names(preprocessing=sizes, embed=self._embedded)
-
-    @property
     def _runner(self) -> Runner:
         if not hasattr(self, "_wrapped"):
             raise Undefined(f"{type(self).__name__} has not called wrap().")

@@ -1,1 +1,0 @@
-from reidbench.methods.wrapping.external import CodeReference as CodeReference  # moved

@@ -1,1 +1,0 @@
-from reidbench.methods.wrapping.kept_images import KEPT as KEPT  # moved
