@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
+from pydantic_core import to_json
+from xxhash import xxh3_128_hexdigest
 
-from reidbench._util.hashing import digest
 from reidbench.errors import UserError, invalid
 from reidbench.runs.provenance import FORMAT as FORMAT
 from reidbench.runs.provenance import Cost as Cost  # moved
@@ -114,7 +115,7 @@ class Record(Provenance):
 
     def figures_digest(self) -> str:
         """A digest of the ranks and of every figure that the record states about them."""
-        return digest(self.trials, self.ap, [getattr(self, name) for name in FIGURES])
+        return xxh3_128_hexdigest(to_json([self.trials, self.ap, [getattr(self, name) for name in FIGURES]]))
 
     @property
     def label(self) -> str:

@@ -75,7 +75,7 @@ def offline(monkeypatch, tmp_path_factory):
             save_file(timm.create_model(name).state_dict(), path)
         return path
 
-    monkeypatch.setattr(backbones, "_download", random_weights)
+    monkeypatch.setattr(backbones, "download_weights", random_weights)
     use_fake_detector(monkeypatch.setattr)
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, *_, **__: pytest.fail(f"It looks up {host}."))
 
