@@ -25,7 +25,7 @@ from reidbench_plugins.thermalgan.muon import Muon, orthogonalised
 from reidbench_plugins.thermalgan.networks import Encoder, TwoScaleDiscriminator, UNet
 from reidbench_plugins.thermalgan.pairs import Pairs, thermal_segmentation
 from reidbench_plugins.thermalgan.signature import histogram, signature
-from reidbench_plugins.thermalgan.translators import TwoStep
+from reidbench_plugins.thermalgan.translators import TwoStep, UNetTranslator
 from reidbench_plugins.thermalgan.view import View
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 4, "val_identities": 0}
@@ -49,7 +49,10 @@ def test_the_paper_presets_g2_has_the_authors_size():
 
 def test_the_methods_paper_preset_has_none_of_its_lighter_settings():
     method = ModelSpec.find("thermalgan", Method).configured({"preset": "paper"}).build()
-    assert method.parts["translator"].parameters() == TwoStep(**TwoStep.presets["paper"]).parameters()
+    assert (
+        method.parts["translator"].parameters()
+        == UNetTranslator(**UNetTranslator.presets["paper"]).parameters()
+    )
     assert (method.signature_shape, method.standardise, method.blobs) == ((128, 64), False, "centroid")
 
 

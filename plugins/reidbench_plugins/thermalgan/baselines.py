@@ -5,10 +5,10 @@ Their `quick` step counts give each the training time that ThermalGAN's two gene
 
 from typing import Literal
 
-from reidbench_plugins.thermalgan.translators import Steps, TwoStep, Weight, Width
+from reidbench_plugins.thermalgan.translators import Steps, UNetTranslator, Weight, Width
 
 
-class _Baseline(TwoStep):
+class _Baseline(UNetTranslator):
     latent: Literal["temperatures", "noise"] = "noise"
     one_step: bool = True
     g1_width: Width = 16
@@ -24,7 +24,7 @@ class _Baseline(TwoStep):
         }
         cls.presets = {
             preset: {name: value for name, value in values.items() if name not in unused_weights}
-            for preset, values in TwoStep.presets.items()
+            for preset, values in UNetTranslator.presets.items()
         }
 
 

@@ -35,7 +35,7 @@ from reidbench_plugins.thermalgan.pairs import Pairs
 from reidbench_plugins.thermalgan.view import View
 
 if TYPE_CHECKING:
-    from reidbench_plugins.thermalgan.translators import TwoStep
+    from reidbench_plugins.thermalgan.translators import UNetTranslator
 
 # The °C that a network's ±1 stands for, as the authors set it, in the thermal segmentation S, the relative
 # contrast R and the thermal image B.
@@ -49,7 +49,7 @@ def _colour(pixels: Tensor) -> Tensor:
 
 
 class Generators(nn.Module):
-    def __init__(self, settings: TwoStep, view: View, classes: int) -> None:
+    def __init__(self, settings: UNetTranslator, view: View, classes: int) -> None:
         super().__init__()
         self.settings, self.view = settings, view
         self.latent = classes if settings.latent == "temperatures" else _NOISE_DIMENSIONS
@@ -187,9 +187,8 @@ class Generators(nn.Module):
         on_device(objective, settings.context, channels_last=True)
         adam = partial(torch.optim.Adam, lr=settings.learning_rate, betas=(0.5, 0.999), fused=True)
         if settings.optimiser == "muon":
-            kernels = objective.generator.inner_kernels()
-            others = [own for own in generator_parameters if not any(own is kernel for kernel in kernels)]
-            updates = [Update(Muon(kernels, others, settings.learning_rate), objective.generator_losses)]
+            muon = Muon(objective.generator.inner_kernels(), generator_parameters, settings.learning_rate)
+            updates = [Update(muon, objective.generator_losses)]
         else:
             updates = [Update(adam(generator_parameters), objective.generator_losses)]
         if judges := list(objective.discriminators.parameters()):

@@ -20,7 +20,7 @@ from reidbench_plugins.thermalgan.translators import (
     Optimiser,
     Positive,
     Steps,
-    TwoStep,
+    UNetTranslator,
     Width,
 )
 
@@ -193,4 +193,8 @@ class ThermalGan(SignatureMatcher, GeneratorSettings):
 
     @cached_property
     def parts(self) -> dict[str, Translator]:
-        return {"translator": TwoStep(**{name: getattr(self, name) for name in TwoStep.parameter_names()})}
+        return {
+            "translator": UNetTranslator(
+                **{name: getattr(self, name) for name in UNetTranslator.parameter_names()}
+            )
+        }

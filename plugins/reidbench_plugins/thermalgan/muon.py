@@ -25,15 +25,16 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Adam):
-    """Orthogonalises the momentum of `kernels`, and leaves the `others` to Adam."""
+    """Orthogonalises the momentum of `kernels`, and leaves the other `parameters` to Adam."""
 
-    def __init__(self, kernels: Iterable[nn.Parameter], others: Iterable[nn.Parameter], rate: float) -> None:
+    def __init__(self, kernels: list[nn.Parameter], parameters: Iterable[nn.Parameter], rate: float) -> None:
+        others = [weights for weights in parameters if not any(weights is kernel for kernel in kernels)]
         super().__init__([{"params": kernels}, {"params": others}], rate, (_MOMENTUM, 0.999), fused=True)
         # In float16, have GradScaler unscale the gradients and skip overflows. Only Adam's part could itself.
         self._step_supports_amp_scaling = False
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        torch.optim.Optimizer.__setstate__(self, state)  # Adam's would look for its own moments in a kernel's
+        torch.optim.Optimizer.__setstate__(self, state)  # Adam's version expects Adam's state for kernels
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

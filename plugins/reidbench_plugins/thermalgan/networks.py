@@ -1,7 +1,8 @@
-"""The U-Net generator, the patch discriminator and the encoder, each as wide and deep as asked."""
+"""ThermalGAN's networks: the generators, the patch discriminators and the encoder."""
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -55,7 +56,9 @@ class UNet(nn.Module):
 
     def inner_kernels(self) -> list[nn.Parameter]:
         """The weights of all convolutions but the last, which has one output."""
-        return [own for own in (*self.downs.parameters(), *self.ups.parameters()) if own.ndim == 4]
+        return [
+            weights for weights in (*self.downs.parameters(), *self.ups.parameters()) if weights.ndim == 4
+        ]
 
     def forward(self, x: Tensor, z: Tensor | None = None) -> Tensor:
         skips = []
@@ -73,6 +76,47 @@ class UNet(nn.Module):
         # 16 bits would round temperatures to steps as large as the contrasts that tell people apart.
         with torch.autocast(x.device.type, enabled=False):
             return self.last(x.relu().float()).tanh()
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class SceneMaps(NamedTuple):
+    logits: Tensor  # for each class
+    background: Tensor  # its temperature, less its mean over the frame
+    warmth: (
+        Tensor  # for the background, that mean; for each other class, its temperature above the background
+    )
+
+
+class SceneDecoder(nn.Module):
+    """G1 for scenes. Patch features say what is there, and the colour image gives the outlines.
+
+    The image has 8 × 8 pixels for each patch, and the maps have 4 × 4.
+    """
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.patches = nn.Sequential(nn.Dropout2d(0.2), _block(features, 64, kernel=1), _block(64, 64))
+        self.split = nn.Sequential(nn.Conv2d(64, 4 * 24, 1), nn.PixelShuffle(2))
+        self.to_half, self.to_quarter = _block(3, 12, stride=2), _block(12, 16, stride=2)
+        self.at_quarter, self.at_half = _block(24 + 16, 32), _block(32 + 12, 16)
+        self.logits, self.temperatures = nn.Conv2d(16, classes, 1), nn.Conv2d(64, 1 + classes, 1)
+
+    def forward(self, features: Tensor, colour: Tensor) -> SceneMaps:
+        patches, half = self.patches(features.float()), self.to_half(colour / 63.75 - 1.6)
+        quarter = self.at_quarter(torch.cat([self.split(patches), self.to_quarter(half)], dim=1))
+        logits = self.logits(self.at_half(torch.cat([_enlarged(quarter, 2), half], dim=1)))
+        with torch.autocast(colour.device.type, enabled=False):
+            temperatures = self.temperatures(patches.float())
+            temperatures = _enlarged(functional.avg_pool2d(temperatures, 3, 1, 1, count_include_pad=False), 4)
+        return SceneMaps(logits.float(), temperatures[:, :1], temperatures[:, 1:])
+
+
+def _enlarged(maps: Tensor, factor: int) -> Tensor:
+    return functional.interpolate(maps, scale_factor=factor, mode="bilinear")
 
 
 class PatchDiscriminator(nn.Sequential):

@@ -22,7 +22,7 @@ def _blurred(plateaus: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(plateaus, (0, 0), _BLUR * min(plateaus.shape))
 
 
-def thermal_segmentation(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def object_means(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Fill each connected object, and the background as a whole, with its mean temperature."""
     regions, count = np.zeros(mask.shape, np.int32), 1
     for label in np.unique(mask[mask > 0]):
@@ -30,7 +30,12 @@ def thermal_segmentation(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
         regions[objects > 0] = objects[objects > 0] + count - 1
         count += found - 1
     means = np.bincount(regions.ravel(), celsius.ravel()) / np.maximum(np.bincount(regions.ravel()), 1)
-    return _blurred(means.astype(np.float32)[regions])
+    return means.astype(np.float32)[regions]
+
+
+def thermal_segmentation(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The paper's S."""
+    return _blurred(object_means(celsius, mask))
 
 
 def fitted_mask(celsius: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -42,6 +47,17 @@ def fitted_mask(celsius: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
 
 def class_temperatures(celsius: np.ndarray, mask: np.ndarray) -> dict[int, float]:
     return {int(label): float(celsius[mask == label].mean()) for label in np.unique(mask)}
+
+
+def temperature_table(means: Sequence[dict[int, float]]) -> tuple[list[int], np.ndarray]:
+    """Return the classes, and an (images, classes) table of their temperatures, with NaN if absent."""
+    classes = sorted({int(label) for found in means for label in found})
+    if len(classes) > _MOST_CLASSES:
+        raise UserError(
+            f"The masks hold {len(classes)} different values, and ThermalGAN takes at most "
+            f"{_MOST_CLASSES} classes. Save masks as class indices in PNG files, since JPEG blurs them."
+        )
+    return classes, np.array([[found.get(label, np.nan) for label in classes] for found in means], np.float32)
 
 
 def _foreground_of(segmentation: np.ndarray) -> np.ndarray:
@@ -73,15 +89,7 @@ class Pairs:
             raise UserError(
                 "Every colour image among the training pairs is black, so there is nothing to learn."
             )
-        self.classes = sorted({int(label) for found in means for label in found})
-        if len(self.classes) > _MOST_CLASSES:
-            raise UserError(
-                f"The masks hold {len(self.classes)} different values, and ThermalGAN takes at most "
-                f"{_MOST_CLASSES} classes. Save masks as class indices in PNG files; JPEG blurs them."
-            )
-        self.temperatures = np.array(
-            [[found.get(c, np.nan) for c in self.classes] for found in means], np.float32
-        )
+        self.classes, self.temperatures = temperature_table(means)
 
     def _prepare(self, thermal: Sample) -> tuple[np.ndarray, ...]:
         assert thermal.twin
@@ -107,11 +115,12 @@ class Pairs:
         """Draw a batch. Each class of each pair is warmed or cooled at random, by about `noise` °C."""
         rows = rng.integers(len(self.usable), size=count)
         temperatures, drawn = self.temperatures[rows], []
-        for own, arrays in zip(temperatures, self.bank.take(self.usable[row] for row in rows), strict=True):
+        prepared = self.bank.take(self.usable[row] for row in rows)
+        for by_class, arrays in zip(temperatures, prepared, strict=True):
             colour, thermal, segmentation, objects, mask, _ = arrays
             if noise:
-                shifts = (rng.normal(0, noise, len(own)) + rng.normal(0, noise)).astype(np.float32)
-                own += shifts
+                shifts = (rng.normal(0, noise, len(by_class)) + rng.normal(0, noise)).astype(np.float32)
+                by_class += shifts
                 by_label = np.zeros(self.classes[-1] + 1, np.float32)
                 by_label[self.classes] = shifts
                 shift = self._view.shrunk(_blurred(by_label.take(mask)))

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from annotated_types import Ge, Gt, Interval, MultipleOf
 
 from reidbench import Image, Sample, State, Translator, UserError
 from reidbench.methods import Model, hashed_number
+
+if TYPE_CHECKING:
+    from reidbench_plugins.thermalgan.scenes import SceneGenerators
 
 Width = Annotated[int, Interval(ge=2, le=256)]
 ImageLength = Annotated[int, Interval(ge=64, le=2048), MultipleOf(32)]
@@ -56,9 +60,7 @@ class GeneratorSettings(Model):
     }
     after_training: ClassVar[tuple[str, ...]] = ("add_contrast",)
 
-    size: tuple[ImageLength, ImageLength] | None = (
-        None  # height and width; by default 128×64, or 96×128 for wide scenes
-    )
+    size: tuple[ImageLength, ImageLength] | None = None  # height and width; by default it suits the data
     half_size: bool = False  # draw at half of `size`
     edges: bool = False  # show the generators the colour image's edges too
     s_centre: float = 0  # G2 sees (S − s_centre) / s_unit, in °C
@@ -103,8 +105,30 @@ class GeneratorSettings(Model):
             raise UserError("G1 needs at least one of l1_weight, gan_weight and gan_vae_weight.")
 
 
-class TwoStep(GeneratorSettings, Translator):
-    """ThermalGAN's generators: mean object temperatures first, then the contrasts on top."""
+def _usual_shape(train: Sequence[Sample]) -> np.ndarray:
+    return np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
+
+
+def _variety() -> np.random.Generator:
+    """It has a fixed seed, so that saved weights give the same variants whatever the run's seed is."""
+    return np.random.default_rng(hashed_number(0, "variety"))
+
+
+def _spanning(temperatures: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` rows that span the training temperatures: their k-means centres."""
+    from scipy.cluster.vq import kmeans2
+
+    seen = np.where(np.isnan(temperatures), np.nanmean(temperatures, axis=0), temperatures)
+    seen = np.unique(seen.astype(np.float64), axis=0)
+    if len(seen) <= count:
+        return seen[np.arange(count) % len(seen)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # an empty cluster keeps its first centre, which is fine
+        return kmeans2(seen, count, 30, minit="++", seed=_variety())[0]
+
+
+class UNetTranslator(GeneratorSettings, Translator):
+    """The paper's two U-Nets, trained from scratch."""
 
     reusable = True
 
@@ -112,7 +136,7 @@ class TwoStep(GeneratorSettings, Translator):
         from reidbench_plugins.thermalgan.pairs import Pairs
         from reidbench_plugins.thermalgan.view import View
 
-        height, width = np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
+        height, width = _usual_shape(train)
         size = self.size or ((128, 64) if height > width else (96, 128))
         pairs = Pairs(train, View(size, self.half_size, self.edges), self.flip, self.zoom)
         self._build(np.array(size), np.array(pairs.classes), pairs.temperatures)
@@ -145,21 +169,9 @@ class TwoStep(GeneratorSettings, Translator):
         return np.nan_to_num((temperatures - self._mean) / self._spread).astype(np.float32)
 
     def _variant_codes(self, count: int) -> np.ndarray:
-        """Codes that span the training data: k-means centres of its temperatures, or fixed noise."""
-        from scipy.cluster.vq import kmeans2
-
-        # A fixed seed, so that saved weights give the same variants whatever the run's seed is.
-        rng = np.random.default_rng(hashed_number(0, "variety"))
         if self.latent == "noise":
-            return rng.standard_normal((count, self._generators.latent))
-        seen = self._training_summary["temperatures"].astype(np.float64)
-        seen = np.unique(np.where(np.isnan(seen), self._mean, seen), axis=0)
-        if len(seen) <= count:
-            return self._codes(seen[np.arange(count) % len(seen)])
-        # An empty cluster keeps its first centre, which is fine.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return self._codes(kmeans2(seen, count, 30, minit="++", seed=rng)[0])
+            return _variety().standard_normal((count, self._generators.latent))
+        return self._codes(_spanning(self._training_summary["temperatures"], count))
 
     def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
         if count not in self._typical_codes:
@@ -180,7 +192,89 @@ class TwoStep(GeneratorSettings, Translator):
 
         celsius = thermal.celsius()
         found = class_temperatures(celsius, fitted_mask(celsius, mask))
-        return np.array([found.get(label, np.nan) for label in self._training_summary["classes"].tolist()])
+        return np.array([found.get(label, np.nan) for label in self.typical_temperatures()])
 
     def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
         return self._generators.generate(images, self._codes(temperatures))
+
+
+# The settings that the generators for scenes read too. All others are the U-Nets' alone.
+_SHARED_SETTINGS = ("size", "flip", "learning_rate", "add_contrast")
+_SHARED_SETTINGS += ("g1_steps", "g2_steps", "g1_batch", "g2_batch")
+
+
+class TwoStep(UNetTranslator):
+    """ThermalGAN's generators: mean object temperatures first, then the contrasts on top."""
+
+    reusable = True
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {},
+        "paper": {**GeneratorSettings.presets["paper"], "generators": "unet"},
+    }
+    added_parameters: ClassVar[Mapping[str, Any]] = {"generators": "unet"}
+
+    # `auto` is `dinov2` for wide images without identities, unless a setting of the U-Nets is changed.
+    generators: Literal["auto", "unet", "dinov2"] = "auto"
+    views: Annotated[int, Interval(ge=1, le=100_000)] = 300  # training images that DINOv2 is run on
+    backbone_file: Path | None = None  # DINOv2's weights, in place of a download
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._scenes: SceneGenerators | None = None
+        if self.generators == "dinov2" and (changed := self._changed_unet_settings()):
+            raise UserError(
+                f"{', '.join(changed)} cannot be set with generators=dinov2. Use generators=unet."
+            )
+
+    def _changed_unet_settings(self) -> list[str]:
+        names = [name for name in GeneratorSettings.parameter_names() if name not in _SHARED_SETTINGS]
+        return [name for name in names if getattr(self, name) != getattr(GeneratorSettings, name)]
+
+    def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
+        height, width = _usual_shape(train)
+        are_scenes = width > height and not any(sample.identity for sample in train)
+        suits_dinov2 = are_scenes and not self._changed_unet_settings()
+        if self.generators == "unet" or (self.generators == "auto" and not suits_dinov2):
+            super().fit(train, val)
+            return
+        from reidbench_plugins.thermalgan.scenes import SceneGenerators
+
+        self._scenes = SceneGenerators.trained(self, train, height / width)
+
+    def state(self) -> State:
+        return self._scenes.state() if self._scenes else super().state()
+
+    def load_state(self, state: State) -> None:
+        if "patches" not in state:
+            super().load_state(state)
+            return
+        from reidbench_plugins.thermalgan.scenes import SceneGenerators
+
+        self._scenes = SceneGenerators.restored(self, state)
+
+    def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
+        if not self._scenes:
+            return super().translate(images, count)
+        return self.translate_at(images, np.array([self.variant_temperatures(count)] * len(images)))[
+            "thermal"
+        ]
+
+    def variant_temperatures(self, count: int) -> np.ndarray | None:
+        if not self._scenes:
+            return super().variant_temperatures(count)
+        seen = self._scenes.temperatures
+        return _spanning(seen, count) if count > 1 else np.full_like(seen[:1], np.nan)
+
+    def typical_temperatures(self) -> dict[int, float]:
+        return dict.fromkeys(self._scenes.classes, np.nan) if self._scenes else super().typical_temperatures()
+
+    def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
+        if self._scenes and mask is None:  # a scene holds no single body to look for
+            mask = np.zeros((1, 1), np.uint8)
+        return super().temperatures_of(thermal, mask)
+
+    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
+        if self._scenes:
+            return self._scenes.generate(images, temperatures)
+        return super().translate_at(images, temperatures)
