@@ -1,17 +1,34 @@
-"""`reidbench.translation_bench`."""
+"""`reidbench.translation_bench` and `reidbench.translation_sheet`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from reidbench._util.files import check_writable, optional_write, user_path
-from reidbench.api.resolve import Options, Resolver, recorded_settings, run_context
-from reidbench.methods.model import Precision
+from reidbench._util.hashing import digest
+from reidbench.api.resolve import ModelOptions, Options, Resolver, recorded_settings, run_context
+from reidbench.api.translate import translator_fitter
+from reidbench.errors import UserError, unknown
+from reidbench.methods.model import Model, Precision
 from reidbench.methods.translator import Translator
+from reidbench.report.pictures.drawing import check_replaceable
+from reidbench.report.pictures.translation import save_comparison
 from reidbench.runs.command import Command
-from reidbench.runs.record import TranslationRecord
-from reidbench.runs.task import ScoredSplit
-from reidbench.tasks.translation.bench import USUAL_PAIRS, Diversity, TranslationTask
-from reidbench.tasks.translation.outputs import default_translator, kind_of
+from reidbench.runs.fitter import Fitter
+from reidbench.runs.provenance import Caveats, ModelInfo, ScoredSplit
+from reidbench.runs.subject import Subject, save_record
+from reidbench.runs.training_set import data_info
+from reidbench.runs.translation_record import Diversity, TranslationRecord
+from reidbench.tasks.translation.crops import learns_from_crops, refuse_wide_images
+from reidbench.tasks.translation.outputs import translator_in
+from reidbench.tasks.translation.pairs import USUAL_PAIRS, BenchPairs, Draw
+from reidbench.tasks.translation.sources import SavedOutputs, TranslatorOutputs, controls_of
+
+_SAMPLES = 8
+_MADE_ELSEWHERE = (
+    "The outputs came from another program, so it is unknown whether it has seen the test images."
+)
 
 
 class BenchResult(NamedTuple):
@@ -26,9 +43,13 @@ class BenchResult(NamedTuple):
 def translation_bench(
     translator: str | type[Translator] | Translator | None = None,
     *,
+    outputs: str | Path | None = None,
+    name: str | None = None,
+    outputs_options: Options | None = None,
     set: Options | None = None,
     data: str | Path = "simulator",
     data_options: Options | None = None,
+    person_class: int | None = None,
     split: ScoredSplit = "test",
     train_data: str | Path | None = None,
     train_data_options: Options | None = None,
@@ -40,33 +61,45 @@ def translation_bench(
     diversity: Diversity = "lpips",
     pairs: int = USUAL_PAIRS,
     allow_scenes: bool = False,
+    pixels_only: bool = False,
     dinov2_file: str | Path | None = None,
+    vgg_file: str | Path | None = None,
     cache: bool = True,
+    reuse: bool = False,
     trained: bool | None = None,
     out: str | Path | None = None,
 ) -> BenchResult:
-    """Measure a translator's error, diversity and realism on aligned test pairs.
+    """Score a translator, or another program's outputs, against the real thermal images of aligned pairs.
 
     Args:
         translator: A name from `reidbench list`, `"module:Class"`, a class or an instance. The default is the
             one that `weights` names, or else thermalgan.
+        outputs: A folder of thermal images to score in place of a translator. Each file has the name of its
+            colour image.
+        name: What tables call the `outputs`. The default is the folder's name.
+        outputs_options: How the values of `outputs` are read, such as `infrared_range`.
         set: The model's parameters by name, and `preset`.
         data: A manifest, a folder in a known layout, or a registered name.
         data_options: Options of that data set, such as `infrared_scale`.
-        split: `"val"` scores the validation identities in place of the test ones. Tune with it.
+        person_class: The mask value of people. It is needed if the masks of scenes have several classes.
+        split: `"val"` scores the validation pairs in place of the test ones. Tune with it.
         train_data: Another data set, whose train split the model learns from.
         train_data_options: Options of `train_data`.
         weights: A file from `train`, used in place of training.
-        seed: Seeds the model. A protocol's draws do not depend on it.
+        seed: The model's random seed. The choice of pairs does not depend on it.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
-        allow_lookalikes: Take test images and names that only resemble training ones for other people's.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
+        allow_lookalikes: Continue when test images or IDs resemble training ones. Use this only if they are
+            different people.
         diversity: The distance between variants: `"lpips"` or `"dinov2"`.
-        pairs: The most test pairs to use.
-        allow_scenes: Take images that look like whole scenes, though the translator learns from person crops.
+        pairs: The largest number of test pairs to score.
+        allow_scenes: Give wide images to a translator that has learnt from upright person crops.
+        pixels_only: Leave out LPIPS, diversity and realism, which are slow and need pretrained networks.
         dinov2_file: DINOv2's weights, in place of a download.
-        cache: False reuses no earlier work, and keeps none.
-        trained: Whether an instance has learnt already. It is asked for when that cannot be seen.
+        vgg_file: VGG-16's weights, in place of a download.
+        cache: With False, nothing is read from the cache or written to it.
+        reuse: Reuse an earlier training even if the class is not `reusable`, or its source has changed.
+        trained: Whether the instance is already trained. Required if reidbench cannot detect this.
         out: The folder for the record and its pictures. Without one, nothing is written.
 
     Returns:
@@ -74,54 +107,161 @@ def translation_bench(
 
     Example:
         ```python
-        result = reidbench.translation_bench("mean-image", pairs=50, diversity="dinov2")
+        result = reidbench.translation_bench("mean-image", pairs=50, pixels_only=True)
         print(result.metrics)
         ```
     """
-    keywords = dict(locals())
-    from reidbench.report.pictures.translation import save_samples
+    keywords = dict(locals()) | {"dinov2_file": None, "vgg_file": None}
+    from reidbench.tasks.translation.bench import measure
+    from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics, PerceptualOptions
 
-    resolver, context = Resolver(), run_context(seed, device, precision, cache)
-    stored, dataset = resolver.weights(weights), resolver.dataset(data, data_options, split)
-    named: Any = translator or default_translator(stored)
-    fitter = resolver.fitter(
-        named,
-        kind_of(stored),
-        context,
-        usual_preset=dataset.preset,
-        tuning=split == "val",
-        set=set,
-        train_data=train_data,
-        train_data_options=train_data_options,
-        weights=weights,
-        trained=trained,
-        allow_lookalikes=allow_lookalikes,
-    )
-    keywords |= {
-        "translator": fitter.spec.reference,
-        "set": recorded_settings(fitter, set),
-        "dinov2_file": None,
-    }
-    command = Command.of("translate bench", translation_bench, keywords)
-    task = TranslationTask(
-        fitter,
-        dataset,
-        split,
-        command,
-        pairs=pairs,
-        diversity=diversity,
-        dinov2_file=dinov2_file,
-        allow_scenes=allow_scenes,
-    )
+    if diversity not in get_args(Diversity):
+        raise unknown("diversity", diversity, get_args(Diversity))
+    if outputs and (translator or weights or train_data or set):
+        raise UserError("--outputs scores finished images. Leave out the translator and its options.")
+    if not outputs and (name or outputs_options):
+        raise UserError("--name and --outputs-option describe --outputs. Give that too.")
+    resolver = Resolver()
+    dataset = resolver.dataset(data, data_options, split)
+    test = BenchPairs(dataset, pairs, person_class)
+    caveats = Caveats([*dataset.notes, *test.notes], dataset.overrides)
+    if outputs:
+        saved = SavedOutputs(user_path(outputs), test, outputs_options or {})
+        keywords["name"] = name = name or user_path(outputs).resolve().name
+        subject = replace(_subject_of(saved, name), context=run_context(seed, device, precision, cache))
+    else:
+        fitter = translator_fitter(
+            translator, ModelOptions.among(keywords), resolver, dataset.preset, split == "val"
+        )
+        subject = fitter.subject(_check(fitter, test, split, allow_scenes))
+        keywords |= {"translator": fitter.spec.reference, "set": recorded_settings(fitter, set)}
     folder = None if out is None else check_writable(user_path(out))
-    record, shown = task.run()
+
+    # The networks are loaded before any training, so that a missing download costs no time.
+    context = replace(subject.context, used={})
+    files = (user_path(file) if file else None for file in (dinov2_file, vgg_file))
+    perceptual = (
+        None if pixels_only else PerceptualMetrics(test, PerceptualOptions(diversity, *files), context)
+    )
+    if outputs:
+        draw: Draw = saved
+        training, fields = [], measure(test, saved, perceptual) | {"resizing": saved.resizing, "timings": {}}
+    else:
+        with fitter.fitted(test.training) as fitted:
+            draw = drawn = TranslatorOutputs(translator_in(fitted.model), with_variants=True)
+            context, training = fitted.model.context, [fitted.fit.info] if fitted.fit else []
+            fields = measure(test, drawn, perceptual)
+        fields["timings"] = {
+            "train": sum(fit.seconds for fit in training),
+            "translate": round(drawn.seconds, 3),
+        }
+    command, info = Command.of("translate bench", translation_bench, keywords), data_info(dataset)
+    provenance = subject.provenance(info, command, training, context=context, split=split, caveats=caveats)
+    record = TranslationRecord(**provenance, **fields)
     if folder is None:
         return BenchResult(record, {})
-    stem = task.stem_of(record)
-    files = {"record": folder / f"{stem}.json"}
-    record.keep(files["record"])
+    deciders = record.benchmark, test.fingerprint, test.person_classes, pixels_only, diversity
+    record, path = save_record(record, folder, subject.work_name("translation", info, *deciders))
+    written = {"record": path}
     with optional_write("The record is saved."):
-        picture = folder / f"{stem}.samples.png"
-        save_samples(shown, f"{record.method.label} on {record.data.title}", picture)
-        files["samples"] = picture
-    return BenchResult(record, files)
+        samples, picture = [*map(test.read, test.entries[:_SAMPLES])], path.with_suffix(".samples.png")
+        save_comparison(samples, {"output": draw}, f"{record.method.label} on {info.title}", picture)
+        written["samples"] = picture
+    return BenchResult(record, written)
+
+
+def translation_sheet(
+    *,
+    out: str | Path,
+    translator: Sequence[str | type[Translator] | Translator] = (),
+    weights: Sequence[str | Path] = (),
+    outputs: Sequence[str | Path] = (),
+    outputs_options: Options | None = None,
+    data: str | Path = "simulator",
+    data_options: Options | None = None,
+    pairs: int = _SAMPLES,
+    seed: int = 0,
+    device: str = "auto",
+    precision: Precision = "auto",
+    allow_lookalikes: bool = False,
+) -> Path:
+    """Draw one picture that sets translators side by side, with the real thermal images and the controls.
+
+    Args:
+        out: The PNG file to write.
+        translator: Translators with their default settings, which learn from the train split of `data`.
+        weights: Files from `train`.
+        outputs: Folders of another program's outputs, as for `translation_bench`.
+        outputs_options: How the values of `outputs` are read, such as `infrared_range`.
+        data: A manifest, a folder in a known layout, or a registered name.
+        data_options: Options of that data set, such as `infrared_scale`.
+        pairs: The number of test pairs to show, one in each row.
+        seed: The translators' random seed.
+        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
+        allow_lookalikes: Continue when test images or IDs resemble training ones. Use this only if they are
+            different people.
+
+    Returns:
+        The file that was written.
+
+    Example:
+        ```python
+        reidbench.translation_sheet(translator=["mean-image"], out="translators.png")
+        ```
+    """
+    options = replace(ModelOptions.among(locals()), weights=None)
+    resolver, path = Resolver(), user_path(out)
+    if path.suffix.lower() != ".png":
+        raise UserError(f"The sheet is a PNG file, and --out is {path}. Give a name that ends in .png.")
+    check_replaceable(path, "--out")
+    check_writable(path.parent)
+    test = BenchPairs(dataset := resolver.dataset(data, data_options), pairs)
+    sources: dict[str, Draw] = {
+        str(folder): SavedOutputs(user_path(folder), test, outputs_options or {})
+        for folder in _several(outputs)
+    }
+    fitters = {
+        str(file): translator_fitter(None, replace(options, weights=file), resolver)
+        for file in _several(weights)
+    }
+    named = (translator_fitter(model, options, resolver, dataset.preset) for model in _several(translator))
+    fitters |= {fitter.spec.info.label: fitter for fitter in named}
+    for fitter in fitters.values():
+        _check(fitter, test, "test", allow_scenes=True)
+    for label, fitter in fitters.items():
+        with fitter.fitted(test.training) as fitted:
+            sources[label] = TranslatorOutputs(translator_in(fitted.model))
+    sources |= {label: control for label, control in controls_of(test).items() if label not in sources}
+    save_comparison([*map(test.read, test.entries)], sources, data_info(dataset).title, path)
+    return path
+
+
+def _several(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _check(fitter: Fitter[Model], test: BenchPairs, split: ScoredSplit, allow_scenes: bool) -> Caveats:
+    """Refuse a translator that has seen the test pairs, or only crops where these are scenes."""
+    caveats = fitter.check_test(test.training, test.test, tuning=split == "val")
+    if test.are_crops or not learns_from_crops(fitter, test.training):
+        return caveats
+    if allow_scenes:
+        return caveats + Caveats(overrides=["allow_scenes"])
+    refuse_wide_images(fitter.spec.name, test.dataset, test.entries)
+    return caveats
+
+
+def _subject_of(saved: SavedOutputs, name: str) -> Subject:
+    """Nothing is known of the program but its name, so all seeds of that name share a row."""
+    info = ModelInfo(
+        name=name,
+        reference="outputs",
+        version="unknown",
+        distribution="another program",
+        preset=None,
+        parameters={},
+        changed={},
+        key=digest("outputs", name),
+    )
+    return Subject(info, trained_by=saved.fingerprint, caveats=Caveats([_MADE_ELSEWHERE, *saved.notes]))

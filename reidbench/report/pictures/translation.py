@@ -7,15 +7,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from reidbench.data.image import Image
+from reidbench.report.pictures.drawing import Tile, save_sheet
 from reidbench.report.pictures.plots import escaped_text, save_figure
-from reidbench.report.pictures.sheets import Tile, save_sheet
+from reidbench.tasks.translation.pairs import Draw, Pair
 
 _TITLES = {"segmentation": "Ŝ: object temperatures", "contrast": "R̂: contrasts", "thermal": "B̂: thermal"}
-_BLIND_SHOWN = 6
+_VARIANTS_SHOWN = 4
+_SCENE_HEIGHT, _CROP_HEIGHT = 240, 128
 
 
 def save_panel(colour: Image, maps: Mapping[str, np.ndarray], unit: str, path: Path) -> None:
-    """The colour image, then each map with its colour bar. Contrasts have a scale of their own."""
+    """Draw the colour image, then each map with its colour bar. Contrasts have a separate scale."""
     levels = [values for name, values in maps.items() if name != "contrast"]
     height, width = levels[0].shape
     across = float(np.clip(3.6 * width / height, 1.4, 5)) + 1
@@ -36,14 +38,20 @@ def save_panel(colour: Image, maps: Mapping[str, np.ndarray], unit: str, path: P
     save_figure(figure, path)
 
 
-def save_samples(
-    shown: Sequence[tuple[Image, Image, np.ndarray | None, np.ndarray]], title: str, path: Path
-) -> None:
-    """Each row: the colour image, the real thermal one, the output for the true T, and some variants."""
+def save_comparison(pairs: Sequence[Pair], sources: Mapping[str, Draw], title: str, path: Path) -> None:
+    """Each row has a colour image, the real thermal one, and what each source draws for it."""
     rows = []
-    for colour, truth, informed, blind in shown:
-        made = [] if informed is None else [("true T", informed)]
-        made += [(f"variant {number}", values) for number, values in enumerate(blind[:_BLIND_SHOWN], 1)]
-        tiles = [Tile(Image.from_celsius(values, truth.calibrated), label) for label, values in made]
-        rows.append([Tile(colour, "colour"), Tile(truth, "truth"), *tiles])
-    save_sheet(rows, path, title)
+    for pair in pairs:
+        drawn = []
+        for name, draw in sources.items():
+            (drawing,) = draw([pair])
+            drawn.append((name, drawing.output))
+            if drawing.at_true_temperatures is not None:
+                drawn.append(("given the true T", drawing.at_true_temperatures))
+            if drawing.variants is not None and (drawing.variants != drawing.output).any():
+                shown = enumerate(drawing.variants[:_VARIANTS_SHOWN], 1)
+                drawn += [(f"variant {number}", values) for number, values in shown]
+        tiles = [Tile(Image(values, "infrared", pair.truth.calibrated), label) for label, values in drawn]
+        rows.append([Tile(pair.colour, Path(pair.entry.path).name), Tile(pair.truth, "real"), *tiles])
+    height, width = pairs[0].truth.pixels.shape
+    save_sheet(rows, path, title, _SCENE_HEIGHT if width > height else _CROP_HEIGHT)

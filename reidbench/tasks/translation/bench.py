@@ -1,100 +1,86 @@
-"""The paper's translation benchmark, on the aligned test pairs of any data set."""
+"""The translation benchmark: score one source of drawn images, and the controls, on the test pairs."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Sequence
+from typing import Any
 
-from reidbench._util.hashing import digest
+import numpy as np
+
 from reidbench._util.progress import progress
-from reidbench.data.dataset import Dataset
-from reidbench.data.image import NOMINAL_CELSIUS
-from reidbench.data.samples import samples
-from reidbench.errors import UserError, unknown
-from reidbench.methods.model import Model
-from reidbench.runs.command import Command
-from reidbench.runs.fitter import Fitter
-from reidbench.runs.record import TranslationRecord, means_of
-from reidbench.runs.task import DatasetTask, ScoredSplit
-from reidbench.runs.training_set import TrainingSet
-from reidbench.tasks.translation.outputs import translator_in
-from reidbench.tasks.translation.scenes import refuse_scenes
-
-if TYPE_CHECKING:
-    from reidbench.tasks.translation.evaluator import TranslationExample
-
-Diversity = Literal["lpips", "dinov2"]
-USUAL_PAIRS = 400
-_BATCH = 4
+from reidbench.runs.translation_record import PairValues, means_over
+from reidbench.tasks.translation import metrics
+from reidbench.tasks.translation.pairs import BenchPairs, Draw, Pair
+from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics
+from reidbench.tasks.translation.sources import controls_of
 
 
-class TranslationTask(DatasetTask[Model]):
-    """The model is a translator, or a method that has one among its parts."""
+def measure(pairs: BenchPairs, draw: Draw, perceptual: PerceptualMetrics | None) -> dict[str, Any]:
+    """Return the fields of a `TranslationRecord` that hold its figures, and say how they were made."""
+    controls, scorer = controls_of(pairs), _Scorer(pairs)
+    scored: list[metrics.Values] = []
+    scored_controls: dict[str, list[metrics.Values]] = {name: [] for name in controls}
+    with progress("Translating and scoring", len(pairs)) as advance:
+        for batch in pairs.batches():
+            for pair, drawing in zip(batch, draw(batch), strict=True):
+                truth, values = pair.truth.pixels, scorer(drawing.output, pair)
+                if drawing.variants is not None:
+                    informed = drawing.at_true_temperatures
+                    values |= metrics.variant_errors(drawing.variants, informed, truth, pair.mask, pairs.span)
+                scored.append(values | (perceptual.add(drawing, truth) if perceptual else {}))
+            for name, control in controls.items():
+                scored_controls[name] += map(scorer, (drawing.output for drawing in control(batch)), batch)
+            advance(len(batch))
+    columns = _by_metric(scored) | (_by_metric([{"realism": perceptual.realism()}]) if perceptual else {})
+    units = [entry.identity or f"pair {number}" for number, entry in enumerate(pairs.entries)]
+    return {
+        "benchmark": 2,
+        "metrics": means_over(columns),
+        "values": columns,
+        "controls": {name: _by_metric(found) for name, found in scored_controls.items()},
+        "unit": "°C" if pairs.dataset.calibrated else "of 0 to 1",
+        "span": pairs.span,
+        "diversity": perceptual.diversity if perceptual and "diversity" in columns else None,
+        "pairs": len(pairs),
+        "cameras": [entry.camera for entry in pairs.entries],
+        "clusters": [units.index(unit) for unit in units],
+        "person_classes": pairs.person_classes,
+        "split_fingerprint": pairs.fingerprint,
+    }
 
-    def __init__(
-        self,
-        fitter: Fitter[Model],
-        dataset: Dataset,
-        split: ScoredSplit,
-        command: Command,
-        *,
-        pairs: int,
-        diversity: Diversity,
-        dinov2_file: str | Path | None,
-        allow_scenes: bool,
-    ) -> None:
-        super().__init__(fitter, dataset, split, command)
-        if diversity not in get_args(Diversity):
-            raise unknown("diversity", diversity, get_args(Diversity))
-        self._diversity, self._dinov2_file, self._own = diversity, dinov2_file, TrainingSet.of(dataset)
-        held = {*self._own.train, *self._own.val}
-        test = [i for i, entry in enumerate(dataset.entries) if entry.split == "test" and i not in held]
-        paired = [s for s in samples(dataset, test) if s.modality == "visible" and s.twin]
-        # Samples come in the order of their hashes, so the first are a fair draw.
-        self._pairs = [s for s in paired if s.camera not in dataset.dark_cameras][: max(0, pairs)]
-        if len(self._pairs) < 2:
-            raise UserError(
-                f"The benchmark needs at least two aligned test pairs, and has {len(self._pairs)} "
-                f"from {dataset.name}. Give the two images of one instant the same `pair`."
-            )
-        self.notes += fitter.check(self._own, test, tuning=split == "val")
-        if not allow_scenes:
-            colours = [dataset.entries[i] for i in test if dataset.entries[i].modality == "visible"]
-            refuse_scenes(fitter, dataset, colours[:: max(1, len(colours) // USUAL_PAIRS)], self._own)
-        self.split_fingerprint = digest(dataset.fingerprint_of(test), len(self._pairs))
 
-    def stem_of(self, record: TranslationRecord) -> str:
-        """The record's file name, without `.json`."""
-        return self.file_stem(
-            self.work_name("translation", self.split_fingerprint, self._diversity), record.values
-        )
+class _Scorer:
+    """The figures that need only one output's pixels."""
 
-    def run(self) -> tuple[TranslationRecord, list[TranslationExample]]:
-        from reidbench.tasks.translation.evaluator import TranslationEvaluator
+    def __init__(self, pairs: BenchPairs) -> None:
+        self._pairs, self._figure_contrast = pairs, 0.0
+        if pairs.person_classes and not pairs.are_crops:
+            real = [self._contrast(pair.truth.pixels, pair) for batch in pairs.batches() for pair in batch]
+            # A patch counts as a figure if it has half the contrast that this data set's people have.
+            self._figure_contrast = float(np.mean([value for value in real if value is not None] or 0)) / 2
 
-        # Made before training, so that a missing download costs no time.
-        context, calibrated = replace(self.fitter.context, used={}), self.dataset.calibrated
-        evaluator = TranslationEvaluator(self._pairs, self._diversity, self._dinov2_file, context)
-        with self.fitter.fitted(self._own) as fitted, progress("Translating", len(self._pairs)) as advance:
-            translator = translator_in(fitted.model)
-            for start in range(0, len(self._pairs), _BATCH):
-                batch = self._pairs[start : start + _BATCH]
-                evaluator.add(translator, batch)
-                advance(len(batch))
-        values = evaluator.values(1 if calibrated else NOMINAL_CELSIUS[1] - NOMINAL_CELSIUS[0])
-        training = [fitted.fit.info] if fitted.fit else []
-        record = TranslationRecord(
-            **self.dataset_provenance(training, translator.context.used),
-            metrics=means_of(values),
-            split_fingerprint=self.split_fingerprint,
-            timings={
-                "train": sum(info.seconds for info in training),
-                "translate": round(evaluator.seconds, 3),
-            },
-            unit="°C" if calibrated else "of 0 to 1",
-            diversity=self._diversity,
-            pairs=len(self._pairs),
-            values=values,
-        )
-        return record, evaluator.examples
+    def _contrast(self, thermal: np.ndarray, pair: Pair) -> float | None:
+        people = self._pairs.people(pair)
+        return None if people is None else metrics.contrast(thermal, people)
+
+    def __call__(self, drawn: np.ndarray, pair: Pair) -> metrics.Values:
+        truth, people, span = pair.truth.pixels, self._pairs.people(pair), self._pairs.span
+        values = metrics.errors(drawn, truth, people) | {
+            "psnr": metrics.psnr(drawn, truth, span),
+            "ssim": metrics.ssim(drawn, truth, span),
+            "drawn_contrast": self._contrast(drawn, pair),
+            "real_contrast": self._contrast(truth, pair),
+        }
+        if people is not None and self._figure_contrast > 0:
+            values["false_figures"] = metrics.false_figures(drawn, truth, people, self._figure_contrast)
+        return values
+
+
+def _by_metric(scored: Sequence[metrics.Values]) -> PairValues:
+    """Six digits keep a record small."""
+    names = dict.fromkeys(name for values in scored for name, value in values.items() if value is not None)
+    columns = {name: [values.get(name) for values in scored] for name in names}
+    return {
+        name: [None if value is None else float(f"{value:.6g}") for value in column]
+        for name, column in columns.items()
+    }

@@ -1,18 +1,23 @@
-"""Name and write the numeric outputs of `translate apply`."""
+"""Name and write the files of `translate apply`."""
 
 import json
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from reidbench._util.progress import notice
+from reidbench.data.folders import count_and_name, files_under, images_under
 from reidbench.data.io.export import save_pixels
-from reidbench.methods.translator import Translator
-from reidbench.tasks.translation.temperatures import in_units, unit
+from reidbench.errors import UserError
+from reidbench.tasks.synthesis.yolo import data_yaml
+from reidbench.tasks.synthesis.yolo_layout import read_metadata, require_yolo_paths
 
-Format = Literal["npy", "tiff", "png"]
+Format = Literal["png", "png8", "yolo", "npy", "tiff"]
+USUAL_CELSIUS_RANGE = (-10.0, 40.0)
 _KELVIN = 273.15
 
 
@@ -26,31 +31,74 @@ def distinct_names(paths: Sequence[str]) -> list[str]:
     return distinct_names([f"{name}.x" for name in names])  # a numbered stem met one that looks the same
 
 
-def write_values(thermal: np.ndarray, calibrated: bool, path: Path) -> None:
-    """Write a thermal image as floats in .npy, or as 16-bit counts in .tiff."""
-    if path.suffix == ".npy":
-        save_pixels(path, thermal)
-    else:
-        counts = (thermal + _KELVIN) * 100 if calibrated else thermal * 65535
-        save_pixels(path, counts.round().clip(0, 65535).astype(np.uint16))
+class Encoder(NamedTuple):
+    """How thermal values are stored. Every file of one command has the same scale."""
+
+    format: Format
+    calibrated: bool
+    celsius_range: tuple[float, float]  # of black and white in 8 bits
+
+    @property
+    def unit(self) -> str:
+        return "°C" if self.calibrated else "level, 0 to 1 (uncalibrated)"
+
+    def file_name(self, stem: str) -> str:
+        return {"png8": f"{stem}.png", "yolo": f"images/{stem}.png"}.get(self.format, f"{stem}.{self.format}")
+
+    def stored(self, thermal: np.ndarray) -> np.ndarray:
+        if self.format == "npy":
+            return thermal
+        if self.format == "tiff":
+            counts = (thermal + _KELVIN) * 100 if self.calibrated else thermal * 65535
+            return counts.round().clip(0, 65535).astype(np.uint16)
+        low, high = self.celsius_range if self.calibrated else (0, 1)
+        return (255 * (thermal - low) / (high - low)).round().clip(0, 255).astype(np.uint8)
+
+    def write(self, thermal: np.ndarray, path: Path) -> None:
+        save_pixels(path, self.stored(thermal))
+
+    def write_summary(self, facts: dict[str, Any], path: Path) -> None:
+        summary, (low, high) = {"unit": self.unit, **facts}, self.celsius_range
+        if self.format == "tiff":
+            summary["tiff"] = "°C = 0.01 × value − 273.15" if self.calibrated else "level = value / 65535"
+        if self.format in ("png8", "yolo"):
+            celsius = f"°C = {low:g} + {high - low:g} × value / 255"
+            summary["8-bit"] = celsius if self.calibrated else "level = value / 255"
+        path.write_text(json.dumps(summary, indent=1, ensure_ascii=False), "utf-8", errors="replace")
 
 
-def write_summary(
-    model: Translator,
-    chosen: np.ndarray | None,
-    calibrated: bool,
-    format: Format,
-    sources: dict[str, str],
-    invented: list[str],
-    path: Path,
-) -> None:
-    rows = [] if chosen is None else in_units("thermal", chosen, calibrated).round(3).tolist()
-    summary = {
-        "unit": unit(calibrated),
-        "temperatures": [dict(zip(model.typical_temperatures(), row, strict=True)) for row in rows],
-        "sources": sources,
-        "invented": invented,
-    }
-    if format == "tiff":
-        summary["tiff"] = "°C = 0.01 × value − 273.15" if calibrated else "level = value / 65535"
-    path.write_text(json.dumps(summary, indent=1, ensure_ascii=False), "utf-8", errors="replace")
+class YoloSource:
+    """A folder of labelled colour frames. Labels hold fractions of a frame, so they need no change."""
+
+    def __init__(self, root: Path, labels: Path | None) -> None:
+        self._images, self._labels, is_train_split = (
+            (root, labels, False) if labels else require_yolo_paths(root)
+        )
+        if is_train_split:
+            notice(f"Of {root}, only the training split is translated: {self._images}.")
+        self._class_names = read_metadata(root).names or read_metadata(self._labels).names
+        self._frames = images_under(self._images)
+        self.paths = [self._images / frame for frame in self._frames]
+        self.names = [frame.rpartition(".")[0] for frame in self._frames]
+        if twice := [name for name, count in Counter(map(str.casefold, self.names)).items() if count > 1]:
+            raise UserError(
+                f"{self._images} has two images named {twice[0]}, which would share one label file."
+            )
+        texts = (path for path in files_under(self._labels) if path.lower().endswith(".txt"))
+        self._label_files = {path[:-4].casefold(): self._labels / path for path in texts}
+        unlabelled = [name for name in self.names if name.casefold() not in self._label_files]
+        if len(unlabelled) == len(self.names):
+            raise UserError(f"No image in {self._images} has a .txt file of its name in {self._labels}.")
+        if unlabelled:
+            notice(f"Frames with no label file, which YOLO takes as empty: {count_and_name(unlabelled)}.")
+
+    def copy_labels(self, name: str, stem: str, folder: Path) -> None:
+        if source := self._label_files.get(name.casefold()):
+            (target := folder / "labels" / f"{stem}.txt").parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+
+    def write_data_yaml(self, folder: Path, final_folder: Path) -> None:
+        """Without class names there is nothing to write."""
+        if names := self._class_names:
+            listed = [names.get(number, f"class{number}") for number in range(max(names) + 1)]
+            (folder / "data.yaml").write_text(data_yaml(final_folder, listed), "utf-8")

@@ -1,4 +1,4 @@
-"""Call a translator, check what it gives, and bring that to each image's own size."""
+"""Call a translator, check what it gives, and bring that to each image's size and to the data's unit."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from reidbench._util import registry
-from reidbench.data.image import Image
-from reidbench.errors import UserError
+from reidbench.data.image import NOMINAL_CELSIUS, Image
+from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model
 from reidbench.methods.translator import Translator
@@ -19,10 +19,11 @@ from reidbench.runs.weights import Weights
 Maps = dict[str, np.ndarray]  # each (V, H, W), in °C: "thermal", and any steps on the way to it
 _PART = "translator"
 _USUAL_TRANSLATOR = "thermalgan"
+_ALLOWED_CELSIUS = (-40, 40)  # ThermalGAN's S ends there
 
 
 def default_translator(weights: Weights | None) -> str:
-    """The one that the weights name, or without weights the usual one."""
+    """Return the translator that the weights name, or the usual one if there are no weights."""
     if weights is None:
         return _USUAL_TRANSLATOR
     name, kind = weights.method.reference, kind_name(kind_of(weights))
@@ -40,7 +41,7 @@ def default_translator(weights: Weights | None) -> str:
 
 
 def kind_of(weights: Weights | None) -> type[Model]:
-    """The weights of a whole method serve too, when it has a translator among its parts."""
+    """A method's weights can be used too, if one of its parts is a translator."""
     names = weights.state if weights else {}
     return Method if any(name.startswith(f"{_PART}/") for name in names) else Translator
 
@@ -60,7 +61,7 @@ def variants(
 def at_temperatures(
     translator: Translator, images: Sequence[Image], temperatures: np.ndarray, sized_as: Sequence[Image] = ()
 ) -> list[Maps]:
-    """From (images, variants, classes) temperatures."""
+    """`temperatures` is an (images, variants, classes) array."""
     return _by_image(translator.translate_at(images, temperatures), sized_as or images, temperatures.shape[1])
 
 
@@ -78,3 +79,37 @@ def _by_image(maps: Mapping[str, Any], images: Sequence[Image], count: int) -> l
                 raise UserError(f"The translator gave {name} maps that hold NaN or infinite values.")
             found[name] = np.stack([cv2.resize(variant, image.pixels.shape[1::-1]) for variant in array])
     return by_image
+
+
+def in_unit(celsius: np.ndarray, calibrated: bool, step: str = "thermal") -> np.ndarray:
+    """Convert °C to the data's unit. Levels end at 0 and 1, as they do in an image file."""
+    if calibrated:
+        return celsius
+    if step == "contrast":  # a difference is scaled, but not shifted
+        return celsius / (NOMINAL_CELSIUS[1] - NOMINAL_CELSIUS[0])
+    return Image.from_celsius(celsius, False).pixels.clip(0, 1)
+
+
+def chosen_temperatures(model: Translator, asked: Mapping[Any, Any], calibrated: bool) -> np.ndarray | None:
+    """Return a (1, classes) array in °C. A class that the user leaves out keeps its typical value."""
+    chosen = dict(model.typical_temperatures())
+    if asked and not chosen:
+        raise UserError("This translator takes no temperatures. Use --count for several variants.")
+    labels = {str(label): label for label in chosen} | {"background": 0}
+    if len(chosen) == 2:
+        labels["person"] = max(chosen)
+    low, high = _ALLOWED_CELSIUS if calibrated else (0, 1)
+    for name, text in asked.items():
+        if str(name) not in labels:
+            raise unknown("class", str(name), labels)
+        try:
+            value = float(text)
+        except ValueError:
+            value = np.nan
+        if not low <= value <= high:
+            scale = "in °C" if calibrated else "since the training data was not calibrated in °C"
+            raise UserError(
+                f"The temperature of {name} is '{text}'. Give a number from {low} to {high}, {scale}."
+            )
+        chosen[labels[str(name)]] = float(Image(np.array(value), "infrared", calibrated).celsius())
+    return np.array([list(chosen.values())]) if chosen else None

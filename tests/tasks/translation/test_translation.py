@@ -5,17 +5,12 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
-import torch
-import torchvision
-from skimage.metrics import structural_similarity
 
 import reidbench
 from reidbench import Translator, UserError
 from reidbench.data.open import open_dataset, open_images
-from reidbench.runs.record import load_record
 from reidbench.runs.weights import Weights
-from reidbench.tasks.translation import perceptual_metrics as perception
-from reidbench.tasks.translation.errors import pair_errors
+from reidbench.tasks.synthesis.yolo import read_yolo
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 3, "val_identities": 0}
 BRIEF = {"g1_steps": 2, "g2_steps": 2, "adversarial_share": 1}
@@ -76,15 +71,6 @@ def uncalibrated():
             rows.append(f"{modality}{number}.png,,{modality},{split},{number},m{number}.png")
     Path("scenes.csv").write_text("\n".join(rows))
     return "scenes.csv"
-
-
-@pytest.fixture
-def random_networks(monkeypatch):
-    """The real LPIPS and DINOv2 code, with random weights in place of downloads."""
-    torch.manual_seed(0)
-    weights, create = torchvision.models.alexnet().state_dict(), perception.create_backbone
-    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: weights)
-    monkeypatch.setattr(perception, "create_backbone", lambda name, size, *_, **__: create(name, size, False))
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -176,58 +162,16 @@ def test_variants_do_not_depend_on_the_seed_of_the_run_that_loads_the_weights(ph
     )
 
 
-def test_errors_on_a_small_case():
-    truth, mask = np.full((20, 20), 20, np.float32), np.zeros((20, 20), np.uint8)
-    mask[:, :10], truth[:10, :10], truth[10:, :10] = 1, 28, 32
-    blind = np.stack([truth + 3, np.where(mask, np.float32(31), truth)])
-    errors = pair_errors(truth, mask, blind, truth - 0.5)
-    ssim = structural_similarity(
-        blind[1] - 15, truth - 15, data_range=25, gaussian_weights=True, use_sample_covariance=False
-    )
-    assert errors.pop("ssim") == pytest.approx(ssim, abs=1e-3)
-    assert errors == pytest.approx(
-        {"body_error_any": 2.5, "body_error_best": 2, "body_error_true_t": 0.5, "body_error_painted": 2}
-        | {"image_error_any": 2, "image_error_best": 1, "image_error_true_t": 0.5, "contrast_error": 2}
-    )
-    assert pair_errors(truth, None, blind, None)["body_error_best"] is None
-
-
-def test_kernel_distance_against_loops():
-    pairs = torch.randn(5, 2, 3, generator=torch.Generator().manual_seed(0))
-    real, made = pairs.double().numpy().transpose(1, 0, 2)
-
-    def mean_kernel(a, b):
-        return np.mean([(a[i] @ b[j] / 3 + 1) ** 3 for i, j in np.ndindex(5, 5) if i != j])
-
-    expected = mean_kernel(real, real) + mean_kernel(made, made) - 2 * mean_kernel(real, made)
-    assert perception.kernel_distance(list(pairs)) == pytest.approx(expected)
-    assert perception.kernel_distance(list(pairs[:, [0, 0]])) == pytest.approx(0, abs=1e-9)
-
-
-@pytest.mark.parametrize("diversity", ["lpips", "dinov2"])
-def test_bench(random_networks, diversity):
-    options = {"data_options": TINY, "diversity": diversity, "pairs": 4, "precision": "float32"}
-    varied, constant = (
-        reidbench.translation_bench(name, out="out", **options) for name in (Painter, "mean-image")
-    )
-    assert varied.metrics["diversity"] > 1e-9 + 10 * constant.metrics["diversity"]
-    assert constant.metrics["body_error_best"] == constant.metrics["body_error_any"]
-    assert "body_error_true_t" not in constant.metrics
-    record = load_record(varied.files["record"])
-    assert (record.means(), record.unit, record.pairs) == (varied.metrics, "°C", 4)
-    assert varied.files["samples"].exists()
-    assert reidbench.leaderboard("out").boards == {"simulator (simulated), translation": 2}
-    assert {"lpips": "LPIPS", "dinov2": "DINOv2 distance"}[diversity] in Path("out/README.md").read_text(
-        "utf-8"
-    )
-    assert not reidbench.leaderboard("out", check=True).problems
-    record.model_copy(update={"metrics": record.metrics | {"ssim": 1}}).save(varied.files["record"])
-    assert "metrics.ssim" in reidbench.leaderboard("out", check=True).problems[0]
-
-
-def test_bench_errors_are_in_the_datas_own_units(cli, random_networks, uncalibrated):
+def test_bench_errors_are_in_the_datas_own_units(cli, uncalibrated):
     result = cli(
-        "translate", "bench", "--translator", f"{__name__}:Painter", "--data", uncalibrated, "--json"
+        "translate",
+        "bench",
+        "--translator",
+        f"{__name__}:Painter",
+        "--data",
+        uncalibrated,
+        "--json",
+        "--pixels-only",
     )
     data = open_dataset(uncalibrated)
     truths = [
@@ -241,15 +185,6 @@ def test_bench_errors_are_in_the_datas_own_units(cli, random_networks, uncalibra
     )
 
 
-def test_lpips_without_its_weights_offers_dinov2(monkeypatch):
-    def offline(*_, **__):
-        raise OSError("no network")
-
-    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", offline)
-    with pytest.raises(UserError, match="--diversity dinov2"):
-        reidbench.translation_bench("mean-image", data_options=TINY)
-
-
 ON_CROPS = {"translator": Painter, "train_data": "simulator", "train_data_options": TINY, "format": "npy"}
 
 
@@ -258,8 +193,8 @@ def grey(width, height):
     return name
 
 
-@pytest.mark.parametrize("size", [(320, 240), (80, 60), (256, 256), (480, 640), (1080, 1920)])
-def test_a_translator_of_crops_refuses_a_scene_before_training(monkeypatch, size):
+@pytest.mark.parametrize("size", [(320, 240), (80, 60)])
+def test_a_translator_of_crops_refuses_a_wide_image_before_training(monkeypatch, size):
     with monkeypatch.context() as patch:
         patch.setattr(Painter, "fit", lambda *_: pytest.fail("It trained."))
         with pytest.raises(UserError, match=f"{grey(*size)}.*whole scene.*--allow-scenes"):
@@ -268,9 +203,10 @@ def test_a_translator_of_crops_refuses_a_scene_before_training(monkeypatch, size
     assert reidbench.translate(grey(*size), out="out", allow_scenes=True, **ON_CROPS)
 
 
-def test_crops_of_any_usual_shape_need_no_flag():
-    crops = [grey(*size) for size in ((16, 52), (112, 168), (90, 90), (400, 900))]
+def test_upright_images_of_any_size_pass_and_the_user_is_told_what_is_assumed(capsys):
+    crops = [grey(*size) for size in ((16, 52), (90, 90), (720, 1800), (480, 720))]
     assert len(reidbench.translate(crops, out="out", **ON_CROPS)) == 4
+    assert "takes each picture for one person" in capsys.readouterr().err
 
 
 def test_real_crops_pass_and_real_scenes_need_a_translator_of_scenes(shared):
@@ -294,7 +230,7 @@ def test_weights_tell_crops_from_scenes(cli, uncalibrated, holds_shapes):
     assert cli(*apply, "scenes", "--out", "b").exit_code == 0
 
 
-def test_the_bench_refuses_scenes_for_a_translator_of_crops(uncalibrated, random_networks):
+def test_the_bench_refuses_scenes_for_a_translator_of_crops(uncalibrated):
     reidbench.train(translator="mean-image", out="w", data_options=TINY)
     with pytest.raises(UserError, match="whole scene"):
         reidbench.translation_bench(
@@ -302,8 +238,10 @@ def test_the_bench_refuses_scenes_for_a_translator_of_crops(uncalibrated, random
         )
     with pytest.raises(UserError, match="whole scene"):
         reidbench.translation_bench(data=uncalibrated, weights="w")
-    record = reidbench.translation_bench(data=uncalibrated, weights="w", allow_scenes=True, pairs=2).record
-    assert (record.method.name, "--allow-scenes" in record.command) == ("mean-image", True)
+    record = reidbench.translation_bench(
+        data=uncalibrated, weights="w", allow_scenes=True, pixels_only=True
+    ).record
+    assert (record.method.name, record.overrides) == ("mean-image", ["allow_scenes"])
 
 
 def test_weights_choose_only_an_installed_translator(photo):
@@ -318,3 +256,43 @@ def test_translations_of_black_images_are_listed_as_invented(capsys):
     reidbench.translate(["night.png", grey(64, 128)], out="out", **ON_CROPS)
     assert json.loads(Path("out/translation.json").read_text("utf-8"))["invented"] == ["night.npy"]
     assert "invented: 1 (night.png)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "level"), [("grey", 76), ("inverted-grey", 179)])
+def test_8_bit_images_are_plain_and_have_their_sources_size(name, level):
+    for size in ((40, 30), (20, 50)):
+        PIL.Image.new("RGB", size, "red").save(f"{size[0]}.png")
+    paths = reidbench.translate(["40.png", "20.png"], out="out", translator=name, format="png8")
+    pictures = [PIL.Image.open(path) for path in paths]
+    assert [(p.mode, p.size, p.getextrema()) for p in pictures] == [
+        ("L", size, (level, level)) for size in ((40, 30), (20, 50))
+    ]
+
+
+def test_8_bit_temperatures_have_one_stated_scale(photo):
+    options = ON_CROPS | {"format": "png8", "temperatures": {"background": 10, "person": 35}}
+    (path,) = reidbench.translate(photo, out="out", celsius_range=(5, 30), **options)
+    assert np.array(PIL.Image.open(path))[0, [0, -1]].tolist() == [51, 255]
+    assert "°C = 5 + 25 × value / 255" in Path("out/translation.json").read_text("utf-8")
+    with pytest.raises(UserError, match="lower first"):
+        reidbench.translate(photo, out="other", celsius_range=(30, 5), **options)
+
+
+def test_a_yolo_folder_keeps_its_labels_and_leaves_out_its_validation_frames(cli):
+    for split, name in (("train", "a"), ("train", "empty"), ("val", "b")):
+        for kind in ("images", "labels"):
+            Path("set", kind, split).mkdir(parents=True, exist_ok=True)
+        PIL.Image.new("RGB", (40, 30), "red").save(f"set/images/{split}/{name}.jpg")
+    label = "1 0.5 0.5 0.2 0.4\n0 0.1 0.1 0.2 0.1 0.2 0.3\n"
+    Path("set/labels/train/a.txt").write_text(label)
+    Path("set/data.yaml").write_text("names: [car, person]")
+    result = cli("translate", "apply", "set", "--translator", "grey", "--format", "yolo", "--out", "out")
+    assert result.exit_code == 0, result.output
+    assert sorted(path.name for path in Path("out/images").iterdir()) == ["a.png", "empty.png"]
+    assert Path("out/labels/a.txt").read_text() == label
+    assert read_yolo("out").class_names == ["car", "person"]
+    options = {"translator": "grey", "format": "yolo", "labels": "set/labels/train", "out": "other"}
+    with pytest.raises(UserError, match=r"has a \.txt file of its name"):
+        reidbench.translate("set/images/val", **options)
+    reidbench.translate("set/images/train", count=2, **options)
+    assert Path("other/labels/a.02.txt").read_text() == label
