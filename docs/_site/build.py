@@ -177,7 +177,8 @@ def boards_page() -> str:
 def copy_sources(target: Path) -> None:
     """Copy the pages, the leaderboards, the style sheet and every file that a page links to."""
     pages = [*OUTSIDE_PAGES, *paths(DOCS, "*.md")]
-    linked = [path for page in pages for path in links_on(page)]
+    # Zensical names the page that links to a missing file.
+    linked = [path for page in pages for path in links_on(page) if (ROOT / path).exists()]
     boards = [path for path in paths(ROOT / "leaderboards", "[!.]*") if not path.endswith(".md")]
     for path in {*pages, *linked, *boards, *paths(DOCS, "*.css")} - {BOARDS_README}:
         copy = target / site_path(path)
