@@ -12,7 +12,6 @@ from reidbench._util.hashing import digest
 from reidbench._util.toml_files import read_toml
 from reidbench.data.image import Modality
 from reidbench.errors import UserError, invalid, unknown
-from reidbench.protocol.packages import broken_providers as broken_providers  # moved
 from reidbench.protocol.packages import protocol_names as protocol_names
 from reidbench.protocol.packages import registered_file
 from reidbench.protocol.rules import RULES

@@ -15,7 +15,8 @@ from made_up import dataset, pairs, protocol_file
 from reidbench import UserError
 from reidbench._util import registry
 from reidbench.protocol.folds import make_folds
-from reidbench.protocol.schema import Protocol, broken_providers, load_protocol, protocol_names
+from reidbench.protocol.packages import broken_providers
+from reidbench.protocol.schema import Protocol, load_protocol, protocol_names
 from reidbench.scoring.distances import BlockDistances, FeatureDistances
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.rerank import RerankedDistances

@@ -1,9 +1,10 @@
 """Find the images and videos that a gallery's paths stand for, and what manifests say of the images."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
 from reidbench._util import registry
@@ -31,9 +32,9 @@ _FOLDERS_UP = 3  # a manifest lies at most this far above a folder of its images
 
 @dataclass
 class GalleryFiles:
-    """Paths are spelt from the ones that the user gave."""
+    """Each path starts with one that the user gave."""
 
-    images: list[Dataset] = field(default_factory=list)  # each with one way to read its files
+    images: list[Dataset] = field(default_factory=list)  # each has its own options for reading
     videos: list[Path] = field(default_factory=list)
 
     def paths(self) -> Iterator[str | Path]:
@@ -52,7 +53,7 @@ def find_files(
         options: How to read infrared files.
         are_footage: Whether the folders of images and the TIFF files among `sources` hold frames.
     """
-    found, manifests = GalleryFiles(), _Manifests(options)
+    found, datasets_in = GalleryFiles(), cache(partial(_datasets_in, options=options))
     loose: list[str] = []
     for source in sources:
         if not os.path.exists(source):
@@ -62,7 +63,7 @@ def find_files(
             if are_footage and (of_frames := _folders_of_frames(source)):
                 found.videos += [*of_frames, *_videos(source, files_under(source))]
             else:
-                loose += _add_folder(found, source, modality, manifests)
+                loose += _add_folder(found, source, modality, datasets_in)
         elif suffix in VIDEO_SUFFIXES or (are_footage and suffix in _STACK_SUFFIXES):
             found.videos.append(source)
         elif suffix in (".csv", ".tsv"):
@@ -85,44 +86,31 @@ def _videos(folder: Path, names: Sequence[str]) -> list[Path]:
     return [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
 
 
-class _Manifests:
-    """Opens the data sets that lie near a gallery's folders, each once."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._by_folder: dict[Path, list[Dataset]] = {}
-
-    def near(self, folder: Path, tables: Sequence[str]) -> Iterator[Dataset]:
-        """Those in `folder`, those of the `tables` below it, and those a little above it."""
-        folder = Path(os.path.abspath(folder))
-        below = [(folder / table).parent for table in tables]
-        for place in dict.fromkeys([folder, *below, *folder.parents[:_FOLDERS_UP]]):
-            if place not in self._by_folder:
-                self._by_folder[place] = list(self._opened(place, folder))
-            yield from self._by_folder[place]
-
-    def _opened(self, folder: Path, gallery: Path) -> Iterator[Dataset]:
-        names = file_names(folder, (".csv",)) if os.access(folder, os.R_OK) else []
-        names.sort(key=lambda name: name.lower() != MANIFEST_NAME)
-        sources = [folder / name for name in names if _is_manifest(folder / name)]
-        if names and names[0].lower() == MANIFEST_NAME and folder / names[0] not in sources:
+def _datasets_in(folder: Path, is_gallery: bool, is_in_gallery: bool, options: Options) -> list[Dataset]:
+    """Open the manifests in a folder. The gallery's own folder may also be in a published layout."""
+    names = file_names(folder, (".csv",)) if os.access(folder, os.R_OK) else []
+    sources, datasets = [], []
+    for name in sorted(names, key=lambda name: name.lower() != MANIFEST_NAME):
+        if _is_manifest(folder / name):
+            sources.append(folder / name)
+        elif name.lower() == MANIFEST_NAME:
             notice(
-                f"{folder / names[0]} is not used, as its header does not name all of path, identity and "
+                f"{folder / name} is not used, as its header does not name all of path, identity and "
                 "modality. Its images are searched singly, and as one modality."
             )
-        if not sources and folder == gallery and _is_in_a_layout_of_files(folder):
-            sources = [folder]
-        for source in sources:
-            try:
-                yield open_dataset(source, self._options)
-            except UserError as error:
-                rest = error.dataset if isinstance(error, DataProblems) else None
-                if not rest and source.name.lower() == MANIFEST_NAME and folder.is_relative_to(gallery):
-                    raise  # without it, the colour images there would be searched as infrared
-                used = "Only its sound rows are used" if rest else "It is not used"
-                notice(f"{source} has a fault: {str(error).splitlines()[0]} {used}.")
-                if rest:
-                    yield rest
+    if not sources and is_gallery and _is_in_a_layout_of_files(folder):
+        sources = [folder]
+    for source in sources:
+        try:
+            datasets.append(open_dataset(source, options))
+        except UserError as error:
+            rest = error.dataset if isinstance(error, DataProblems) else None
+            if not rest and source.name.lower() == MANIFEST_NAME and is_in_gallery:
+                raise  # without it, the colour images there would be searched as infrared
+            used = "Only its sound rows are used" if rest else "It is not used"
+            notice(f"{source} has a fault: {str(error).splitlines()[0]} {used}.")
+            datasets += [rest] if rest else []
+    return datasets
 
 
 def _is_manifest(path: Path) -> bool:
@@ -141,14 +129,14 @@ def _is_in_a_layout_of_files(folder: Path) -> bool:
 
 
 def _add_folder(
-    found: GalleryFiles, folder: Path, modality: Modality | None, manifests: _Manifests
+    found: GalleryFiles, folder: Path, modality: Modality | None, datasets_in: Callable[..., list[Dataset]]
 ) -> list[str]:
     """Add the folder's videos and listed images, and return its other images."""
     names = files_under(folder)
     report_unread(folder, names, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
     videos = _videos(folder, names)
     found.videos += videos
-    prefix, root = (folder / "_").as_posix()[:-1], os.path.abspath(folder)
+    prefix, root = (folder / "_").as_posix()[:-1], Path(os.path.abspath(folder))
     unlisted = {
         os.path.normpath(os.path.join(root, name)): prefix + name
         for name in names
@@ -156,9 +144,13 @@ def _add_folder(
     }
     if not (unlisted or videos):
         raise UserError(f"There are no images or videos in {folder}.")
-    tables = [name for name in names if name.lower().endswith(".csv")]
+    below = [(root / name).parent for name in names if name.lower().endswith(".csv")]
+    near = dict.fromkeys([root, *below, *root.parents[:_FOLDERS_UP]]) if unlisted else {}
+    datasets = [
+        one for place in near for one in datasets_in(place, place == root, place.is_relative_to(root))
+    ]
     listed, data_folders = [], []
-    for dataset in manifests.near(folder, tables) if unlisted else ():
+    for dataset in datasets:
         if spelt := _take_listed(dataset, unlisted):
             listed.append((dataset, spelt))
             if (place := Path(os.path.abspath(_reader(dataset).root))).is_relative_to(root):
@@ -182,7 +174,7 @@ def _add_folder(
     beside = [
         Entry(path, "", parts[0].entries[0].modality) for path in added if os.path.dirname(path) in homes
     ]
-    if beside:  # they are read as their neighbours are
+    if beside:  # read them with their neighbours' options
         found.images.append(replace(parts[0], entries=beside))
     return [path for path in added if os.path.dirname(path) not in homes]
 

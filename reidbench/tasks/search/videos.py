@@ -29,7 +29,7 @@ from reidbench.video.crop import CROP_VERSION, crop_of, with_frames
 from reidbench.video.footage import Footage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
-from reidbench.video.thermal import apparent_modality, open_thermal
+from reidbench.video.thermal import apparent_modality, open_thermal, sample_of
 from reidbench.video.tracking.detector import as_bytes
 from reidbench.video.tracks import Box, Track
 
@@ -45,7 +45,7 @@ Arrays = dict[str, np.ndarray]
 @dataclass(frozen=True)
 class VideoOptions:
     finder: PeopleFinder
-    modality: Modality | None  # None: by each video's look
+    modality: Modality | None  # with None, a grey video is infrared
     palette: str
     frame_rate: float | None
     scale: InfraredScale
@@ -82,12 +82,12 @@ class IndexedVideo(Reader):
     @cached_property
     def footage(self) -> Footage:
         options, rate = self._options, self._rate
-        if options.modality == "visible":
-            return _in_colour(open_footage(self.path, rate))
-        if options.modality is None and options.palette == "white-hot" and not options.scale.tinted:
+        is_stated_thermal = options.modality == "infrared" or options.palette != "white-hot"
+        if options.modality == "visible" or not (is_stated_thermal or options.scale.tinted):
             footage = open_footage(self.path, rate)
-            if apparent_modality(footage) == "visible":
-                return _not_in_false_colour(footage)
+            if (options.modality or apparent_modality(footage)) == "visible":
+                _check_in_colour(footage, was_stated=bool(options.modality))
+                return footage
         return open_thermal(self.path, rate, options.palette, options.scale)
 
     def index(self) -> None:
@@ -98,7 +98,7 @@ class IndexedVideo(Reader):
             footage = self.footage
             self.modality = "infrared" if footage.is_thermal else "visible"
             self.is_cut_short = bool(footage.is_cut_short)
-            self.holds_counts = _middle_frame(footage).dtype == np.uint16
+            self.holds_counts = sample_of(footage).dtype == np.uint16
             for track in self._options.finder.tracks(footage):
                 chosen = clip_of(range(len(track.boxes)))
                 self._tracks[track.number] = track._replace(boxes=[track.boxes[place] for place in chosen])
@@ -228,24 +228,15 @@ def _scene(frame: np.ndarray, box: Box) -> np.ndarray:
     return cv2.imencode(".jpg", small)[1].ravel()
 
 
-def _middle_frame(footage: Footage) -> np.ndarray:
-    (frame,) = footage.frames([(len(footage) + 1) // 2], (80, 60))
-    return frame.pixels
-
-
-def _in_colour(footage: Footage) -> Footage:
-    if _middle_frame(footage).ndim == 2:
+def _check_in_colour(footage: Footage, was_stated: bool) -> None:
+    """Refuse thermal video that would be searched as a colour camera's."""
+    sample = sample_of(footage)
+    if sample.ndim == 2:
         raise UserError(f"{footage.path} holds thermal counts. Leave out --gallery-modality visible.")
-    return footage
-
-
-def _not_in_false_colour(footage: Footage) -> Footage:
-    sample = _middle_frame(footage)
-    if tint(sample) > _LEAST_FALSE_COLOUR_TINT:
+    if not was_stated and tint(sample) > _LEAST_FALSE_COLOUR_TINT:
         misfit, name = min((palettes.misfit(sample, name), name) for name in palettes.FALSE_COLOURS)
         if misfit < _MOST_FALSE_COLOUR_MISFIT:
             raise UserError(
                 f"{footage.path} looks like thermal video in false colour. If it is, give "
                 f"--palette {name}, and if not, --gallery-modality visible."
             )
-    return footage
