@@ -25,11 +25,10 @@ from timing import best_of
 import reidbench
 from reidbench.data.io.export import save_pixels
 from reidbench.tasks.search.results import Match
-from reidbench.video.boxes import iou
+from reidbench.video.boxes import Box, iou
 from reidbench.video.crop import cut_crops
 from reidbench.video.read import open_footage
-from reidbench.video.track_files.mot import read_mot
-from reidbench.video.tracks import Box
+from reidbench.video.track_formats import read_mot
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import walkers

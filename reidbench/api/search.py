@@ -138,13 +138,9 @@ def search(
 
     @remembered
     def finder() -> PeopleFinder:
-        from reidbench.runs.cache.detections import DetectionCache
-        from reidbench.video.people import PeopleFinder
-        from reidbench.video.tracking.scan import forget
+        from reidbench.api.import_data import people_finder
 
-        return PeopleFinder(
-            detector, detector_size, detector_rate, remember=DetectionCache() if cache else forget
-        )
+        return people_finder(detector, detector_size, detector_rate, device, cache)
 
     def open_gallery() -> Gallery:
         if not files.videos:

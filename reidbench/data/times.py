@@ -20,7 +20,7 @@ _EPOCH = date(1970, 1, 1)
 _SERIAL_EPOCH = 25_569  # the number that a spreadsheet gives to that day
 _SHORTEST_FRAME = 0.001  # seconds; images that lie closer together than this are timed in days
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_DURATION = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
+_DURATION = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):(\d{1,9}(?:\.\d*)?)")
 _MOMENT = re.compile(
     r"(?:(?P<date>\d{8}|\d{4}:\d\d:\d\d|(?:\d{1,4}|[a-z]{3,9})(?:[-/. ]+(?:\d{1,4}|[a-z]{3,9})){2})"
     r"(?:[.t_ ]+|$))?"
@@ -37,22 +37,25 @@ def read_times(cells: Sequence[str], entries: Sequence[Entry]) -> list[float | N
     The column is read as a whole, because one cell does not show whether 05/04 is in April or in May,
     or whether a number counts seconds or days.
     """
-    readings = [{cell: _seconds(cell, day_first) for cell in set(cells)} for day_first in (True, False)]
-    as_day_first, as_month_first = (np.array([known[cell] for cell in cells], float) for known in readings)
-    if readings[0] == readings[1]:
-        times = as_day_first
-        if all(_number(cell) is not None for cell, time in readings[0].items() if time is not None):
-            times = _from_serial_dates(times, entries)
-    else:
-        example = next(cell for cell in cells if readings[0][cell] != readings[1][cell])
-        times = _one_reading(as_day_first, as_month_first, entries, example)
+    numbers = {cell: _number(cell) for cell in set(cells)}
+    texts = [cell for cell, number in numbers.items() if number is None]
+    day_first, month_first = (
+        {cell: _clock_or_date(cell, order) for cell in texts} for order in (True, False)
+    )
+    known = numbers | day_first
+    times = np.array([known[cell] for cell in cells], float)
+    if unclear := sorted(cell for cell in texts if day_first[cell] != month_first[cell]):
+        known = numbers | month_first
+        times = _one_reading(times, np.array([known[cell] for cell in cells], float), entries, unclear[0])
+    elif all(time is None for time in day_first.values()):
+        times = _from_serial_dates(times, entries)
     return [None if math.isnan(time) else time for time in times.tolist()]
 
 
 def seconds(cell: str) -> float | None:
     """Read one cell alone, with the day first if that is possible. Return None if it is not a time."""
-    time = _seconds(cell, day_first=True)
-    return _seconds(cell, day_first=False) if time is None else time
+    readings = _number(cell), _clock_or_date(cell, day_first=True), _clock_or_date(cell, day_first=False)
+    return next((time for time in readings if time is not None), None)
 
 
 def _number(cell: str) -> float | None:
@@ -62,9 +65,7 @@ def _number(cell: str) -> float | None:
     return None
 
 
-def _seconds(cell: str, day_first: bool) -> float | None:
-    if (number := _number(cell)) is not None:
-        return number
+def _clock_or_date(cell: str, day_first: bool) -> float | None:
     text = " ".join(cell.lower().replace(",", ".").split())
     if duration := _DURATION.fullmatch(text):
         hours, minutes, rest = (float(part or 0) for part in duration.groups())

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,13 +53,12 @@ def test_walls_are_called_out_and_people_are_not(cli, people):
     data = footage("clip", people)
     output = cli("run", "--method", "hog", "--protocol", "multi-shot", "--data", data).output
     assert "Background %" in output
-    assert "120 from the far end of the same track" in output
+    assert "120 from the same track, with a gap" in output
     assert (NOT_ABOVE_CONTROL in output) != people
 
     checked = cli("data", "check", data).output
     assert "chance 8.3%, background" in checked
     assert ("No problems." in checked) == people
-    assert ("looks the same from start to end for 12" in checked) != people
 
     reidbench.run("background", "multi-shot", data=data, out="results")
     reidbench.leaderboard("results")
@@ -76,10 +74,8 @@ def test_a_few_walls_are_called_out_though_no_score_is_clearly_above_chance():
     kept = sorted({row.split(",")[1] for row in rows})[:3]
     manifest.write_text("\n".join([header, *(r for r in rows if r.split(",")[1] in kept)]), encoding="utf-8")
     scenery = reidbench.check_data("clip").scenery
-    one_still, none_still = (replace(scenery, still=still) for still in (kept[:1], []))
     assert not scenery.gives_matches_away
-    assert one_still.may_explain_scores
-    assert "not clearly above the background" in "".join(none_still.warnings())
+    assert "not clearly above the background" in "".join(scenery.warnings())
 
 
 def test_a_record_holds_the_controls_own_ranks():

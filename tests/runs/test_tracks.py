@@ -115,7 +115,7 @@ def test_a_clip_method_also_runs_on_images():
 
 
 def test_cached_clips_are_reused_only_for_the_same_frames(monkeypatch):
-    monkeypatch.setattr("reidbench.runs.signatures._WORTH_KEEPING_SECONDS", 0)
+    monkeypatch.setattr("reidbench.runs.signatures.WORTH_KEEPING_SECONDS", 0)
 
     def clips_described(text):
         CALLS.clear()

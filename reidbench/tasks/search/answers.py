@@ -193,7 +193,7 @@ def _decided(
 ) -> list[ProbeResult]:
     """Add to each probe's nearest matches whether they are accepted, and how probable they are."""
     info, threshold = calibration.info, threshold_at(strangers.distances, false_alarms)
-    limit = f"{threshold:.4g}, the threshold for {100 * false_alarms:g}% false alarms on {info.data}"
+    limit = f"{threshold:.4g}, the threshold for {100 * false_alarms:g}% false alarms as calibrated on {info.data}"
     model = info.models.get(modality)
     if model and not model.covers(strangers.distances):
         notice("No probabilities are given, as the calibration met no distances like this gallery's.")

@@ -21,7 +21,7 @@ from reidbench.tasks.search.probes import is_blank
 
 if TYPE_CHECKING:
     from reidbench.tasks.search.videos import IndexedVideo
-    from reidbench.video.tracks import Box
+    from reidbench.video.boxes import Box
 
 
 class GalleryItem(NamedTuple):

@@ -169,8 +169,8 @@ def _checked(box: Sequence[float], path: str, width: int, height: int) -> PixelB
 
 def _cut(path: str, photo: Image, box: PixelBox, person: int | None) -> Probe:
     """The crop is framed as those of a video are."""
+    from reidbench.video.boxes import Box
     from reidbench.video.crop import crop_of
-    from reidbench.video.tracks import Box
 
     crop = replace(photo, pixels=crop_of(photo.pixels, Box(1, 1, *box)), _file_bytes=None)
     return Probe(path, lambda: crop, person, box, _BLANK if is_blank(crop) else None)

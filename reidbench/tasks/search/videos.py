@@ -24,14 +24,13 @@ from reidbench.errors import UserError
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
 from reidbench.tasks.search.files import VIDEO_SUFFIXES
 from reidbench.tasks.search.gallery import GalleryItem, clip_of
-from reidbench.video import palettes
+from reidbench.video.boxes import Box, Track
 from reidbench.video.crop import CROP_VERSION, crop_of, with_frames
 from reidbench.video.footage import Footage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
-from reidbench.video.thermal import apparent_modality, open_thermal, sample_of
+from reidbench.video.thermal import FALSE_COLOURS, apparent_modality, misfit, open_thermal, sample_of
 from reidbench.video.tracking.detector import as_bytes
-from reidbench.video.tracks import Box, Track
 
 _FORMAT = 2
 _TABLE = "tracks.safetensors"
@@ -234,8 +233,8 @@ def _check_in_colour(footage: Footage, was_stated: bool) -> None:
     if sample.ndim == 2:
         raise UserError(f"{footage.path} holds thermal counts. Leave out --gallery-modality visible.")
     if not was_stated and tint(sample) > _LEAST_FALSE_COLOUR_TINT:
-        misfit, name = min((palettes.misfit(sample, name), name) for name in palettes.FALSE_COLOURS)
-        if misfit < _MOST_FALSE_COLOUR_MISFIT:
+        least, name = min((misfit(sample, name), name) for name in FALSE_COLOURS)
+        if least < _MOST_FALSE_COLOUR_MISFIT:
             raise UserError(
                 f"{footage.path} looks like thermal video in false colour. If it is, give "
                 f"--palette {name}, and if not, --gallery-modality visible."

@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import built
@@ -10,13 +11,8 @@ assert Path("hall.safetensors.private").exists()
 
 def make(patch):
     rows = ["path,identity,modality,split,pair,time"]
-    for person in range(12):
-        for second in (0, 2):
-            for modality in ("visible", "infrared"):
-                built.picture(
-                    Path("hall", path := f"{modality}/{person}-{second}.png"), 3 * person + second, modality
-                )
-                rows.append(
-                    f"{path},{person},{modality},{'test' if person < 10 else 'train'},{person}-{second},{second}"
-                )
+    for person, second, modality in product(range(12), (0, 2), ("visible", "infrared")):
+        pair, split = f"{person}-{second}", "test" if person < 10 else "train"
+        built.picture(Path("hall", modality, f"{pair}.png"), 3 * person + second, modality)
+        rows.append(f"{modality}/{pair}.png,{person},{modality},{split},{pair},{second}")
     Path("hall/manifest.csv").write_text("\n".join(rows))
