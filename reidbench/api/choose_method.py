@@ -85,7 +85,9 @@ def choose_method(
     notice(f"dense learns from {f'the train split of {dataset.name}' if has_pairs else 'the simulator'}.")
 
     computing: dict[str, Any] = {"device": device, "precision": precision}
-    shared = computing | {"data": data, "data_options": data_options, "allow_lookalikes": allow_lookalikes}
+    shared = dict[str, Any](
+        computing, data=data, data_options=data_options, allow_lookalikes=allow_lookalikes
+    )
     scored: dict[str, Result] = {}
     for name in _METHODS:
         notice(f"Scoring {name}.")

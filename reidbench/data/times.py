@@ -110,8 +110,8 @@ def _one_reading(
         return readings[int(unread[1].sum() < unread[0].sum())]
     for rows in _timed_rows(day_first, entries, attrgetter("identity", "camera")):
         # Results depend on the order of a person's images, and on the time between those that are close.
-        steps = [np.diff(times[rows]).clip(-_HOUR, _HOUR) for times in readings]
-        if not np.allclose(*steps, atol=_SHORTEST_FRAME):
+        steps, others = [np.diff(times[rows]).clip(-_HOUR, _HOUR) for times in readings]
+        if not np.allclose(steps, others, atol=_SHORTEST_FRAME):
             raise UserError(
                 f"In the column 'time', '{example}' can be read with the day or with the month first, and "
                 "the result depends on which. Write the dates with the year first, as in 2026-04-05 10:00:01."

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from operator import attrgetter
 
@@ -56,11 +56,12 @@ def in_order(entries: Sequence[Entry], frames: Sequence[int]) -> list[int]:
     """Sort frames by time. Where times tie or one is missing, paths decide: 9.jpg before 10.jpg."""
     times = {frame: time for frame in frames if (time := entries[frame].time) is not None}
     if len(set(times.values())) < len(frames):
-        frames = sorted(frames, key=lambda frame: _with_padded_numbers(entries[frame].path))
+        frames = sorted(frames, key=lambda frame: "/".join(map(_padded, entries[frame].path.rsplit("/", 1))))
     return sorted(frames, key=times.__getitem__) if len(times) == len(frames) else list(frames)
 
 
-def _with_padded_numbers(path: str) -> str:
+@lru_cache(maxsize=1024)  # the names of folders and of frames repeat
+def _padded(path: str) -> str:
     parts = _NUMBERS.split(path)
     parts[1::2] = [number.zfill(20) for number in parts[1::2]]
     return "".join(parts)

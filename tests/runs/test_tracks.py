@@ -22,6 +22,7 @@ class Motion(EmbeddingMethod):
     """It depends on the order of the frames."""
 
     metric = "euclidean"
+    reusable = True
 
     def embed_clips(self, clips):
         CALLS.append(("clips", len(clips)))

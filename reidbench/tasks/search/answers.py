@@ -192,8 +192,9 @@ def _decided(
     false_alarms: float,
 ) -> list[ProbeResult]:
     """Add to each probe's nearest matches whether they are accepted, and how probable they are."""
-    info, threshold = calibration.info, threshold_at(strangers.distances, false_alarms)
-    limit = f"{threshold:.4g}, the threshold for {100 * false_alarms:g}% false alarms as calibrated on {info.data}"
+    info, percent = calibration.info, 100 * false_alarms
+    threshold = threshold_at(strangers.distances, false_alarms)
+    limit = f"{threshold:.4g}, the threshold for {percent:g}% false alarms, calibrated on {info.data}"
     model = info.models.get(modality)
     if model and not model.covers(strangers.distances):
         notice("No probabilities are given, as the calibration met no distances like this gallery's.")

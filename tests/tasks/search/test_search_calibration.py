@@ -120,7 +120,7 @@ def test_cameras_are_judged_for_the_whole_search_and_the_user_has_the_last_word(
     usual, odd = images(range(1000, 1010), "visible"), images([1100], "visible", contrast=0.25)
     matches = reidbench.search(BADGE, usual + odd, images(range(1000, 1020), "infrared"), weights=weights)
     assert set(outcomes(matches)) <= {"found", "not found"}
-    assert all("on people" in answer.message for answer in matches.answers)
+    assert all("calibrated on people" in answer.message for answer in matches.answers)
     other = images(range(1100, 1120), "infrared", contrast=0.25)
     assert reidbench.search(BADGE, odd, other, weights=weights, same_cameras=True).answers[0].threshold
 
