@@ -2,10 +2,12 @@
 
     python benchmarks/alignment.py M3SVD distorted [--seeds 100 101 ...]
     python benchmarks/alignment.py M3SVD unrelated
+    python benchmarks/alignment.py M3SVD short
     python benchmarks/alignment.py M3SVD long FOLDER [--minutes 10]
 
 M3SVD is a folder with visible/ and infrared/, as `reidbench data fetch m3svd` leaves in the cache. Its
-publishers' registration counts as the truth. `long` only writes footage to import: the clips, over and over.
+publishers' registration counts as the truth. `short` aligns pieces of one second: as published, shifted, and
+with another clip's thermal video. `long` only writes footage to import: the clips, over and over.
 """
 
 import argparse
@@ -13,7 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
-from itertools import chain, islice, permutations
+from itertools import chain, islice, permutations, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,6 +26,7 @@ import numpy as np
 from reidbench import UserError
 from reidbench.video.align import geometry
 from reidbench.video.align.decide import DoubtfulAlignment, Given, align
+from reidbench.video.footage import Footage
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import ThermalFootage
 
@@ -106,6 +109,35 @@ def unrelated(root: Path, names: list[str]) -> None:
         print(f"{first} with {second}: {time.process_time() - started:.1f} s CPU, {outcome}", flush=True)
 
 
+def short(root: Path, names: list[str]) -> None:
+    def piece(folder: str, side: str, name: str, share: float, back: np.ndarray) -> Footage:
+        source = open_footage(root / side / name)
+        first = int(share * len(source))
+        cuts = (geometry.warped(f.pixels, back, source.size) for f in source.frames(range(first, first + 30)))
+        return open_footage(write_video(Path(folder, f"{side}.mp4"), cuts, 30))
+
+    outcomes: Counter[tuple[str, str]] = Counter()
+    for (clip, name), share, kind in product(
+        enumerate(names), (0.25, 0.6), ("aligned", "shifted", "unrelated")
+    ):
+        back = geometry.shifting(*(24, -18) if kind == "shifted" else (0, 0))
+        with TemporaryDirectory() as folder:
+            visible = piece(folder, "visible", name, share, np.eye(3))
+            thermal = ThermalFootage(
+                piece(folder, "infrared", names[clip - (kind == "unrelated")], share, back)
+            )
+            try:
+                found = align(visible, thermal, Given())
+                pixels = geometry.distance(np.linalg.inv(back), found.mapping, visible.size, thermal.size)
+                outcome = "right" if pixels <= MOST_PIXELS and kind != "unrelated" else "wrong"
+                detail = f"{pixels:.2f} pixels off, offset {found.offset} ({found.time}), {found.quality}"
+            except UserError as error:
+                outcome, detail = "refused", str(error).partition(": ")[2][:60]
+        outcomes[kind, outcome] += 1
+        print(f"{name} at {share:.0%}, {kind}: {outcome}; {detail}", flush=True)
+    print(sorted(outcomes.items()))
+
+
 def long(root: Path, names: list[str], folder: Path, minutes: int) -> None:
     """Write visible.mp4 at 30 frames a second, and infrared.mp4: a narrower view at 10, a second late."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -137,7 +169,7 @@ def repeat(minute: Path, target: Path, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("root", type=Path)
-    parser.add_argument("what", choices=["distorted", "unrelated", "long"])
+    parser.add_argument("what", choices=["distorted", "unrelated", "short", "long"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path("long"))
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(300, 308)))
     parser.add_argument("--minutes", type=int, default=10)
@@ -147,6 +179,8 @@ def main() -> None:
         distorted(arguments.root, names, arguments.seeds)
     elif arguments.what == "unrelated":
         unrelated(arguments.root, names)
+    elif arguments.what == "short":
+        short(arguments.root, names)
     else:
         long(arguments.root, names, arguments.folder, arguments.minutes)
 

@@ -17,7 +17,7 @@ from reidbench.video.align.refine import (
     squared,
     still_field,
 )
-from reidbench.video.align.search import Candidate, Pose, distinct, poses, search, search_movement
+from reidbench.video.align.search import Candidate, Pose, distinct, poses, search, search_stretches, search_movement
 from reidbench.video.footage import Size
 
 
@@ -42,10 +42,10 @@ class _Stills:
         registered = geometry.warped(self.thermal, mapping, self.sizes[0])
         return Agreement(mapping, *self.sizes).add(self._field, still_field(registered))
 
-    def refined(self, mapping: np.ndarray, free: Sequence[int]) -> tuple[float, np.ndarray]:
+    def refined(self, mapping: np.ndarray, free: Sequence[int]) -> Candidate:
         agreement = self.agreement(mapping)
         best = agreement.best(mapping, free)
-        return agreement.score(best), best
+        return Candidate(agreement.score(best), best)
 
 
 def edge_score(motion: Motion, mapping: np.ndarray) -> float:
@@ -69,20 +69,29 @@ def match(motion: Motion, hint: np.ndarray | None = None, *, thorough: bool = Tr
         thorough: If the usual search fails, also try turned and stretched views, a moving rig, and a
             search by movement alone.
     """
+    found = _first_match(motion, hint, thorough)
+    if found is None:
+        return None
+    # A mapping of the wrong stretch still fits along one band, such as the horizon where the people walk.
+    stills = _Stills(motion.visible.still, motion.thermal.still)
+    rival = stills.refined(search_stretches(stills.visible, stills.thermal, found.mapping)[0].mapping, STRETCHED)
+    if rival.score < max(tuning.CLEARLY_BETTER * found.edge_score, tuning.LEAST_ESTIMATE_SCORE):
+        return found
+    if geometry.distance(rival.mapping, found.mapping, *stills.sizes) <= tuning.NEAR:
+        return found
+    return _confirmed(motion, [rival], STRETCHED) or _polished(motion, rival.mapping, None, STRETCHED, stills)
+
+
+def _first_match(motion: Motion, hint: np.ndarray | None, thorough: bool) -> Match | None:
     without_timing = None
     for stills, tried, free in islice(_searches(motion), None if thorough else 1):
-        rough = [
-            found.mapping
-            for found in islice(
-                distinct(search(stills.visible, stills.thermal, tried), *stills.sizes),
-                tuning.CANDIDATES_REFINED,
-            )
-        ]
+        candidates = distinct(search(stills.visible, stills.thermal, tried), *stills.sizes)
+        rough = [found.mapping for found in islice(candidates, tuning.CANDIDATES_REFINED)]
         if hint is not None:
             rough.append(hint)
-        ranked = sorted((stills.refined(mapping, free) for mapping in rough), key=lambda found: -found[0])
-        leaders = list(islice(distinct(map(Candidate._make, ranked), *stills.sizes), tuning.CANDIDATES_TIMED))
-        close = [found for found in leaders if found.score > leaders[0].score / 1.5]
+        ranked = sorted((stills.refined(mapping, free) for mapping in rough), key=lambda found: -found.score)
+        leaders = list(islice(distinct(ranked, *stills.sizes), tuning.CANDIDATES_TIMED))
+        close = [found for found in leaders if found.score > leaders[0].score / tuning.MOST_LEAD_WHEN_TIMED]
         if confirmed := _confirmed(motion, close, free):
             return confirmed
         rival = leaders[1].score if len(leaders) > 1 else 0.0

@@ -34,20 +34,29 @@ def poses(degrees: Iterable[float], stretches: Iterable[float]) -> list[Pose]:
 
 def search(visible: np.ndarray, thermal: np.ndarray, tried: Sequence[Pose]) -> list[Candidate]:
     """The best shift at each pose and zoom, with the best of them first."""
-    visible_size, thermal_size = _size(visible), _size(thermal)
-    small = working_size(visible_size, tuning.STILL_SEARCH_SIDE)
-    scene = _Scene(_shrunk_field(edge_field(visible), small))
-    fine = edge_field(thermal)
+    scene, fine = _Scene(visible), edge_field(thermal)
     found = []
     for zoom, stretch in product(tuning.ZOOMS, sorted({pose.stretch for pose in tried})):
-        width, height = scaled_size(thermal_size, stretch, zoom * max(small))
-        field = _shrunk_field(fine, (width, height))
+        size = scaled_size(_size(thermal), stretch, zoom * max(_size(scene.field)))
+        field = _shrunk_field(fine, size)
         for pose in (pose for pose in tried if pose.stretch == stretch):
             posed, to_field = turned(field, pose)
-            score, (x, y) = scene.best_shift(posed)
-            to_thermal = geometry.resizing((width, height), thermal_size) @ to_field
-            mapping = to_thermal @ geometry.shifting(-x, -y) @ geometry.resizing(visible_size, small)
-            found.append(Candidate(score, mapping))
+            score, placed = scene.best_shift(posed)
+            found.append(Candidate(score, geometry.resizing(size, _size(thermal)) @ to_field @ placed))
+    return sorted(found, key=lambda candidate: -candidate.score)
+
+
+def search_stretches(visible: np.ndarray, thermal: np.ndarray, mapping: np.ndarray) -> list[Candidate]:
+    """The same for mappings that differ from this one only in their width, or only in their height."""
+    left, top, right, bottom = map(round, geometry.shared_view(mapping, _size(visible), _size(thermal)))
+    view, mapping = (max(right - left, 1), max(bottom - top, 1)), mapping @ geometry.shifting(left, top)
+    scene, fine = _Scene(visible), edge_field(geometry.warped(thermal, mapping, view))
+    found = []
+    for factor in tuning.RIVAL_STRETCHES:
+        for factors in ((factor, 1), (1, factor)):
+            width, height = np.round(np.diag(scene.shrinking)[:2] * view * factors).astype(int).clip(4).tolist()
+            score, placed = scene.best_shift(_shrunk_field(fine, (width, height)))
+            found.append(Candidate(score, mapping @ geometry.resizing((width, height), view) @ placed))
     return sorted(found, key=lambda candidate: -candidate.score)
 
 
@@ -70,12 +79,14 @@ def distinct(candidates: Iterable[Candidate], visible: Size, thermal: Size) -> I
 class _Scene:
     """The visible field, with its spectrum at each size that a correlation has needed."""
 
-    def __init__(self, field: np.ndarray) -> None:
-        self.field = field
+    def __init__(self, visible: np.ndarray) -> None:
+        small = working_size(_size(visible), tuning.STILL_SEARCH_SIDE)
+        self.field = _shrunk_field(edge_field(visible), small)
+        self.shrinking = geometry.resizing(_size(visible), small)
         self._spectra: dict[tuple[int, ...], np.ndarray] = {}
 
-    def best_shift(self, field: np.ndarray) -> tuple[float, tuple[int, int]]:
-        """Where the corner of `field` fits best, and the correlation there over the root of the overlap."""
+    def best_shift(self, field: np.ndarray) -> tuple[float, np.ndarray]:
+        """The best correlation over the root of the overlap, and that mapping from the picture to `field`."""
         (ys, tall), (xs, wide) = map(allowed_shifts, self.field.shape[:2], field.shape[:2])
         # The transform wraps around, so it needs room for the part that may stick out.
         shape = tuple(
@@ -90,7 +101,7 @@ class _Scene:
         sums = cv2.idft(products, flags=cv2.DFT_SCALE)[..., 0][ys][:, xs]
         scores = sums / np.sqrt(np.outer(tall, wide))
         row, column = np.unravel_index(scores.argmax(), scores.shape)
-        return float(scores[row, column]), (int(xs[column]), int(ys[row]))
+        return float(scores[row, column]), geometry.shifting(-xs[column], -ys[row]) @ self.shrinking
 
 
 def allowed_shifts(scene: int, field: int) -> tuple[np.ndarray, np.ndarray]:

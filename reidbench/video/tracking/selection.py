@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reidbench.video.boxes import Box, Track, areas, intersections
+from reidbench.video.boxes import Box, Track
 from reidbench.video.footage import Footage, Size
 from reidbench.video.tracking import tuning
 
@@ -97,20 +97,18 @@ def _rejoined(tracks: list[list[Position]], footage: Footage) -> list[list[Posit
 
 
 def _resumes(earlier: list[Position], later: list[Position], footage: Footage) -> bool:
-    """Whether a track begins where someone who looks the same was last seen, and both stand still."""
-    first = later[0]
-    last = next(position for position in reversed(earlier) if position.look is not None)
-    if last.look is None or first.look is None:
-        return False
-    if footage.times[first.frame - 1] - footage.times[last.frame - 1] > tuning.LONGEST_PAUSE:
-        return False
-    boxes = np.array([last.box, first.box])
-    is_same_spot = intersections(boxes[:1], boxes[1:]).item() >= tuning.SAME_SPOT * areas(boxes).min()
-    looks_alike = change_of_look(last.look, first.look) <= tuning.MOST_CHANGE
-    # Two who are both in the picture for longer than a track's patience are two people.
-    take_turns = footage.times[last.frame - 1] - footage.times[first.frame - 1] <= tuning.PATIENCE
-    stand = _stands_still(earlier) and _stands_still(later)
-    return bool(is_same_spot and looks_alike and take_turns and stand)
+    """Whether two tracks show someone of the same look, who stands on one spot throughout both."""
+    start, end, restart, last_end = (
+        footage.times[position.frame - 1] for position in (earlier[0], earlier[-1], later[0], later[-1])
+    )
+    before, after = earlier[-1].look, later[0].look
+    return bool(
+        # Tracks that overlap for long are two people. A brief track cannot show that someone stands.
+        -tuning.PATIENCE <= restart - end <= tuning.LONGEST_PAUSE
+        and max(end - start, last_end - restart) >= tuning.PATIENCE
+        and _stands_still(earlier + later)
+        and (before is None or after is None or change_of_look(before, after) <= tuning.MOST_CHANGE)
+    )
 
 
 def _is_confirmed(positions: Sequence[Position], footage: Footage) -> bool:

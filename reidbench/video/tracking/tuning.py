@@ -42,7 +42,6 @@ LEAST_HEIGHT = 32  # pixels
 LEAST_SEARCHED_HEIGHT = 20  # pixels
 LEAST_UPRIGHT = 1.3  # a box's height in widths; a lone head or a group has less
 LONGEST_PAUSE = 10.0  # seconds for which a standing person may be missed, in a search
-SAME_SPOT = 0.6  # of the smaller box, shared with the other
 EDGE = 0.004  # of the frame; a box this near its edge is cut off
 MOST_HIDDEN = 0.4  # of a box
 FEWEST_CROPS, MOST_CROPS = 3, 100  # in a track
