@@ -31,7 +31,7 @@ VIDEOS = Remote(
         "infrared/1230_1202.mp4": "000fa17f15368bc3cd78fb3a66d5f4b6a1d17f056d397db3d2d67d84d15c471e",
     },
 )
-TRACKS = Path(__file__).parents[1] / "data/layouts/m3svd_tracks"
+TRACKS = Path(__file__).with_name("m3svd_tracks")
 _FRAME_RATES = {"0111_1716": 30, "0113_1714": 30, "0117_1605": 30, "0117_1620": 30, "1230_1202": 22}
 _NOTE = (
     "Each M3SVD identity is seen by one camera in one pass, so pose and background help the match. "

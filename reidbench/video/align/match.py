@@ -17,7 +17,15 @@ from reidbench.video.align.refine import (
     squared,
     still_field,
 )
-from reidbench.video.align.search import Candidate, Pose, distinct, poses, search, search_stretches, search_movement
+from reidbench.video.align.search import (
+    Candidate,
+    Pose,
+    distinct,
+    poses,
+    search,
+    search_movement,
+    search_stretches,
+)
 from reidbench.video.footage import Size
 
 
@@ -74,7 +82,9 @@ def match(motion: Motion, hint: np.ndarray | None = None, *, thorough: bool = Tr
         return None
     # A mapping of the wrong stretch still fits along one band, such as the horizon where the people walk.
     stills = _Stills(motion.visible.still, motion.thermal.still)
-    rival = stills.refined(search_stretches(stills.visible, stills.thermal, found.mapping)[0].mapping, STRETCHED)
+    rival = stills.refined(
+        search_stretches(stills.visible, stills.thermal, found.mapping)[0].mapping, STRETCHED
+    )
     if rival.score < max(tuning.CLEARLY_BETTER * found.edge_score, tuning.LEAST_ESTIMATE_SCORE):
         return found
     if geometry.distance(rival.mapping, found.mapping, *stills.sizes) <= tuning.NEAR:

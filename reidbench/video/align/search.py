@@ -54,7 +54,9 @@ def search_stretches(visible: np.ndarray, thermal: np.ndarray, mapping: np.ndarr
     found = []
     for factor in tuning.RIVAL_STRETCHES:
         for factors in ((factor, 1), (1, factor)):
-            width, height = np.round(np.diag(scene.shrinking)[:2] * view * factors).astype(int).clip(4).tolist()
+            width, height = (
+                np.round(np.diag(scene.shrinking)[:2] * view * factors).astype(int).clip(4).tolist()
+            )
             score, placed = scene.best_shift(_shrunk_field(fine, (width, height)))
             found.append(Candidate(score, mapping @ geometry.resizing((width, height), view) @ placed))
     return sorted(found, key=lambda candidate: -candidate.score)
