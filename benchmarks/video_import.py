@@ -22,7 +22,9 @@ from alignment import write_video
 from reidbench.video.read import open_footage
 
 CLIP = "0113_1714"
-IMPORT = "-m reidbench data import --visible visible.mp4 --infrared infrared.mp4 --tracks tracks.txt --out out"
+IMPORT = (
+    "-m reidbench data import --visible visible.mp4 --infrared infrared.mp4 --tracks tracks.txt --out out"
+)
 PLAIN = """
 import collections, csv, os, cv2
 os.mkdir("out")
@@ -78,7 +80,9 @@ def seconds(arguments: list[str], folder: Path) -> np.ndarray:
 def compare(name: str, folder: Path) -> None:
     ours, plain = seconds(IMPORT.split(), folder), seconds(["-c", PLAIN], folder)
     for kind, our_time, plain_time in zip(("wall", "CPU"), ours, plain, strict=True):
-        print(f"{name}, {kind}: {our_time:.2f} s against {plain_time:.2f} s, {our_time / plain_time:.2f} times")
+        print(
+            f"{name}, {kind}: {our_time:.2f} s against {plain_time:.2f} s, {our_time / plain_time:.2f} times"
+        )
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ def import_data(
     out: str | Path,
     tracks: Paths = (),
     pairs: Pairing | None = None,
+    labels: Paths = (),
     shared_ids: bool = False,
     people: Literal["different", "unknown"] | None = None,
     train_fraction: float = 0.0,
@@ -64,6 +65,9 @@ def import_data(
             folder. Without them, a detector finds the people.
         pairs: For images, which are aligned pairs of one instant: those of equal "name", those in the same
             "order", or "none". It is required if the images look like pairs.
+            With "name", two flat folders are aligned pairs of whole scenes, for a translator.
+        labels: For scenes, a folder of masks, YOLO files or VOC files. By default it is looked for beside
+            `visible`.
         shared_ids: For footage, whether a track id means the same person in every clip.
         people: For footage that is split: "different" if nobody appears in two clips or stretches of time,
             or "unknown", which marks results as unverified. Several clips need this or `shared_ids`.
@@ -111,18 +115,30 @@ def import_data(
         _for_each_clip(_existing_paths(points), count, "--points"),
         _for_each_clip(list(offset) if isinstance(offset, Iterable) else [offset], count, "--offset"),
     )
-    if not track_paths and all(map(holds_people_folders, visible_paths + infrared_paths)):
-        if count > 1:
-            raise UserError("Give one --visible and one --infrared folder of images.")
+    folders = visible_paths + infrared_paths
+    are_crops = [holds_people_folders(path) for path in folders]
+    are_scenes = (
+        pairs == "name" and all(path.is_dir() for path in folders) and not (any(are_crops) or track_paths)
+    )
+    if labels and not are_scenes:
+        raise UserError("--labels is for two folders of aligned scenes. Add --pairs name.")
+    if are_scenes or (all(are_crops) and not track_paths):
         footage_options = (people, visible_rate, infrared_rate, *(given[0] for given in by_hand))
         if palette != "white-hot" or frames_for or any(option is not None for option in footage_options):
             raise UserError(
                 "--palette, --people, --alignment, --points, --offset, --frames-for and the rates are for "
-                "footage, "
-                f"but {visible_paths[0]} holds folders of images. Leave them out."
+                f"footage, but {visible_paths[0]} holds separate images. Leave them out."
             )
         fractions = SplitFractions(train_fraction, val_fraction)
-        entries = import_folders(visible_paths[0], infrared_paths[0], folder, pairs, fractions, options)
+        if are_scenes:
+            from reidbench.tasks.translation.importing import import_scenes
+
+            sources = visible_paths, infrared_paths, _existing_paths(labels)
+            entries = import_scenes(*sources, folder, fractions, person_class, options)
+        elif count > 1:
+            raise UserError("Give one --visible and one --infrared folder of images.")
+        else:
+            entries = import_folders(visible_paths[0], infrared_paths[0], folder, pairs, fractions, options)
         return SavedData(folder, counts(entries, by_camera=False))
 
     from reidbench.report.pictures.tracks import save_track_sheets

@@ -67,6 +67,12 @@ _track_file_options = options.together(
     type=click.Choice(["name", "order", "none"]),
     help="Folders: which images are aligned pairs of one instant.",
 )
+@click.option(
+    "--labels",
+    type=_EXISTING,
+    multiple=True,
+    help="Scenes: a folder of masks, YOLO files or VOC files. By default it is looked for beside --visible.",
+)
 @click.option("--shared-ids", is_flag=True, help="Videos: a track id means the same person in every clip.")
 @click.option(
     "--people",
@@ -114,7 +120,8 @@ def import_(**arguments: Any) -> None:
 
     Videos are aligned in time and space, and their people are cropped. A folder of frames or a TIFF stack
     counts as a video. For several clips, repeat --visible and --infrared. Folders of images hold
-    IDENTITY/IMAGE or IDENTITY/CAMERA/IMAGE.
+    IDENTITY/IMAGE or IDENTITY/CAMERA/IMAGE, or names like Market-1501's. With --pairs name, two flat folders
+    are aligned pairs of whole scenes.
     """
     from reidbench.api.import_data import import_data
 
@@ -155,7 +162,10 @@ def announce(saved: SavedData, name: str = "", *, check_first: bool = False) -> 
     if check_first:
         click.echo(f"Look at it: reidbench data check {data}")
     splits = {count.split: count for count in saved.counts if count.visible or count.infrared}
-    if "test" in splits and _is_from_footage(saved):
+    if not any(count.identities for count in saved.counts):
+        translator = "" if "train" in splits else " --translator grey"
+        click.echo(f"Next: reidbench translate bench{translator} --data {data}")
+    elif "test" in splits and _is_from_footage(saved):
         protocol = "later" if _suits_later(saved) else "multi-shot"
         if protocol != "later":
             click.echo(
