@@ -166,6 +166,8 @@ def score(
     given = dict(locals())
     check_summary_options(ap, nauc_ranks)
     check_choice("metric", metric, get_args(Metric))
+    if each is not None:
+        check_choice("value of each", each, ("fold", "seed"))
     trusted = _checked_choices(rule, protocol, matrix, self_matches, as_given)
     if protocol is None and (
         data is not None or data_options or split != "test" or fold is not None or unseen

@@ -15,7 +15,7 @@ from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
 from reidbench.scoring.inputs.arrays import MODEL_OUTPUTS, oriented
-from reidbench.scoring.inputs.file_sets import arranged
+from reidbench.scoring.inputs.file_sets import FileSets
 from reidbench.scoring.inputs.files import FeatureFile, read_feature_file, read_feature_files
 from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.inputs.ranked import Ranked, rank_pool, rank_split
@@ -78,17 +78,18 @@ class Scorer:
     def score(
         self, paths: Sequence[Path], each: str | None, seeds: Sequence[int], fold: int | None
     ) -> list[ScoredSeed]:
-        plan = arranged(paths, each, seeds, self._fold_numbers(fold), self._has_features)
-        has_several = sum(len(seed.inputs) for seed in plan) > 1
+        sets = FileSets(each, self._fold_numbers(fold), self._has_features)
+        plan = {seed: (given, sets.inputs(given)) for seed, given in sets.by_seed(paths, seeds).items()}
+        has_several = sum(len(inputs) for _, inputs in plan.values()) > 1
         scored: list[ScoredSeed] = []
         seen: dict[str, str] = {}
-        for seed in plan:
-            scored.append(done := ScoredSeed(seed.number, seed.given, [], []))
-            for files, folds in seed.inputs:
+        for seed, (given, inputs) in plan.items():
+            scored.append(done := ScoredSeed(seed, given, [], []))
+            for files, folds in inputs:
                 stored = read_feature_files(files, self.rule is None, self.options.matrix)
                 arrays, title = stored.arrays | dict(self.arrays), stored.name or "arrays"
                 if has_several:
-                    title = f"{title} (seed {seed.number}, fold {folds[0]})"
+                    title = f"{title} (seed {seed}, fold {folds[0]})"
                     notice(f"Scoring {title}.")
                 done.ranked.append(self._ranked(arrays, stored, folds, is_first=not done.ranked))
                 key = _digest(arrays) if self.needs_digests or has_several else ""

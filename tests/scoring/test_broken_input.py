@@ -119,9 +119,10 @@ def test_each_form_scores_alike_in_every_kind_of_file(arrays, options):
 @pytest.mark.parametrize("name", ["a.npz", "a.mat"])
 @given(st.binary(max_size=300), st.booleans())
 def test_arbitrary_bytes(name, content, after_a_header):
+    """The test above is its control: it reads valid files of both kinds."""
     header = saved(savemat, {}) if name == "a.mat" else b"PK\x03\x04"
     Path(name).write_bytes(header * after_a_header + content)
-    with pytest.raises(UserError):
+    with pytest.raises(UserError, match=r"a\.(npz|mat) (is not a whole|holds|needs more memory|unpacks)"):
         score(name, rule="plain")
 
 

@@ -59,9 +59,7 @@ def test_metrics_and_chance_are_means_over_all_orders_of_ties(arrays, rule, ap):
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(("gallery", "dtype"), [(64, np.float32), (203, np.float32), (129, np.float64)])
-def test_long_galleries_in_several_blocks_agree_with_brute_force(rule, gallery, dtype, monkeypatch):
-    if gallery == 203:
-        monkeypatch.setattr("reidbench.scoring.ranking._SORT_FROM", 7)
+def test_long_galleries_in_several_blocks_agree_with_brute_force(rule, gallery, dtype):
     random = np.random.default_rng(gallery)
     query_ids, gallery_ids = random.integers(30, size=40), random.integers(-1, 28, gallery)
     distances = random.integers(8 * gallery, size=(40, gallery)) // (
@@ -70,6 +68,16 @@ def test_long_galleries_in_several_blocks_agree_with_brute_force(rule, gallery, 
     arrays = {"distances": distances.astype(dtype), "query_ids": query_ids, "gallery_ids": gallery_ids}
     arrays |= {"query_cameras": random.integers(1, 4, 40), "gallery_cameras": random.integers(1, 4, gallery)}
     assert assert_agrees(rule, "trapezoid", arrays)
+
+
+def test_thousands_of_matches_are_ranked_as_few_are():
+    """From 2,000 matches on, the engine sorts a query's candidates in place of counting them."""
+    random, ids = np.random.default_rng(0), (np.arange(2600) > 2300).astype(int)
+    distances = random.integers(900, size=(1, 2600)).astype(float)
+    (trial,) = score(rule="plain", distances=distances, query_ids=[0], gallery_ids=ids).trials
+    matches = np.sort(distances[0, ids == 0])[:, None]
+    assert trial.match_ranks.tolist() == (1 + (distances < matches).sum(axis=1)).tolist()
+    assert trial.match_ties.tolist() == (distances == matches).sum(axis=1).tolist()
 
 
 @pytest.mark.parametrize(

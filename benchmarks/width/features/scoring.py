@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from plain import scoring as plain
 
 import reidbench
@@ -37,6 +38,14 @@ FEATURES = {
         lambda n: "score f.npz --rule market --rerank",
         lambda n: reidbench.score("f.npz", rule="market", rerank=True),
         lambda n: plain.rerank("f.npz"),
+    ),
+    "pseudo_labels": Feature(
+        "images",
+        (400, 10_000),
+        lambda n: inputs().features(HERE / "f.npz", 1, n),
+        None,
+        lambda n: reidbench.pseudo_labels(np.load("f.npz")["gallery_features"]),
+        lambda n: plain.pseudo_labels("f.npz"),
     ),
     "score --protocol sysu-all-ye": _pool("identities", (10, 96), "sysu_pool", "sysu-all-ye", plain.sysu),
     "score --protocol tracks": _pool("identities", (20, 2_000), "track_pool", "tracks", plain.tracks),

@@ -35,25 +35,43 @@ def rerank(file: str) -> None:
     )
     original = 1 - points @ points.T
     original /= original.max(axis=1, keepdims=True)
-    order = np.argsort(original, axis=1)[:, :21]
+    weights = _encoded(original, 20, 10)
+    jaccard = _jaccard(weights[:count], weights[count:])
+    print(evaluate(0.7 * jaccard + 0.3 * original[:count, count:], data))
+
+
+def _encoded(original: np.ndarray, k1: int, half: int) -> np.ndarray:
+    order = np.argsort(original, axis=1)[:, : k1 + 1]
 
     def reciprocal(item: int, k: int) -> np.ndarray:
         near = order[item, : k + 1]
         return near[(order[near, : k + 1] == item).any(axis=1)]
 
-    weights, smaller = np.zeros_like(original), [set(reciprocal(item, 10)) for item in range(len(points))]
-    for item in range(len(points)):
-        core = set(reciprocal(item, 20))
+    weights, smaller = np.zeros_like(original), [set(reciprocal(item, half)) for item in range(len(original))]
+    for item in range(len(original)):
+        core = set(reciprocal(item, k1))
         members = list(
             core.union(*(smaller[j] for j in core if 3 * len(smaller[j] & core) > 2 * len(smaller[j])))
         )
         weights[item, members] = np.exp(-original[item, members]) / np.exp(-original[item, members]).sum()
-    weights = np.stack([weights[near[:6]].mean(axis=0) for near in order])
-    columns, shared = np.ascontiguousarray(weights[count:].T), []
-    for row in weights[:count]:
-        shared.append(np.minimum(row[row > 0, None], columns[row > 0]).sum(axis=0))
-    shared = np.array(shared)
-    print(evaluate(0.7 * (1 - shared / (2 - shared)) + 0.3 * original[:count, count:], data))
+    return np.stack([weights[near[:6]].mean(axis=0) for near in order])
+
+
+def _jaccard(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    columns = np.ascontiguousarray(others.T)
+    shared = np.array([np.minimum(row[row > 0, None], columns[row > 0]).sum(axis=0) for row in rows])
+    return 1 - shared / (2 - shared)
+
+
+def pseudo_labels(file: str) -> None:
+    """DBSCAN on the Jaccard distances of the same encoding."""
+    from sklearn.cluster import DBSCAN
+
+    points = unit(np.load(file)["gallery_features"])
+    weights = _encoded(2 - 2 * points @ points.T, 29, 15)
+    print(
+        DBSCAN(0.6, min_samples=4, metric="precomputed").fit_predict(_jaccard(weights, weights).clip(0)).max()
+    )
 
 
 def sysu(file: str) -> None:
@@ -69,12 +87,12 @@ def sysu(file: str) -> None:
     for trial in range(10):
         choose = random.Random(trial).choice
         gallery = [choose(rows) for (_, camera), rows in sorted(folders.items()) if camera not in (3, 6)]
-        distances, own = 1 - vectors[queries] @ vectors[gallery].T, []
+        distances, results = 1 - vectors[queries] @ vectors[gallery].T, []
         for query, order in zip(queries, np.array(gallery)[np.argsort(distances)], strict=True):
             kept = order[cameras[order] != 2] if cameras[query] == 3 else order
             if len(ranks := np.flatnonzero(ids[kept] == ids[query]) + 1):
-                own.append((ranks[0] == 1, np.mean(np.arange(1, len(ranks) + 1) / ranks)))
-        scores.append(np.mean(own, axis=0))
+                results.append((ranks[0] == 1, np.mean(np.arange(1, len(ranks) + 1) / ranks)))
+        scores.append(np.mean(results, axis=0))
     print(np.mean(scores, axis=0))
 
 
@@ -105,12 +123,12 @@ def open_set(file: str) -> None:
         pooled = np.minimum.reduceat(1 - vectors[probes.index] @ vectors[gallery.index].T, starts)
         right = gallery.identity.to_numpy()[pooled.argmin(axis=1)] == people
         outcomes.append((pooled.min(axis=1), right, np.isin(people, gallery.identity)))
-    nearest, right, mated = (np.stack(own, axis=1) for own in zip(*outcomes, strict=True))
+    nearest, right, mated = (np.stack(column, axis=1) for column in zip(*outcomes, strict=True))
 
     def rates(people: Any) -> np.ndarray:
-        own, present = nearest[people], mated[people]
-        thresholds = np.quantile(own[~present], (0.01, 0.1))
-        return (own[right[people]] < thresholds[:, None]).sum(axis=1) / present.sum()
+        drawn, present = nearest[people], mated[people]
+        thresholds = np.quantile(drawn[~present], (0.01, 0.1))
+        return (drawn[right[people]] < thresholds[:, None]).sum(axis=1) / present.sum()
 
     resampled = [rates(rng.integers(len(nearest), size=len(nearest))) for _ in range(2000)]
     print(rates(slice(None)), np.quantile(resampled, (0.025, 0.975), axis=0))

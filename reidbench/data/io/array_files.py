@@ -175,8 +175,10 @@ def _from_hdf5(item: Any) -> np.ndarray | None:
     if kind == "char":
         return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
     if kind == "cell":
-        cells = (_from_hdf5(item.file[reference]) for reference in values.flat)
-        return np.fromiter(cells, object).reshape(values.shape)
+        cells = np.empty(values.shape, object)
+        for place, reference in np.ndenumerate(values):
+            cells[place] = _from_hdf5(item.file[reference])
+        return cells
     return values
 
 

@@ -2,103 +2,79 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from reidbench.errors import UserError
-from reidbench.scoring.validation import check_choice
 
 _FOLD, _SEED = "{fold}", "{seed}"
 _SEED_IN_NAME = re.compile(r"seed[ _=-]?(\d{1,9})(?!\d)", re.IGNORECASE)
 
-
-class Input(NamedTuple):
-    """The files that hold one model's features and their labels."""
-
-    files: list[Path]
-    folds: Sequence[int]  # those that it is scored on
+Input = tuple[list[Path], Sequence[int]]  # the files of one trained model, and the folds to score it on
 
 
-class Seed(NamedTuple):
-    number: int
-    given: list[Path]  # its files as the user wrote them, with `{fold}` still in them
-    inputs: list[Input]
+@dataclass(frozen=True)
+class FileSets:
+    each: str | None  # "fold" or "seed", if there is one file of features for each
+    folds: Sequence[int] | None  # the protocol's folds to score; None under a rule
+    has_features: Callable[[Path], bool]  # files with only labels serve every fold and seed
 
+    def by_seed(self, paths: Sequence[Path], seeds: Sequence[int]) -> dict[int, list[Path]]:
+        """Return each seed's files, with any `{fold}` still in them."""
+        if self.folds is None and _holds(paths, _FOLD):
+            raise UserError("A rule does not say how many folds there are. List the files, with --each fold.")
+        if len(set(seeds)) < len(seeds):
+            raise UserError("A seed is given twice. Give each once.")
+        if _holds(paths, _SEED):
+            if not seeds:
+                raise UserError("Say what {seed} stands for, as in --seed 0 --seed 1.")
+            return {seed: [_filled(path, _SEED, seed) for path in paths] for seed in seeds}
+        if self.each != "seed":
+            if len(seeds) > 1:
+                raise UserError("Several seeds need a file each. Add --each seed, or put {seed} in the path.")
+            if len(set(_seeds_in(paths))) > 1 and not seeds and self.each == "fold":
+                raise UserError(
+                    "These files' names give different seeds. Use --each seed, or give one --seed."
+                )
+            return {min(seeds or _seeds_in(paths) or [0]): list(paths)}
+        features, labels = self._features_and_labels(paths)
+        named = _seeds_in(features)
+        seeds = seeds or (named if len(set(named)) == len(features) else range(len(features)))
+        if len(seeds) != len(features):
+            raise UserError(f"There are {len(features)} files of features, but {len(seeds)} seeds are given.")
+        return {seed: [path, *labels] for seed, path in zip(seeds, features, strict=True)}
 
-def arranged(
-    paths: Sequence[Path],
-    each: str | None,
-    seeds: Sequence[int],
-    folds: Sequence[int] | None,
-    has_features: Callable[[Path], bool],
-) -> list[Seed]:
-    """`folds` are the protocol's folds to score, or None under a rule. Files of labels alone are shared."""
-    if each is not None:
-        check_choice("value of each", each, ("fold", "seed"))
-    if folds is None and _holds(paths, _FOLD):
-        raise UserError("A rule does not say how many folds there are. List the files, with --each fold.")
-    if len(set(seeds)) < len(seeds):
-        raise UserError("A seed is given twice. Give each once.")
+    def inputs(self, paths: list[Path]) -> list[Input]:
+        """Divide one seed's files among its folds."""
+        folds = self.folds
+        if folds and _holds(paths, _FOLD):
+            by_fold = {fold: [_filled(path, _FOLD, fold) for path in paths] for fold in folds}
+            if missing := [path for files in by_fold.values() for path in files if not path.exists()]:
+                raise UserError(f"No such file: {missing[0]}. Give every fold's, or score one with --fold.")
+            return [(files, [fold]) for fold, files in by_fold.items()]
+        if self.each != "fold":
+            return [(paths, folds or [1])]
+        features, labels = self._features_and_labels(paths)
+        if folds and len(features) != len(folds):
+            raise UserError(
+                f"There are {len(features)} files of features, and {len(folds)} folds to score. Give one "
+                "file for each fold, or score one with --fold. For different seeds, use --each seed."
+            )
+        ordered = _in_numbered_order(features)
+        if ordered is None and folds:  # the order given is not safe, since a shell puts 10 before 2
+            raise UserError(
+                f"The names do not tell which file is which fold. Number them from 1 to {len(features)}, or "
+                "score them one at a time with --fold."
+            )
+        numbered = zip(folds or range(1, len(features) + 1), ordered or features, strict=True)
+        return [([path, *labels], [fold]) for fold, path in numbered]
 
-    def is_model_output(path: Path) -> bool:
-        return has_features(_filled(path, _FOLD, folds[0] if folds else 1))
-
-    by_seed = _files_by_seed(paths, each, seeds, is_model_output)
-    return [
-        Seed(seed, files, _inputs(files, each == "fold", folds, is_model_output))
-        for seed, files in by_seed.items()
-    ]
-
-
-def _files_by_seed(
-    paths: Sequence[Path], each: str | None, seeds: Sequence[int], is_model_output: Callable[[Path], bool]
-) -> dict[int, list[Path]]:
-    if _holds(paths, _SEED):
-        if not seeds:
-            raise UserError("Say what {seed} stands for, as in --seed 0 --seed 1.")
-        return {seed: [_filled(path, _SEED, seed) for path in paths] for seed in seeds}
-    if each != "seed":
-        if len(seeds) > 1:
-            raise UserError("Several seeds need a file each. Add --each seed, or put {seed} in the path.")
-        named = {seed for path in paths if (seed := _seed_in(path)) is not None}
-        if len(named) > 1 and not seeds and each == "fold":
-            raise UserError("These files are named as different seeds. Use --each seed, or give one --seed.")
-        return {seeds[0] if seeds else min(named, default=0): list(paths)}
-    outputs, shared = _divided(paths, is_model_output)
-    if not seeds:
-        seeds = [seed for path in outputs if (seed := _seed_in(path)) is not None]
-        seeds = seeds if len(set(seeds)) == len(outputs) else range(len(outputs))
-    if len(seeds) != len(outputs):
-        raise UserError(
-            f"There are {len(outputs)} files of features and {len(seeds)} seeds. Give one for each."
-        )
-    return {seed: [path, *shared] for seed, path in zip(seeds, outputs, strict=True)}
-
-
-def _inputs(
-    paths: list[Path],
-    one_for_each: bool,
-    folds: Sequence[int] | None,
-    is_model_output: Callable[[Path], bool],
-) -> list[Input]:
-    if folds and _holds(paths, _FOLD):
-        return [Input([_existing(_filled(path, _FOLD, fold)) for path in paths], [fold]) for fold in folds]
-    if not one_for_each:
-        return [Input(paths, folds or [1])]
-    outputs, shared = _divided(paths, is_model_output)
-    if folds and len(outputs) != len(folds):
-        raise UserError(
-            f"There are {len(outputs)} files of features, and {len(folds)} folds to score. Give one "
-            "file for each fold, or score one with --fold. For models of different seeds, use --each seed."
-        )
-    ordered = _in_numbered_order(outputs)
-    if ordered is None and folds:  # the order given is not safe, since a shell puts 10 before 2
-        raise UserError(
-            f"The names do not tell which file is which fold. Number them from 1 to {len(outputs)}, or score "
-            "them one at a time with --fold."
-        )
-    numbers = folds or range(1, len(outputs) + 1)
-    return [Input([path, *shared], [fold]) for fold, path in zip(numbers, ordered or outputs, strict=True)]
+    def _features_and_labels(self, paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+        first_fold = self.folds[0] if self.folds else 1
+        features = [path for path in paths if self.has_features(_filled(path, _FOLD, first_fold))]
+        if not features:
+            raise UserError("--each needs files that hold features or distances.")
+        return features, [path for path in paths if path not in features]
 
 
 def _in_numbered_order(paths: list[Path]) -> list[Path] | None:
@@ -115,23 +91,8 @@ def _in_numbered_order(paths: list[Path]) -> list[Path] | None:
     return list(orders.pop()) if len(orders) == 1 else None
 
 
-def _divided(paths: Sequence[Path], is_model_output: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
-    outputs = list(filter(is_model_output, paths))
-    if not outputs:
-        raise UserError("--each needs files that hold features or distances.")
-    return outputs, [path for path in paths if path not in outputs]
-
-
-def _existing(path: Path) -> Path:
-    """Checked here, so that a missing fold is named before any other is scored."""
-    if not path.exists():
-        raise UserError(f"No such file: {path}. Give a file for every fold, or score one with --fold.")
-    return path
-
-
-def _seed_in(path: Path) -> int | None:
-    found = _SEED_IN_NAME.findall(str(path))
-    return int(found[-1]) if found else None
+def _seeds_in(paths: Sequence[Path]) -> list[int]:
+    return [int(found[-1]) for path in paths if (found := _SEED_IN_NAME.findall(str(path)))]
 
 
 def _holds(paths: Sequence[Path], placeholder: str) -> bool:

@@ -145,7 +145,7 @@ def _unpadded(array: np.ndarray) -> np.ndarray:
     """MATLAB pads the rows of a text matrix with spaces, and wraps each cell's content in an array."""
     if array.dtype.kind == "O" and all(np.size(cell) == 1 for cell in array.flat):
         values = (np.asarray(cell).item() for cell in array.flat)
-        return np.fromiter((value.rstrip() if isinstance(value, str) else value for value in values), object)
+        return np.array([value.rstrip() if isinstance(value, str) else value for value in values], object)
     return np.char.rstrip(array) if array.dtype.kind == "U" else array
 
 

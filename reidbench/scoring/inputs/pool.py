@@ -56,18 +56,21 @@ class Pool:
         # One row for a whole track would include the frames that a cut track must hide.
         if not fold.has_tracks or fold.trials[0].hidden is not None:
             return sampled
-        entries, given = fold.dataset.entries, defaultdict(list)
+        return self._whole_tracks(sampled[0]), self._whole_tracks(sampled[1])
+
+    def _whole_tracks(self, clips: Clips) -> Clips:
+        """Return each track's one frame with features. If a track has more, return the clips unchanged."""
+        with_features = np.unique(clips.frames[self.entry_rows[clips.frames] >= 0])
+        if len(with_features) > len(clips.starts) - 1 or len(clips.frames) == len(clips.starts) - 1:
+            return clips
+        entries, given = self.dataset.entries, defaultdict(list)
         for frame in np.flatnonzero(self.entry_rows >= 0).tolist():
             given[track_key(entries[frame])].append(frame)
-
-        def chosen(clips: Clips) -> Clips:
-            frames = [given[track_key(entries[first])] for first in clips.frames[clips.starts[:-1]].tolist()]
-            if len(clips.frames) == len(frames) or max(map(len, frames)) != 1:
-                return clips
-            # A track without a row keeps its first frame, which is later reported as missing.
-            return Clips.of([tuple(row) or clip[:1] for row, clip in zip(frames, clips.each, strict=True)])
-
-        return chosen(sampled[0]), chosen(sampled[1])
+        frames = [tuple(given[track_key(entries[clip[0]])]) for clip in clips.each]
+        if max(map(len, frames)) != 1:
+            return clips
+        # A track without features keeps its first frame, which is later reported as missing.
+        return Clips.of([found or clip[:1] for found, clip in zip(frames, clips.each, strict=True)])
 
 
 class _NoPixels(Reader):
