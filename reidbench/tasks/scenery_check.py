@@ -28,7 +28,6 @@ class SceneryCheck:
 
     protocol: str
     hog: Scores
-    still: tuple[str, ...] = ()  # moved: drop it
 
     @property
     def background(self) -> Scores:

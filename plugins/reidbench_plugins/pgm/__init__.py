@@ -69,8 +69,8 @@ class Pgm(Recipe):
     steps_per_epoch: Annotated[int, Ge(1)] = 36  # the images are clustered again before each epoch
     identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 16  # colour clusters; infrared has double
     learning_rate: Annotated[float, Gt(0)] = 1e-3
-    k1: Annotated[int, Ge(2)] = 8  # this and the next three are the arguments of reidbench.pseudo_labels
-    k2: Annotated[int, Ge(1)] = 2
+    k1: Annotated[int, Interval(ge=1, le=200)] = 8  # this and the next three go to pseudo_labels
+    k2: Annotated[int, Interval(ge=1, le=200)] = 2
     eps: Annotated[float, Interval(gt=0, lt=1)] = 0.6
     min_samples: Annotated[int, Ge(1)] = 3
     centring: Literal["none", "modality", "camera"] = "camera"  # subtract its mean feature before clustering
