@@ -185,12 +185,11 @@ def check_translator(device: str) -> str:
 
 
 def check_perceptual_metrics(device: str) -> str:
-    from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics
+    from reidbench.tasks.translation.perceptual_metrics import Lpips
 
+    first, second = np.random.default_rng(0).random((2, 2, 64, 64), np.float32)
     contexts = [Context(requested_device=side, precision="float32") for side in (device, "cpu")]
-    metrics = [PerceptualMetrics("dinov2", 2, None, context) for context in contexts]
-    images = np.random.default_rng(0).random((2, *metrics[0].size), np.float32)
-    return within(1e-3, "features", *(metric.features(images) for metric in metrics))
+    return within(1e-3, "LPIPS", *(np.array([Lpips(None, context)(first, second)]) for context in contexts))
 
 
 def check_frozen_backbone(device: str) -> str:

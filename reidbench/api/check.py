@@ -20,14 +20,14 @@ def check(
     """Test a method against the plugin contract, on a tiny simulator and with no cache.
 
     Args:
-        method: A name from `reidbench list`, `"module:Class"`, a class or an instance. Only names are cached.
+        method: A name from `reidbench list`, `"module:Class"`, a class or an instance.
         tolerance: The relative change of the outputs that rounding may cause. The default allows for
             bfloat16.
-        set: The model's parameters by name, and `preset`.
+        set: The method's parameters by name, and `preset`.
         data_options: Options of the simulator, to enlarge it.
-        seed: Seeds the model. A protocol's draws do not depend on it.
+        seed: Seeds the method's training.
         device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: Of networks. `"auto"` takes 16 bits where the hardware has them.
+        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
 
     Returns:
         Each check's `name`, `status` (passed, warning or failed) and `explanation`.

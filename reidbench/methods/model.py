@@ -47,6 +47,9 @@ class Context:
     resumed_seconds: float = 0.0  # of training that an earlier, interrupted process did
     used: dict[str, str] = field(default_factory=dict)  # the device and precision, once they are chosen
     libraries: dict[str, str] = field(default_factory=dict)  # versions, if the model runs in another Python
+    # While a model trains without identities, scores that are computed from them go to this context's
+    # callbacks and curves instead. Otherwise the model could choose its epoch by them.
+    _for_user: "Context | None" = None
 
     @cached_property
     def device(self) -> str:

@@ -47,7 +47,12 @@ def fit_member(model: Model, dataset: Dataset, train: Sequence[int], val: Sequen
     """Call the model's `fit`, leaving its parts aside, with samples that tell no more than its `needs`."""
     identities = gets_identities(model)
     pairs = identities or "pairs" in model.needs
+    context = model.context
+    if not identities:
+        context._for_user = replace(context, callbacks=tuple(context.callbacks), curves={})
     model.fit(*(samples(dataset, split, identities=identities, pairs=pairs) for split in (train, val)))
+    if context._for_user:
+        context.curves |= context._for_user.curves
 
 
 def give_context(model: Model, context: Context) -> None:

@@ -127,6 +127,3 @@ class Normalise(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return ((images.permute(0, 2, 3, 1) - self.mean) / self.deviation).permute(0, 3, 1, 2)
-
-
-_download = download_weights  # moved

@@ -124,7 +124,9 @@ def train_on_steps(
     start = f"Resuming {stage} from step {state.step} of {steps}" if state.step else f"Training {stage}"
     notice(f"{start} on {context.used.get('device', device)}, in {context.used['precision']}.")
     if context.processes.size > 1:
-        updates = [_in_parallel(network, updates, stage)]
+        if len(updates) > 1:
+            raise UserError(f"Training {stage} has several optimisers, so it cannot run under torchrun.")
+        updates = [Update(updates[0].optimiser, in_parallel(network, updates[0].losses))]
     monitor = Monitor(network, state, steps, stage, context, validation)
     clock = Clock(stage, steps - state.step, state.seconds)
 
@@ -177,7 +179,7 @@ def train_on_steps(
     context.curves[stage] = state.curves
     for kind, curves in (("validation", state.validation), ("clusters", state.clusters)):
         if curves:
-            context.curves[f"{stage} {kind}"] = curves
+            (context._for_user or context).curves[f"{stage} {kind}"] = curves
     if state.best:
         notice(f"Keeping the weights of step {state.best_step:,}, which validated best.")
         if relabeller:
@@ -214,12 +216,6 @@ def _stopped(stage: str, step: int, steps: int, is_saved: bool) -> str:
     if is_saved:
         return f"{stopped}, and saved a checkpoint. Run the same command again to resume."
     return f"{stopped}. It cannot be resumed, because this run keeps no checkpoints."
-
-
-def _in_parallel(network: nn.Module, updates: Sequence[Update], stage: str) -> Update:
-    if len(updates) > 1:
-        raise UserError(f"Training {stage} has several optimisers, so it needs one process. Drop torchrun.")
-    return Update(updates[0].optimiser, in_parallel(network, updates[0].losses))
 
 
 def _apply(update: Update, batch: Batch, scaler: torch.amp.GradScaler, context: Context) -> Batch:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -128,7 +128,7 @@ class Monitor:
         validation: Validation | None,
     ) -> None:
         self._network, self._state, self._steps, self._stage = network, state, steps, stage
-        self._callbacks = context.callbacks
+        self._callbacks, self._user_callbacks = context.callbacks, (context._for_user or context).callbacks
         self._validation = validation if context.processes.is_first else None
         self._for_curves, self._for_reports = RecentLosses(stage), RecentLosses(stage)
         self._steps_per_point = math.ceil(steps / _CURVE_POINTS)
@@ -144,23 +144,24 @@ class Monitor:
             _add_point(self._state, self._for_curves.take_means(step))
         if self._callbacks and self._is_due(min(self._steps_per_point, _MOST_STEPS_PER_REPORT)):
             losses = {f"loss/{name}": mean for name, mean in self._for_reports.take_means(step).items()}
-            self._report(losses | {"learning_rate": learning_rate})
+            self._report(self._callbacks, losses | {"learning_rate": learning_rate})
         if self._validation and self._is_due(self._validation.every):
             scores = _validate(self._validation, self._network, self._state)
             listed = ", ".join(f"{name} {score:.2f}" for name, score in scores.items())
             notice(f"Validation at step {step:,}: {listed}.")
-            self._report({f"validation/{name}": score for name, score in scores.items()})
+            values = {f"validation/{name}": score for name, score in scores.items()}
+            self._report(self._user_callbacks, values)
 
     def relabelled(self, statistics: dict[str, float]) -> None:
         for name, value in {"step": self._state.step, **statistics}.items():
             self._state.clusters.setdefault(name, []).append(value)
-        self._report({f"clusters/{name}": value for name, value in statistics.items()})
+        self._report(self._user_callbacks, {f"clusters/{name}": value for name, value in statistics.items()})
 
     def _is_due(self, every: int) -> bool:
         return self._state.step % every == 0 or self._state.step == self._steps
 
-    def _report(self, values: dict[str, float]) -> None:
-        for callback in self._callbacks:
+    def _report(self, callbacks: Sequence[Callable[[Report], object]], values: dict[str, float]) -> None:
+        for callback in callbacks:
             callback(Report(self._stage, self._state.step, self._steps, values, self._network))
 
 

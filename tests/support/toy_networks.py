@@ -55,6 +55,8 @@ class Triplets(NetworkMethod):
 class TwoBranches(Triplets):
     """Also enters the network in its own way, for two blocks of rows and a scalar. It can kill itself."""
 
+    reusable = True
+
     def network(self, identities, pretrained):
         return Network(identities).double()  # so that rounding cannot hide a small fault
 

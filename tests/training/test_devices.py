@@ -69,6 +69,7 @@ def test_the_registry_gives_the_networks():
 def test_networks_train_and_embed_on_a_device_and_no_step_waits_for_it(name, preset, train, monkeypatch):
     cls = NETWORKS[name]
     small = {"size": (64, 32), "steps": 2, "epochs": None, "identities_per_batch": 3, "test_flip": True}
+    small["images_per_identity"] = 2
     if "backbone" in cls.parameter_names():
         small["backbone"] = cls.backbone
     if "blocks" in cls.parameter_names():

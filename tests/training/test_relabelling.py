@@ -127,6 +127,20 @@ def test_the_user_is_told_of_clusters_their_agreement_and_validation(caplog):
     assert 0 < curves["network validation"]["mAP"][0] <= 100
 
 
+def test_the_method_cannot_read_the_scores_by_which_it_could_choose_an_epoch():
+    overheard, curves = [], []
+
+    class Listening(Clusters):
+        def fit(self, train, val):
+            self.context.callbacks = [*self.context.callbacks, overheard.append]
+            super().fit(train, val)
+            curves.extend(self.context.curves)
+
+    stored = trained(Listening, set={"steps": 3, "validate_every": 1}).fit.curves
+    assert {name for report in overheard for name in report.values} == {"loss/clusters", "learning_rate"}
+    assert (curves, list(stored)) == (["network"], ["network", "network validation", "network clusters"])
+
+
 def test_identities_and_pairs_change_nothing_in_a_training_that_needs_neither(folder):
     changes = {
         "labelled.csv": lambda row: {},
