@@ -20,7 +20,7 @@ SETTINGS = {"validate_every": 0.5, "keep": "best", "erasing": 0.5}
 
 # One start of torchrun does several trainings, since starting costs far more than they do.
 SCRIPT = f"""
-import os, pytest, reidbench
+import gc, os, pytest, reidbench
 from torch import distributed
 distributed.init_process_group("gloo")
 rank, options = distributed.get_rank(), dict(data_options={DATA}, precision="float32", device="cpu")
@@ -43,6 +43,7 @@ for message, method, more in [
 ]:
     with pytest.raises(reidbench.UserError, match=message):
         reidbench.train(method, out="never.safetensors", **options, **more)
+gc.collect()  # the errors above hold the process group, whose threads must end before Python does
 distributed.destroy_process_group()
 """
 
