@@ -45,6 +45,9 @@ class Checkpoint:
         try:
             model.load_state(self.state)
         except PLUGIN_ERRORS as error:
+            # An external network is also imported and built here, so the file may not be at fault.
+            if isinstance(model, ExternalNetwork):
+                raise UserError(f"Cannot start the model of {self.path.name}: {explain(error)}") from error
             raise UserError(f"{type(model).__name__} cannot load {self.path}: {explain(error)}") from error
 
 

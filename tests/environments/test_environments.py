@@ -147,7 +147,7 @@ def test_slim_is_small_and_has_the_light_commands(environment, requirement, sour
     for name, noise in (("good", 1), ("poor", 2)):
         query, gallery = rng.normal(size=(20, 16))[ids] + rng.normal(0, noise, (2, 60, 16))
         np.savez(name, query_features=query, gallery_features=gallery, query_ids=ids, gallery_ids=ids)
-        options = ["--name", name, "--out", name, "--json"]
+        options = ["--name", name, "--test-set", "made up", "--out", name, "--json"]
         printed = slim.reidbench("score", f"{name}.npz", "--rule", "plain", *options)
         assert json.loads(printed)["metrics"] == pytest.approx(
             reidbench.score(f"{name}.npz", rule="plain").metrics

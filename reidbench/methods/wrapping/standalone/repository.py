@@ -138,9 +138,9 @@ def _usable_device(requested: str) -> str:
     try:
         (torch.ones(1, device=device) + 1).cpu()  # an old torch has no kernels for a new card
     except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise NetworkError(
-            f"torch {torch.__version__} cannot use the device '{device}': {cause} Try --device cpu."
+            f"torch {torch.__version__} cannot use the device '{device}': {cause}. Try --device cpu."
         ) from error
     return device
 

@@ -46,7 +46,7 @@ def load_tensors(network: nn.Module, arrays: Mapping[str, np.ndarray], skip: Seq
     if any(problems.values()):
         lines = [f"  {len(names)} {what}: {_first(names)}\n" for what, names in problems.items() if names]
         raise NetworkError(
-            f"its tensors do not fit the network.\n{''.join(lines)}"
+            f"The file's tensors do not fit the network.\n{''.join(lines)}"
             "Correct `arguments`, or name modules that testing does not use, as in --set skip=classifier."
         )
     for name, tensor in state.items():
@@ -73,7 +73,7 @@ def _prefix(stored: Collection[str], wanted: Collection[str]) -> str:
     if len(best) > 1 and "" not in best:
         keys = [prefix.rstrip(".") for prefix in best]
         raise NetworkError(
-            f"it holds {len(keys)} sets of weights for this network: {', '.join(keys)}. "
+            f"The file holds {len(keys)} sets of weights for this network: {', '.join(keys)}. "
             f"Choose one, as in --set weights_key={keys[0]}."
         )
     return best[0] if best else ""
