@@ -25,9 +25,6 @@ class TableCell:
     league: str | None = ""  # it competes for bold with its column's cells of this league; None for never
 
 
-Cell = TableCell  # moved
-
-
 @dataclass(frozen=True)
 class Column:
     heading: str

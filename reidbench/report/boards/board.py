@@ -14,8 +14,6 @@ from reidbench._util import registry
 from reidbench.report.charts import Chart
 from reidbench.report.descriptions import Descriptions
 from reidbench.report.rows import ORIGINS, Row, code_tag, origin_text, outside_training, seed_text, sources_of
-from reidbench.report.rows import gather as gather  # moved
-from reidbench.report.rows import grouped as grouped  # moved
 from reidbench.report.table import Column, Table, TableCell
 from reidbench.runs.provenance import DataInfo, Provenance, setting_text
 from reidbench.scoring.intervals import IdentityMeans, difference_interval
@@ -35,6 +33,7 @@ _INPUTS = {
     "more": "a YOLO folder of further real frames",
     "test": "labelled test frames, as YOLO folders",
     "file": "saved features or distances",
+    "outputs": "a folder of another program's thermal images",
     "data": "the data set",
     "train_data": "the training data",
     "weights": "the trained weights",

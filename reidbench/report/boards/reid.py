@@ -35,10 +35,6 @@ _EARLIER_DRAWS_NOTE = (
 )
 
 
-def label(record: Record) -> str:  # moved: use record.label
-    return record.label
-
-
 def reid_boards(records: Sequence[Record], descriptions: Descriptions | None = None) -> list[Board]:
     groups = grouped(records, conditions_digest).values()
     return [_board(group, descriptions or Descriptions()) for group in groups]

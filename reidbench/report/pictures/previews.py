@@ -13,7 +13,6 @@ import PIL.ImageDraw
 import PIL.ImageOps
 
 from reidbench.report.pictures.drawing import LINE, MARGIN, RIGHT, Tile, font, save_picture, save_sheet
-from reidbench.runs.examples import read_examples
 
 if TYPE_CHECKING:
     from reidbench.data.dataset import Dataset, Entry, Reader
@@ -29,6 +28,8 @@ _STRIP_HEIGHT = 110
 
 def save_examples(record: Record, dataset: Dataset, title: str, path: Path) -> None:
     """Draw the record's first queries beside their ranked matches."""
+    from reidbench.runs.examples import read_examples  # it loads numba, which an import does not need
+
     examples = read_examples(record.examples, dataset)[:_QUERIES_SHOWN]
     probe_columns = min(_PROBES_SHOWN, max(len(example.probes) for example in examples))
     rows = []

@@ -1,1 +1,0 @@
-from reidbench.report.table import one_line as one_line  # moved

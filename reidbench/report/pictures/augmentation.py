@@ -1,1 +1,0 @@
-from reidbench.report.pictures.previews import save_preview as save_preview  # moved
