@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from reidbench.api.train import train as train
     from reidbench.api.translate import translate as translate
     from reidbench.api.translation_bench import translation_bench as translation_bench
+    from reidbench.api.translation_bench import translation_sheet as translation_sheet
     from reidbench.data.image import Image as Image
     from reidbench.data.samples import Sample as Sample
     from reidbench.errors import UserError as UserError
@@ -88,6 +89,7 @@ _HOMES = {
     "train": "api.train",
     "translate": "api.translate",
     "translation_bench": "api.translation_bench",
+    "translation_sheet": "api.translation_bench",
     "score": "api.score",
 }
 __all__ = list(_HOMES)

@@ -13,7 +13,7 @@ from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
-from reidbench.api.resolve import Options, Resolver, run_context
+from reidbench.api.resolve import ModelOptions, Options, Resolver, run_context
 from reidbench.data.image import Image, Modality
 from reidbench.data.in_memory import image_from
 from reidbench.data.io.decode import read_image
@@ -124,7 +124,15 @@ def embedding_fitter(
     """Find the method that the weights name, among those that are installed."""
     resolver = Resolver()
     fitter = resolver.fitter(
-        method or _named_in(resolver, weights, purpose), Method, context, set=settings, weights=weights
+        method or _named_in(resolver, weights, purpose),
+        Method,
+        ModelOptions(
+            set=settings,
+            weights=weights,
+            device=context.requested_device,
+            precision=context.precision,
+            cache=False,
+        ),
     )
     if not issubclass(fitter.spec.cls, EmbeddingMethod):
         raise UserError(

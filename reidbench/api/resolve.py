@@ -89,18 +89,12 @@ class Resolver:
         self,
         model: str | type[AnyModel] | AnyModel,
         base: type[AnyModel],
-        options: ModelOptions | Context,  # moved: a Context, with `keywords`
+        options: ModelOptions,
         *,
         usual_preset: str | None = None,
         tuning: bool = False,
-        **keywords: Any,
     ) -> Fitter[AnyModel]:
         """`usual_preset` applies if the options give none. `tuning` means that the val split is scored."""
-        if isinstance(options, Context):  # moved
-            return replace(
-                self.fitter(model, base, ModelOptions(**keywords), usual_preset=usual_preset, tuning=tuning),
-                context=options,
-            )
         _check_combination(options)
         context = replace(
             run_context(options.seed, options.device, options.precision, options.cache),

@@ -35,7 +35,6 @@ class FittedModel(Generic[AnyModel]):
     model: AnyModel
     fit: Fit | None  # None if it learnt nothing here
     key: str | None  # a digest of its code, settings, weights, seed and precision; None: do not cache
-    code: None = None  # moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +96,6 @@ class Fitter(Generic[AnyModel]):
         elif self.weights:
             caveats += Caveats(overrides=self.weights.fit.info.overrides)
         return caveats + Caveats(leaks.notes, leaks.overrides, leaks.unchecked)
-
-    def check(self, split: TrainingSet, test: Sequence[int] = (), tuning: bool = False) -> list[str]:  # moved
-        self.check_training(split)
-        return list(self.check_test(split, test, tuning).notes) if test else []
 
     def _training_size_notes(self, split: TrainingSet) -> list[str]:
         """Mark a model that learnt from this same data set, but from other identities than the protocol's."""

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from reidbench._util.files import save_or_rescue, write_file
+from reidbench._util.files import write_file
 from reidbench._util.hashing import digest
 
 FORMAT = 3  # `record_migrations.py` says how the earlier ones differ
@@ -203,8 +203,3 @@ class Provenance(Part):
         """Write a line for each top-level key, which keeps diffs readable and files small."""
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items()]
         write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
-
-    def keep(self, path: Path) -> None:  # moved: use `subject.save_record`
-        """Save a record that has just been made, so that a full disk does not take its scores with it."""
-        scores = ", ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
-        save_or_rescue(self.save, path, f"The scores were: {scores}.")

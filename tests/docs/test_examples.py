@@ -39,6 +39,7 @@ CEILINGS = {
     "vae_steps": 2,
     "batch": 2,
     "window": 32,
+    "views": 2,
     "identities_per_batch": 2,
     "images_per_identity": 1,
 }

@@ -49,20 +49,3 @@ class Network(NetworkMethod):
 
         scores = network(batch["visible"], batch["infrared"])
         return {"identity": cross_entropy(scores, batch["labels"].repeat(2))}
-
-
-class PerceptualMetrics:
-    """In place of the translation benchmark's pretrained networks."""
-
-    size = (8, 8)
-
-    def __init__(self, *_):
-        pass
-
-    def features(self, images):
-        import torch
-
-        return torch.from_numpy(images).flatten(1)
-
-    def diversity(self, variants):
-        return float(variants.std(axis=0).mean())

@@ -35,7 +35,6 @@ class Ending(NamedTuple):
 def warm_up(folder):
     """Make the inputs in `folder`, and run each command once, so that no fork has to import or compile."""
     os.environ["OMP_NUM_THREADS"] = "1"  # OpenMP's threads do not survive a fork
-    import frail
     import matplotlib.figure
     import torch
     import writers
@@ -43,7 +42,6 @@ def warm_up(folder):
     from fake_detector import FakeDetector
     from reidbench.data.io import digests
     from reidbench.runs import signatures
-    from reidbench.tasks.translation import evaluator as judge
     from reidbench.training.clock import Clock
     from reidbench.video import people
 
@@ -51,7 +49,6 @@ def warm_up(folder):
     # Tiny inputs are to write all that large ones do.
     signatures.WORTH_KEEPING_SECONDS = digests.SETTLED_SECONDS = 0
     Clock.checkpoint_due = lambda clock: True
-    judge.PerceptualMetrics = frail.PerceptualMetrics
     people.PersonDetector = FakeDetector
     # Drawing would take most of the time.
     matplotlib.figure.Figure.savefig = _save_stand_in

@@ -29,7 +29,7 @@ AIMED = {
     "suite suite.toml --out": ["suite.toml"],
     "new my-method --out": ["colour"],
     "translate apply colour --weights w --out": ["colour", "colour/a/0.png", "w"],
-    "translate bench --weights w --data people --out": ["w"],
+    "translate bench --pixels-only --weights w --data people --out": ["w"],
     "data import --visible colour --infrared thermal --pairs name --out": ["colour", "thermal/a"],
     "data simulate": ["people"],
     "augment street --backgrounds empty --count 1 --out": ["street", "empty"],

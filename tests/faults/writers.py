@@ -30,7 +30,7 @@ COMMANDS = {
     "leaderboard": "leaderboard out",
     "new": "new my-method --out out/package",
     "translate apply": "translate apply colour --translator mean-image --weights w --format npy --out out/t",
-    "translate bench": f"translate bench --translator mean-image {DATA} --pairs 2 --out out",
+    "translate bench": f"translate bench --translator mean-image {DATA} --pairs 2 --pixels-only --out out",
     "data import": "data import --visible colour --infrared thermal --pairs name --out out/set",
     "data simulate": f"data simulate out/set {SIZES}",
     "augment": f"augment {STREET} --count 2 --set steps=30 --set width=4 --set batch=4 --out out/frames",

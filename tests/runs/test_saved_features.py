@@ -103,7 +103,7 @@ def test_each_fold_takes_its_own_file_whatever_the_shells_order(regdb):
     assert regdb("s0_trial_{fold}.npy").trials == regdb(*files, each="fold").trials == one_by_one
     for given, options, problem in [
         (files, {"fold": 1}, "--each fold or --each seed"),
-        (files[:1], {}, "has 10 folds"),
+        (files[:1], {}, "cannot be scored on several folds"),
         (files[:9], {"each": "fold"}, "one file for each fold"),
         ([*files[:9], "s1_trial_1.npy"], {"each": "fold"}, "do not tell which"),
     ]:

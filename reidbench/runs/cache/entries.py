@@ -28,7 +28,7 @@ _measured: set[tuple[Path, float]] = set()
 class CacheEntry:
     """The folder for one key. With no key, nothing is found and nothing is kept."""
 
-    def __init__(self, kind: str, key: str | None, _: None = None) -> None:  # moved: the third argument
+    def __init__(self, kind: str, key: str | None) -> None:
         self._folder = cache_folder(kind, key) if key else None
         self._writable = True  # until a write fails, which is reported once
         if self._folder:

@@ -1,2 +1,0 @@
-def PluginCode(*_: object) -> None:  # moved: drop it
-    return None

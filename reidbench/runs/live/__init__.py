@@ -1,1 +1,0 @@
-"""Evaluate a network that lives in the caller's own process."""
