@@ -9,9 +9,8 @@ import pytest
 
 import reidbench
 from reidbench import Method, Translator
-from reidbench.api.resolve import Resolver
+from reidbench.api.resolve import ModelOptions, Resolver
 from reidbench.data.open import open_dataset
-from reidbench.methods.model import Context
 from reidbench.runs.training_set import TrainingSet
 from reidbench.tasks.synthesis.yolo import read_yolo
 
@@ -39,6 +38,14 @@ def test_training_lifts_rank1_to_ten_times_chance(real_cache, method):
 
 
 @pytest.mark.verify
+def test_pgm_is_clearly_above_hog_and_its_first_stage(real_cache):
+    both_stages = reidbench.run("pgm", "multi-shot").record
+    for method, settings in (("hog", {}), ("pgm", {"matching_epochs": 0})):
+        other = reidbench.run(method, "multi-shot", set=settings).record
+        assert both_stages.intervals["rank1"][0] > other.intervals["rank1"][1]
+
+
+@pytest.mark.verify
 def test_the_headline_run_reaches_a_rank1_of_18(real_cache):
     assert reidbench.run("thermalgan", "multi-shot", precision="float32").metrics["rank1"] >= 0.18
 
@@ -61,8 +68,8 @@ def test_each_part_of_thermalgan_contributes(real_cache, without):
 @pytest.mark.parametrize("kind", [Method, Translator])
 def test_g1s_background_follows_t(real_cache, kind):
     data = open_dataset("simulator")
-    with Resolver().fitter("thermalgan", kind, Context()).fitted(TrainingSet.of(data)) as fitted:
-        translator = fitted.model.parts.get("translator", fitted.model)
+    model = Resolver().fitter("thermalgan", kind, ModelOptions()).fit(TrainingSet.of(data)).model
+    translator = model.parts.get("translator", model)
     lit = [
         e
         for e in data.entries
