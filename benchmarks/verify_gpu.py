@@ -78,7 +78,9 @@ def loss_reports(model: Any) -> list[list[float]]:
     model.context.callbacks = [reports.append]
     model.fit(training_samples(), [])
     return [
-        [value for name, value in report.values.items() if name.startswith("loss/")] for report in reports
+        [value for name, value in report.values.items() if name.startswith("loss/")]
+        for report in reports
+        if "learning_rate" in report.values
     ]
 
 
