@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from reidbench.protocol.schema import Protocol
+    from reidbench.runs.provenance import ScoredSplit
     from reidbench.runs.record import Record
-    from reidbench.runs.task import ScoredSplit
+    from reidbench.scoring.inputs.ranked import Ranked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,11 +36,13 @@ class FeatureScores(Scores):
         seeds: The seeds that were scored.
         records: A record for each seed, if a name was given.
         files: The files that were written, by what they are.
+        gap_seconds: The typical time between a query and a match from the same track, if there are such.
     """
 
     seeds: tuple[int, ...] = (0,)
     records: tuple[Record, ...] = ()
     files: Mapping[str, Path] = field(default_factory=dict)
+    gap_seconds: float | None = None
 
     @property
     def record(self) -> Record | tuple[Record, ...]:
@@ -48,7 +51,11 @@ class FeatureScores(Scores):
 
     def to_dict(self) -> dict[str, Any]:
         files = {name: str(path) for name, path in self.files.items()}
-        return super().to_dict() | {"seeds": list(self.seeds), "files": files}
+        return super().to_dict() | {
+            "seeds": list(self.seeds),
+            "files": files,
+            "gap_seconds": self.gap_seconds,
+        }
 
 
 @refuse_out_of_memory()
@@ -220,9 +227,20 @@ def score(
         trials = [ranks for record in records for ranks in record.scores.trials]
         notes += [note for record in records for note in record.notes]
     scores = summarise(trials, ap, nauc_ranks, notes=notes, transductive=options.is_reranked)
+    gap = None if source is None else _typical_gap(source.protocol, scored[0].ranked)
     return FeatureScores(
-        **vars(scores), seeds=tuple(one.seed for one in scored), records=records, files=written
+        **vars(scores),
+        seeds=tuple(one.seed for one in scored),
+        records=records,
+        files=written,
+        gap_seconds=gap,
     )
+
+
+def _typical_gap(protocol: Protocol, inputs: Sequence[Ranked]) -> float | None:
+    from reidbench.protocol.folds import typical_gap  # scoring under a rule does without this import
+
+    return typical_gap(protocol, [fold.drawn for ranked in inputs for fold in ranked.folds if fold.drawn])
 
 
 def _checked_choices(

@@ -23,7 +23,7 @@ from reidbench.scoring.validation import as_array, check_count
 
 if TYPE_CHECKING:
     from reidbench.protocol.schema import Protocol
-    from reidbench.runs.task import ScoredSplit
+    from reidbench.runs.provenance import ScoredSplit
     from reidbench.scoring.inputs.pool import PoolSource
 
 

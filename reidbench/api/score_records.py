@@ -40,7 +40,7 @@ def recorded(
         )
         for seed in scored
     ]
-    records, written = [], {}
+    records, written = [], dict[str, Path]()
     for evaluation, seed in zip(evaluations, scored, strict=True):
         files = [SourceFile(file=name, digest=key) for name, key in seed.sources]
         folds = results_of(seed.ranked, files, pool, options)

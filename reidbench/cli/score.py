@@ -86,5 +86,5 @@ def command(files: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
     if len(scores.seeds) > 1:
         scored_by += f", mean of {len(scores.seeds)} seeds"
     others = f" and {len(files) - 1} more" if len(files) > 1 else ""
-    print_scores(scores, f"{choices['name'] or files[0].name + others}, {scored_by}")
+    print_scores(scores, f"{choices['name'] or files[0].name + others}, {scored_by}", scores.gap_seconds)
     options.report_files(scores.files)

@@ -122,7 +122,7 @@ def recovered_margin(first: np.ndarray, second: np.ndarray, correlation: np.ndar
 
 def by_name(names: Sequence[str], bounds: Bounds) -> dict[str, tuple[float, float]]:
     """Pair each metric with its bounds, rounded so that every machine gives the same figures."""
-    lows, highs = (bound.round(12).tolist() for bound in bounds)
+    lows, highs = ((bound.round(12) + 0.0).tolist() for bound in bounds)  # adding 0 turns −0 into 0
     return dict(zip(names, zip(lows, highs, strict=True), strict=True))
 
 

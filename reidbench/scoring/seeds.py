@@ -42,7 +42,9 @@ def with_luck(
     """Widen an interval over identities by the luck of training. `a` and `b` have a row for each seed."""
     difference, sides = a.mean(axis=0) - b.mean(axis=0), [side for side in (a, b) if len(side) > 1]
     counts, variances = [len(side) for side in sides], [side.var(axis=0, ddof=1) + _TINY for side in sides]
-    luck = sum(variance * (1 / n + lone_trainings) for variance, n in zip(variances, counts, strict=True))
+    luck = np.sum(
+        [each * (1 / n + lone_trainings) for each, n in zip(variances, counts, strict=True)], axis=0
+    )
 
     def seed_freedom(power: float) -> np.ndarray:
         terms = [variance**power / n for variance, n in zip(variances, counts, strict=True)]

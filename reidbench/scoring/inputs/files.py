@@ -105,7 +105,7 @@ def _read_numpy(path: Path) -> _Stored:
     with path.open("rb") as file, _refusing_damage(path):
         # The suffix may be wrong, since numpy.save and numpy.savez write to an open file of any name.
         if file.read(6) == np.lib.format.MAGIC_PREFIX:
-            return {_UNNAMED: partial(_read_npy, path, partial(path.open, "rb"))}
+            return {_UNNAMED: partial(_read_npy, path, lambda: path.open("rb"))}
         archive = ZipFile(path)  # it closes when the last of the functions is dropped
         # zipfile unpacks other methods without bound, whatever size they declare.
         if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in archive.infolist()):
