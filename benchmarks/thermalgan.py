@@ -20,11 +20,10 @@ import numpy as np
 from timing import best_of
 
 from reidbench import Method
-from reidbench._util.spinning import BRIEF_SPINS
-from reidbench.api.resolve import Resolver
+from reidbench.__main__ import tune_process
+from reidbench.api.resolve import ModelOptions, Resolver
 from reidbench.data.open import open_dataset
 from reidbench.methods.distances import distances
-from reidbench.methods.model import Context
 from reidbench.runs.training_set import TrainingSet
 from reidbench_plugins.thermalgan.signature import signature
 
@@ -32,8 +31,6 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "plugins"))
 import plain_matching
 
 PROBES, DISTINCT_PROBES, GALLERY, SAMPLE = 5160, 258, 516, 16
-# Without what importing reidbench has set, so that each version chooses for itself how threads wait.
-USERS_ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in BRIEF_SPINS}
 
 
 def headline_run(command: list[str]) -> tuple[float, float]:
@@ -44,7 +41,7 @@ def headline_run(command: list[str]) -> tuple[float, float]:
         started = time.perf_counter()
         subprocess.run(
             [*command, *arguments, "--out", f"{folder}/out"],
-            env=USERS_ENVIRONMENT | caches,
+            env=os.environ | caches,
             check=True,
             stdout=subprocess.DEVNULL,
         )
@@ -65,7 +62,7 @@ def beside(other: list[str]) -> None:
 
 def matching_and_signatures() -> None:
     data = open_dataset("simulator")
-    with Resolver().fitter("thermalgan", Method, Context()).fitted(TrainingSet.of(data)) as fitted:
+    with Resolver().fitter("thermalgan", Method, ModelOptions()).fitted(TrainingSet.of(data)) as fitted:
         method = fitted.model
     test = [e for e in data.entries if e.split == "test"]
     colour = [
@@ -115,4 +112,5 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         beside(sys.argv[1:])
     else:
+        tune_process()
         matching_and_signatures()

@@ -137,7 +137,7 @@ def test_sca_finds_the_body_whether_it_is_warmer_or_colder(train, polarity):
     levels = np.array([to_levels(20 + polarity * (s.image.pixels - 20)) for s in thermals])
     maps = stel.learn_maps(levels)
     found, truth = (
-        np.array([stel.body_mask(own, maps) for own in levels]),
+        np.array([stel.body_mask(image, maps) for image in levels]),
         np.array([s.mask > 0 for s in thermals]),
     )
     assert (found & truth).sum() / (found | truth).sum() > 0.8

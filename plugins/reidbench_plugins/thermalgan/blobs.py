@@ -21,7 +21,7 @@ class BlobKind(NamedTuple):
     extents: bool  # its two rows are its top and bottom along the body; else both are its centroid's
     row_cost: float  # of each of the two rows, for a difference of the whole height
     degree_cost: float
-    both_ways: bool  # the gallery's blobs look for their nearest too, or one with many is near every probe
+    both_ways: bool  # also match from the gallery's side, or an image with many blobs is near every probe
 
 
 BLOB_KINDS = {

@@ -109,8 +109,8 @@ def _sum_least_costs(
             tops, bottoms, levels = slots[slot, 0], slots[slot, 1], slots[slot, 2]
             nearest_back.fill(1)
             for blob in range(count):
-                own, least = blobs[start + blob], nearest[blob]
-                top, bottom, level = own[0], own[1], own[2]
+                place, least = blobs[start + blob], nearest[blob]
+                top, bottom, level = place[0], place[1], place[2]
                 for column in range((filling[slot] + _LANES - 1) // _LANES * _LANES):
                     cost = abs(tops[column] - top) + abs(bottoms[column] - bottom)
                     cost += min(abs(levels[column] - level), _MOST_TEMPERATURE_COST)

@@ -28,7 +28,7 @@ _STEL_IMAGES = 256
 _PROBES_AT_ONCE = 16
 
 
-# The signature as the paper and SDALF describe it, which older weights files have too.
+# The signature as the paper and SDALF describe it. Weights files of 0.2.0 use it too.
 _PLAIN_SIGNATURE = {
     "half_signature": False,
     "standardise": False,
@@ -144,7 +144,7 @@ class Translated(SignatureMatcher):
         return {"translator": load_translator(self.translator, self.translator_set)}
 
 
-# The translator's own values, for what neither the `paper` preset nor older weights files name.
+# The translator's defaults. The `paper` preset and weights files of 0.2.0 need these, not the method's.
 _PLAIN_GENERATORS = {
     name: getattr(GeneratorSettings, name)
     for name in (

@@ -111,8 +111,10 @@ class Pix2pixObjective(nn.Module):
     def generator_losses(self, batch: Batch) -> Batch:
         fake = self.generator(batch["source"])
         batch["fake"] = fake.detach()
-        # torch's stubs lack `weight`.
-        error = functional.l1_loss(fake, batch["target"], weight=batch.get("emphasis"))  # type: ignore[call-arg]
+        if (emphasis := batch.get("emphasis")) is None:
+            error = functional.l1_loss(fake, batch["target"])
+        else:
+            error = ((fake - batch["target"]).abs() * emphasis).sum() / emphasis.sum()
         losses = {"l1": self.l1_weight * error}
         return losses | {"gan": self._gan_loss(batch, fake, 1)} if batch["adversarial"] else losses
 

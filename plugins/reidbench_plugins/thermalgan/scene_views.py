@@ -80,6 +80,9 @@ class ScenePairs:
             found = [_prominence(resized(sample.image.celsius(), size)) for sample in thermals[:64]]
             self._least_prominence = float(np.quantile(found, 1 - _WARM_SHARE))
 
+    def __len__(self) -> int:
+        return len(self._thermals)
+
     def _mask(self, celsius: np.ndarray, given: np.ndarray | None) -> np.ndarray:
         if given is None:
             return (_prominence(celsius) > self._least_prominence).astype(np.uint16)

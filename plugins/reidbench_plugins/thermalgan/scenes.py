@@ -50,8 +50,8 @@ _SEEN_PATCH, _PATCH = 14, 8  # a patch's side in pixels, for DINOv2 and for the 
 _PATCHES = 1200  # in a frame, by default
 _WINDOW = 12  # patches along each side of a training window
 _MOST_CLASS_WEIGHT, _OUTLINE_WEIGHT = 20, 0.6
-_SHARPNESS, _OBJECT_BIAS = 3, 0.5
-_GAIN = 1
+_SHARPNESS = 3  # of the class probabilities; a person who is only probable would come out faint
+_USUAL_VIEWS = (250, 600)  # by default there is one view of each pair, but within these limits
 _DETAIL_RANGE = 3  # G2's ±1, in standard deviations of the training temperatures
 
 
@@ -122,7 +122,8 @@ class SceneGenerators(nn.Module):
     def _examples(self, pairs: ScenePairs) -> list[_Example]:
         settings = self.settings
         rng = np.random.default_rng(hashed_number(settings.context.seed, "views"))
-        views = [pairs.view(number, rng, settings.flip) for number in range(settings.views)]
+        count = settings.views or np.clip(len(pairs), *_USUAL_VIEWS)
+        views = [pairs.view(number, rng, settings.flip) for number in range(count)]
         self._add_generators(*temperature_table([class_temperatures(v.thermal, v.mask) for v in views]))
         mean = float(np.mean([view.thermal.mean() for view in views]))
         deviation = max(float(np.mean([view.thermal.std() for view in views])), 0.1)
@@ -217,10 +218,9 @@ class SceneGenerators(nn.Module):
             logits, background, warmth = (
                 functional.interpolate(m, self.size, mode="bilinear")[0] for m in maps
             )
-            # A person who is only probable would come out faint, and real people are either there or not.
-            logits[1:] += _OBJECT_BIAS
             shares = (_SHARPNESS * logits).softmax(0)
-            objects, background = _GAIN * (shares[1:] * warmth[1:]).sum(0), warmth[0].mean() + background[0]
+            objects = self.settings.object_gain * (shares[1:] * warmth[1:]).sum(0)
+            background = warmth[0].mean() + background[0]
         return shares.cpu().numpy(), segmentation_of(background.cpu().numpy(), objects.cpu().numpy(), seen)
 
 

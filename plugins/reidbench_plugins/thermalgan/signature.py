@@ -24,7 +24,7 @@ def signature(variants: Sequence[np.ndarray], maps: np.ndarray, settings: Signat
     """Compute one signature from variants in °C, with SCA's `maps`."""
     shape = settings.signature_shape
     images = np.array([resized(variant, shape) for variant in variants], np.float32)
-    bodies = [body_mask(own, maps) if settings.sca else np.ones(shape, bool) for own in to_levels(images)]
+    bodies = [body_mask(levels, maps) if settings.sca else np.ones(shape, bool) for levels in to_levels(images)]
     if settings.standardise:
         images = standardised(images, np.array(bodies))
     histograms = [
@@ -32,7 +32,7 @@ def signature(variants: Sequence[np.ndarray], maps: np.ndarray, settings: Signat
         for celsius, body in zip(images, bodies, strict=True)
     ]
     kind = BLOB_KINDS[settings.blobs]
-    blobs = [find_blobs(own, body, kind) for own, body in zip(to_levels(images), bodies, strict=True)]
+    blobs = [find_blobs(levels, body, kind) for levels, body in zip(to_levels(images), bodies, strict=True)]
     return {
         "histograms": np.sqrt(histograms).astype(np.float32),
         "blobs": np.concatenate(blobs),

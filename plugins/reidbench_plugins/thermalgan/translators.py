@@ -165,7 +165,7 @@ class UNetTranslator(GeneratorSettings, Translator):
         load_module_state(self._generators, state)
 
     def _codes(self, temperatures: np.ndarray) -> np.ndarray:
-        """Standardised, so that the KL prior fits. An absent class takes its training mean."""
+        """Standardise temperatures, so that the KL prior fits. An absent class gets its mean."""
         return np.nan_to_num((temperatures - self._mean) / self._spread).astype(np.float32)
 
     def _variant_codes(self, count: int) -> np.ndarray:
@@ -213,10 +213,12 @@ class TwoStep(UNetTranslator):
         "paper": {**GeneratorSettings.presets["paper"], "generators": "unet"},
     }
     added_parameters: ClassVar[Mapping[str, Any]] = {"generators": "unet"}
+    after_training: ClassVar[tuple[str, ...]] = (*GeneratorSettings.after_training, "object_gain")
 
     # `auto` is `dinov2` for wide images without identities, unless a setting of the U-Nets is changed.
     generators: Literal["auto", "unet", "dinov2"] = "auto"
-    views: Annotated[int, Interval(ge=1, le=100_000)] = 300  # training images that DINOv2 is run on
+    views: Annotated[int, Ge(1)] | None = None  # how many training images DINOv2 is run on
+    object_gain: Weight = 1.25  # makes up for the contrast that objects lose through inexact outlines
     backbone_file: Path | None = None  # DINOv2's weights, in place of a download
 
     def __post_init__(self) -> None:

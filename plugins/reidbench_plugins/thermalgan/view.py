@@ -33,7 +33,7 @@ class View(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of the generators' inputs and outputs."""
+        """The height and width of the generators' inputs and outputs."""
         return (self.size[0] // 2, self.size[1] // 2) if self.half_size else self.size
 
     @property
@@ -46,5 +46,5 @@ class View(NamedTuple):
     def of(self, colour: Image) -> np.ndarray:
         """Return the (height, width, channels) bytes that the generators are given."""
         pixels = resized(colour.pixels, self.size)
-        edges = [self.shrunk(own).round().astype(np.uint8) for own in edge_maps(pixels)] if self.edges else []
+        edges = [self.shrunk(edge).round().astype(np.uint8) for edge in edge_maps(pixels)] if self.edges else []
         return np.dstack([self.shrunk(pixels), *edges])
