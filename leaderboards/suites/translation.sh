@@ -2,7 +2,7 @@
 # The translation board. Each translator has one core, and about the same time on it.
 set -e
 export OMP_NUM_THREADS=1
-for translator in thermalgan pix2pix-noise clr-gan cvae-gan cvae-gan-pp bicyclegan mean-image; do
+for translator in thermalgan pix2pix-noise clr-gan cvae-gan cvae-gan-pp bicyclegan mean-image grey inverted-grey; do
   reidbench translate bench --translator $translator --diversity dinov2 --out leaderboards/records
 done
 # What four times the training buys.
