@@ -17,7 +17,7 @@ def streets():
     for number in range(8):
         camera, road = ("day", 40) if number % 2 else ("night", 80)
         mask = np.zeros((64, 96), np.uint8)
-        mask[20:44, 8 + 9 * number : 16 + 9 * number], mask[54:, :30] = 2, 1
+        mask[20:44, 7 + 9 * number : 15 + 9 * number], mask[54:, :30] = 2, 1
         colour = np.random.default_rng(number).integers(90, 130, (64, 96, 3), dtype=np.uint8)
         colour[mask == 2] = (250, 0, 0)
         thermal = np.where(mask == 2, road + 100, road).astype(np.uint8)

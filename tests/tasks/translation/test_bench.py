@@ -213,7 +213,7 @@ def test_one_sheet_has_a_column_for_each_source_and_control(cli, streets):
     widths = []
     for sources in (
         (),
-        ("--outputs", outputs(half_contrast), "--weights", "w", "--translator", "grey", "--allow-lookalikes"),
+        ("--outputs", outputs(half_contrast), "--weights", "w", "--translator", "grey"),
     ):
         result = cli("translate", "sheet", "--data", streets, "--out", "sheet.png", "--pairs", "2", *sources)
         assert result.exit_code == 0, result.output

@@ -18,7 +18,7 @@ VOC = """<annotation><size><width>192</width><height>128</height></size>
 def write_boxes(kind):
     (folder := Path("labels" if kind == "yolo" else "Annotation")).mkdir()
     for number in range(8):
-        left = 8 + 9 * number
+        left = 7 + 9 * number
         if kind == "yolo":
             (folder / f"{number}.txt").write_text(
                 f"1 {(left + 4) / 96} 0.5 {8 / 96} 0.375\n0 0.1 0.9 0.2 0.2"

@@ -28,7 +28,12 @@ def test_people_are_drawn_in_unseen_scenes(streets, masks):
 
 
 def test_saved_weights_estimate_the_temperatures_that_are_not_given(streets):
-    reidbench.train(translator="thermalgan", data=streets, set=SMALL | {"g2_steps": 0}, out="w")
+    reidbench.train(
+        translator="thermalgan",
+        data=streets,
+        set=SMALL | {"views": 4, "g1_steps": 30, "g2_steps": 1},
+        out="w",
+    )
     options = {"weights": "w", "format": "npy", "set": {"add_contrast": False}}
     (path,) = reidbench.translate(
         "vi/6.png", out="out", temperatures={"background": 0.6}, panel=True, **options
