@@ -145,7 +145,8 @@ def translation_bench(
     )
     if outputs:
         draw: Draw = saved
-        training, fields = [], measure(test, saved, perceptual) | {"resizing": saved.resizing, "timings": {}}
+        training, fields = [], measure(test, saved, perceptual)
+        fields |= {"resizing": saved.resizing, "timings": {}}
     else:
         with fitter.fitted(test.training) as fitted:
             draw = drawn = TranslatorOutputs(translator_in(fitted.model), with_variants=True)

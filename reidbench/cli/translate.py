@@ -136,8 +136,8 @@ def _print_columns(table: Table) -> None:
             )
         widths = [max(map(len, texts)) for texts in zip(*lines, strict=True)]
         click.echo()
-        for heading, *texts in lines:
-            click.echo("  ".join([heading.ljust(widths[0]), *map(str.rjust, texts, widths[1:])]).rstrip())
+        for heading, *values in lines:
+            click.echo("  ".join([heading.ljust(widths[0]), *map(str.rjust, values, widths[1:])]).rstrip())
 
 
 @command.command()

@@ -23,10 +23,9 @@ from reidbench_plugins.thermalgan.generators import Generators
 from reidbench_plugins.thermalgan.levels import to_levels
 from reidbench_plugins.thermalgan.muon import Muon, orthogonalised
 from reidbench_plugins.thermalgan.networks import Encoder, TwoScaleDiscriminator, UNet
-from reidbench_plugins.thermalgan.pairs import Pairs, thermal_segmentation
+from reidbench_plugins.thermalgan.pairs import Pairs, View, thermal_segmentation
 from reidbench_plugins.thermalgan.signature import histogram, signature
 from reidbench_plugins.thermalgan.translators import TwoStep, UNetTranslator
-from reidbench_plugins.thermalgan.view import View
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 4, "val_identities": 0}
 BRIEF = {"g1_steps": 2, "g2_steps": 2, "adversarial_share": 1}

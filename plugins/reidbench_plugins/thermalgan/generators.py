@@ -31,8 +31,7 @@ from reidbench_plugins.thermalgan.networks import (
     initialise,
 )
 from reidbench_plugins.thermalgan.objectives import BicycleGanObjective, LossWeights, Pix2pixObjective
-from reidbench_plugins.thermalgan.pairs import Pairs
-from reidbench_plugins.thermalgan.view import View
+from reidbench_plugins.thermalgan.pairs import Pairs, View
 
 if TYPE_CHECKING:
     from reidbench_plugins.thermalgan.translators import UNetTranslator

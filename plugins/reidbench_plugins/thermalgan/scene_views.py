@@ -15,7 +15,8 @@ _MOST_ZOOM = 1.45
 _DAYLIGHT, _DARKENED_SHARE = 60, 0.3  # views brighter than this, of 255, may be darkened to look like night
 _BACKGROUND_BLUR, _OUTLINE_BLUR = 8, 1.2  # pixels
 _GUIDE_WINDOW, _GUIDE_NOISE = (41, 41), 1e-3
-_WARM_WIDTH, _WARM_SHARE = 0.125, 0.015  # of the shorter side; of all pixels
+_WARM_WIDTH = 0.125  # of the shorter side
+_WARMEST = 0.995  # a quantile; a patch is an object if it stands out half as much as that
 
 
 def brightened(pixels: np.ndarray) -> np.ndarray:
@@ -78,7 +79,7 @@ class ScenePairs:
         self._thermals, self._least_prominence = masked or thermals, np.inf
         if not masked:
             found = [_prominence(resized(sample.image.celsius(), size)) for sample in thermals[:64]]
-            self._least_prominence = float(np.quantile(found, 1 - _WARM_SHARE))
+            self._least_prominence = float(np.quantile(found, _WARMEST)) / 2
 
     def __len__(self) -> int:
         return len(self._thermals)

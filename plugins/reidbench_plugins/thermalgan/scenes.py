@@ -134,8 +134,10 @@ class SceneGenerators(nn.Module):
             segmentation = segmentation_of(view.background, view.warmth, view.colour)
             warmth = np.where(view.mask > 0, view.warmth, level - mean)
             maps = (view.background - level, warmth, segmentation - level, view.thermal - segmentation)
+            features, colour = self._inputs(view.colour)
             return _Example(
-                *(tensor[0].cpu() for tensor in self._inputs(view.colour)),
+                features[0].cpu(),
+                colour[0].cpu(),
                 torch.from_numpy(np.searchsorted(self.classes, view.mask)).to(torch.uint8)[None],
                 *(torch.from_numpy(values / deviation).half()[None] for values in maps),
             )
@@ -159,8 +161,10 @@ class SceneGenerators(nn.Module):
             weights = weights.maximum(_OUTLINE_WEIGHT * functional.max_pool2d(weights, 7, 1, 3))
             return weights / weights.mean()
 
+        g1_targets = ("labels", "background", "warmth")  # G1 draws them at half size
+
         def g1_losses(batch: Batch) -> Batch:
-            labels, background, warmth = (batch[name][..., ::2, ::2] for name in _Example._fields[2:5])
+            labels, background, warmth = (batch[name][..., ::2, ::2] for name in g1_targets)
             drawn, weights = self.g1(batch["features"], batch["colour"]), weights_of(labels)
             misplaced = functional.cross_entropy(drawn.logits, labels[:, 0].long(), reduction="none")
             return {
@@ -178,7 +182,7 @@ class SceneGenerators(nn.Module):
             train(network, [update], sample, steps=steps, context=context, schedule=schedule, stage=stage)
 
         adam = torch.optim.AdamW(self.g1.parameters(), settings.learning_rate, weight_decay=0.05, fused=True)
-        sample = _window_sampler(examples, _Example._fields[:5], settings.g1_batch)
+        sample = _window_sampler(examples, ("features", "colour", *g1_targets), settings.g1_batch)
         run("G1", self.g1, Update(adam, g1_losses), sample, settings.g1_steps)
         muon = Muon(self.g2.inner_kernels(), self.g2.parameters(), 2 * settings.learning_rate)
         sample = _window_sampler(examples, ("colour", "labels", "segmentation", "detail"), settings.g2_batch)

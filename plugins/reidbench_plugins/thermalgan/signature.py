@@ -24,7 +24,9 @@ def signature(variants: Sequence[np.ndarray], maps: np.ndarray, settings: Signat
     """Compute one signature from variants in °C, with SCA's `maps`."""
     shape = settings.signature_shape
     images = np.array([resized(variant, shape) for variant in variants], np.float32)
-    bodies = [body_mask(levels, maps) if settings.sca else np.ones(shape, bool) for levels in to_levels(images)]
+    bodies = [
+        body_mask(levels, maps) if settings.sca else np.ones(shape, bool) for levels in to_levels(images)
+    ]
     if settings.standardise:
         images = standardised(images, np.array(bodies))
     histograms = [

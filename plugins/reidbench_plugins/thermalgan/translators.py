@@ -133,8 +133,7 @@ class UNetTranslator(GeneratorSettings, Translator):
     reusable = True
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
-        from reidbench_plugins.thermalgan.pairs import Pairs
-        from reidbench_plugins.thermalgan.view import View
+        from reidbench_plugins.thermalgan.pairs import Pairs, View
 
         height, width = _usual_shape(train)
         size = self.size or ((128, 64) if height > width else (96, 128))
@@ -144,7 +143,7 @@ class UNetTranslator(GeneratorSettings, Translator):
 
     def _build(self, size: np.ndarray, classes: np.ndarray, temperatures: np.ndarray) -> None:
         from reidbench_plugins.thermalgan.generators import Generators
-        from reidbench_plugins.thermalgan.view import View
+        from reidbench_plugins.thermalgan.pairs import View
 
         self._training_summary = {"size": size, "classes": classes, "temperatures": temperatures}
         self._mean = np.nanmean(temperatures, axis=0)
@@ -199,8 +198,16 @@ class UNetTranslator(GeneratorSettings, Translator):
 
 
 # The settings that the generators for scenes read too. All others are the U-Nets' alone.
-_SHARED_SETTINGS = ("size", "flip", "learning_rate", "add_contrast")
-_SHARED_SETTINGS += ("g1_steps", "g2_steps", "g1_batch", "g2_batch")
+_SHARED_SETTINGS = (
+    "size",
+    "flip",
+    "learning_rate",
+    "add_contrast",
+    "g1_steps",
+    "g2_steps",
+    "g1_batch",
+    "g2_batch",
+)
 
 
 class TwoStep(UNetTranslator):

@@ -219,7 +219,9 @@ def test_one_sheet_has_a_column_for_each_source_and_control(cli, streets):
         assert result.exit_code == 0, result.output
         widths.append(PIL.Image.open("sheet.png").width)
     assert widths[1] / widths[0] == pytest.approx(7 / 5, abs=0.01)
-    assert "may be an input" in cli("translate", "sheet", "--data", streets, "--out", "vi/4.png").stderr
+    assert (
+        "will not be overwritten" in cli("translate", "sheet", "--data", streets, "--out", "vi/4.png").stderr
+    )
 
 
 def test_errors_of_variants_on_a_small_case():

@@ -10,30 +10,22 @@ import reidbench
 from reidbench import UserError
 from reidbench.runs.weights import Weights
 
-SMALL = {"size": (64, 96), "views": 12, "g1_steps": 120, "g2_steps": 10, "g1_batch": 4}
+SMALL = {"size": (64, 96), "views": 12, "g1_steps": 120, "g2_steps": 10, "g1_batch": 4, "learning_rate": 0.01}
 
 
-@pytest.mark.parametrize("masks", [True, False])
-def test_people_are_drawn_in_unseen_scenes(streets, masks):
-    listed = Path(streets).read_text()
-    Path("training.csv").write_text(listed if masks else re.sub(r"masks/\d\.png", "", listed))
-    record = reidbench.translation_bench(
-        set=SMALL | {"learning_rate": 0.01},
-        data=streets,
-        train_data="training.csv",
-        person_class=2,
-        pixels_only=True,
-    ).record
-    assert 0.5 < record.metrics["people_contrast"] < 1.5
+def contrast(streets, **options):
+    result = reidbench.translation_bench(data=streets, person_class=2, pixels_only=True, **options)
+    return result.metrics["people_contrast"]
 
 
-def test_saved_weights_estimate_the_temperatures_that_are_not_given(streets):
-    reidbench.train(
-        translator="thermalgan",
-        data=streets,
-        set=SMALL | {"views": 4, "g1_steps": 30, "g2_steps": 1},
-        out="w",
-    )
+def test_people_are_learnt_without_masks(streets):
+    Path("training.csv").write_text(re.sub(r"masks/\d\.png", "", Path(streets).read_text()))
+    assert 0.5 < contrast(streets, set=SMALL, train_data="training.csv") < 1.5
+
+
+def test_saved_weights_draw_people_and_estimate_the_temperatures_that_are_not_given(streets):
+    reidbench.train(translator="thermalgan", data=streets, set=SMALL, out="w")
+    assert 0.5 < contrast(streets, weights="w") < 1.5
     options = {"weights": "w", "format": "npy", "set": {"add_contrast": False}}
     (path,) = reidbench.translate(
         "vi/6.png", out="out", temperatures={"background": 0.6}, panel=True, **options

@@ -1,1 +1,0 @@
-from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics as PerceptualMetrics  # moved
