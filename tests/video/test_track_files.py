@@ -359,7 +359,7 @@ def test_boxes_of_someone_whom_only_the_thermal_camera_sees_are_not_refused():
         ("yolo-pose-seg", {"tracks": "seg"}, 50),
     ],
 )
-def test_real_files_that_an_earlier_release_misread(shared, case, change, pairs):
+def test_real_files_that_an_earlier_release_misread(shared, detr, case, change, pairs):
     names = {"visible": "vis.mp4", "infrared": "ir.mp4", "tracks": "tracks.txt"} | change
     files = {role: shared / "cases/imports" / case / name for role, name in names.items()}
     if case == "yolo-stride":

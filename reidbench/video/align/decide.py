@@ -15,7 +15,7 @@ from reidbench.errors import UserError
 from reidbench.video.align import geometry, tuning
 from reidbench.video.align.alignment import Alignment, Quality, Source, Subject, mapping_from_points, rows
 from reidbench.video.align.excerpt import working_size
-from reidbench.video.align.match import Match, edge_score, match, nearest_match
+from reidbench.video.align.match import Match, edge_scores, match
 from reidbench.video.align.motion import Motion, Timing, Window, excerpts, glimpses, is_blank, lively_windows
 from reidbench.video.footage import Footage
 
@@ -116,18 +116,16 @@ class _Aligner:
         clock = self.clock or _Clock(0.0, 0.0, "assumed" if self.is_short else "confirmed")
         if expected is None or not (self.same_rate or (self.is_given and self.clock)):
             return None
-        edge_scores, timings = [], []
+        scores, timings = [], []
         for motion in glimpses(self.visible, self.infrared, span, clock.offset):
             timings.append(timing := motion.timing(expected))
             if not (timing.is_likely and self._is_in_step(clock, timing)):
                 return None
-            score, best = nearest_match(motion, expected)
-            if score < tuning.LEAST_EDGE_SCORE or not self._is_as_good(
-                expected, score, best.mapping, best.score
-            ):
+            score, bound = edge_scores(motion, expected)
+            if score < max(tuning.LEAST_EDGE_SCORE, tuning.LEAST_SHARE_WHEN_NEAR * bound):
                 return None
-            edge_scores.append(score)
-        quality = _quality(max(edge_scores), timings, None)
+            scores.append(score)
+        quality = _quality(max(scores), timings, None)
         return self._alignment(expected, "given" if self.is_given else "confirmed", clock, quality)
 
     def examine(self) -> Alignment:
@@ -139,7 +137,7 @@ class _Aligner:
             mapping, space = self._mapping(motion, found, blank)
             # The footage's own best mapping times the movement most sharply.
             timing = found.timing if found and space != "given" else motion.timing(mapping)
-            score = found.edge_score if found and space == "estimated" else edge_score(motion, mapping)
+            score = found.edge_score if found and space == "estimated" else edge_scores(motion, mapping)[0]
             activity = motion.activity
             del motion  # each excerpt is freed before the next is read
             advance(1)
@@ -214,7 +212,7 @@ class _Aligner:
                 return found.mapping, "estimated"
             why = "they show too little to align them by" if blank else _NO_MATCH
             raise UserError(f"{self.names} differ in shape, so they are not aligned, and {why}. {_BY_HAND}")
-        score = edge_score(motion, expected)
+        score = edge_scores(motion, expected)[0]
         if found and self._speaks_against(found, expected, score, motion, blank):
             if not self.is_given:
                 return found.mapping, "estimated"
@@ -242,20 +240,15 @@ class _Aligner:
         self, found: Match, expected: np.ndarray, score: float, motion: Motion, blank: bool
     ) -> bool:
         """Whether a match is clearly better than the expected mapping, which has this edge score."""
-        is_far = self._distance(found.mapping, expected) > tuning.NEAR
+        distance = self._distance(found.mapping, expected)
         if self.given.points:  # they may be for the people's distance, and not the scenery's
-            return is_far and not motion.timing(expected).is_sure
+            return distance > tuning.NEAR and not motion.timing(expected).is_sure
         if blank:
-            return is_far and score < found.edge_score / 2 and found.timing.is_sure
-        return not self._is_as_good(expected, score, found.mapping, found.edge_score)
-
-    def _is_as_good(self, expected: np.ndarray, score: float, best: np.ndarray, best_score: float) -> bool:
-        """Whether the expected mapping is as good as the best one, as far as the footage can tell."""
-        distance = self._distance(best, expected)
+            return distance > tuning.NEAR and score < found.edge_score / 2 and found.timing.is_sure
         if not (self.is_given or self.same_rate):  # nothing suggests that these were registered
-            return distance <= tuning.SAME_PLACE
-        is_near = distance <= tuning.NEAR and score >= tuning.LEAST_SHARE_WHEN_NEAR * best_score
-        return is_near or distance <= tuning.REGISTERED
+            return distance > tuning.SAME_PLACE
+        is_as_good = score >= tuning.LEAST_SHARE_WHEN_NEAR * found.edge_score
+        return distance > (tuning.NEAR if is_as_good else tuning.REGISTERED)
 
     def _distance(self, first: np.ndarray, second: np.ndarray) -> float:
         return geometry.distance(first, second, *self.sizes)
@@ -269,7 +262,7 @@ class _Aligner:
         ]
         offset = min(known, key=lambda timing: abs(timing.time - window[0])).offset
         for motion in excerpts(self.visible, self.infrared, window, [offset]):
-            score = edge_score(motion, mapping)
+            score = edge_scores(motion, mapping)[0]
             still_fits = score >= max(tuning.LEAST_ESTIMATE_SCORE, tuning.LEAST_SHARE_ELSEWHERE * first_score)
             found = None if still_fits or self.given.points else match(motion, mapping, thorough=False)
             distance = self._distance(found.mapping, mapping) if found else 0.0

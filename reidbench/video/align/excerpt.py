@@ -68,3 +68,10 @@ def _detail(picture: np.ndarray) -> float:
 def working_size(size: Size, long_side: int = tuning.EXCERPT_SIDE) -> Size:
     factor = min(1.0, long_side / max(size))
     return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+def running_mean(values: np.ndarray, count: int) -> np.ndarray:
+    """The mean of `count` neighbours along the first axis, which is time."""
+    return cv2.blur(values.reshape(len(values), -1), (1, count), borderType=cv2.BORDER_REFLECT).reshape(
+        values.shape
+    )

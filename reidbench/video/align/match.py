@@ -56,16 +56,9 @@ class _Stills:
         return Candidate(agreement.score(best), best)
 
 
-def edge_score(motion: Motion, mapping: np.ndarray) -> float:
-    """How well the scenery's edges agree under a mapping."""
-    return _Stills(motion.visible.still, motion.thermal.still).agreement(mapping).score(mapping)
-
-
-def nearest_match(motion: Motion, mapping: np.ndarray) -> tuple[float, Candidate]:
-    """A mapping's edge score, and the best mapping within a few pixels of it."""
-    agreement = _Stills(motion.visible.still, motion.thermal.still).agreement(mapping)
-    best = agreement.best(mapping, RIGID)
-    return agreement.score(mapping), Candidate(agreement.score(best), best)
+def edge_scores(motion: Motion, mapping: np.ndarray) -> tuple[float, float]:
+    """How well the scenery's edges agree under a mapping, and at most under any mapping near it."""
+    return _Stills(motion.visible.still, motion.thermal.still).agreement(mapping).score_and_bound()
 
 
 def match(motion: Motion, hint: np.ndarray | None = None, *, thorough: bool = True) -> Match | None:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from reidbench.video.align import geometry, tuning
 from reidbench.video.align.edges import edge_field
-from reidbench.video.align.excerpt import Excerpt, working_size
+from reidbench.video.align.excerpt import Excerpt, running_mean, working_size
 from reidbench.video.align.refine import shared_mask
 from reidbench.video.footage import Footage, Size
 
@@ -156,7 +155,7 @@ def _fields(pictures: Iterable[np.ndarray], size: Size) -> np.ndarray:
 def _changes(values: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Subtract, in place, each value's running mean over time."""
     count = round(tuning.SCENERY_SECONDS * (len(times) - 1) / (np.ptp(times) or 1))
-    values -= uniform_filter1d(values, max(3, count | 1), axis=0)
+    values -= running_mean(values, max(3, count | 1))
     return values
 
 
@@ -179,7 +178,7 @@ def _amount_of_change(excerpt: Excerpt, step: float) -> np.ndarray:
     times = np.arange(excerpt.times[0], excerpt.times[-1] + step, step)
     small = excerpt.pictures[excerpt.nearest(times), ::4, ::4].astype(np.float32)
     amounts = abs(np.diff(small, axis=0)).mean(axis=(1, 2))
-    return amounts - uniform_filter1d(amounts, max(3, round(4 * tuning.SCENERY_SECONDS / step)))
+    return amounts - running_mean(amounts, max(3, round(4 * tuning.SCENERY_SECONDS / step)))
 
 
 def lively_windows(infrared: Footage) -> list[Window]:

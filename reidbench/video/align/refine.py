@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy import ndimage, optimize
+import scipy  # its parts load when they are first used, which a quick confirmation avoids
 
 from reidbench.video.align import geometry, tuning
 from reidbench.video.align.edges import edge_field, whitened
@@ -39,22 +40,36 @@ class Agreement:
         self.centres = (np.argwhere(self._shared)[:, ::-1] + 0.5) * np.divide(visible, self._grid)
         self._sums = np.zeros((len(self.centres), 2 * tuning.BLOCK_REACH + 1, 2 * tuning.BLOCK_REACH + 1))
 
-    def add(self, visible: np.ndarray, thermal: np.ndarray, weight: float = 1.0) -> Agreement:
-        """Add the evidence of two (H, W, channels) fields. The thermal one is warped by the mapping."""
+    def add(self, visible: np.ndarray, thermal: np.ndarray) -> Agreement:
+        """Add the evidence of two (H, W, channels) fields. The thermal one is warped by the mapping.
+
+        All evidence must be added before the first score is asked for.
+        """
         height, width = visible.shape[:2]
         padded = np.pad(
             visible,
             ((tuning.BLOCK_REACH, tuning.BLOCK_REACH), (tuning.BLOCK_REACH, tuning.BLOCK_REACH), (0, 0)),
         )
         thermal = thermal * self._mask[..., None]
-        scale = weight * height * width / self._shared.size / np.sqrt(self._mask.sum() + 1)
+        scale = height * width / self._shared.size / np.sqrt(self._mask.sum() + 1)
         for y, x in np.ndindex(self._sums.shape[1:]):
             products = _dot(padded[y : y + height, x : x + width], thermal)
             self._sums[:, y, x] += (
                 scale * cv2.resize(products, self._grid, interpolation=cv2.INTER_AREA)[self._shared]
             )
-        self._splines = ndimage.spline_filter1d(ndimage.spline_filter1d(self._sums, axis=1), axis=2)
         return self
+
+    @cached_property
+    def _splines(self) -> np.ndarray:
+        return scipy.ndimage.spline_filter1d(scipy.ndimage.spline_filter1d(self._sums, axis=1), axis=2)
+
+    def score_and_bound(self) -> tuple[float, float]:
+        """The first mapping's score, and the score if each quarter of the view took its own best shift."""
+        quarter = (self.centres > np.median(self.centres, axis=0)) @ (1, 2)
+        tables = np.array([self._sums[quarter == number].sum(axis=0) for number in range(4)])
+        return float(tables[:, tuning.BLOCK_REACH, tuning.BLOCK_REACH].sum()), float(
+            tables.max(axis=(1, 2)).sum()
+        )
 
     def score(self, mapping: np.ndarray) -> float:
         """The agreement under a mapping near the first: a correlation, over the root of the shared area."""
@@ -66,7 +81,7 @@ class Agreement:
         def loss(values: np.ndarray) -> float:
             return -self.score(self._moved(start, free, values))
 
-        found = optimize.minimize(loss, np.zeros(len(free)), method="L-BFGS-B", tol=1e-4)
+        found = scipy.optimize.minimize(loss, np.zeros(len(free)), method="L-BFGS-B", tol=1e-4)
         return self._moved(start, free, found.x)
 
     def consensus(self, start: np.ndarray, free: Sequence[int]) -> tuple[np.ndarray, float]:
@@ -100,7 +115,7 @@ class Agreement:
         )
         steps = self._sums.shape[1]
         rows = np.arange(len(self.centres)) * steps + y
-        return ndimage.map_coordinates(
+        return scipy.ndimage.map_coordinates(
             self._splines.reshape(-1, steps), [rows, x], prefilter=False, mode="mirror"
         )
 

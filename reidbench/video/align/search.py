@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import fft
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from reidbench.video.align import geometry, tuning
 from reidbench.video.align.edges import edge_field, whitened
-from reidbench.video.align.excerpt import Excerpt, working_size
+from reidbench.video.align.excerpt import Excerpt, running_mean, working_size
 from reidbench.video.footage import Size
 
 
@@ -158,12 +157,12 @@ def search_movement(visible: Excerpt, thermal: Excerpt, tried: Sequence[Pose]) -
         (ys, _), (xs, _) = map(allowed_shifts, small[::-1], size[::-1])
         # The transform wraps around, so it needs room for the part that may stick out. Time may wrap.
         room = max(len(scene), len(fields)), max(small[1], size[1]) - ys[0], max(small[0], size[0]) - xs[0]
-        shape = [fft.next_fast_len(int(length)) for length in room]
+        shape = [scipy.fft.next_fast_len(int(length)) for length in room]
         spectrum = _volume_spectrum(scene, shape)
         for pose in (pose for pose in tried if pose.stretch == stretch):
             posed, to_field = zip(*(turned(field, pose) for field in fields), strict=True)
             volume = np.array(posed)
-            sums = fft.ifftn(spectrum * _volume_spectrum(volume, shape).conj(), overwrite_x=True).real
+            sums = scipy.fft.ifftn(spectrum * _volume_spectrum(volume, shape).conj(), overwrite_x=True).real
             scores = sums.max(axis=0)[ys][:, xs] / (np.linalg.norm(volume) + 1e-9)
             row, column = np.unravel_index(scores.argmax(), scores.shape)
             placed = geometry.shifting(-xs[column], -ys[row]) @ geometry.resizing(visible.size, small)
@@ -191,7 +190,7 @@ def _moving_edges(excerpt: Excerpt, slices: np.ndarray) -> np.ndarray:
             for places in slices
         ]
     )
-    return fields - uniform_filter1d(fields, tuning.SCENERY_SLICES, axis=0)
+    return fields - running_mean(fields, tuning.SCENERY_SLICES)
 
 
 def _thermal_movers(thermal: Excerpt) -> np.ndarray:
@@ -212,4 +211,4 @@ def _shrunk(fields: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _volume_spectrum(fields: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    return fft.fftn(fields.view(np.complex64)[..., 0], shape)
+    return scipy.fft.fftn(fields.view(np.complex64)[..., 0], shape)
