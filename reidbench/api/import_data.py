@@ -141,7 +141,7 @@ def import_data(
             entries = import_folders(visible_paths[0], infrared_paths[0], folder, pairs, fractions, options)
         return SavedData(folder, counts(entries, by_camera=False))
 
-    from reidbench.report.pictures.tracks import save_track_sheets
+    from reidbench.report.pictures.previews import save_track_sheets
     from reidbench.runs.cache.entries import bounded
     from reidbench.video.align.decide import Given
     from reidbench.video.given_boxes import TrackFileOptions

@@ -93,8 +93,8 @@ def import_videos(
         whole_pairs = []
         for (camera, paired), (_, _, given) in zip(aligned.items(), opened, strict=True):
             _save_alignment(paired, folder / ALIGNMENT_FOLDER, camera)
-            boxes, thermal_only = (given.boxes(), []) if given else finder.find_in_pair(paired)
-            saved.thermal_only += [f"{camera}_{track}" for track in thermal_only]
+            boxes, from_thermal = (given.boxes(), []) if given else finder.find_in_pair(paired)
+            saved.from_thermal += [f"{camera}_{track}" for track in from_thermal]
             broken = (*saved.splitting.continuations, *continuations(boxes, paired.visible.times, camera))
             saved.splitting = replace(saved.splitting, continuations=broken)
             if boxes:
@@ -116,7 +116,7 @@ def import_videos(
         if whole_pairs:
             write_pairs_manifest(folder / PAIRS_FOLDER, whole_pairs, entries, stored)
         tracks = saved.by_track()
-        write_table(folder / TABLE, tracks, saved.thermal_only)
+        write_table(folder / TABLE, tracks, saved.from_thermal)
         draw_sheets(tracks, layout.dataset("", folder, saved.crops).reader, folder / REVIEW_FOLDER)
     return entries
 

@@ -93,10 +93,8 @@ def save_overlay(paired: PairedFootage, path: Path) -> None:
     """Save three instants, each as the visible frame, the thermal edges on it, and the thermal frame."""
     twins = paired.twins(range(1, len(paired.visible) + 1))
     # Where the thermal camera is slower, only some visible frames show the same instant as their twins.
-    close = [number for number, (_, gap) in twins.items() if gap <= 0.6 * paired.visible.interval] or list(
-        twins
-    )
-    numbers = paired.visible.spread(_INSTANTS, np.array(close))
+    close = [number for number, (_, gap) in twins.items() if gap <= 0.6 * paired.visible.interval]
+    numbers = paired.visible.spread(_INSTANTS, np.array(close or list(twins)))
     if rows := [_overlay_row(paired, frame) for frame in paired.frames(numbers)]:
         save_pixels(path, np.vstack(rows))
 

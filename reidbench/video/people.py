@@ -83,7 +83,7 @@ class PeopleFinder:
         return boxes
 
     def find_in_pair(self, paired: PairedFootage) -> tuple[list[Box], list[int]]:
-        """The boxes of everyone whom either camera sees, and the tracks that only the thermal one found."""
+        """The boxes of everyone whom either camera sees, and which tracks are the thermal camera's."""
         return combined_tracks(paired, self.find(paired.visible), self.find(paired.infrared))
 
     def tracks(self, footage: Footage) -> list[Track]:

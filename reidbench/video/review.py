@@ -38,7 +38,7 @@ _PLACEHOLDER = re.compile(
     r"(?i)[\W_]*(unk(nown)?|n[/.]a|(?-i:NA)|nan|none|null|nobody|no ?name|unnamed|unidentified|anon(ymous)?"
     r"|stranger|someone|other|unsure|not sure|don'?t know|tbd|todo|)[\W_]*"
 )
-_THERMAL_ONLY = "Some tracks were found only by the thermal camera, so their colour crops may show nobody."
+_FROM_THERMAL = "Some tracks were followed in the thermal video, so their colour crops may show nobody."
 
 Tracks = Mapping[str, Sequence[Entry]]
 
@@ -49,7 +49,7 @@ class SavedImport(BaseModel):
     format: Literal[1] = 1
     splitting: Splitting
     detected: bool  # whether a detector found the tracks
-    thermal_only: list[str] = []  # the tracks that it did not find in the visible video
+    from_thermal: list[str] = []  # the tracks that were followed in the thermal video
     manifest_digest: str = ""  # shows whether the manifest has been edited by hand since
     crops: list[Entry]  # all of them, with the identities that the import gave
 
@@ -85,13 +85,15 @@ class SavedImport(BaseModel):
         splitting = replace(self.splitting, people="linked") if is_reviewed else self.splitting
         entries = splitting.assign(entries)
         unreviewed = {entry.track for entry in entries}.difference(reviewed)
-        notes = [note for note in Manifest.configured(options).notes if note != _THERMAL_ONLY]
+        notes = [note for note in Manifest.configured(options).notes if note != _FROM_THERMAL]
         facts = {
-            "notes": [*notes, _THERMAL_ONLY] if unreviewed.intersection(self.thermal_only) else notes,
+            "notes": [*notes, _FROM_THERMAL] if unreviewed.intersection(self.from_thermal) else notes,
             "unverified_split": splitting.is_unverified,
             "unreviewed_tracks": len(unreviewed) if self.detected else 0,
         }
-        write_checked_manifest(folder, entries, {**options, **facts}, root)
+        # Fresh crops with plain names are sure to read back as they were written.
+        are_plain = root == folder and re.fullmatch(r"[\w-]+", "".join(self.by_track()), re.ASCII)
+        write_checked_manifest(folder, entries, {**options, **facts}, root, read_back=not are_plain)
         written = self.model_copy(update={"manifest_digest": file_digest(folder / MANIFEST_NAME)})
         (folder / REVIEW_FOLDER).mkdir()
         (folder / _SAVED).write_text(written.model_dump_json(), encoding="utf-8")
@@ -165,15 +167,17 @@ def _keep_if_edited(manifest: Path, our_digests: Collection[str]) -> None:
         notice(f"{manifest} had been edited by hand. The new one lacks those edits; the old one is {copy}.")
 
 
-def write_table(path: Path, tracks: Tracks, thermal_only: Collection[str]) -> None:
+def write_table(path: Path, tracks: Tracks, from_thermal: Collection[str]) -> None:
     """Write a row for each track, with `person` and `drop` left for the user."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_COLUMNS, "start", "end", "pairs", *(["found in"] if thermal_only else [])])
+    writer.writerow([*_COLUMNS, "start", "end", "pairs", *(["followed in"] if from_thermal else [])])
     for track, crops in tracks.items():
         start, end = (f"{entry.time:.1f}" for entry in (crops[0], crops[-1]))
-        found_in = ["thermal only" if track in thermal_only else "colour"] if thermal_only else []
-        writer.writerow([as_text(track), "", "", start, end, len({entry.pair for entry in crops}), *found_in])
+        followed_in = ["thermal" if track in from_thermal else "colour"] if from_thermal else []
+        writer.writerow(
+            [as_text(track), "", "", start, end, len({entry.pair for entry in crops}), *followed_in]
+        )
     write_file(path, text.getvalue().encode("utf-8-sig"))  # the mark makes spreadsheets read accents rightly
 
 

@@ -95,9 +95,8 @@ def _named_people(path: Path, names: Mapping[str, str], given: str | None) -> se
     wanted = PERSON_NAMES if given is None else (given.lower(),)
     if people := {label for label, name in names.items() if name.lower() in wanted or label == given}:
         return people
-    raise _which_class(
-        path, (name if name == label else f"{label} ({name})" for label, name in names.items())
-    )
+    shown = (name if name == label else f"{label} ({name})" for label, name in names.items())
+    raise _which_class(path, shown)
 
 
 # MOTChallenge: `frame,id,left,top,width,height,…`, with a line for each box

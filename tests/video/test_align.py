@@ -175,7 +175,7 @@ def test_lost_frames_that_leave_no_gap_are_refused():
 def test_a_camera_that_moves_half_way_is_refused():
     before, after = rig.thermal(NARROW), rig.thermal(rig.view(0.7, (0, -9)))
     thermal = rig.Drawn(lambda time: (before if time < 20 else after).draw(time), 40, 9)
-    with pytest.raises(UserError, match="A camera moved"):
+    with pytest.raises(UserError, match="a camera moved"):
         align(rig.visible(40), thermal, Given())
 
 

@@ -24,18 +24,18 @@ def test_someone_whom_only_the_thermal_camera_sees_is_imported_and_marked(cli, l
     said = cli(*IMPORT, *film(walkers=[*TWO, Walker(None, 212, 0, top=5)], light=light)).stderr
     assert "both cameras found: 2. Only the colour camera: 0. Only the thermal camera: 1." in said
     assert people() == 3
-    assert any("only by the thermal camera" in note for note in open_dataset("out").notes)
+    assert any("in the thermal video" in note for note in open_dataset("out").notes)
     table = Path("out/review/tracks.csv")
-    [row] = [line for line in table.read_text().splitlines() if line.endswith("thermal only")]
+    [row] = [line for line in table.read_text().splitlines() if line.endswith("thermal")]
     table.write_text(table.read_text().replace(row, row.replace(",,,", ",,yes,")))
     review_data("out")
     assert people() == 2
-    assert not any("only by the thermal camera" in note for note in open_dataset("out").notes)
+    assert not any("in the thermal video" in note for note in open_dataset("out").notes)
 
 
 def test_a_poster_is_left_out(cli):
     said = cli(*IMPORT, *film(walkers=[*TWO, Walker(GREEN, 212, 0, top=5, is_warm=False)])).stderr
-    assert (people(), "does not see: 1." in said) == (2, True)
+    assert (people(), "unseen by the thermal camera: 1." in said) == (2, True)
 
 
 def test_thermal_boxes_move_to_the_visible_place_and_time():
@@ -44,6 +44,6 @@ def test_thermal_boxes_move_to_the_visible_place_and_time():
     matrix = ((0.5, 0, 10), (0, 0.5, 0))
     alignment = Alignment(visible_size=visible.size, infrared_size=thermal.size, matrix=matrix, offset=0.5)
     inside, outside = ([Box(frame, left, left, 20, 10, 25) for frame in (4, 5, 6, 30)] for left in (30, 5))
-    boxes, thermal_only = combined_tracks(PairedFootage(visible, thermal, alignment), [], inside + outside)
+    boxes, from_thermal = combined_tracks(PairedFootage(visible, thermal, alignment), [], inside + outside)
     np.testing.assert_allclose(boxes, [Box(frame, 1, 40, 40, 20, 50) for frame in (13, 15, 17)])
-    assert thermal_only == [1]
+    assert from_thermal == [1]

@@ -134,14 +134,13 @@ def test_a_standing_person_is_one_track_despite_partial_boxes_and_a_pause(monkey
 
 
 @pytest.mark.verify
-def test_real_people_are_found_in_thermal_video_alone(shared, detr):
+def test_real_people_are_found_in_thermal_video_alone(m3svd, detr, real_finder):
     """The labels are a model's, and so is the list of people whom they leave out."""
     with Path(__file__).with_name("m3svd_unlabelled.csv").open() as file:
         others = list(csv.reader(file))[1:]
-    finder = PeopleFinder()
     found = mixed = empty = total = 0
-    for labels in sorted((shared / "data/m3svd/tracks").glob("*.txt")):
-        tracks = finder.tracks(thermal(shared / f"data/m3svd/infrared/{labels.stem}.mp4"))
+    for paired, labels in m3svd:
+        tracks = real_finder.tracks(paired.infrared)
         boxes = [box for track in tracks for box in track.boxes]
         counts = votes(boxes, np.loadtxt(labels, delimiter=","))
         found, mixed = found + len(found_people(counts)), mixed + len(mixed_tracks(counts))
@@ -155,6 +154,7 @@ def test_real_people_are_found_in_thermal_video_alone(shared, detr):
         with_others = set().union(*votes(boxes, np.reshape(glimpses, (-1, 6))).values())
         empty += sum(track.number not in with_others for track in unmatched_tracks(tracks, counts))
         total += len(tracks)
+    print(found, mixed, empty, total)
     assert found >= 17
     assert mixed == 0
     assert empty <= total / 10

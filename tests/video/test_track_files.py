@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import ThermalFootage
 from reidbench.video.track_formats import read_mot
+from reidbench.video.tracking.detector import DetectorUnavailable
 from walkers import RED, SIZE, TWO, Walker, film, true_boxes, write_mot
 
 TRUE = true_boxes()
@@ -369,3 +371,41 @@ def test_real_files_that_an_earlier_release_misread(shared, detr, case, change, 
     [count] = import_data(**files, out="out").counts
     assert (count.identities, count.pairs) == (5, pairs)
     assert Alignment.load(next(Path("out/alignment").glob("*.json"))).is_same_view
+
+
+REAL_MISTAKES = {  # each changes rows of left, top, width and height
+    "--box-format corners": lambda b: np.c_[b[:, :2], b[:, :2] + b[:, 2:]],
+    "--box-format centres": lambda b: np.c_[b[:, :2] + b[:, 2:] / 2, b[:, 2:]],
+    "--box-size 1x1": lambda b: b / (640, 480, 640, 480),
+    "--box-size 320x240": lambda b: b / 2,
+    "--box-size 1920x1080": lambda b: b * (3, 2.25, 3, 2.25),
+    "mirrored": lambda b: np.c_[640 - b[:, 0] - b[:, 2], b[:, 1:]],
+    "half a width off": lambda b: np.c_[b[:, 0] + b[:, 2] / 2, b[:, 1:]],
+}
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("with_detector", [True, False])
+def test_the_check_on_real_tracks(m3svd, detr, real_finder, with_detector):
+    """These clips are development data. `-s` shows the counts."""
+    finder, outcomes = real_finder, Counter()
+    for paired, labels in m3svd:
+        visible = paired.visible
+        detectors = [partial(finder.detections, visible), partial(finder.thermal_detections, paired)]
+        rows = np.loadtxt(labels, delimiter=",")
+        for name, change in {"sound": lambda boxes: boxes, **REAL_MISTAKES}.items():
+            given = GivenBoxes(
+                write_mot("t.txt", np.c_[rows[:, :2], change(rows[:, 2:6])]), visible, TrackFileOptions()
+            )
+            try:
+                given.check(paired, detectors if with_detector else [unavailable])
+            except UserError as error:
+                outcomes[name, "refused"] += 1
+                outcomes[name, "named"] += f"add {name}." in str(error)
+    print(outcomes)
+    assert outcomes["sound", "refused"] == 0
+    assert sum(outcomes[name, "refused"] for name in REAL_MISTAKES) >= (34 if with_detector else 20)
+
+
+def unavailable(numbers):
+    raise DetectorUnavailable("It is not installed.")

@@ -149,11 +149,11 @@ def test_options_that_cannot_apply_are_refused(cli, option, message):
 
 
 @pytest.mark.verify
-def test_real_people_come_out_as_one_track_each(shared, detr):
+def test_real_people_come_out_as_one_track_each(m3svd, detr, real_finder):
     """These clips are development data, and their labels are a model's."""
     whole = mixed = 0
-    for tracks in sorted((shared / "data/m3svd/tracks").glob("*.txt")):
-        boxes = PeopleFinder().find(open_footage(shared / f"data/m3svd/visible/{tracks.stem}.mp4"))
+    for paired, tracks in m3svd:
+        boxes, _ = real_finder.find_in_pair(paired)
         counts = votes(boxes, np.loadtxt(tracks, delimiter=","))
         whole, mixed = whole + len(mainly_one_track(counts)), mixed + len(mixed_tracks(counts))
     assert whole >= 16

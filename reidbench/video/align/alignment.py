@@ -158,9 +158,8 @@ def mapping_from_points(path: Path, visible: Size, infrared: Size) -> np.ndarray
             raise UserError(f"The points in {path} lie near one line. Spread them over the view.")
     mapping = np.eye(3)
     mapping[:2] = np.linalg.lstsq(np.c_[points[:, :2], np.ones(len(points))], points[:, 2:], rcond=None)[0].T
-    residuals = np.linalg.norm(
-        geometry.mapped(np.linalg.pinv(mapping), points[:, 2:]) - points[:, :2], axis=1
-    )
+    fitted = geometry.mapped(np.linalg.pinv(mapping), points[:, 2:])
+    residuals = np.linalg.norm(fitted - points[:, :2], axis=1)
     if residuals.max() > tuning.MOST_POINT_RESIDUAL * visible[0]:
         raise UserError(
             f"The points in {path} disagree: row {numbers[residuals.argmax()]} lies {residuals.max():.0f} "

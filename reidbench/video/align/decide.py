@@ -257,10 +257,9 @@ class _Aligner:
         self, window: Window, mapping: np.ndarray, first_score: float, earlier: list[Timing]
     ) -> list[Timing]:
         """Time another stretch, and refuse the footage if the mapping does not hold there."""
-        known = [timing for timing in earlier if timing.is_sure] or [
-            Timing(self.clock.offset if self.clock else 0)
-        ]
-        offset = min(known, key=lambda timing: abs(timing.time - window[0])).offset
+        known = {timing.time: timing.offset for timing in earlier if timing.is_sure}
+        known = known or {0.0: self.clock.offset if self.clock else 0.0}
+        offset = known[min(known, key=lambda time: abs(time - window[0]))]
         for motion in excerpts(self.visible, self.infrared, window, [offset]):
             score = edge_scores(motion, mapping)[0]
             still_fits = score >= max(tuning.LEAST_ESTIMATE_SCORE, tuning.LEAST_SHARE_ELSEWHERE * first_score)
@@ -285,9 +284,7 @@ class _Aligner:
     def _check_given_clock(self, given: _Clock, timings: list[Timing]) -> None:
         for timing in timings:
             if timing.is_sure and not self._is_in_step(given, timing):
-                stated, shown, time = (
-                    value / self.slowing for value in (given.offset, timing.offset, timing.time)
-                )
+                stated, shown, time = np.divide((given.offset, timing.offset, timing.time), self.slowing)
                 self._refuse_unless_trusted(
                     "offset",
                     f"the given offset is {stated:+.2f} s, but around {time:.0f} s the movement in the two "

@@ -1,4 +1,4 @@
-"""A stretch of footage, small and grey, held in memory."""
+"""Stretches of footage, small and grey, and the edge fields by which two cameras are compared."""
 
 from __future__ import annotations
 
@@ -72,6 +72,26 @@ def working_size(size: Size, long_side: int = tuning.EXCERPT_SIDE) -> Size:
 
 def running_mean(values: np.ndarray, count: int) -> np.ndarray:
     """The mean of `count` neighbours along the first axis, which is time."""
-    return cv2.blur(values.reshape(len(values), -1), (1, count), borderType=cv2.BORDER_REFLECT).reshape(
-        values.shape
-    )
+    columns = values.reshape(len(values), -1)
+    return cv2.blur(columns, (1, count), borderType=cv2.BORDER_REFLECT).reshape(values.shape)
+
+
+def edge_field(grey: np.ndarray, blur: float = 0.8) -> np.ndarray:
+    """The (H, W, 2) field of a picture whose values span about 0 to 255.
+
+    Colour and heat share the directions of their edges, but not which side is brighter. So each gradient is
+    stored with its angle doubled, and is scaled by the contrast around it.
+    """
+    smooth = cv2.GaussianBlur(grey.astype(np.float32, copy=False), (0, 0), blur)
+    dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    across, down = dx * dx, dy * dy
+    energy = across + down
+    weight = 1 / (energy + cv2.blur(energy, tuning.EDGE_NEIGHBOURHOOD) + tuning.EDGE_NOISE**2)
+    return cv2.merge([(across - down) * weight, 2 * dx * dy * weight])
+
+
+def whitened(field: np.ndarray, blur: float = 3.0) -> np.ndarray:
+    """Remove a field's local mean, such as a staircase's, and even out its strength. Chance then scores 0."""
+    detail = field - cv2.GaussianBlur(field, (0, 0), blur)
+    energy = cv2.GaussianBlur(detail[..., 0] ** 2 + detail[..., 1] ** 2, (0, 0), 2 * blur)
+    return detail / np.sqrt(energy + 0.5 * energy.mean() + 1e-12)[..., None]

@@ -75,9 +75,8 @@ def match(motion: Motion, hint: np.ndarray | None = None, *, thorough: bool = Tr
         return None
     # A mapping of the wrong stretch still fits along one band, such as the horizon where the people walk.
     stills = _Stills(motion.visible.still, motion.thermal.still)
-    rival = stills.refined(
-        search_stretches(stills.visible, stills.thermal, found.mapping)[0].mapping, STRETCHED
-    )
+    rough, *_ = search_stretches(stills.visible, stills.thermal, found.mapping)
+    rival = stills.refined(rough.mapping, STRETCHED)
     if rival.score < max(tuning.CLEARLY_BETTER * found.edge_score, tuning.LEAST_ESTIMATE_SCORE):
         return found
     if geometry.distance(rival.mapping, found.mapping, *stills.sizes) <= tuning.NEAR:
@@ -107,9 +106,8 @@ def _first_match(motion: Motion, hint: np.ndarray | None, thorough: bool) -> Mat
     if thorough and without_timing is None and motion.activity >= tuning.LEAST_SEARCHED_ACTIVITY:
         visible, thermal = motion.visible, motion.thermal
         moving = search_movement(visible, thermal, poses(tuning.TILTS[1::2], _usual_stretches(motion)))
-        return _confirmed(
-            motion, islice(distinct(moving, visible.size, thermal.size), tuning.CANDIDATES_TIMED), RIGID
-        )
+        leaders = list(islice(distinct(moving, visible.size, thermal.size), tuning.CANDIDATES_TIMED))
+        return _confirmed(motion, leaders, RIGID)
     return without_timing
 
 
@@ -137,9 +135,8 @@ def _searches(motion: Motion) -> Iterator[tuple[_Stills, list[Pose], Sequence[in
     usual = poses(tuning.TILTS, _usual_stretches(motion))
     yield stills, usual, RIGID
     yield stills, poses(tuning.RIGHT_ANGLES, [1.0]) + poses([0], tuning.STRETCHES), STRETCHED
-    if (
-        max(visible.steadiness, thermal.steadiness) < tuning.LEAST_STEADINESS
-    ):  # a rig that moves blurs the mean pictures
+    rig_moves = max(visible.steadiness, thermal.steadiness) < tuning.LEAST_STEADINESS
+    if rig_moves:  # which blurs the mean pictures
         for first, second in motion.likely_twins():
             yield _Stills(visible.pictures[first], thermal.pictures[second]), usual, RIGID
 

@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from reidbench.video.align import geometry, tuning
-from reidbench.video.align.edges import edge_field
-from reidbench.video.align.excerpt import Excerpt, running_mean, working_size
+from reidbench.video.align.excerpt import Excerpt, edge_field, running_mean, working_size
 from reidbench.video.align.refine import shared_mask
 from reidbench.video.footage import Footage, Size
 
@@ -190,9 +189,8 @@ def lively_windows(infrared: Footage) -> list[Window]:
     length = min(tuning.WINDOW, duration / count)
     found = []
     for part in range(count):
-        starts = np.linspace(
-            part * duration / count, (part + 1) * duration / count - length, tuning.PROBES_FOR_A_WINDOW
-        )
+        start, end = part * duration / count, (part + 1) * duration / count
+        starts = np.linspace(start, end - length, tuning.PROBES_FOR_A_WINDOW)
         firsts = infrared.nearest(starts + length / 2)
         seconds = infrared.nearest(starts + length / 2 + 0.5)
         probes = Excerpt.of_frames(infrared, np.r_[firsts, seconds])

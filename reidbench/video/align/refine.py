@@ -10,7 +10,8 @@ import numpy as np
 import scipy  # its parts load when they are first used, which a quick confirmation avoids
 
 from reidbench.video.align import geometry, tuning
-from reidbench.video.align.edges import edge_field, whitened
+from reidbench.video.align.excerpt import edge_field, whitened
+from reidbench.video.align.tuning import REACH
 from reidbench.video.footage import Size
 
 _LEVER = 100  # pixels: all but x and y are counted in the pixels that they move a point this far out
@@ -38,7 +39,7 @@ class Agreement:
         self._mask = shared_mask(mapping, visible, thermal)
         self._shared = cv2.resize(self._mask, self._grid, interpolation=cv2.INTER_AREA) > 0
         self.centres = (np.argwhere(self._shared)[:, ::-1] + 0.5) * np.divide(visible, self._grid)
-        self._sums = np.zeros((len(self.centres), 2 * tuning.BLOCK_REACH + 1, 2 * tuning.BLOCK_REACH + 1))
+        self._sums = np.zeros((len(self.centres), 2 * REACH + 1, 2 * REACH + 1))
 
     def add(self, visible: np.ndarray, thermal: np.ndarray) -> Agreement:
         """Add the evidence of two (H, W, channels) fields. The thermal one is warped by the mapping.
@@ -48,7 +49,7 @@ class Agreement:
         height, width = visible.shape[:2]
         padded = np.pad(
             visible,
-            ((tuning.BLOCK_REACH, tuning.BLOCK_REACH), (tuning.BLOCK_REACH, tuning.BLOCK_REACH), (0, 0)),
+            ((REACH, REACH), (REACH, REACH), (0, 0)),
         )
         thermal = thermal * self._mask[..., None]
         scale = height * width / self._shared.size / np.sqrt(self._mask.sum() + 1)
@@ -67,9 +68,7 @@ class Agreement:
         """The first mapping's score, and the score if each quarter of the view took its own best shift."""
         quarter = (self.centres > np.median(self.centres, axis=0)) @ (1, 2)
         tables = np.array([self._sums[quarter == number].sum(axis=0) for number in range(4)])
-        return float(tables[:, tuning.BLOCK_REACH, tuning.BLOCK_REACH].sum()), float(
-            tables.max(axis=(1, 2)).sum()
-        )
+        return float(tables[:, REACH, REACH].sum()), float(tables.max(axis=(1, 2)).sum())
 
     def score(self, mapping: np.ndarray) -> float:
         """The agreement under a mapping near the first: a correlation, over the root of the shared area."""
@@ -94,9 +93,8 @@ class Agreement:
         # Over a pixel or two, the blocks' shifts are linear in the numbers.
         base = self._shifts(start)
         slopes = np.array([self._shifts(self._moved(start, free, unit)) - base for unit in np.eye(len(free))])
-        tried = random.normal(size=(tuning.CONSENSUS_MAPPINGS, len(free))) * random.uniform(
-            0.2, 2.0, (tuning.CONSENSUS_MAPPINGS, 1)
-        )
+        count = tuning.CONSENSUS_MAPPINGS
+        tried = random.normal(size=(count, len(free))) * random.uniform(0.2, 2.0, (count, 1))
         scores = self._block_scores(base + np.tensordot(tried, slopes, 1))
         _, parts = np.unique(self.centres // (3 * tuning.BLOCK), axis=0, return_inverse=True)
         weights = random.exponential(size=(parts.max() + 1, tuning.CONSENSUS_WEIGHTINGS))[parts.ravel()]
@@ -110,9 +108,7 @@ class Agreement:
 
     def _block_scores(self, shifts: np.ndarray) -> np.ndarray:
         """Look up (..., blocks, 2) shifts. The blocks' tables lie one below another, as one picture."""
-        x, y = np.moveaxis(
-            shifts.clip(0.5 - tuning.BLOCK_REACH, tuning.BLOCK_REACH - 0.5) + tuning.BLOCK_REACH, -1, 0
-        )
+        x, y = np.moveaxis(shifts.clip(0.5 - REACH, REACH - 0.5) + REACH, -1, 0)
         steps = self._sums.shape[1]
         rows = np.arange(len(self.centres)) * steps + y
         return scipy.ndimage.map_coordinates(

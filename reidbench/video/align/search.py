@@ -9,8 +9,7 @@ import numpy as np
 import scipy
 
 from reidbench.video.align import geometry, tuning
-from reidbench.video.align.edges import edge_field, whitened
-from reidbench.video.align.excerpt import Excerpt, running_mean, working_size
+from reidbench.video.align.excerpt import Excerpt, edge_field, running_mean, whitened, working_size
 from reidbench.video.footage import Size
 
 
@@ -53,9 +52,8 @@ def search_stretches(visible: np.ndarray, thermal: np.ndarray, mapping: np.ndarr
     found = []
     for factor in tuning.RIVAL_STRETCHES:
         for factors in ((factor, 1), (1, factor)):
-            width, height = (
-                np.round(np.diag(scene.shrinking)[:2] * view * factors).astype(int).clip(4).tolist()
-            )
+            size = np.diag(scene.shrinking)[:2] * view * factors
+            width, height = size.round().astype(int).clip(4).tolist()
             score, placed = scene.best_shift(_shrunk_field(fine, (width, height)))
             found.append(Candidate(score, mapping @ geometry.resizing((width, height), view) @ placed))
     return sorted(found, key=lambda candidate: -candidate.score)

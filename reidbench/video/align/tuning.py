@@ -38,7 +38,7 @@ SCENERY_SLICES = 7  # what stays put for this long, such as slow smoke, is not m
 DEPARTURE_NOISE = 8.0  # grey levels, up to which a thermal pixel's departure from its mean counts for little
 
 # Refining a mapping
-BLOCK, BLOCK_REACH = 16, 4  # pixels: a block's side, and the largest shift tried
+BLOCK, REACH = 16, 4  # pixels: a block's side, and the largest shift tried
 FIELD_BLUR = 1.0  # wipes out the grid that video compression leaves in both pictures
 BORDER = 3  # pixels beside a frame's border, where its edges cannot be trusted
 CONSENSUS_MAPPINGS, CONSENSUS_WEIGHTINGS = 3000, 200

@@ -1,6 +1,6 @@
 """Combine the tracks that a pair's two cameras give, so that each person has one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +18,7 @@ from reidbench.video.tracking.selection import numbered_boxes
 def combined_tracks(
     paired: PairedFootage, in_visible: Sequence[Box], in_thermal: Sequence[Box]
 ) -> tuple[list[Box], list[int]]:
-    """The boxes to crop, in the visible view, and the tracks that only the thermal camera found."""
+    """The boxes to crop, in the visible view, and which tracks are the thermal camera's."""
     colour = _tracks(in_visible)
     thermal = [
         track for track in _as_visible(paired, _tracks(in_thermal)) if len(track) >= tuning.FEWEST_CROPS
@@ -42,22 +42,21 @@ def combined_tracks(
         if place not in posters and twins[place].isdisjoint(kept):
             kept.add(place)
     order = sorted(kept, key=lambda place: tracks[place][0].tolist())
-    thermal_only = [n for n, place in enumerate(order, 1) if place >= first_thermal and not twins[place]]
-    in_both = sum(bool(twins[place]) for place in kept)
-    said = (
-        f"{paired.visible.path}: tracks that both cameras found: {in_both:,}. Only the colour camera: "
-        f"{len(colour_only) - len(posters):,}. Only the thermal camera: {len(thermal_only):,}."
+    from_thermal = [number for number, place in enumerate(order, 1) if place >= first_thermal]
+    found_by = Counter(
+        "both" if twins[place] else "colour" if place < first_thermal else "thermal" for place in kept
     )
-    if thermal_only:
-        said += " Their colour crops may show nobody, so look at the sheet."
+    said = (
+        f"{paired.visible.path}: tracks that both cameras found: {found_by['both']:,}. Only the colour "
+        f"camera: {found_by['colour']:,}. Only the thermal camera: {found_by['thermal']:,}."
+    )
+    if from_thermal:
+        said += " Some colour crops may show nobody, so look at the sheet."
     if posters:
-        said += (
-            f" Left out as posters or reflections, which the thermal camera does not see: {len(posters):,}."
-        )
+        said += f" Left out as posters or reflections, unseen by the thermal camera: {len(posters):,}."
     notice(said)
-    return sorted(
-        box for n, place in enumerate(order, 1) for box in numbered_boxes(tracks[place], n)
-    ), thermal_only
+    boxes = [box for number, place in enumerate(order, 1) for box in numbered_boxes(tracks[place], number)]
+    return sorted(boxes), from_thermal
 
 
 def _tracks(boxes: Sequence[Box]) -> list[np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -90,9 +89,8 @@ def _rejoined(tracks: list[list[Position]], footage: Footage) -> list[list[Posit
             joined.append(track)
         else:  # in a frame that both have, the taller box shows more
             by_height = sorted(earlier + track, key=lambda position: position.box[3] - position.box[1])
-            earlier[:] = sorted(
-                {position.frame: position for position in by_height}.values(), key=itemgetter(0)
-            )
+            by_frame = {position.frame: position for position in by_height}
+            earlier[:] = [by_frame[frame] for frame in sorted(by_frame)]
     return joined
 
 

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import cv2
-from readers_files import pictures
 
 import rig
 from fake_detector import use_fake_detector
@@ -14,8 +13,7 @@ alignment = Alignment.load(Path('hall/alignment/hall.json'))
 assert abs(alignment.offset - 0.25) < 0.05 and abs(alignment.shared_view[0] - 12) < 1, alignment
 for picture in ('hall/alignment/hall.png', 'hall/review/hall-1.png', 'results/hall-sheet.png'):
     assert Path(picture).exists()
-board = Path('scores/README.md').read_text()
-assert all(name in board for name in ('hog', 'osn', 'dense', 'background'))
+assert list(Path("results").glob("*later*.json"))
 """
 
 
@@ -29,4 +27,3 @@ def make(patch):
     thermal = [cv2.resize(picture[8:152, 12:228], (144, 96)) for picture in thermal[3:]]
     for name, frames in (("hall.mp4", visible), ("hall_ir.mp4", thermal)):
         rig.write_video(name, frames, [number / RATE for number in range(len(frames))])
-    pictures("probe.jpg")
