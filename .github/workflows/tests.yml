@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.10", "3.13"]
+        python: ["3.11", "3.13"] # the dev extra needs 3.11, and tests/environments covers 3.10
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:

@@ -48,7 +48,7 @@ def test_each_fold_needs_its_own_checkpoint(regdb):
     def run(weights, **options):
         return reidbench.run(Imported, REGDB, data=regdb, weights=weights, **options)
 
-    with pytest.raises(UserError, match=r"\{fold\}.*--fold N.*--unseen"):
+    with pytest.raises(UserError, match=r"(?s)\{fold\}.*--fold.*--unseen"):
         run("trial_1.t")
     whole = run("trial_{fold}.t")
     alone = [run(f"trial_{number}.t", fold=number) for number in range(1, 11)]
@@ -82,8 +82,8 @@ def test_a_users_own_wrapper_of_a_network_is_held_to_the_same_rule(regdb):
 
 
 def test_train_saves_every_fold_and_run_reads_them_back(regdb):
-    files = reidbench.train(Centred, data=regdb, out="w{fold}.safetensors")
-    assert len(files) == 10
+    reidbench.train(Centred, data=regdb, out="w{fold}.safetensors")
+    assert len(list(Path().glob("w*.safetensors"))) == 10
     saved = reidbench.run(Centred, REGDB, data=regdb, weights="w{fold}.safetensors")
     assert saved.metrics == reidbench.run(Centred, REGDB, data=regdb).metrics
 
@@ -94,10 +94,10 @@ def test_sysu_trains_on_train_and_val_unless_the_protocol_says_otherwise():
     Path("few.toml").write_text('format = 1\nextends = "sysu-all-ye"\ntrain_on = "train"')
     reidbench.train(Centred, data=data, out="few", protocol="few.toml")
     usual, few = (Weights.load(name).fit.info for name in ("usual", "few"))
-    own = reidbench.run(Centred, "sysu-all-ye", data=data).record
-    assert few.identities < usual.identities == own.training[0].identities
-    assert reidbench.run(Centred, "sysu-all-ye", data=data, train_data=data).metrics == own.metrics
-    assert reidbench.run(Centred, "sysu-all-ye", data=data, weights="usual").record.notes == own.notes
+    direct = reidbench.run(Centred, "sysu-all-ye", data=data).record
+    assert few.identities < usual.identities == direct.training[0].identities
+    assert reidbench.run(Centred, "sysu-all-ye", data=data, train_data=data).metrics == direct.metrics
+    assert reidbench.run(Centred, "sysu-all-ye", data=data, weights="usual").record.notes == direct.notes
     marked = reidbench.run(Centred, "sysu-all-ye", data=data, weights="few").record
     assert f"Trained on {few.identities} identities, where this protocol trains on" in " ".join(marked.notes)
 

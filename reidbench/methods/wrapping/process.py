@@ -48,10 +48,13 @@ class RepositoryProcess:
             raise UserError(f"Cannot run {python}: {error.strerror}. Name a Python interpreter.") from error
         assert child.stdin and child.stdout
         self._child, self._requests, self._answers = child, child.stdin, child.stdout
-        self.close = weakref.finalize(self, _end, child, os.getpid())
+        self._parent = os.getpid()
+        self.close = weakref.finalize(self, _end, child, self._parent)
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Call one of the repository's methods."""
+        if os.getpid() != self._parent:  # their messages would be mixed up in the one pipe
+            raise UserError("A forked process cannot use its parent's model. Load the model in each process.")
         with self._lock:
             if not self.close.alive:
                 raise UserError("The model's process has ended. Load the model again.")
