@@ -18,7 +18,7 @@ from reidbench.report.charts import COLOURS
 from reidbench.report.paper_columns import Benchmark
 from reidbench.report.paper_rows import PaperRow, value_order, value_text
 from reidbench.report.pictures.drawing import RIGHT, WRONG, as_picture, colour_scale
-from reidbench.report.pictures.plots import MARKERS, escaped_text
+from reidbench.report.pictures.plots import MARKERS, escaped_text, grid_of
 from reidbench.report.rows import grouped, main_metrics
 from reidbench.report.table import Value, one_line
 from reidbench.scoring.metrics import ALL_HEADINGS
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from reidbench.runs.examples import Example
 
 _COLUMN_INCHES, _PAGE_INCHES = 3.3, 6.9  # of a two-column paper
-_PANELS_ACROSS = 3
 _HASHED_QUERIES = 5
 _MATCHES_ACROSS, _FEWEST_MATCHES, _MOST_MATCHES = 20, 4, 10  # over all methods, and for each
 _TILE = (96, 192)  # pixels
@@ -68,8 +67,7 @@ def sensitivity_figure(
     ]
     if not panels:
         raise UserError(f"There is nothing to plot: no data set and protocol has two values of {parameter}.")
-    across = min(len(panels), _PANELS_ACROSS)
-    down = -(-len(panels) // across)
+    across, down = grid_of(len(panels))
     with rc_context({"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7}):
         figure = Figure((_COLUMN_INCHES if across == 1 else _PAGE_INCHES, 2.4 * down), layout="constrained")
         styles: dict[str, tuple[str, str]] = {}

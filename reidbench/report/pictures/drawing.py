@@ -32,9 +32,8 @@ Span = tuple[float, float]  # the values at the two ends of a colour scale
 @cache
 def font(size: int = 11) -> PIL.ImageFont.FreeTypeFont:
     spec = find_spec("matplotlib")  # which ships the font, and need not be imported for it
-    return PIL.ImageFont.truetype(
-        Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size
-    )
+    path = Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
+    return PIL.ImageFont.truetype(str(path), size)
 
 
 def false_colour(fractions: np.ndarray) -> PIL.Image.Image:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from textwrap import fill
@@ -40,13 +41,20 @@ def escaped_text(text: str) -> str:
     return f" {escaped}" if text.startswith("_") else escaped
 
 
+def grid_of(panels: int) -> tuple[int, int]:
+    """Return how many panels to put across and down, with at most three across."""
+    across = min(panels, 3)
+    return across, math.ceil(panels / across)
+
+
 def save_losses(curves: Curves, title: str, path: Path) -> None:
     """Draw a panel for each stage of training, and for its validation and its clusters."""
     panels = [panel for stage, series in curves.items() for panel in _panels(stage, series)]
-    figure = Figure(figsize=(5.5 * len(panels), 4), layout="constrained")
+    across, down = grid_of(len(panels))
+    figure = Figure(figsize=(5.5 * across, 4 * down), layout="constrained")
     figure.suptitle(escaped_text(title))
     for number, (stage, y_label, names) in enumerate(panels, 1):
-        axes, series = figure.add_subplot(1, len(panels), number), curves[stage]
+        axes, series = figure.add_subplot(down, across, number), curves[stage]
         is_loss = y_label == _LOSS
         for name in names:
             steps = series["step"][-len(series[name]) :]
