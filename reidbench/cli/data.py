@@ -31,7 +31,10 @@ def command() -> None:
 )
 @options.as_json
 def check(data: str, data_options: dict[str, str], sheet: Path | None, as_json: bool) -> None:
-    """Read every image, and list all that is wrong. Exits with 1 if there are problems."""
+    """Read every image, and list all that is wrong.
+
+    The exit status is 1 if there are problems.
+    """
     from reidbench.api.datasets import check_data
     from reidbench.cli.data_report import print_json, print_text
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from reidbench._util.names import natural_order
-from reidbench.api.data import DataReport
+from reidbench.api.datasets import DataReport
 from reidbench.data.check import Count
 
 _MOST_WARNINGS_SHOWN = 20

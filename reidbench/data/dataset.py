@@ -1,7 +1,5 @@
 """A data set in memory: manifest entries, and a reader that fetches their pixels on demand."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +31,7 @@ class Entry(NamedTuple):
     pair: str = ""
     mask: str = ""
     segmentation: str = ""  # ThermalGAN's S, where the data set ships it
-    track: str = ""  # one pass before one camera; it need only differ from the person's other passes there
+    track: str = ""  # one pass before one camera; unique among this person's passes before that camera
     time: float | None = None  # in seconds, from any origin that the images of one camera share
 
     def cells(self) -> list[str]:
@@ -87,7 +85,7 @@ class Dataset:
     rows: Mapping[str, int] = field(default_factory=dict)  # each path's row in its manifest, for messages
     # Named sets of test entries, such as the authors' "query" and "gallery", which a protocol can ask for.
     lists: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    # For data that is too large to read whole: a digest of its lists, which stands for the unread frames.
+    # For data that is too large to read whole: a digest of its lists, which is used as its fingerprint.
     listing: str = ""
     overrides: tuple[str, ...] = ()  # codes of the checks that the user overrode when the data was made
     # For data cut from video: the hash of each camera's recording. `Entry.time` is the place in it.

@@ -1,7 +1,5 @@
 """Recognise a picture again in another format, size or compression, or mirrored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -41,10 +39,10 @@ class Summary(NamedTuple):
     aspect: float  # width over height
     pixels: int  # a hash
     mirrored: int  # the hash of the image flipped from left to right
-    terms: bytes  # the lowest of its cosine transform, which size, brightness and compression hardly change
+    terms: bytes  # the low frequencies of its cosine transform, which resizing and compression hardly change
 
     @classmethod
-    def of(cls, image: Image) -> Summary:
+    def of(cls, image: Image) -> "Summary":
         import cv2
 
         pixels = np.ascontiguousarray(image.pixels)
@@ -66,17 +64,11 @@ class Fingerprints(NamedTuple):
     sketches: np.ndarray
 
     @classmethod
-    def stacked(cls, images: Sequence[Summary]) -> Fingerprints:
+    def stacked(cls, images: Sequence[Summary]) -> "Fingerprints":
         pixels = np.array([image.pixels for image in images], np.uint64)
         mirrored = np.array([image.mirrored for image in images], np.uint64)
         terms = np.frombuffer(b"".join(image.terms for image in images), np.float32)
         return cls(pixels, mirrored, _sketches(terms.reshape(-1, SKETCH_LENGTH)))
-
-    def joined(self, other: Fingerprints) -> Fingerprints:
-        return Fingerprints(*map(np.concatenate, zip(self, other, strict=True)))
-
-    def at(self, places: np.ndarray) -> Fingerprints:
-        return Fingerprints(*(part[places] for part in self))
 
 
 class Copy(NamedTuple):
@@ -120,32 +112,32 @@ def folder_of(dataset: Dataset) -> str:
 
 def prints_of(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
     """Fingerprint some entries. Results are cached by content, so each image is decoded only once."""
-    if not len(indices):
-        return Fingerprints.stacked([])
-    cache_file = cache_folder("digests", digest("prints and mirrors", folder_of(dataset), dataset.name))
     keys, known = np.empty(0, np.uint64), Fingerprints.stacked([])
+    if not len(indices):
+        return known
+    cache_file = cache_folder("digests", digest("prints and mirrors", folder_of(dataset), dataset.name))
     with suppress(UserError):  # missing or damaged
         arrays, _ = load_arrays(cache_file)
         keys, known = arrays.pop("keys"), Fingerprints(**arrays)
-
-    wanted = np.array([hashed_number(key) for key in dataset.keys_of(indices)], np.uint64)
-    unknown = ~np.isin(wanted, keys)
-    if unknown.any():
-        current = np.arange(len(keys))
-        if not dataset.listing:  # forget the images that are gone, unless finding them means reading all
-            present = np.array([hashed_number(key) for key in dataset.content_keys], np.uint64)
-            current = current[np.isin(keys, present)]
-        keys = np.concatenate([keys[current], wanted[unknown]])
-        known = known.at(current).joined(_read_prints(dataset, np.asarray(indices)[unknown].tolist()))
+    wanted = _numbers(dataset.keys_of(indices))
+    if (is_new := ~np.isin(wanted, keys)).any():
+        entries = [dataset.entries[index] for index in np.asarray(indices)[is_new].tolist()]
+        new = Fingerprints.stacked(each_image(_summary, dataset.reader, entries, "Looking for copied images"))
+        # Forget the images that are gone, unless every file would have to be read to find them.
+        kept = np.isin(keys, keys if dataset.listing else _numbers(dataset.content_keys))
+        keys = np.concatenate([keys[kept], wanted[is_new]])
+        known = Fingerprints(
+            *(np.concatenate([old[kept], more]) for old, more in zip(known, new, strict=True))
+        )
         with suppress(OSError, UserError):  # a read-only cache costs only time
             save_arrays(cache_file, {"keys": keys, **known._asdict()}, {})
     order = np.argsort(keys)
-    return known.at(order[np.searchsorted(keys, wanted, sorter=order)])
+    rows = order[np.searchsorted(keys, wanted, sorter=order)]
+    return Fingerprints(*(column[rows] for column in known))
 
 
-def _read_prints(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
-    entries = [dataset.entries[index] for index in indices]
-    return Fingerprints.stacked(each_image(_summary, dataset.reader, entries, "Looking for copied images"))
+def _numbers(keys: Sequence[str]) -> np.ndarray:
+    return np.array([hashed_number(key) for key in keys], np.uint64)
 
 
 def _summary(reader: Reader, entry: Entry) -> Summary:

@@ -22,7 +22,7 @@ _NON_IMAGE_SUFFIXES = (
 )
 
 
-def listing(folder: Path | str) -> list[os.DirEntry[str]]:
+def listing(folder: Path | str) -> list[os.DirEntry]:
     try:
         with os.scandir(folder) as items:
             return [item for item in items if not item.name.startswith((".", "__MACOSX", "@eaDir", "~$"))]
@@ -37,9 +37,9 @@ def subfolders(folder: Path | str) -> list[str]:
 
 
 def file_names(folder: Path | str, suffixes: tuple[str, ...] | None = None) -> list[str]:
-    """Sorted names of a folder's files with these suffixes. A folder that does not exist has none.
+    """Return the sorted names of a folder's files with these suffixes. A missing folder has none.
 
-    By default they are its images, and a notice names the files that are left out.
+    Without `suffixes`, return its images, and name the other files in a notice.
     """
     names = sorted(item.name for item in listing(folder) if not item.is_dir())
     if suffixes is None:
@@ -48,18 +48,17 @@ def file_names(folder: Path | str, suffixes: tuple[str, ...] | None = None) -> l
 
 
 def images_under(folder: Path) -> list[str]:
-    """Paths from `folder` of the images at any depth. A notice names the files that are left out."""
+    """Return the relative paths of the images at any depth. A notice names the files that are left out."""
     return images_among(folder, files_under(folder))
 
 
 def images_among(folder: Path | str, paths: Sequence[str]) -> list[str]:
-    """Those of a folder's files that are images. A notice names the files that are left out."""
     report_unread(folder, paths)
     return [path for path in paths if path.lower().endswith(IMAGE_SUFFIXES)]
 
 
 def files_under(folder: Path) -> list[str]:
-    """Paths from `folder` of the files of every kind, at any depth."""
+    """Return the relative paths of all files, at any depth."""
     return [prefix + file.name for prefix, files in walk(folder) for file in files]
 
 
@@ -86,25 +85,21 @@ def folders_under(folder: Path) -> Iterator[tuple[Path, str]]:
     return ((folder / prefix, prefix) for prefix, _ in walk(folder))
 
 
-def walk(folder: Path) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
-    """Yield the relative path, as a prefix, and the sorted files of the folder and of each subfolder."""
-    return _walk(os.fspath(folder), "", (os.path.realpath(folder),))
+def walk(
+    folder: Path | str, prefix: str = "", above: Sequence[str] = ()
+) -> Iterator[tuple[str, list[os.DirEntry]]]:
+    """Yield the relative path, as a prefix, and the sorted files of the folder and of each subfolder.
 
-
-def _walk(folder: str, prefix: str, real: tuple[str, ...]) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
-    """`real` has the resolved paths of the folder's ancestors, and then of the folder."""
+    `above` has the resolved paths of the folders that led here, so that links cannot make a loop.
+    """
+    is_link = not above or os.path.islink(folder) or os.name == "nt"  # Windows' junctions are not "links"
+    real = os.path.realpath(folder) if is_link else os.path.join(above[-1], os.path.basename(folder))
+    if is_link and any(Path(earlier).is_relative_to(real) for earlier in above):
+        return
     items = sorted(listing(folder), key=attrgetter("name"))
-    files = [item for item in items if not item.is_dir()]
-    yield prefix, files
-    for item in items if len(files) < len(items) else ():
-        if not item.is_dir():
-            continue
-        here = os.path.join(real[-1], item.name)
-        if item.is_symlink() or os.name == "nt":  # Windows' junctions are not called links
-            here = os.path.realpath(here)
-            if any(Path(earlier).is_relative_to(here) for earlier in real):  # it would loop
-                continue
-        yield from _walk(item.path, f"{prefix}{item.name}/", (*real, here))
+    yield prefix, [item for item in items if not item.is_dir()]
+    for item in filter(os.DirEntry.is_dir, items):
+        yield from walk(item.path, f"{prefix}{item.name}/", (*above, real))
 
 
 def levels(folder: Path) -> Iterator[list[Path]]:
@@ -112,14 +107,9 @@ def levels(folder: Path) -> Iterator[list[Path]]:
     level = [folder]
     for _ in range(_WRAPPING_DEPTH + 1):
         yield level
-        inside = [[parent / name for name in subfolders(parent)] for parent in level]
-        level = [
-            child
-            for children in inside
-            if len(children) <= _MOST_SIBLINGS_OF_A_WRAPPER
-            for child in children
-            if os.access(child, os.R_OK | os.X_OK)
-        ]
+        families = ([parent / name for name in subfolders(parent)] for parent in level)
+        few = chain.from_iterable(family for family in families if len(family) <= _MOST_SIBLINGS_OF_A_WRAPPER)
+        level = [child for child in few if os.access(child, os.R_OK | os.X_OK)]
 
 
 def nearby_folders(folder: Path) -> Iterator[Path]:
@@ -136,7 +126,7 @@ class Locator:
         self._spellings: dict[str, dict[str, list[str]]] = {}
 
     def find(self, listed: str) -> str | None:
-        """The path as it is spelt on disk, with forward slashes."""
+        """Return the path as it is spelt on disk, with forward slashes, or None if there is no file."""
         path = os.path.normpath(listed.replace("\\", "/")).replace(os.sep, "/")
         name = path.rpartition("/")[2]
         return path if name in self._files_in(path.removesuffix(name)) else self._respelt(path)

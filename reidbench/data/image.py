@@ -25,7 +25,7 @@ class Image:
     _file_bytes: np.ndarray | None = field(default=None, repr=False)  # of an 8-bit infrared file
 
     def as_stored(self) -> np.ndarray:
-        """What other projects' scripts read: an 8-bit file's own bytes, (H, W, 3) or (H, W), else `grey()`.
+        """Return an 8-bit file's bytes, (H, W, 3) or (H, W), as other projects read them. Else `grey()`.
 
         Near-infrared files are often RGB with a slight tint, which `pixels` drops and this keeps.
         """
@@ -113,7 +113,7 @@ def pillow_resized(pixels: np.ndarray, size: tuple[int, int], resample: Resample
 
 
 def as_bytes(pixels: np.ndarray) -> np.ndarray | None:
-    """The bytes that floats from 0 to 1 were read from, or None if they are not 8-bit levels."""
+    """Convert floats from 0 to 1 back to bytes. Return None if they are not exact 8-bit levels."""
     scaled = pixels * np.float32(255)
     levels = np.rint(scaled).clip(0, 255)
     return levels.astype(np.uint8) if np.abs(scaled - levels).max() < 1e-3 else None

@@ -27,6 +27,9 @@ _LEAST_FOLDER_SIZES = 3  # equal counts in folders of this many different sizes 
 _LEAST_NUMBERED_ALIKE = 0.9  # of the images
 # The identity and the camera, as in Market-1501's 0002_c1s1_000451_03.jpg or DukeMTMC's 0005_c2_f0046985.jpg.
 _CROP_NAME = re.compile(r"(-1|\d{1,6})_c(\d+)(?:s\d+)?_[a-z]?\d", re.IGNORECASE)
+_FULL_CROP_NAME = re.compile(r"\d{4}_c\d+(s\d+_\d{6}_\d|_f\d{7})")  # which no video's frames have
+_SPLIT_FOLDER = re.compile(r"bounding_box_\w+|train|val|test|query|gallery", re.IGNORECASE)
+_CAMERA_FOLDER = re.compile(r"cam(era)?[ _-]?\d+", re.IGNORECASE)
 _JUNK = "-1"
 
 
@@ -47,7 +50,7 @@ class SplitFractions:
         return [entry._replace(split=splits[entry.identity]) for entry in entries]
 
     def of_identities(self, names: set[str]) -> dict[str, Split]:
-        """Each identity's split, which a hash of its name decides."""
+        """Choose each identity's split by a hash of its name."""
         identities = sorted(names, key=lambda name: hashed_number("import", name))
         train_end, val_end = (round(share * len(identities)) for share in (self.train, self.train + self.val))
         return {
@@ -93,11 +96,17 @@ def holds_people_folders(path: Path) -> bool:
 
 
 def _are_named_by_identity(paths: Sequence[str]) -> bool:
-    """Whether these images lie in one folder, and their names give several identities."""
+    """Whether the images' names give their identities. Folders may hold all of them, or a camera each."""
     parts = [path.rpartition("/") for path in paths]
-    if len({folder for folder, _, _ in parts}) > 1:
+    folders = {folder for folder, _, _ in parts}
+    if folders == {""} and all(map(_FULL_CROP_NAME.match, paths)):
+        return True
+    if len(folders) > 1 and not all(
+        re.fullmatch(r"(?i)(.*/)?c(am|amera)?[ _-]?\d+", name) for name in folders
+    ):
         return False
-    return len({labels[1] for _, _, name in parts if (labels := _CROP_NAME.match(name))}) > 1
+    in_names = {(folder, labels[1]) for folder, _, name in parts if (labels := _CROP_NAME.match(name))}
+    return len(in_names) > len(folders)  # so some folder holds several people
 
 
 def _labelled_by_name(root: Path, paths: Sequence[str], modality: Modality) -> list[Entry]:
@@ -141,14 +150,14 @@ def write_checked_manifest(
 
 
 def _has_odd_names(entries: Sequence[Entry]) -> bool:
-    """Whether reading may change a name, as it trims spaces, joins accents and turns backslashes."""
+    """Whether a path may be read back differently: reading normalises spaces, accents and backslashes."""
     text = "/".join([entry.path for entry in entries])
     is_plain = text.isascii() and text.isprintable() and not text.startswith(" ")
     return not is_plain or any(odd in text for odd in ("\\", " /", "/ ", " ."))
 
 
 def path_prefix(root: PurePath, folder: PurePath) -> str:
-    """The path from `folder` to `root`, with a final slash."""
+    """Return the path from `folder` to `root`, with a final slash."""
     try:
         path = type(root)(os.path.relpath(root, folder))
     except ValueError:  # on Windows, no relative path leads to another drive
@@ -166,6 +175,14 @@ def _labelled(root: Path, modality: Modality) -> list[Entry]:
     inner = subfolders(root)
     # Unzipping visible.zip into visible/ gives visible/visible/.
     wrapped = len(inner) == 1 and all(path.count("/") > 1 for path in paths)
+    people = subfolders(root / inner[0]) if wrapped else inner
+    if len(splits := list(filter(_SPLIT_FOLDER.fullmatch, people))) > 1:
+        raise UserError(f"{root} holds the splits of a data set: {listed(splits)}. Give one of them.")
+    if people and all(map(_CAMERA_FOLDER.fullmatch, people)):
+        raise UserError(
+            f"{root} has a folder for each camera ({listed(people, 3)}), where it needs one for each person. "
+            "Arrange the images as <identity>/<camera>/<image>, or list them in a manifest."
+        )
     entries = []
     for path in paths:
         folders = path.split("/")[1 if wrapped else 0 : -1]
@@ -173,22 +190,18 @@ def _labelled(root: Path, modality: Modality) -> list[Entry]:
             raise UserError(
                 f"{root / path} is not at <identity>/<image> or <identity>/<camera>/<image>. Move it."
             )
-        if folders[0].startswith("bounding_box_"):
-            raise UserError(f"{root} holds the splits of a data set, such as {folders[0]}. Give one of them.")
         entries.append(Entry(path, folders[0], modality, "".join(folders[1:])))
     if not entries:
         raise UserError(f"There are no images in {root}.")
-    people = subfolders(root / inner[0]) if wrapped else inner
     for note in people_without_images(people, entries, "have a folder"):
         notice(f"{root}: {note}")
     return entries
 
 
 def _pairs(visible: list[Entry], infrared: list[Entry], pairing: Pairing | None) -> list[str]:
-    """The pair key of each visible and then each infrared entry, or "" if it has no twin."""
-    if pairing == "order" and {entry.camera for entry in visible}.isdisjoint(
-        entry.camera for entry in infrared
-    ):
+    """Return the pair key of each visible and then each infrared entry, or "" if it has no twin."""
+    shared_cameras = {entry.camera for entry in visible} & {entry.camera for entry in infrared}
+    if pairing == "order" and not shared_cameras:
         visible, infrared = ([entry._replace(camera="") for entry in side] for side in (visible, infrared))
     keys = [_pair_keys(side, by_order=pairing == "order") for side in (visible, infrared)]
     common = set(keys[0]) & set(keys[1])

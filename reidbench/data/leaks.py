@@ -1,9 +1,10 @@
 """Keep a model from being scored on images, people or footage that it was trained on."""
 
-from __future__ import annotations
-
+import math
+import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,29 +14,24 @@ import numpy as np
 
 from reidbench._util.hashing import hashed_number
 from reidbench._util.names import listed
-from reidbench.data.dataset import Dataset
+from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.fingerprints import SKETCH_LENGTH, Fingerprints, copies, folder_of, prints_of
+from reidbench.data.folders import IMAGE_SUFFIXES, file_names
 from reidbench.data.problems import first_entries, first_few, place, require_separate_identities
 from reidbench.data.stored import FileReader
-from reidbench.data.stretches import NO_STRETCHES, shared_stretches, stored_stretches
 from reidbench.errors import UserError
 
 _OVERRIDE = "add --allow-lookalikes to the run (`allow_lookalikes` in Python and in a suite's [[data]])"
-_NO_HASHES, _NO_SKETCHES = np.empty(0, np.uint64), np.empty((0, SKETCH_LENGTH), np.int8)
-# The arrays of each split, as patterns of their names in a weights file, and their empty forms.
+_NO_HASHES = np.empty(0, np.uint64)
+# The arrays that a weights file has for each split. The split's name goes between the braces.
 _LABELS = "{}"  # hashes of the files, and of each identity with the data set's name and with its folder
 _PIXELS, _SKETCHES, _STRETCHES = "{}_prints.pixels", "{}_prints.sketches", "{}_stretches"
-_EMPTY: dict[str, np.ndarray] = {
-    _LABELS: _NO_HASHES,
-    _PIXELS: _NO_HASHES,
-    _SKETCHES: _NO_SKETCHES,
-    _STRETCHES: NO_STRETCHES,
-}
-_CHECKS = {
-    _PIXELS: "exact copies",
-    _LABELS: "identities",
-    _SKETCHES: "re-encoded copies",
-    _STRETCHES: "recordings",
+# The check that each array makes possible, and the array's empty form.
+_KINDS: dict[str, tuple[str, np.ndarray]] = {
+    _PIXELS: ("exact copies", _NO_HASHES),
+    _LABELS: ("identities", _NO_HASHES),
+    _SKETCHES: ("re-encoded copies", np.empty((0, SKETCH_LENGTH), np.int8)),
+    _STRETCHES: ("recordings", np.empty((0, 4), np.int64)),
 }
 _NAMES = "names"  # hashes of the train identities alone, which other data sets may use for other people
 _FORMAT = "format"  # 0.2.0 and 0.3.0 stored none
@@ -52,15 +48,15 @@ class LeakReport(NamedTuple):
 
 class Overlap(NamedTuple):
     message: str
-    certain: bool
+    certain: bool = False
 
 
 @dataclass(frozen=True)
 class TrainingFingerprints:
-    """What a weights file knows of its training data. Arrays that it lacks make their checks impossible.
+    """What a weights file knows of its training data. A check is skipped if its array is missing.
 
-    The public arrays hold only hashes of exact pixels. Names can be guessed from the private ones, and
-    blurred pictures drawn.
+    The public arrays hold only hashes of exact pixels. The private ones let a reader guess people's names
+    and draw blurred pictures of them.
     """
 
     arrays: Mapping[str, np.ndarray]
@@ -68,21 +64,23 @@ class TrainingFingerprints:
     @classmethod
     def of(
         cls, dataset: Dataset, train: Sequence[int], val: Sequence[int], *, draw: bool = False
-    ) -> TrainingFingerprints:
-        """Images that are generated on demand are known by their recipes, unless `draw` is set."""
+    ) -> "TrainingFingerprints":
+        """The simulator's images are known by their content keys. `draw` hashes their pixels too."""
         arrays = {_NAMES: _hashes(_spellings(first_entries(dataset, train)))}
         for split, indices in zip(_SPLITS, (train, val), strict=True):
             prints = prints_of(dataset, indices) if draw else _prints_of_files(dataset, indices)
-            arrays[_LABELS.format(split)] = _label_hashes(dataset, indices)
+            people = _scoped((dataset.name, folder_of(dataset)), first_entries(dataset, indices))
+            files = dataset.reader.picture_keys([dataset.entries[index] for index in indices])
+            arrays[_LABELS.format(split)] = _hashes(people.union(files))
             arrays[_PIXELS.format(split)] = prints.pixels
             arrays[_SKETCHES.format(split)] = prints.sketches
-            arrays[_STRETCHES.format(split)] = stored_stretches(dataset, indices)
+            arrays[_STRETCHES.format(split)] = _stored_stretches(dataset, indices)
         return cls(arrays)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> TrainingFingerprints | None:
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "TrainingFingerprints | None":
         """Take the public arrays, with or without the private ones. Return None if they are damaged."""
-        forms = {kind.format(split): empty for kind, empty in _EMPTY.items() for split in _SPLITS}
+        forms = {kind.format(split): empty for kind, (_, empty) in _KINDS.items() for split in _SPLITS}
         known = {name: arrays[name] for name in (*forms, _NAMES) if name in arrays}
         if _FORMAT not in arrays and not known.keys() >= {*_SPLITS, _NAMES}:
             return None
@@ -107,69 +105,57 @@ class TrainingFingerprints:
     def _seen(self, kind: str, tuning: bool) -> np.ndarray:
         """Join the splits that must not be scored. Tuning scores the val split."""
         splits = _SPLITS[:1] if tuning else _SPLITS
-        return np.concatenate([self.arrays.get(kind.format(split), _EMPTY[kind]) for split in splits])
+        return np.concatenate([self.arrays.get(kind.format(split), _KINDS[kind][1]) for split in splits])
 
     def check(
         self, trained_on: str, dataset: Dataset, test: Sequence[int], tuning: bool, allow_lookalikes: bool
     ) -> LeakReport:
         """Refuse an overlap with the `test` entries. `trained_on` names the training data in messages."""
         labels, pixels = set(self._seen(_LABELS, tuning).tolist()), self._seen(_PIXELS, tuning)
-        copied = (
-            copies(prints_of(dataset, test), pixels, self._seen(_SKETCHES, tuning)) if len(pixels) else []
-        )
-        people = first_entries(dataset, test)
+        sketches, entries = self._seen(_SKETCHES, tuning), dataset.entries
+        copied = copies(prints_of(dataset, test), pixels, sketches) if len(pixels) else []
+        people, folder = first_entries(dataset, test), folder_of(dataset)
+        names = dataset.name, dataset.name.removesuffix("-val") if tuning else ""
+        by_name = {person for person in people if _has_any(labels, _scoped(names, [person]))}
+        by_folder = {person for person in people if _has_any(labels, _scoped([folder], [person]))}
 
-        def known_in(*scopes: str) -> set[str]:
-            return {
-                person
-                for person in people
-                if not labels.isdisjoint(map(hashed_number, _scoped(scopes, _spellings([person]))))
-            }
-
-        def holds(verb: str, examples: Iterable[str]) -> str:
-            return (
-                f"The training data ({trained_on}) {verb} some of the test images or identities of "
-                f"{dataset.name}: {listed(examples, 3)}."
-            )
-
-        by_name = known_in(dataset.name, dataset.name.removesuffix("-val") if tuning else "")
-        by_folder = known_in(folder := folder_of(dataset))
         exact = [test[copy.tested] for copy in copied if copy.exact] or _same_files(dataset, test, labels)
-        certain = [place(dataset, dataset.entries[index]) for index in exact]
-        # One name in one folder means one data set, in which an identity is one person.
-        certain += [
-            person for person in by_name & by_folder if hashed_number(f"{folder}\n{person}") in labels
-        ]
+        certain = [place(dataset, entries[index]) for index in exact]
+        # The same name and the same folder mean the same data set, in which an identity is one person.
+        certain += [person for person in by_name & by_folder if _has_any(labels, [f"{folder}\n{person}"])]
+        training = f"The training data ({trained_on})"
         if certain:
             raise UserError(
-                f"{holds('holds', certain)} The scores would mean nothing. Train on other people."
+                f"{training} holds some of the test images or identities of {dataset.name}: "
+                f"{listed(certain, 3)}. The scores would mean nothing. Train on other people."
             )
-        _refuse_shared_footage(trained_on, dataset, test, self._seen(_STRETCHES, tuning))
+        _refuse_shared_footage(training, dataset, test, self._seen(_STRETCHES, tuning))
+        if copied and not allow_lookalikes:
+            examples = listed((place(dataset, entries[test[copy.tested]]) for copy in copied), 3)
+            raise UserError(
+                f"{training} seems to hold copies of some test images of {dataset.name}: {examples}. "
+                f"Train on other people, or if these only look alike, {_OVERRIDE}."
+            )
+        if (by_name or by_folder) and not allow_lookalikes:
+            link = "have the same name" if by_name else "are in one folder"
+            raise UserError(
+                f"{training} and the test data ({dataset.name}) {link}, and both have identities named "
+                f"{listed(by_name | by_folder, 3)}. If these are the same people, train on others. "
+                f"If each manifest numbers its own people, {_OVERRIDE}."
+            )
 
-        likely = [place(dataset, dataset.entries[test[copy.tested]]) for copy in copied] + [*by_name]
-        if likely and not allow_lookalikes:
-            raise UserError(
-                f"{holds('seems to hold', likely)} Train on other people, "
-                f"or if these only look alike, {_OVERRIDE}."
-            )
-        if by_folder and not allow_lookalikes:
-            raise UserError(
-                f"The training data ({trained_on}) and the test data ({dataset.name}) are in one folder, and "
-                f"both have identities named {listed(by_folder, 3)}. If these are the same people, train on "
-                f"others. If each manifest numbers its own people, {_OVERRIDE}."
-            )
         report = _allowed(len(copied) + len(by_name | by_folder))
-        names = set(self.arrays.get(_NAMES, _NO_HASHES).tolist())
-        if namesakes := sum(not names.isdisjoint(map(hashed_number, _spellings([name]))) for name in people):
+        trained_names = set(self.arrays.get(_NAMES, _NO_HASHES).tolist())
+        if namesakes := sum(_has_any(trained_names, _spellings([person])) for person in people):
             report.notes.append(
                 f"{namesakes} test identities have namesakes in {trained_on}, who are taken for other people."
             )
-        needed = [kind for kind in _CHECKS if kind != _STRETCHES or dataset.recordings]
-        if unchecked := [_CHECKS[kind] for kind in needed if not self._has(kind)]:
-            report.unchecked.extend(unchecked)
+        needed = [kind for kind in _KINDS if kind != _STRETCHES or dataset.recordings]
+        report.unchecked.extend(_KINDS[kind][0] for kind in needed if not self._has(kind))
+        if report.unchecked:
             report.notes.append(
-                f"Leak checks not made: {', '.join(unchecked)}. The weights came without their private file, "
-                "or are from an earlier release."
+                f"Leak checks not made: {', '.join(report.unchecked)}. The weights came without their "
+                "private file, or are from an earlier release."
             )
         return report
 
@@ -180,10 +166,8 @@ def check_own_splits(
     """Refuse an overlap between the splits of one data set."""
     require_separate_identities(dataset, seen, test)
     found = list(overlaps(dataset, seen, test, partial(_prints_of_files, dataset)))
-    refused = [overlap.message for overlap in found if overlap.certain]
-    if not (refused or allow_lookalikes):
-        refused = [overlap.message for overlap in found]
-    if refused:
+    certain = [overlap.message for overlap in found if overlap.certain]
+    if refused := certain or [overlap.message for overlap in found if not allow_lookalikes]:
         raise UserError(
             f"The training split of {dataset.name} overlaps the split that is scored.\n"
             + first_few(refused, " `reidbench data check` lists all.")
@@ -206,16 +190,11 @@ def overlaps(
     for copy in copied:
         both = sorted([seen[copy.seen], tested[copy.tested]])
         places = " and ".join(place(dataset, dataset.entries[index]) for index in both)
+        where = f"or its mirror image, is at {places}, in different splits"
         if copy.exact:
-            yield Overlap(
-                f"The same picture, or its mirror image, is at {places}, in different splits. Keep one.", True
-            )
+            yield Overlap(f"The same picture, {where}. Keep one.", certain=True)
         elif copy.seen not in copied_exactly:
-            yield Overlap(
-                f"What looks like one picture, or its mirror image, is at {places}, in different splits. "
-                f"Keep one, or if they differ, {_OVERRIDE}.",
-                False,
-            )
+            yield Overlap(f"What looks like one picture, {where}. Keep one, or if they differ, {_OVERRIDE}.")
     in_seen, in_tested = first_entries(dataset, seen), first_entries(dataset, tested)
     spellings = {plain_spelling(identity): entry for identity, entry in in_seen.items()}
     for identity in sorted(in_tested.keys() - in_seen.keys()):
@@ -223,8 +202,7 @@ def overlaps(
             yield Overlap(
                 f"{other.identity!r} at {place(dataset, other)} and {identity!r} at "
                 f"{place(dataset, in_tested[identity])} look like one identity in different splits. "
-                f"Keep each person in one split, or if they are two people, {_OVERRIDE}.",
-                False,
+                f"Keep each person in one split, or if they are two people, {_OVERRIDE}."
             )
 
 
@@ -243,18 +221,6 @@ def is_drawn(dataset: Dataset) -> bool:
 
 def _prints_of_files(dataset: Dataset, indices: Sequence[int]) -> Fingerprints:
     return prints_of(dataset, [] if is_drawn(dataset) else indices)
-
-
-def _refuse_shared_footage(trained_on: str, dataset: Dataset, test: Sequence[int], seen: np.ndarray) -> None:
-    if shared := shared_stretches(dataset, test, seen):
-        example = shared[0]
-        raise UserError(
-            f"The training data ({trained_on}) was cut from the same recording as the test data "
-            f"({dataset.name}), and from the same time in it: {place(dataset, example.first)} is seen from "
-            f"{example.start / 1e6:.1f} s to {example.end / 1e6:.1f} s. The model would have seen the test "
-            "people. Train on another recording or another stretch of this one, or import the video once "
-            "and split it with --train-fraction."
-        )
 
 
 def _allowed(lookalikes: int) -> LeakReport:
@@ -280,14 +246,79 @@ def _spellings(people: Iterable[str]) -> set[str]:
     return {spelling for person in people for spelling in (person, f"\n{plain_spelling(person)}")}
 
 
-def _scoped(scopes: Iterable[str], spellings: set[str]) -> set[str]:
-    return {f"{scope}\n{spelling}" for scope in scopes if scope for spelling in spellings}
+def _scoped(scopes: Iterable[str], people: Iterable[str]) -> set[str]:
+    """Prefix each spelling of each name with each scope, which is a data set's name or its folder."""
+    return {f"{scope}\n{spelling}" for spelling in _spellings(people) for scope in scopes if scope}
 
 
 def _hashes(texts: set[str]) -> np.ndarray:
     return np.array(sorted(map(hashed_number, texts)), np.uint64)
 
 
-def _label_hashes(dataset: Dataset, indices: Sequence[int]) -> np.ndarray:
-    people = _scoped((dataset.name, folder_of(dataset)), _spellings(first_entries(dataset, indices)))
-    return _hashes(people.union(dataset.reader.picture_keys([dataset.entries[index] for index in indices])))
+def _has_any(hashes: set[int], texts: Iterable[str]) -> bool:
+    return not hashes.isdisjoint(map(hashed_number, texts))
+
+
+class _Stretch(NamedTuple):
+    """The time that one track spans in its recording, or the instant of one image without a track."""
+
+    recording: int  # a hash
+    first: Entry
+    start: int  # in microseconds
+    end: int
+
+
+def _stretches(dataset: Dataset, indices: Sequence[int]) -> Iterator[_Stretch]:
+    groups = defaultdict(list)
+    for entry in (dataset.entries[index] for index in indices):
+        if entry.camera in dataset.recordings:
+            key = (entry.identity, entry.track) if entry.identity or entry.track else entry.time
+            groups[entry.camera, key].append(entry)
+    for (camera, _), entries in groups.items():
+        times = [entry.time for entry in entries if entry.time is not None] or [0, math.inf]
+        start, end = (round(np.clip(1e6 * time, 0, 2**62)) for time in (min(times), max(times)))
+        yield _Stretch(hashed_number(dataset.recordings[camera]) >> 1, entries[0], start, end)
+
+
+def _stored_stretches(dataset: Dataset, indices: Sequence[int]) -> np.ndarray:
+    """Return a row for each stretch, with a hash in place of its first image."""
+    stretches = list(_stretches(dataset, indices))
+    images = _image_hashes(dataset, [stretch.first for stretch in stretches])
+    rows = [
+        (recording, image, *times) for (recording, _, *times), image in zip(stretches, images, strict=True)
+    ]
+    return np.array(rows, np.int64).reshape(-1, 4)
+
+
+def _image_hashes(dataset: Dataset, entries: Sequence[Entry]) -> list[int]:
+    return [hashed_number(key) >> 1 for key in dataset.reader.picture_keys(entries)]  # to fit an int64
+
+
+def _refuse_shared_footage(training: str, dataset: Dataset, test: Sequence[int], seen: np.ndarray) -> None:
+    """Refuse test entries that overlap in time with a `seen` stretch of the same recording."""
+    tested = list(_stretches(dataset, test))
+    recordings, images, starts, ends = seen.T
+    if not np.isin(recordings, [stretch.recording for stretch in tested]).any():
+        return
+    # Within one import the labels tell people apart, so its splits may hold people who pass together.
+    of_another_import = ~np.isin(images, _image_hashes(dataset, _images_of_the_import(dataset)))
+    for recording, first, start, end in tested:
+        if (of_another_import & (recordings == recording) & (starts <= end) & (ends >= start)).any():
+            raise UserError(
+                f"{training} was cut from the same recording as the test data ({dataset.name}), and from the "
+                f"same time in it: {place(dataset, first)} is seen from {start / 1e6:.1f} s to "
+                f"{end / 1e6:.1f} s. The model would have seen the test people. Train on another recording "
+                "or another stretch of this one, or import the video once and split it with --train-fraction."
+            )
+
+
+def _images_of_the_import(dataset: Dataset) -> Sequence[Entry]:
+    """Return entries for all the images in the data set's folders, since it may list only some of them."""
+    if not isinstance(reader := dataset.reader, FileReader):
+        return dataset.entries
+    recorded = (entry for entry in dataset.entries if entry.camera in dataset.recordings)
+    return [
+        Entry(posixpath.join(folder, name), "", "visible")
+        for folder in {posixpath.dirname(entry.path) for entry in recorded}
+        for name in file_names(reader.file(folder), IMAGE_SUFFIXES)
+    ]

@@ -1,7 +1,5 @@
 """The manifest: a CSV with one row per image, and an optional side file of options."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -48,7 +46,7 @@ class Manifest(FileLayout):
     unreviewed_tracks: int = 0  # tracks that a detector found and nobody has reviewed
 
     @classmethod
-    def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> Manifest:
+    def for_file(cls, manifest: Path, options: Mapping[str, Any]) -> "Manifest":
         """Configure a layout from the manifest's side file. `options` override the file."""
         declared = read_side_file(manifest)
         try:
@@ -95,11 +93,18 @@ class Manifest(FileLayout):
                 f"dark_cameras names {', '.join(absent)}, but the cameras of {manifest.name} are: "
                 f"{', '.join(sorted(cameras - {''})[:20]) or 'not given'}. Spell them as the manifest does."
             )
+        notes = list(self.notes)
+        if self.unreviewed_tracks:
+            tracks = len({entry.track for entry in entries})
+            notes.append(
+                f"Model-labelled tracks: {min(self.unreviewed_tracks, tracks):,} of the {tracks:,} tracks "
+                "come from a detector and have not been reviewed. One person may count as several."
+            )
         dataset = self.dataset(
             self.name or _default_name(manifest),
             root,
             entries,
-            notes=[*self.notes, *self._doubts(entries)],
+            notes=[*notes, UNVERIFIED_SPLIT] if self.unverified_split else notes,
             person_class=self.person_class,
             overrides=self.overrides,
             recordings=self.recordings or {},
@@ -109,16 +114,6 @@ class Manifest(FileLayout):
             rows=rows,
         )
         return sound(dataset, problems)
-
-    def _doubts(self, entries: Sequence[Entry]) -> list[str]:
-        notes = []
-        if self.unreviewed_tracks:
-            tracks = len({entry.track for entry in entries})
-            notes.append(
-                f"Model-labelled tracks: {min(self.unreviewed_tracks, tracks):,} of the {tracks:,} tracks "
-                "come from a detector and have not been reviewed. One person may count as several."
-            )
-        return [*notes, UNVERIFIED_SPLIT] if self.unverified_split else notes
 
 
 def write_manifest(folder: Path, entries: Iterable[Entry], options: Mapping[str, Any]) -> None:

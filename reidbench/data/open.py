@@ -1,10 +1,9 @@
 """Open the data set that a user names, and list the files that it is read from."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from reidbench._util import registry
@@ -19,7 +18,7 @@ from reidbench.data.stored import FileLayout, FileReader
 from reidbench.errors import UserError, unknown
 
 Options = Mapping[str, Any]
-_NO_OPTIONS: Options = MappingProxyType({})
+_CLASS_NAME = re.compile(r"(?!\d)[\w.]+:(?!\d)\w+")  # module:Class
 _LABEL_SUFFIXES = (".csv", ".reidbench.json", ".txt", ".mat")
 _NOT_MANIFESTS = {
     (".zip", ".rar", ".7z", ".tar", ".gz", ".tgz"): "an archive. Unpack it, and give the folder.",
@@ -29,27 +28,33 @@ _NOT_MANIFESTS = {
 }
 
 
-def open_dataset(source: str | Path, options: Options = _NO_OPTIONS) -> Dataset:
+def open_dataset(source: str | Path, options: Options | None = None) -> Dataset:
     """Open a registered name, a manifest, or a folder that holds a manifest or a known layout."""
     if source == "":
         raise UserError("The data set's name is empty. Give a manifest, a folder or a registered name.")
-    path = user_path(source)
-    if isinstance(source, str) and (source in registry.registered("dataset") or _names_a_class(source)):
+    path, options = user_path(source), options or {}
+    names_a_class = _CLASS_NAME.fullmatch(str(source)) and not os.path.exists(source)
+    if isinstance(source, str) and (source in registry.registered("dataset") or names_a_class):
         layout = registry.load_class("dataset", source, Layout)
         # A data set's folder often has the same name as its layout.
         inside = nearby_folders(path) if os.path.isdir(path) else ()
         return layout.configured(options).open(next(filter(layout.recognises, inside), None))
     if os.path.isdir(path):
-        return _opener(path)(options)
+        path, found = _data_set_in(path)
+        if found:
+            return found.configured(options).open(path)
     if os.path.isfile(path):
-        return _open_manifest(path, options)
+        for suffixes, advice in _NOT_MANIFESTS.items():
+            if path.suffix.lower() in suffixes:
+                raise UserError(f"{path} is {advice}")
+        return Manifest.for_file(path, options).read_file(path)
     if path.suffix or len(path.parts) > 1 or isinstance(source, Path):
         raise UserError(f"No such file or folder: {path}.")
     refusal = unknown("data set", source, registry.registered("dataset"))
     raise UserError(f"{refusal} There is no file or folder of that name either.")
 
 
-def open_images(sources: Sequence[str | Path], modality: Modality, options: Options = _NO_OPTIONS) -> Dataset:
+def open_images(sources: Sequence[str | Path], modality: Modality, options: Options | None = None) -> Dataset:
     """Open image files and folders of images, without labels. Entries keep the paths as given."""
     paths: list[str] = []
     for source in (user_path(source) for source in sources):
@@ -60,50 +65,30 @@ def open_images(sources: Sequence[str | Path], modality: Modality, options: Opti
             raise UserError(f"There are no images in {source}.")
         paths += [file.as_posix() for file in files]
     entries = [Entry(path, "", modality) for path in dict.fromkeys(paths)]
-    return FileLayout.configured(options).dataset("images", Path(), entries)
+    return FileLayout.configured(options or {}).dataset("images", Path(), entries)
 
 
-def _names_a_class(source: str) -> bool:
-    module, _, attribute = source.partition(":")
-    return (
-        attribute.isidentifier()
-        and all(map(str.isidentifier, module.split(".")))
-        and not os.path.exists(source)
-    )
-
-
-def _open_manifest(path: Path, options: Options) -> Dataset:
-    for suffixes, advice in _NOT_MANIFESTS.items():
-        if path.suffix.lower() in suffixes:
-            raise UserError(f"{path} is {advice}")
-    return Manifest.for_file(path, options).read_file(path)
-
-
-def _open_layout(layout: type[Layout], folder: Path, options: Options) -> Dataset:
-    return layout.configured(options).open(folder)
-
-
-def _opener(folder: Path) -> Callable[[Options], Dataset]:
-    """Find the shallowest manifest or known layout in `folder`, or failing that any CSV file."""
+def _data_set_in(folder: Path) -> tuple[Path, type[Layout] | None]:
+    """Find the shallowest manifest, or folder and its layout. If there is neither, any CSV file will do."""
     broken: dict[str, str] = {}
     tables: list[Path] = []
     for level in levels(folder):
-        found: dict[str, Callable[[Options], Dataset]] = {}
+        found: dict[str, tuple[Path, type[Layout] | None]] = {}
         for inner in level:
             here = [inner / name for name in file_names(inner, (".csv",))]
             if manifests := [path for path in here if path.name.lower() == MANIFEST_NAME]:
-                found[str(manifests[0])] = partial(_open_manifest, manifests[0])
+                found[str(manifests[0])] = manifests[0], None
                 continue
             tables += here
             for name in registry.registered("dataset").keys() - broken.keys():
                 try:
                     if (layout := registry.load_class("dataset", name, Layout)).recognises(inner):
-                        found[f"{inner} ({name})"] = partial(_open_layout, layout, inner)
+                        found[f"{inner} ({name})"] = inner, layout
                 except Exception as error:  # a broken plugin must not block the other layouts
                     broken[name] = f" The layout '{name}' could not be tried: {error}"
         if found:
             break
-    found = found or {str(path): partial(_open_manifest, path) for path in tables}
+    found = found or {str(path): (path, None) for path in tables}
     if len(found) > 1:
         raise UserError(f"{folder} holds several data sets. Give one of: {', '.join(sorted(found)[:10])}.")
     if not found:

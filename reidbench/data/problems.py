@@ -32,14 +32,10 @@ def place(dataset: Dataset, entry: Entry) -> str:
     return f"row {row} ({entry.path})" if row else entry.path
 
 
-def first_entries(dataset: Dataset, indices: Iterable[int]) -> dict[str, Entry]:
+def first_entries(dataset: Dataset, indices: Sequence[int]) -> dict[str, Entry]:
     """Map each identity among the entries at `indices` to its first entry."""
-    first: dict[str, Entry] = {}
-    for index in indices:
-        entry = dataset.entries[index]
-        if entry.identity:
-            first.setdefault(entry.identity, entry)
-    return first
+    entries = (dataset.entries[index] for index in reversed(indices))
+    return {entry.identity: entry for entry in entries if entry.identity}
 
 
 def require_separate_identities(dataset: Dataset, training: Iterable[int], test: Iterable[int]) -> None:

@@ -84,14 +84,10 @@ def is_split_by_track(entries: Sequence[Entry]) -> bool:
 
     It made each track an identity, unless it was given --shared-ids, and gave each a split at random.
     """
-
-    def is_crop(entry: Entry) -> bool:
-        return entry.path == f"{entry.modality}/{entry.pair}.png" and entry.pair.startswith(
-            f"{entry.camera}_"
-        )
-
+    are_crops = all(entry.path == f"{entry.modality}/{entry.pair}.png" for entry in entries)
     return (
-        all(map(is_crop, entries))
+        are_crops
+        and all(entry.pair.startswith(f"{entry.camera}_") for entry in entries)
         and any(entry.identity == entry.pair.rpartition("_")[0] for entry in entries)
         and len({entry.split for entry in entries}) > 1
     )

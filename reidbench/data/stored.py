@@ -1,12 +1,10 @@
 """The reader and the base layout for data sets that are stored as image files."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
+from functools import partial
 from logging.handlers import QueueHandler
 from math import ceil
 from pathlib import Path
@@ -19,7 +17,7 @@ import xxhash
 from reidbench._util.child_process import call_in_child
 from reidbench._util.hashing import digest
 from reidbench._util.progress import logger, notice, progress
-from reidbench._util.threads import core_count, thread_map
+from reidbench._util.threads import ahead, core_count, thread_map
 from reidbench.data.dataset import Dataset, Entry, Layout, Reader
 from reidbench.data.image import Image, is_small
 from reidbench.data.io.decode import read_image, read_mask, usual_encoding
@@ -32,6 +30,10 @@ _DECODING_VERSION = 1  # raise it when the same file would give other pixels
 # How many images one process is given. Starting it takes as long as reading 1,500.
 LEAST_SHARE, MOST_SHARE = 4_000, 24_000
 _MOST_PROCESSES = 8  # with more, handing over the entries and results takes as long as the work
+_UNCALIBRATED_COUNTS = (
+    "16-bit counts are read as fractions of 65,535, not as °C. The data options infrared_scale "
+    "and infrared_offset calibrate them; infrared_range=LOW,HIGH gives them more contrast."
+)
 
 Outcome = TypeVar("Outcome")
 Work = Callable[[Reader, Entry], Outcome]
@@ -74,10 +76,8 @@ class FileReader(Reader):
     def content_keys(self, entries: Sequence[Entry]) -> list[str]:
         files = file_digests(self.root, (p for e in entries for p in (e.path, e.mask, e.segmentation) if p))
         files[""] = ""
-        plain, scaled = (
-            digest(_DECODING_VERSION),
-            digest(_DECODING_VERSION, self.encoding, astuple(self.scale)),
-        )
+        plain = digest(_DECODING_VERSION)
+        scaled = digest(_DECODING_VERSION, self.encoding, astuple(self.scale))
         return [
             xxhash.xxh3_128_hexdigest(
                 f"{scaled if e.modality == 'infrared' or e.segmentation else plain} {e.modality} "
@@ -143,18 +143,14 @@ class FileLayout(Layout):
         reader: type[FileReader] = FileReader,
         **fields: Any,
     ) -> Dataset:
-        """A data set of files whose paths start at `root`. `fields` are those of `Dataset`."""
+        """Make a data set of files whose paths start at `root`. `fields` are those of `Dataset`."""
         root = root.absolute()
         scale = self.scale()
         infrared = sorted(entry.path for entry in entries if entry.modality == "infrared")
         encoding = usual_encoding(root, infrared)
         calibrated = encoding is not None and scale.calibrates(encoding)
         if encoding == "16-bit" and not calibrated and not scale.span:
-            notes = [
-                *notes,
-                "16-bit counts are read as fractions of 65,535, not as °C. The data options infrared_scale "
-                "and infrared_offset calibrate them; infrared_range=LOW,HIGH gives them more contrast.",
-            ]
+            notes = [*notes, _UNCALIBRATED_COUNTS]
         return Dataset(name, entries, reader(root, scale, encoding), calibrated, notes=tuple(notes), **fields)
 
 
@@ -167,35 +163,24 @@ def each_image(work: Work[Outcome], reader: Reader, entries: Sequence[Entry], la
     processes = min(core_count(), _MOST_PROCESSES, len(entries) // LEAST_SHARE)
     with progress(label, len(entries)) as advance:
         # A plugin's own kind of reader may not be importable in another process.
-        if not threads and processes > 1 and type(reader) is FileReader:
-            return _in_processes(work, reader, entries, processes, advance)
+        if threads or processes < 2 or type(reader) is not FileReader:
 
-        def counted(entry: Entry) -> Outcome:
-            advance(1)
-            return work(reader, entry)
+            def counted(entry: Entry) -> Outcome:
+                advance(1)
+                return work(reader, entry)
 
-        return thread_map(counted, entries, threads=threads)
-
-
-def _in_processes(
-    work: Work[Outcome], reader: Reader, entries: Sequence[Entry], count: int, advance: Callable[[int], None]
-) -> list[Outcome]:
-    size = ceil(len(entries) / (count * ceil(len(entries) / (count * MOST_SHARE))))
-    shares = [entries[start : start + size] for start in range(0, len(entries), size)]
-    results: list[Outcome] = []
-    with ThreadPoolExecutor(count) as pool:
-        for start in range(0, len(shares), count):
-            local, *others = shares[start : start + count]
-            coming = [pool.submit(call_in_child, _share, work, reader, share, quiet=True) for share in others]
-            for place, entry in enumerate(local):
-                results.append(work(reader, entry))
-                advance(1 + sum(place < len(share) for share in others))  # the others keep the same pace
-            for future in coming:
-                theirs, notices = future.result()
-                results += theirs
-                for message in notices:
-                    notice(message)
-    return results
+            return thread_map(counted, entries, threads=threads)
+        rounds = ceil(len(entries) / (processes * MOST_SHARE))
+        size = ceil(len(entries) / (processes * rounds))
+        shares = [entries[start : start + size] for start in range(0, len(entries), size)]
+        in_child = partial(call_in_child, _share, work, reader, quiet=True)
+        outcomes: list[Outcome] = []
+        for done, notices in ahead(in_child, shares, processes):
+            outcomes += done
+            advance(len(done))
+            for message in notices:
+                notice(message)
+        return outcomes
 
 
 def _share(work: Work[Outcome], reader: Reader, entries: Sequence[Entry]) -> tuple[list[Outcome], list[str]]:

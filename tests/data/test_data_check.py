@@ -103,7 +103,7 @@ def test_several_processes_find_what_one_does(cli, tmp_path, monkeypatch):
         patch.setattr(stored, "call_in_child", counted)
         shared = cli("data", "check", manifest, "--json")
     report = json.loads(shared.stdout)
-    assert len(children) == 2
+    assert len(children) == 4
     assert report == json.loads(cli("data", "check", manifest, "--json").stdout)
     assert f"Row {len(rows) + 1}: Cannot read" in report["problems"][0]
     assert any("The same picture" in warning for warning in report["warnings"])

@@ -1,5 +1,7 @@
 import ntpath
 import os
+from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -202,8 +204,36 @@ def test_an_image_without_labels_among_named_crops_is_refused():
         import_data("rgb", "ir", out="out")
 
 
-def test_split_folders_are_not_taken_for_people():
-    flat_folders(inside="bounding_box_train")
-    flat_folders(("0010", "0011"), "query")
+@pytest.mark.parametrize("names", [("bounding_box_train", "query"), ("train", "Test")])
+def test_split_folders_are_not_taken_for_people(names):
+    flat_folders(inside=names[0])
+    flat_folders(("0010", "0011"), names[1])
     with pytest.raises(UserError, match="holds the splits"):
         import_data("rgb", "ir", out="out")
+
+
+def test_named_crops_may_lie_in_a_folder_for_each_camera():
+    for side, camera, person in product(("rgb", "ir"), (1, 2), ("0008", "0009")):
+        built.picture(Path(side, f"c{camera}", f"{person}_c{camera}s1_000001_00.jpg"), person, side)
+    import_data("rgb", "ir", out="out", pairs="none")
+    labels = {(entry.identity, entry.camera) for entry in open_dataset("out").entries}
+    assert labels == set(product(("0008", "0009"), "12"))
+
+
+def test_camera_folders_are_not_taken_for_people():
+    for side, camera, person in product(("rgb", "ir"), ("cam1", "cam2"), ("ana", "bo")):
+        built.picture(Path(side, camera, person, "1.jpg"), person, side)
+    with pytest.raises(UserError, match="a folder for each camera"):
+        import_data("rgb", "ir", out="out", pairs="none")
+
+
+def test_people_may_be_named_like_a_split_or_a_camera():
+    folders(("val", "cam1", "c2"))
+    assert import_data("colour", "heat", out="out", pairs="name").counts[0].identities == 3
+
+
+def test_the_named_crops_of_one_person_are_not_frames_of_a_video():
+    flat_folders(["0008"])
+    built.picture(Path("ir/0009_c2s1_000001_00.jpg"), "0009")
+    import_data("rgb", "ir", out="out")
+    assert Counter(entry.identity for entry in open_dataset("out").entries) == {"0008": 4, "0009": 1}

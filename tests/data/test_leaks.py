@@ -123,7 +123,7 @@ def test_an_identity_spelt_in_two_ways_is_refused(table, cli):
         run(respelt)
     assert cli("data", "check", "changed.csv").exit_code == 1
     reidbench.train(Centred, data="changed.csv", out="w")
-    with pytest.raises(UserError, match="seems to hold"):
+    with pytest.raises(UserError, match="both have identities named walker17"):
         run(respelt, weights="w")
     assert run(respelt, allow_lookalikes=True).record.metrics == pytest.approx(run().record.metrics)
 
@@ -194,6 +194,18 @@ def test_two_manifests_that_each_number_their_people_are_asked_about(table):
             run(data="test.csv", **way)
         allowed = run(data="test.csv", **way, allow_lookalikes=True)
         assert allowed.record.metrics == pytest.approx(run().record.metrics)
+
+
+def test_manifests_of_one_name_that_each_number_their_people_are_told_the_cause(table):
+    for split in ("train", "test"):
+        rows = table[table.split == split]
+        Path(split).mkdir()
+        rows.assign(identity=rows.identity.str[-1], path="../" + rows.path).to_csv(
+            f"{split}/a.csv", index=False
+        )
+    with pytest.raises(UserError, match=r"have the same name.* named 0, 1\..*numbers its own"):
+        run(data="test/a.csv", train_data="train/a.csv")
+    assert run(data="test/a.csv", train_data="train/a.csv", allow_lookalikes=True).record.overrides
 
 
 def test_a_person_who_moves_to_the_test_split_of_one_manifest_is_refused(table):

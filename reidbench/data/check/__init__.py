@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from reidbench._util.hashing import hashed_number
 from reidbench._util.names import natural_order
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Reader
@@ -36,14 +34,6 @@ class Findings:
     infrared_range: tuple[float, float] | None = None
 
 
-class _Examined(NamedTuple):
-    """The entries whose images could be read, by their indices, and their fingerprints in that order."""
-
-    indices: list[int]
-    prints: Fingerprints
-    measures: np.ndarray  # each image's lowest value, highest value, and width over height
-
-
 def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
     try:
         findings = Findings(open_dataset(source, options), [])
@@ -51,30 +41,31 @@ def check_dataset(source: str | Path, options: Mapping[str, Any]) -> Findings:
         if error.dataset is None:
             raise
         findings = Findings(error.dataset, error.problems)
-    dataset = findings.dataset
-    results = each_image(_examine, dataset.reader, dataset.entries, "Reading images")
-    for entry, (_, faults) in zip(dataset.entries, results, strict=True):
+    dataset, summaries = findings.dataset, dict[int, Summary]()
+    examined = each_image(_examine, dataset.reader, dataset.entries, "Reading images")
+    for index, (summary, faults) in enumerate(examined):
         for fault in faults:
-            row = dataset.rows.get(entry.path)
+            row = dataset.rows.get(dataset.entries[index].path)
             findings.problems.append(f"Row {row}: {fault}" if row else fault)
-    summaries = {index: summary for index, (summary, _) in enumerate(results) if summary}
-    measures = np.array([summary[:3] for summary in summaries.values()]).reshape(-1, 3)
-    examined = _Examined(list(summaries), Fingerprints.stacked(list(summaries.values())), measures)
-    findings.readable = [dataset.entries[index] for index in summaries]
-    if len(
-        infrared := measures[np.array([entry.modality == "infrared" for entry in findings.readable], bool)]
-    ):
-        findings.infrared_range = float(infrared[:, 0].min()), float(infrared[:, 1].max())
-    _note_unlikely_temperatures(findings)
-    _note_overlaps(findings, examined)
-    findings.warnings += _duplicates(dataset, examined)
+        if summary:
+            summaries[index] = summary
+            findings.readable.append(dataset.entries[index])
+    if infrared := [summaries[index] for index in summaries if dataset.entries[index].modality == "infrared"]:
+        low, high = min(image.low for image in infrared), max(image.high for image in infrared)
+        findings.infrared_range, (coldest, hottest) = (low, high), PLAUSIBLE_MEAN_CELSIUS
+        if dataset.calibrated and (high < coldest or low > hottest):
+            findings.warnings.append(
+                f"No temperature lies between {coldest:g} and {hottest:g} °C. "
+                "Are infrared_scale and infrared_offset right for these files?"
+            )
+    _note_overlaps(findings, summaries)
     findings.warnings += [f"{shared} {_TUNING}" for shared in identities_in_both(dataset, "train", "val")]
-    findings.warnings += _similar_labels(dataset)
-    findings.warnings += _oddities(dataset, examined)
+    findings.warnings += [*_similar_labels(dataset), *_odd_images(dataset, summaries), *_unmatched(dataset)]
     return findings
 
 
 def _examine(reader: Reader, entry: Entry) -> tuple[Summary | None, list[str]]:
+    """Return the image's summary, or None if it cannot be read, and the faults of the entry's files."""
     faults = []
     try:
         image = reader.image(entry)
@@ -88,57 +79,41 @@ def _examine(reader: Reader, entry: Entry) -> tuple[Summary | None, list[str]]:
     return Summary.of(image), faults
 
 
-def _note_unlikely_temperatures(findings: Findings) -> None:
-    if findings.infrared_range and findings.dataset.calibrated:
-        (low, high), (coldest, hottest) = findings.infrared_range, PLAUSIBLE_MEAN_CELSIUS
-        if high < coldest or low > hottest:
-            findings.warnings.append(
-                f"No temperature lies between {coldest:g} and {hottest:g} °C. "
-                "Are infrared_scale and infrared_offset right for these files?"
-            )
-
-
-def _note_overlaps(findings: Findings, examined: _Examined) -> None:
-    dataset = findings.dataset
-
+def _note_overlaps(findings: Findings, summaries: Mapping[int, Summary]) -> None:
     def prints(indices: Sequence[int]) -> Fingerprints:
-        return examined.prints.at(np.searchsorted(examined.indices, indices))
+        return Fingerprints.stacked([summaries[index] for index in indices])
 
-    problems, warnings = [], []
+    dataset, problems, warnings = findings.dataset, [], []
     for splits in dataset.splits_by_fold:
-        train, val, test = ([index for index in examined.indices if splits[index] == name] for name in SPLITS)
+        train, val, test = ([index for index in summaries if splits[index] == name] for name in SPLITS)
         problems += [overlap.message for overlap in overlaps(dataset, train + val, test, prints)]
-        for overlap in overlaps(dataset, train, val, prints):
-            if overlap.certain:
-                problems.append(overlap.message)
-            else:
-                warnings.append(f"{overlap.message} {_TUNING}")
+        in_val = list(overlaps(dataset, train, val, prints))
+        problems += [overlap.message for overlap in in_val if overlap.certain]
+        warnings += [f"{overlap.message} {_TUNING}" for overlap in in_val if not overlap.certain]
     findings.problems += dict.fromkeys(problems)
     findings.warnings += dict.fromkeys(warnings)
 
 
-def _duplicates(dataset: Dataset, examined: _Examined) -> Iterator[str]:
-    """Report images that appear twice in one split."""
-    first: dict[tuple[object, ...], Entry] = {}
-    splits = list(zip(*dataset.splits_by_fold, strict=True))
-    for index, pixels in zip(examined.indices, examined.prints.pixels.tolist(), strict=True):
-        entry = dataset.entries[index]
-        if pixels and (original := first.setdefault((pixels, splits[index]), entry)) is not entry:
-            same = f"The same picture is at {place(dataset, original)} and {place(dataset, entry)}"
-            yield (
-                f"{same}." if original.identity == entry.identity else f"{same}, under different identities."
-            )
-
-
-def _oddities(dataset: Dataset, examined: _Examined) -> Iterator[str]:
+def _odd_images(dataset: Dataset, summaries: Mapping[int, Summary]) -> Iterator[str]:
+    """Report images that appear twice in one split, are blank, or differ in shape from their twin."""
+    originals: dict[tuple[object, ...], Entry] = {}
     aspects: dict[str, float] = {}
-    for index, (low, high, aspect) in zip(examined.indices, examined.measures.tolist(), strict=True):
+    splits = list(zip(*dataset.splits_by_fold, strict=True))
+    for index, image in summaries.items():
         entry = dataset.entries[index]
-        if low == high:
+        original = originals.setdefault((image.pixels, splits[index]), entry)
+        if image.pixels and original is not entry:
+            how = "" if original.identity == entry.identity else ", under different identities"
+            yield f"The same picture is at {place(dataset, original)} and {place(dataset, entry)}{how}."
+        if image.low == image.high:
             yield f"The image at {place(dataset, entry)} is blank."
-        twin_aspect = aspects.setdefault(entry.pair, aspect) if entry.pair else aspect
-        if abs(twin_aspect / aspect - 1) > _MOST_SHAPE_MISMATCH:
+        twin_aspect = aspects.setdefault(entry.pair, image.aspect)
+        if entry.pair and abs(twin_aspect / image.aspect - 1) > _MOST_SHAPE_MISMATCH:
             yield f"The image at {place(dataset, entry)} differs in shape from its twin. Are they aligned?"
+
+
+def _unmatched(dataset: Dataset) -> Iterator[str]:
+    """Report pairs and test identities that have only one modality."""
     pair_sizes = Counter(entry.pair for entry in dataset.entries)
     modalities = defaultdict(set)
     for entry in dataset.entries:
@@ -172,7 +147,7 @@ class Count(NamedTuple):
 
 
 def counts(entries: Sequence[Entry], *, by_camera: bool = True) -> list[Count]:
-    """For each split, its total and then each camera's share."""
+    """Count each split as a whole, and then camera by camera."""
     rows = []
     for split in SPLITS:
         cameras = defaultdict(list)

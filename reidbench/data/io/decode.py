@@ -1,7 +1,5 @@
 """Image files to pixels, with a refusal that names the file for whatever is damaged or too large."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,8 +13,14 @@ import PIL.Image
 from reidbench._util.installation import missing_library
 from reidbench._util.progress import notice
 from reidbench.data.image import Image, Modality
-from reidbench.data.io.infrared import Encoding, InfraredScale, one_channel
-from reidbench.data.io.raster import EXPORT_ADVICE, MOST_PIXELS, File, Raster, read_raster, require_size
+from reidbench.data.io.infrared import (
+    Encoding,
+    InfraredScale,
+    has_equal_channels,
+    one_channel,
+    require_finite,
+)
+from reidbench.data.io.raster import EXPORT_ADVICE, MOST_PIXELS, File, Raster, as_picture, read_raster
 from reidbench.errors import UserError
 
 HEIC_SUFFIXES = (".heic", ".heif")
@@ -30,30 +34,28 @@ _NEEDED_FOR = {"pillow_heif": "a HEIC image", "flyr": "a FLIR radiometric JPEG",
 
 
 @contextmanager
-def _reading(path: File) -> Iterator[None]:
+def _reading(file: File) -> Iterator[None]:
+    """Turn any failure into a refusal that names the file. Decoders raise many kinds of error."""
     try:
         yield
-    except Exception as error:  # decoders raise many kinds of error on a damaged file
-        raise _refusal(os.path.normpath(path), error) from error
+    except UserError as error:
+        raise type(error)(f"Cannot use {os.path.normpath(file)}: {error}") from error
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning) as error:
+        cause = f"it is past the limit of {MOST_PIXELS:,} pixels."
+        raise UserError(f"Cannot use {os.path.normpath(file)}: {cause}") from error
+    except Exception as error:
+        raise UserError(f"Cannot read {os.path.normpath(file)}: {_cause(error)}") from error
 
 
-def _refusal(path: str, error: Exception) -> UserError:
-    if isinstance(error, UserError):
-        return type(error)(f"Cannot use {path}: {error}")
-    if isinstance(error, (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning)):
-        return UserError(f"Cannot use {path}: it is past the limit of {MOST_PIXELS:,} pixels.")
+def _cause(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
         advice = missing_library(error) or f"This needs the package {error.name}. Install it."
-        return UserError(
-            f"Cannot read {path}: it is {_NEEDED_FOR.get(str(error.name), 'a TIFF image')}. {advice}"
-        )
+        return f"it is {_NEEDED_FOR.get(str(error.name), 'a TIFF image')}. {advice}"
     if isinstance(error, FileNotFoundError):
-        cause = "no such file. Restore it, or correct the path"
-    elif isinstance(error, PIL.UnidentifiedImageError):
-        cause = f"it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it"
-    else:
-        cause = f"{str(error).strip()}. Replace it, or leave it out"
-    return UserError(f"Cannot read {path}: {cause}.")
+        return "no such file. Restore it, or correct the path."
+    if isinstance(error, PIL.UnidentifiedImageError):
+        return f"it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it."
+    return f"{str(error).strip()}. Replace it, or leave it out."
 
 
 def _read_raster(path: File, *, as_mask: bool = False, as_shown: bool = False) -> Raster:
@@ -155,7 +157,7 @@ def read_image(
 
 
 def read_picture(path: File) -> np.ndarray:
-    """An 8-bit picture as it is shown: (H, W) if it is stored as grey, and else RGB."""
+    """Read an 8-bit picture as a viewer shows it: (H, W) if it is stored as grey, and else RGB."""
     with _reading(path):
         raster = _read_raster(path, as_shown=True)
         if raster.preview:
@@ -164,20 +166,20 @@ def read_picture(path: File) -> np.ndarray:
                 "previews, which is what a YOLO detector is given."
             )
         encoding = _encoding(raster)
-        holds_counts = encoding == "16-bit" and _is_grey(np.atleast_3d(raster.values))
+        holds_counts = encoding == "16-bit" and has_equal_channels(raster.values)
         if holds_counts or (pixels := _as_8_bit(raster)) is None:
             raise UserError(f"it is {encoding}, and YOLO frames are 8-bit. Export them all on one scale.")
         return pixels
 
 
 def read_stored(path: File) -> np.ndarray:
-    """A frame of footage: an 8-bit picture, or else (H, W) 16-bit counts or floating-point values."""
+    """Read a frame of footage: an 8-bit picture, or else (H, W) 16-bit counts or floating-point values."""
     with _reading(path):
         return _stored(_read_raster(path))
 
 
 def count_pages(path: File) -> int:
-    """The number of frames in a TIFF stack."""
+    """Count the frames in a TIFF stack."""
     with _reading(path):
         import tifffile
 
@@ -199,25 +201,20 @@ def _stored(raster: Raster) -> np.ndarray:
     values = raster.values
     if raster.preview:
         raise UserError(f"it is a radiometric JPEG whose counts cannot be read. {EXPORT_ADVICE}")
-    holds_counts = values.itemsize > 1 and _is_grey(np.atleast_3d(values))
+    holds_counts = values.itemsize > 1 and has_equal_channels(values)
     if not holds_counts and (picture := _as_8_bit(raster)) is not None:
         return picture
-    values = one_channel(values) if not holds_counts else np.atleast_3d(values)[..., 0]
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise UserError("it holds NaN or infinite values. Fill them in, or leave the file out.")
+    values = np.atleast_3d(values)[..., 0] if holds_counts else one_channel(values)
+    require_finite(values)
     return np.ascontiguousarray(values, np.uint16 if values.dtype == np.uint16 else np.float32)
 
 
-def _is_grey(colours: np.ndarray) -> bool:
-    return bool((colours == colours[..., :1]).all())
-
-
 def read_mask(path: File) -> np.ndarray:
-    """Class indices: a palette image's indices, or grey levels. What is transparent is background."""
+    """Read class numbers from a palette image's indices or from grey levels. Transparent pixels are 0."""
     with _reading(path):
         raster = _read_raster(path, as_mask=True)
         values = raster.values
-        if values.ndim == 3 and _is_grey(values):
+        if values.ndim == 3 and has_equal_channels(values):
             values = values[..., 0]
         if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
             opaque = raster.alpha > raster.alpha.max() / 2
@@ -229,7 +226,7 @@ def read_mask(path: File) -> np.ndarray:
 
 
 def usual_encoding(root: File, paths: Sequence[str], voters: int = 9) -> Encoding | None:
-    """The commonest encoding among a few files, so that errors name the odd file and not the others."""
+    """Return the commonest encoding among a few files, so that an error names the one that differs."""
     votes: Counter[Encoding] = Counter()
     for path in paths[:: max(1, len(paths) // voters)]:
         with suppress(UserError), _reading(path):  # a bad file is reported when it is read
@@ -245,14 +242,7 @@ def image_from(source: object, modality: Modality, scale: InfraredScale) -> Imag
         return source
     if isinstance(source, PIL.Image.Image) and not source.mode.startswith(("L", "I", "F")):
         source = source.convert("RGB")
-    values = np.asarray(source)
-    if values.ndim < 2 or values.shape[2:] not in ((), (1,), (3,)) or values.dtype.kind not in "uif":
-        raise UserError(
-            f"it holds {values.dtype} of shape {values.shape}, and not numbers of shape (H, W) or (H, W, 3). "
-            "Channels come last, in the order red, green, blue."
-        )
-    require_size(*values.shape[:2])
-    values = values[..., 0] if values.shape[2:] == (1,) else values
+    values = as_picture(np.asarray(source))
     is_unit = values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1
     if modality == "infrared":
         unit = InfraredScale(span=(0, 1), tinted=scale.tinted)

@@ -19,7 +19,7 @@ SETTLED_SECONDS = 2.0
 
 
 def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
-    """The digest of each path, which is absolute or starts at `root`."""
+    """Return the digest of each path, which is absolute or starts at `root`."""
     cache_file = cache_folder("digests", digest(str(root.resolve())))
     known = _load_cached(cache_file)
     settled = time.time() - SETTLED_SECONDS

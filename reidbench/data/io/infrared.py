@@ -51,8 +51,7 @@ class InfraredScale:
         return self._linear or (self.span is None and encoding not in _FULL_SCALE)
 
     def apply(self, values: np.ndarray, encoding: Encoding) -> np.ndarray:
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            raise UserError("it holds NaN or infinite values. Fill them in, or leave the file out.")
+        require_finite(values)
         if encoding in _FULL_SCALE and not self.is_given:
             return np.divide(values, _FULL_SCALE[encoding], dtype=np.float32)
         with np.errstate(all="ignore"):
@@ -79,6 +78,11 @@ class InfraredScale:
         return pixels
 
 
+def require_finite(values: np.ndarray) -> None:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise UserError("it holds NaN or infinite values. Fill them in, or leave the file out.")
+
+
 def _require_plausible_celsius(pixels: np.ndarray) -> None:
     low, high = pixels.min(), pixels.max()
     coldest, hottest = PLAUSIBLE_MEAN_CELSIUS
@@ -98,9 +102,9 @@ def tint(picture: np.ndarray) -> float:
 
 
 def has_equal_channels(picture: np.ndarray) -> bool:
-    """Whether an (H, W, 3) picture is exactly grey."""
-    red, green, blue = picture[..., 0], picture[..., 1], picture[..., 2]
-    return np.array_equal(red, green) and np.array_equal(green, blue)
+    """Whether an (H, W) or (H, W, C) picture is exactly grey."""
+    first, *others = np.atleast_3d(picture).transpose(2, 0, 1)
+    return all(np.array_equal(first, other) for other in others)
 
 
 def one_channel(values: np.ndarray, *, tinted: bool = False) -> np.ndarray:

@@ -3,8 +3,6 @@
 16-bit values and a thermal sensor's counts are kept, where Pillow alone would lose them.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress
@@ -15,6 +13,7 @@ import PIL.Image
 import PIL.ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
+from reidbench.data.io.infrared import has_equal_channels
 from reidbench.errors import UserError
 
 File = str | os.PathLike[str]
@@ -65,7 +64,9 @@ def read_raster(path: File, *, as_mask: bool = False, as_shown: bool = False) ->
     With `as_shown`, a DJI radiometric JPEG gives its preview in place of its counts.
     """
     if os.fspath(path).lower().endswith(".npy"):
-        return _array(path)
+        mapped = as_picture(np.lib.format.open_memmap(path, mode="r"), kinds="buif")  # never unpickles
+        values = np.array(mapped, mapped.dtype.newbyteorder("="))
+        return Raster(values, white=1 if values.dtype == bool else None)
     with open(path, "rb", buffering=0) as file:
         start = file.read(_FIRST_BYTES)
     if len(start) < _FIRST_BYTES and (header := _BARE_JPEG.match(start)):
@@ -113,14 +114,15 @@ def _heic(path: File) -> Raster:
     return Raster(values[..., :3] if values.shape[2] > 2 else values[..., 0], alpha, frames=len(picture))
 
 
-def _array(path: File) -> Raster:
-    mapped = np.lib.format.open_memmap(path, mode="r")  # reads only the header, and never unpickles
-    channels = mapped.shape[2:]
-    if mapped.ndim < 2 or channels not in ((), (1,), (3,)) or mapped.dtype.kind not in "buif":
-        raise UserError(f"it holds {mapped.dtype} of shape {mapped.shape}, not numbers of shape (H, W).")
-    require_size(*mapped.shape[:2])
-    values = np.array(mapped[..., 0] if channels == (1,) else mapped, mapped.dtype.newbyteorder("="))
-    return Raster(values, white=1 if values.dtype == bool else None)
+def as_picture(values: np.ndarray, kinds: str = "uif") -> np.ndarray:
+    """Check an array's shape, type and size, and return it as (H, W) or (H, W, 3)."""
+    if values.ndim < 2 or values.shape[2:] not in ((), (1,), (3,)) or values.dtype.kind not in kinds:
+        raise UserError(
+            f"it holds {values.dtype} of shape {values.shape}, and not numbers of shape (H, W) or (H, W, 3). "
+            "Channels come last, in the order red, green, blue."
+        )
+    require_size(*values.shape[:2])
+    return values[..., 0] if values.shape[2:] == (1,) else values
 
 
 def pillow_raster(picture: PIL.Image.Image, *, as_mask: bool = False) -> Raster:
@@ -131,15 +133,10 @@ def pillow_raster(picture: PIL.Image.Image, *, as_mask: bool = False) -> Raster:
     values, alpha = shown[..., :3], shown[..., 3]
     if as_mask and picture.mode == "P":
         indices = _upright(np.array(picture), picture)
-        if not _palette_was_reordered(indices, values):
-            return Raster(indices, alpha)
+        # A PNG optimiser may turn a grey mask into a palette in which black is not index 0.
+        was_grey = has_equal_channels(values) and values.any() and indices[values[..., 0] == 0].any()
+        return Raster(values if was_grey else indices, alpha)
     return Raster(values, alpha)
-
-
-def _palette_was_reordered(indices: np.ndarray, colours: np.ndarray) -> bool:
-    """Whether a PNG optimiser has turned a grey mask into a palette in which black is not index 0."""
-    is_grey = (colours == colours[..., :1]).all()
-    return bool(is_grey and colours.any() and indices[colours[..., 0] == 0].any())
 
 
 def _upright(values: np.ndarray, loaded: PIL.Image.Image) -> np.ndarray:
@@ -150,12 +147,14 @@ def _upright(values: np.ndarray, loaded: PIL.Image.Image) -> np.ndarray:
 def _jpeg(path: File, picture: JpegImageFile, as_shown: bool) -> Raster:
     if any(data.startswith(b"FLIR\0") for _, data in picture.applist):
         return _read_flir(path)
-    if not any(name in ("APP3", "APP4") for name, _ in picture.applist):
+    if not (segments := sum(name in ("APP3", "APP4") for name, _ in picture.applist)):
         return pillow_raster(picture)
     counts = _dji_counts(picture)
     if counts is not None and not as_shown:
         return Raster(counts)
-    return pillow_raster(picture)._replace(preview=counts is not None or _has_sensor_data(picture))
+    # Sensor data fills many segments, so the file is known as radiometric even if its counts are unreadable.
+    is_preview = counts is not None or segments > 2 or _made_by_dji(picture)
+    return pillow_raster(picture)._replace(preview=is_preview)
 
 
 def _netpbm(path: File, picture: PIL.ImageFile.ImageFile) -> Raster:
@@ -205,7 +204,7 @@ def _read_flir(path: File) -> Raster:
 
 
 def _dji_counts(picture: JpegImageFile) -> np.ndarray | None:
-    """The sensor's 16-bit counts, if the file has a block of just the size that they need."""
+    """Return the sensor's 16-bit counts, if the file has a block of exactly their size."""
     if picture.size == _DJI_SENSOR[::-1]:  # an editor turned the preview, and left the counts as they were
         return None
     for marker in ("APP3", "APP4"):  # the Zenmuse XT S uses APP4
@@ -216,12 +215,6 @@ def _dji_counts(picture: JpegImageFile) -> np.ndarray | None:
                 counts = np.frombuffer(block, "<u2").reshape(height, width)
                 return upright(counts, picture.getexif().get(ORIENTATION_TAG))
     return None
-
-
-def _has_sensor_data(picture: JpegImageFile) -> bool:
-    """Whether it looks radiometric, even if its counts cannot be read. Such data fills many segments."""
-    segments = sum(name in ("APP3", "APP4") for name, _ in picture.applist)
-    return segments > 2 or (segments > 0 and _made_by_dji(picture))
 
 
 def _made_by_dji(picture: JpegImageFile) -> bool:

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from reidbench.data.problems import first_few
@@ -37,10 +37,8 @@ def read_lines(path: Path, problems: Sequence[str] = ()) -> Iterator[str]:
     """Yield lines with their line ends. Raise once the caller's list of `problems` grows too long."""
     for number, line in enumerate(re.finditer(r".*\n|.+", read_text(path)), 1):
         if len(line[0]) > MOST_LINE_CHARACTERS:
-            raise UserError(
-                f"{path}, line {number} is past the limit of {MOST_LINE_CHARACTERS:,} characters. "
-                "Is it the right file?"
-            )
+            limit = f"the limit of {MOST_LINE_CHARACTERS:,} characters"
+            raise UserError(f"{path}, line {number} is past {limit}. Is it the right file?")
         if len(problems) > MOST_PROBLEMS:
             raise UserError(first_few(problems, f" Reading stopped at the limit of {MOST_PROBLEMS:,}."))
         yield line[0]
@@ -60,17 +58,22 @@ def _unquoted(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and as_text(cell[1:]) == cell else cell
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-        yield list(map(str.strip, cells))
+def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    plain = (unicodedata.normalize("NFC", line).replace("\N{NO-BREAK SPACE}", " ") for line in lines)
+    try:
+        for number, cells in enumerate(csv.reader(plain, delimiter=delimiter, skipinitialspace=True), 1):
+            yield number, list(map(str.strip, cells))
+    except csv.Error as error:
+        raise UserError(f"{path} is not a CSV table ({error}). Is a quote left open?") from error
 
 
-def _header(path: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, row number and names of the first row that has the most required columns."""
+def _header(path: Path, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    """Return the delimiter, number and names of the first row that has the most required columns."""
+    lines = list(islice(read_lines(path), _LINES_SEARCHED_FOR_THE_HEADER))
     candidates = [
         (delimiter, number, [cell.lower() for cell in cells])
         for delimiter in _DELIMITERS
-        for number, cells in enumerate(_rows(lines, delimiter), 1)
+        for number, cells in _rows(path, lines, delimiter)
         if any(cells)
     ]
     best = max(candidates, key=lambda row: len(set(required) & set(row[2])), default=(",", 1, []))
@@ -82,50 +85,28 @@ def _header(path: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[
     return best
 
 
-def _plain_lines(path: Path, problems: Sequence[str] = ()) -> Iterator[str]:
-    for line in read_lines(path, problems):
-        yield unicodedata.normalize("NFC", line).replace("\N{NO-BREAK SPACE}", " ")
-
-
-def _not_a_table(path: Path, error: csv.Error) -> UserError:
-    return UserError(f"{path} is not a CSV table ({error}). Is a quote left open?")
-
-
 def column_names(path: Path, required: Sequence[str]) -> list[str]:
-    """The header, in lower case."""
-    try:
-        return _header(path, list(islice(_plain_lines(path), _LINES_SEARCHED_FOR_THE_HEADER)), required)[2]
-    except csv.Error as error:
-        raise _not_a_table(path, error) from error
+    """Return the header, in lower case."""
+    return _header(path, required)[2]
 
 
 def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str], problems: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row's number and its cells, in the order asked for. Malformed rows are added to `problems`."""
-    lines = _plain_lines(path, problems)
-    head = list(islice(lines, _LINES_SEARCHED_FOR_THE_HEADER))
-    try:
-        delimiter, header_row, header = _header(path, head, required)
-        wanted = [*required, *optional]
-        for name in wanted:
-            if header.count(name) > 1:
-                raise UserError(f"{path} has two columns named '{name}'. Remove or rename one.")
-        columns = [header.index(name) if name in header else -1 for name in wanted]
-        padding = [""] * (len(header) + 1)  # for short rows, and for the columns that are absent
-        for number, cells in islice(enumerate(_rows(chain(head, lines), delimiter), 1), header_row, None):
-            if not any(cells):
-                continue
-            row = list(map((cells + padding).__getitem__, columns))
-            joined = "".join(row)
-            if any(cells[len(header) :]):
-                problems.append(
-                    f"{path.name}, row {number}: more cells than the header has. "
-                    f"Put quotes around any cell that holds {delimiter!r}."
-                )
-            elif "\n" in joined:
-                problems.append(f"{path.name}, row {number}: a cell spans lines. Is a quote left open?")
-            else:
-                yield number, list(map(_unquoted, row)) if "'" in joined else row
-    except csv.Error as error:
-        raise _not_a_table(path, error) from error
+    """Yield each row's number and its cells, in the order asked for. Bad rows are added to `problems`."""
+    delimiter, header_row, header = _header(path, required)
+    wanted = [*required, *optional]
+    if repeated := [name for name in wanted if header.count(name) > 1]:
+        raise UserError(f"{path} has two columns named '{repeated[0]}'. Remove or rename one.")
+    columns = [header.index(name) if name in header else -1 for name in wanted]
+    padding = [""] * (len(header) + 1)  # for short rows, and for the columns that are absent
+    for number, cells in islice(_rows(path, read_lines(path, problems), delimiter), header_row, None):
+        row = list(map((cells + padding).__getitem__, columns))
+        joined = "".join(row)
+        if any(cells[len(header) :]):
+            advice = f"Put quotes around any cell that holds {delimiter!r}."
+            problems.append(f"{path.name}, row {number}: more cells than the header has. {advice}")
+        elif "\n" in joined:
+            problems.append(f"{path.name}, row {number}: a cell spans lines. Is a quote left open?")
+        elif any(cells):
+            yield number, list(map(_unquoted, row)) if "'" in joined else row

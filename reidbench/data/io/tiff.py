@@ -1,7 +1,5 @@
 """TIFF files. tifffile gives grey and RGB samples exactly, in any type, layout and compression."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,6 +7,7 @@ import PIL.Image
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from reidbench.data.io.infrared import has_equal_channels
 from reidbench.data.io.raster import ORIENTATION_TAG, File, Raster, pillow_raster, require_size, upright
 from reidbench.errors import UserError
 
@@ -72,7 +71,7 @@ def _samples(page: tifffile.TiffPage) -> Raster:
     alpha = None
     if samples.shape[2] == channels + 1 and (channels == 3 or any(page.extrasamples)):
         samples, alpha = samples[..., :-1], samples[..., -1]
-    if samples.shape[2] != channels and not (samples == samples[..., :1]).all():
+    if samples.shape[2] != channels and not has_equal_channels(samples):
         raise UserError(f"it has {samples.shape[2]} bands, and does not say which is the image. Save one.")
     values = samples if channels == 3 else samples[..., 0]
     # Many writers of raw counts leave the tag out, and mean no inversion by that.

@@ -12,14 +12,7 @@ from annotated_types import Ge
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.image import Modality
 from reidbench.data.io.tables import read_text
-from reidbench.data.layouts.published import (
-    VideoLayout,
-    completeness,
-    frame_time,
-    list_file,
-    rows_of,
-    without_garbage_collection,
-)
+from reidbench.data.layouts.published import VideoLayout, completeness, frame_time, list_file, rows_of
 from reidbench.errors import UserError
 
 _TITLE, _PATHS = "BUPTCampus", "data_paths.json"
@@ -45,7 +38,6 @@ class BuptCampus(VideoLayout):
         has_lists = any((folder / name).is_file() for name in ("query.txt", "gallery.txt"))
         return (folder / _PATHS).is_file() or (has_lists and (folder / "DATA").is_dir())
 
-    @without_garbage_collection()
     def read(self, folder: Path) -> Dataset:
         roles = ["train", *(["train_auxiliary"] if self.auxiliary else []), "query", "gallery"]
         files = {role: list_file(_TITLE, f"{role}.txt", folder) for role in roles}
@@ -60,9 +52,7 @@ class BuptCampus(VideoLayout):
         notes = []
         if self.visible_batch > 1:
             tracks |= {role: self._whole_batches(tracks[role]) for role in ("query", "gallery")}
-            notes.append(
-                f"Visible test tracks past the last whole batch of {self.visible_batch} are left out."
-            )
+            notes = [f"Visible test tracks past the last whole batch of {self.visible_batch} are left out."]
 
         entries: list[Entry] = []
         lists: dict[str, list[int]] = {role: [] for role in ("query", "gallery")}
@@ -78,9 +68,9 @@ class BuptCampus(VideoLayout):
                     places[track] = range(len(entries), len(entries) + len(frames))
                     entries += _entries(track, frames, "test", _has_twin(track, listed))
                 lists[role] += places[track]
-        fields = completeness(_TITLE, counts, *notes)
+        fields = completeness(_TITLE, counts, *notes) | {"lists": lists}
         return self.listed_dataset(
-            "buptcampus", folder / "DATA", entries, lists, contents.hexdigest(), problems, **fields
+            "buptcampus", folder / "DATA", entries, contents.hexdigest(), problems, **fields
         )
 
     def _whole_batches(self, tracks: dict[_Track, list[str]]) -> dict[_Track, list[str]]:
@@ -98,10 +88,9 @@ def _frame_paths(path: Path) -> Any:
 
 def _listed_tracks(path: Path, paths: Any, problems: list[str]) -> Iterator[tuple[_Track, list[str]]]:
     for line, words in rows_of(path):
+        where = f"{path.name}, line {line}"
         if len(words) != 4 or words[1] not in (*_MODALITIES, "RGB/IR"):
-            problems.append(
-                f"{path.name}, line {line}: expected an identity, RGB, IR or RGB/IR, a camera and a track."
-            )
+            problems.append(f"{where}: expected an identity, RGB, IR or RGB/IR, a camera and a track.")
             continue
         identity, sides, camera, name = words
         for side in sides.split("/"):
@@ -112,9 +101,7 @@ def _listed_tracks(path: Path, paths: Any, problems: list[str]) -> Iterator[tupl
             if frames and isinstance(frames, list) and set(map(type, frames)) == {str}:
                 yield _Track(identity, side, camera, name), frames
             else:
-                problems.append(
-                    f"{path.name}, line {line}: {_PATHS} has no {side} frames for '{' '.join(words)}'."
-                )
+                problems.append(f"{where}: {_PATHS} has no {side} frames for '{' '.join(words)}'.")
 
 
 def _has_twin(track: _Track, listed: dict[_Track, list[str]]) -> bool:

@@ -6,14 +6,7 @@ from pathlib import Path
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.folders import Locator
 from reidbench.data.image import Modality
-from reidbench.data.layouts.published import (
-    camera_entries,
-    completeness,
-    left_out,
-    listed_identities,
-    listed_images,
-    top_folders,
-)
+from reidbench.data.layouts import published
 from reidbench.data.problems import people_without_images, sound
 from reidbench.data.stored import FileLayout
 
@@ -33,13 +26,13 @@ class Llcm(FileLayout):
 
     def read(self, folder: Path) -> Dataset:
         locator, problems = Locator(folder), list[str]()
-        test_identities = listed_identities(folder / "idx" / "test_id.txt")
+        test_identities = published.listed_identities(folder / "idx" / "test_id.txt")
         train: list[Entry] = []
         test: list[Entry] = []
         for side, (modality, cameras) in _SIDES.items():
             listing = folder / "idx" / f"train_{side}.txt"
             labels: dict[str, int] = {}
-            for path, label in listed_images(listing, locator, problems):
+            for path, label in published.listed_images(listing, locator, problems):
                 if labels.setdefault(path, label) != label:
                     problems.append(f"{listing.name} gives {path} two labels. Keep one.")
             for path, label in sorted(labels.items()):
@@ -47,21 +40,16 @@ class Llcm(FileLayout):
                 # Training labels are a numbering of their own, unrelated to the test identities' numbers.
                 train.append(Entry(path, f"train{label:04d}", modality, camera, "train"))
             for camera in cameras:
-                test += camera_entries(
-                    folder, f"test_{side}/cam{camera}", camera, modality, test_identities, "test"
-                )
+                place = f"test_{side}/cam{camera}"
+                test += published.camera_entries(folder, place, camera, modality, test_identities, "test")
         counts = {
             "train identities": (len({entry.identity for entry in train}), 713),
             "test identities": (len({entry.identity for entry in test}), 351),
             "images": (len(train) + len(test), 46_767),
         }
-        folders = top_folders(train) | {f"test_{side}" for side in _SIDES}
-        fields = completeness(
-            "LLCM",
-            counts,
-            *left_out(
-                folder, folders, train + test, "idx/ does not list them, or their camera is not LLCM's"
-            ),
-            *people_without_images(test_identities, test, "are listed in idx/test_id.txt"),
-        )
+        folders = published.top_folders(train) | {f"test_{side}" for side in _SIDES}
+        why = "idx/ does not list them, or their camera is not LLCM's"
+        notes = published.left_out(folder, folders, train + test, why)
+        notes += people_without_images(test_identities, test, "are listed in idx/test_id.txt")
+        fields = published.completeness("LLCM", counts, *notes)
         return sound(self.dataset("llcm", folder, train + test, preset="paper-llcm", **fields), problems)

@@ -3,7 +3,6 @@
 import gc
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -36,7 +35,7 @@ def listed_identities(path: Path) -> list[str]:
 
 
 def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator[tuple[str, int]]:
-    """The image and label of each `<path> <label>` line. Bad lines are added to `problems`."""
+    """Yield the image and label of each `<path> <label>` line. Bad lines are added to `problems`."""
     for number, line in enumerate(read_lines(path, problems), 1):
         words = line.strip().rsplit(maxsplit=1)
         if not words:
@@ -53,7 +52,7 @@ def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator
 def camera_entries(
     root: Path, folder: str, camera: str, modality: Modality, identities: Iterable[str], split: Split
 ) -> Iterator[Entry]:
-    """The images in `<folder>/<identity>/`."""
+    """Yield the images in `<folder>/<identity>/`."""
     for identity in identities:
         for name in file_names(f"{root}/{folder}/{identity}"):
             yield Entry(f"{folder}/{identity}/{name}", identity, modality, camera, split)
@@ -65,7 +64,7 @@ def top_folders(entries: Iterable[Entry]) -> set[str]:
 
 
 def completeness(title: str, counts: Mapping[str, tuple[int, int]], *notes: str) -> dict[str, Any]:
-    """The `complete` and `notes` fields of a data set, from the (found, published) count of each thing."""
+    """Return a data set's fields `complete` and `notes`. Each count is a pair: found, and published."""
     differences = [
         f"{found:,} {what} instead of {published:,}"
         for what, (found, published) in counts.items()
@@ -91,34 +90,27 @@ class VideoLayout(FileLayout):
 
     infrared_tinted: bool = True
 
+    def open(self, folder: Path | None) -> Dataset:
+        was_collecting = gc.isenabled()
+        gc.disable()  # while a million entries are made, the collector would search them again and again
+        try:
+            return super().open(folder)
+        finally:
+            if was_collecting:
+                gc.enable()
+
     def listed_dataset(
-        self,
-        name: str,
-        root: Path,
-        entries: Sequence[Entry],
-        lists: Mapping[str, Sequence[int]],
-        contents: object,
-        problems: Sequence[str],
-        **fields: Any,
+        self, name: str, root: Path, entries: list[Entry], contents: object, problems: list[str], **more: Any
     ) -> Dataset:
-        """A data set of 8-bit frames. `contents` stands for all that its lists say."""
-        scale = self.scale()
-        dataset = Dataset(
-            name,
-            entries,
-            FileReader(root.absolute(), scale, "8-bit"),
-            scale.calibrates("8-bit"),
-            preset="paper",
-            lists=lists,
-            times_assumed=True,
-            listing=digest(name, self.parameters(), contents),
-            **fields,
-        )
+        """Make a data set of 8-bit frames. `contents` identifies its lists; `more` has `Dataset` fields."""
+        reader = FileReader(root.absolute(), self.scale(), "8-bit")
+        more |= {"preset": "paper", "times_assumed": True}
+        listing = digest(name, self.parameters(), contents)
+        dataset = Dataset(name, entries, reader, reader.scale.calibrates("8-bit"), listing=listing, **more)
         if problems:
             raise DataProblems(problems, dataset)
-        # A track's frames share their labels, so the first of each shows every fault in those.
-        firsts = [entry for entry in entries if entry.time == 0]
-        sound(Dataset(name, firsts, dataset.reader, dataset.calibrated))
+        # A track's frames share their labels, so it is enough to check the first frame of each.
+        sound(Dataset(name, [entry for entry in entries if entry.time == 0], reader, dataset.calibrated))
         return dataset
 
 
@@ -127,9 +119,8 @@ def list_file(title: str, name: str, *folders: Path) -> Path:
     for folder in folders:
         if (folder / name).is_file():
             return folder / name
-    raise UserError(
-        f"{title}'s list {name} is not in {' or '.join(map(str, folders))}. Is the copy complete?"
-    )
+    places = " or ".join(map(str, folders))
+    raise UserError(f"{title}'s list {name} is not in {places}. Is the copy complete?")
 
 
 def rows_of(path: Path) -> list[tuple[int, list[str]]]:
@@ -142,15 +133,3 @@ def rows_of(path: Path) -> list[tuple[int, list[str]]]:
 def frame_time(place: int) -> float:
     """The lists give only the order of a track's frames."""
     return place / NOMINAL_FRAME_RATE
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """While a million entries are made, the collector would search them all again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -1,6 +1,7 @@
 """RegDB: `Visible/<identity>/`, `Thermal/<identity>/`, and ten splits listed in `idx/`."""
 
 import re
+from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from reidbench.data.dataset import Dataset, Entry, Split
@@ -47,18 +48,13 @@ class RegDb(FileLayout):
             "splits": (len(folds), 10),
             "identities": (len({entry.identity for entry in entries}), 412),
             "images": (len(entries), 8_240),
-            **{
-                f"{split} images over all splits": (sum([*f.values()].count(split) for f in folds), 41_200)
-                for split in _SPLITS
-            },
         }
+        listed = Counter(split for fold in folds for split in fold.values())
+        counts |= {f"{split} images over all splits": (listed[split], 41_200) for split in _SPLITS}
         fold_splits = [[fold.get(entry.path) for entry in entries] for fold in folds]
         unlisted = left_out(folder, top_folders(entries), entries, "no file in idx/ lists them")
-        fields = completeness("RegDB", counts, *unlisted)
-        dataset = self.dataset(
-            "regdb", folder, entries, preset="paper-regdb", fold_splits=fold_splits, **fields
-        )
-        return sound(dataset, problems)
+        fields = completeness("RegDB", counts, *unlisted) | {"fold_splits": fold_splits}
+        return sound(self.dataset("regdb", folder, entries, preset="paper-regdb", **fields), problems)
 
 
 def _entry(path: str, modality: Modality, camera: str) -> Entry:

@@ -10,16 +10,10 @@ from reidbench._util.files import cache_folder
 from reidbench.data.dataset import Dataset, Entry, OfficialDraws, PathLabels, PublishedTestSet, Split
 from reidbench.data.folders import nearby_folders
 from reidbench.data.image import Modality
-from reidbench.data.io.array_files import open_mats
+from reidbench.data.io.array_files import MatFile, open_mats
 from reidbench.data.io.download import Remote, obtain
-from reidbench.data.io.mat_files import MatFile
-from reidbench.data.layouts.published import (
-    camera_entries,
-    completeness,
-    is_number,
-    left_out,
-    listed_identities,
-)
+from reidbench.data.layouts import published
+from reidbench.data.layouts.published import is_number, listed_identities
 from reidbench.data.problems import people_without_images, sound
 from reidbench.data.stored import FileLayout
 from reidbench.errors import UserError
@@ -66,22 +60,18 @@ class Sysu(FileLayout):
         counts, people = {}, []
         for split, (identity_count, image_count) in _PUBLISHED.items():
             identities = listed_identities(folder / "exp" / f"{split}_id.txt")
-            found = [
-                entry
-                for camera, modality in _CAMERAS.items()
-                for entry in camera_entries(folder, f"cam{camera}", camera, modality, identities, split)
-            ]
+            found: list[Entry] = []
+            for camera, modality in _CAMERAS.items():
+                found += published.camera_entries(folder, f"cam{camera}", camera, modality, identities, split)
             counts[f"{split} identities"] = len({entry.identity for entry in found}), identity_count
             counts[f"{split} images"] = len(found), image_count
             entries += found
             people += identities
         draws = partial(self.official_draws, folder.absolute())
-        fields = completeness(
-            "SYSU-MM01",
-            counts,
-            *left_out(folder, (f"cam{n}" for n in _CAMERAS), entries, "exp/ does not list their person"),
-            *people_without_images(people, entries, "are listed in exp/"),
-        )
+        cameras = [f"cam{camera}" for camera in _CAMERAS]
+        notes = published.left_out(folder, cameras, entries, "exp/ does not list their person")
+        notes += people_without_images(people, entries, "are listed in exp/")
+        fields = published.completeness("SYSU-MM01", counts, *notes)
         fields |= {"preset": "paper", "official_draws": draws, "train_on": "train+val"}  # as the field trains
         return sound(self.dataset("sysu", folder, entries, **fields))
 
@@ -116,8 +106,7 @@ class Sysu(FileLayout):
 
     @classmethod
     def official_draws(cls, folder: Path | None) -> OfficialDraws:
-        files = (place / _DRAWS for place in _split_folders(folder))
-        path = next(filter(Path.is_file, files), None)
+        path = next(filter(Path.is_file, (place / _DRAWS for place in _split_folders(folder))), None)
         if path is None:
             raise UserError(
                 f"SYSU-MM01's official gallery draws, {_DRAWS}, do not come with its images. "

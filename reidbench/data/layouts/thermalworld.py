@@ -151,7 +151,7 @@ def _phase_folders(folder: Path) -> list[Path]:
 
 
 def _scene_entries(root: Path, colour_folder: str, problems: list[str]) -> tuple[str, list[Entry]]:
-    """The archive's name, and its pairs."""
+    """Return the archive's name and its pairs."""
     entries, voc = [], False
     for phase in _phase_folders(root):
         voc = (phase / _VOC_THERMAL).is_dir()

@@ -11,20 +11,13 @@ from reidbench._util.hashing import digest
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.image import Modality
 from reidbench.data.io.tables import read_text
-from reidbench.data.layouts.published import (
-    VideoLayout,
-    completeness,
-    frame_time,
-    is_number,
-    list_file,
-    rows_of,
-    without_garbage_collection,
-)
+from reidbench.data.layouts import published
+from reidbench.data.layouts.published import VideoLayout, frame_time, is_number, rows_of
 from reidbench.errors import UserError
 
 _TITLE = "HITSZ-VCM"
 _LISTS = ("train_name.txt", "track_train_info.txt", "test_name.txt", "track_test_info.txt", "query_IDX.txt")
-_FRAME_NAME = re.compile(r"(\d{4})M(\d)(D\d+)T\d+F([\w.-]+)")
+_FRAME_NAME, _EXAMPLE = re.compile(r"(\d{4})M(\d)(D\d+)T\d+F([\w.-]+)"), "0001M2D3T1F1.jpg"
 
 
 class _Track(NamedTuple):
@@ -44,23 +37,16 @@ class Vcm(VideoLayout):
     def recognises(cls, folder: Path) -> bool:
         # MARS has a test_name.txt too, but keeps its tracks in .mat files.
         marks = ("track_train_info.txt", "track_test_info.txt", "query_IDX.txt")
-        is_info = folder.name == "info"
-        return not is_info and any(
-            (place / name).is_file() for place in (folder, folder / "info") for name in marks
-        )
+        files = (place / name for place in (folder, folder / "info") for name in marks)
+        return folder.name != "info" and any(map(Path.is_file, files))
 
-    @without_garbage_collection()
     def read(self, folder: Path) -> Dataset:
-        train_names, train_info, test_names, test_info, query_file = (
-            list_file(_TITLE, name, folder / "info", folder) for name in _LISTS
-        )
+        files = [published.list_file(_TITLE, name, folder / "info", folder) for name in _LISTS]
+        train_names, train_info, test_names, test_info, query_file = files
         problems: list[str] = []
-        train = list(_tracks(train_names, train_info, _prefix(folder, "Train"), problems))
-        test = list(_tracks(test_names, test_info, _prefix(folder, "Test"), problems))
+        train = list(self._tracks(train_names, train_info, _prefix(folder, "Train"), problems))
+        test = list(self._tracks(test_names, test_info, _prefix(folder, "Test"), problems))
         queried = _track_numbers(query_file, len(rows_of(test_info)))
-        train, test = (
-            [track for track in split if len(track.paths) >= self.least_frames] for split in (train, test)
-        )
 
         entries = [entry for track in train for entry in _entries(track, "train")]
         lists: dict[str, list[int]] = {"query_IDX": [], "rest": []}
@@ -76,41 +62,36 @@ class Vcm(VideoLayout):
             "query tracks": (queries, 4584),
             "gallery tracks": (len(test) - queries, 5099),
         }
-        files = (train_names, train_info, test_names, test_info, query_file)
         contents = [digest(read_text(path).split()) for path in files]
-        return self.listed_dataset(
-            "vcm", folder, entries, lists, contents, problems, **completeness(_TITLE, counts)
-        )
+        fields = published.completeness(_TITLE, counts)
+        return self.listed_dataset("vcm", folder, entries, contents, problems, lists=lists, **fields)
+
+    def _tracks(self, names_file: Path, info: Path, prefix: str, problems: list[str]) -> Iterator[_Track]:
+        names = read_text(names_file).rstrip().splitlines()
+        for number, (line, words) in enumerate(rows_of(info), 1):
+            where = f"{info.name}, line {line}"
+            if len(words) != 5 or not all(map(is_number, words)):
+                problems.append(f"{where}: expected five numbers: modality, start, end, identity and camera.")
+                continue
+            code, start, end, identity, camera = map(int, words)
+            if not 1 <= start <= end + 1 <= len(names) + 1:
+                problems.append(f"{where}: {names_file.name} has no lines {start} to {end}. Is it complete?")
+                continue
+            paths = []
+            for place, name in enumerate(names[start - 1 : end], start):
+                if not (parts := _FRAME_NAME.fullmatch(name.strip())):
+                    problems.append(f"{names_file.name}, line {place}: '{name[:60]}' is not like {_EXAMPLE}.")
+                    break
+                person, side, view, file = parts.groups()
+                paths.append(f"{prefix}{person}/{'ir' if side == '1' else 'rgb'}/{view}/{file}")
+            modality: Modality = "infrared" if code == 1 else "visible"
+            if len(paths) >= self.least_frames:
+                yield _Track(number, modality, f"{identity:04d}", str(camera), paths)
 
 
 def _prefix(folder: Path, part: str) -> str:
     """The two archives unpack into Train/ and Test/, and the authors then move their contents up."""
     return next((f"{name}/" for name in (part, part.lower()) if (folder / name).is_dir()), "")
-
-
-def _tracks(names_file: Path, info_file: Path, prefix: str, problems: list[str]) -> Iterator[_Track]:
-    names = read_text(names_file).rstrip().splitlines()
-    for number, (line, words) in enumerate(rows_of(info_file), 1):
-        where = f"{info_file.name}, line {line}"
-        if len(words) != 5 or not all(map(is_number, words)):
-            problems.append(f"{where}: expected five numbers: modality, start, end, identity and camera.")
-            continue
-        modality, start, end, identity, camera = map(int, words)
-        if not 1 <= start <= end + 1 <= len(names) + 1:
-            problems.append(f"{where}: {names_file.name} has no lines {start} to {end}. Is it complete?")
-            continue
-        paths = []
-        for place, name in enumerate(names[start - 1 : end], start):
-            if not (parts := _FRAME_NAME.fullmatch(name.strip())):
-                problems.append(
-                    f"{names_file.name}, line {place}: '{name[:60]}' is not like 0001M2D3T1F1.jpg."
-                )
-                break
-            person, side, view, file = parts.groups()
-            paths.append(f"{prefix}{person}/{'ir' if side == '1' else 'rgb'}/{view}/{file}")
-        yield _Track(
-            number, "infrared" if modality == 1 else "visible", f"{identity:04d}", str(camera), paths
-        )
 
 
 def _track_numbers(path: Path, tracks: int) -> set[int]:

@@ -4,8 +4,8 @@ The simulator is frozen. Any change to what it draws needs a new VERSION, and ne
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import product
+from functools import lru_cache, partial
+from itertools import cycle, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,9 +16,10 @@ from reidbench._util.files import atomic_folder
 from reidbench._util.hashing import digest, hashed_number
 from reidbench._util.progress import progress
 from reidbench._util.threads import thread_map
-from reidbench.data.dataset import Dataset, Entry, Layout, Reader, Split
+from reidbench.data.dataset import SPLITS, Dataset, Entry, Layout, Reader, Split
 from reidbench.data.image import Image
-from reidbench.data.io.export import save_pixels, write_manifest
+from reidbench.data.io.export import save_pixels
+from reidbench.data.manifest import write_manifest
 from reidbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -32,65 +33,63 @@ _FRAMES_PER_VISIT = 3
 _TRACK_FRAME_RATE = 8
 
 
-class Simulator(Layout):
-    """Simulated people seen by 16 colour and thermal cameras."""
-
+class _World(Layout):
     identities: Annotated[int, Interval(ge=2, le=20_000)] = 100
-    pairs: Annotated[int, Interval(ge=4, le=1_000_000)] | None = None  # test pairs; 16 an identity if unset
     train_identities: Annotated[int, Interval(ge=0, le=20_000)] = 400
     val_identities: Annotated[int, Interval(ge=0, le=20_000)] = 100
     seed: int = 0
+
+    def _people(self) -> Iterator[tuple[Split, int, str, list[int]]]:
+        """Yield each person's split, number and identity, and the cameras in the order of their walk."""
+        sizes = self.train_identities, self.val_identities, self.identities
+        for split, size in zip(SPLITS, sizes, strict=True):
+            for number in range(size):
+                identity = f"{split}{number:04d}"
+                yield (
+                    split,
+                    number,
+                    identity,
+                    sorted(CAMERAS, key=partial(hashed_number, self.seed, identity)),
+                )
+
+    def _dataset(self, name: str, entries: list[Entry]) -> Dataset:
+        reader, dark = _Renderer(self.seed), frozenset(map(str, DARK_CAMERAS))
+        return Dataset(name, entries, reader, calibrated=True, simulated=True, dark_cameras=dark)
+
+
+class Simulator(_World):
+    """Simulated people seen by 16 colour and thermal cameras."""
+
+    pairs: Annotated[int, Interval(ge=4, le=1_000_000)] | None = None  # test pairs; 16 an identity if unset
 
     def open(self, folder: Path | None) -> Dataset:
         if self.pairs is not None and self.pairs < 2 * self.identities:
             raise UserError(f"{self.identities} identities need at least {2 * self.identities} pairs.")
-        entries = [
-            *self._entries("train", self.train_identities, None),
-            *self._entries("val", self.val_identities, None),
-            *self._entries("test", self.identities, self.pairs),
-        ]
-        return _dataset("simulator", entries, self.seed)
-
-    def _entries(self, split: Split, identities: int, pairs: int | None) -> Iterator[Entry]:
-        pairs = pairs or identities * _PAIRS_PER_IDENTITY[split]
-        for number in range(identities):
-            identity = f"{split}{number:04d}"
-            count = pairs // identities + (number < pairs % identities)
-            visits = min(len(CAMERAS), max(2, count // _FRAMES_PER_VISIT))
-            route = _route(self.seed, identity)[:visits]
-            for frame in range(count):
-                camera = route[frame % visits]
-                yield from _twins(f"{identity}_c{camera:02d}_f{frame:03d}", identity, camera, split)
+        entries: list[Entry] = []
+        for split, number, identity, route in self._people():
+            count = _PAIRS_PER_IDENTITY[split]
+            if split == "test" and self.pairs:
+                count = self.pairs // self.identities + (number < self.pairs % self.identities)
+            visited = route[: max(2, count // _FRAMES_PER_VISIT)]
+            for frame, camera in zip(range(count), cycle(visited)):
+                entries += _twins(f"{identity}_c{camera:02d}_f{frame:03d}", identity, camera, split)
+        return self._dataset("simulator", entries)
 
 
-class SimulatorTracks(Layout):
+class SimulatorTracks(_World):
     """The simulator's people and cameras, with each pass before a camera as a track of frames."""
 
-    identities: Annotated[int, Interval(ge=2, le=20_000)] = 100
-    train_identities: Annotated[int, Interval(ge=0, le=20_000)] = 400
-    val_identities: Annotated[int, Interval(ge=0, le=20_000)] = 100
     cameras: Annotated[int, Interval(ge=1, le=len(CAMERAS))] = 4  # that each person passes
     frames: Annotated[int, Interval(ge=1, le=200)] = 12  # in each track
-    seed: int = 0
 
     def open(self, folder: Path | None) -> Dataset:
-        entries = [
-            *self._entries("train", self.train_identities),
-            *self._entries("val", self.val_identities),
-            *self._entries("test", self.identities),
-        ]
-        return _dataset("simulator-tracks", entries, self.seed)
-
-    def _entries(self, split: Split, identities: int) -> Iterator[Entry]:
-        for identity in (f"{split}{number:04d}" for number in range(identities)):
-            for camera, frame in product(_route(self.seed, identity)[: self.cameras], range(self.frames)):
+        entries = []
+        for split, _, identity, route in self._people():
+            for camera, frame in product(route[: self.cameras], range(self.frames)):
                 track = f"{identity}_c{camera:02d}"
                 for entry in _twins(f"{track}_t{frame:03d}", identity, camera, split):
-                    yield entry._replace(track=track, time=frame / _TRACK_FRAME_RATE)
-
-
-def _route(seed: int, identity: str) -> list[int]:
-    return sorted(CAMERAS, key=lambda camera: hashed_number(seed, identity, camera))
+                    entries.append(entry._replace(track=track, time=frame / _TRACK_FRAME_RATE))
+        return self._dataset("simulator-tracks", entries)
 
 
 def _twins(pair: str, identity: str, camera: int, split: Split) -> tuple[Entry, Entry]:
@@ -99,11 +98,6 @@ def _twins(pair: str, identity: str, camera: int, split: Split) -> tuple[Entry, 
         Entry(f"colour/{pair}.png", identity, "visible", *labels),
         Entry(f"thermal/{pair}.npy", identity, "infrared", *labels),
     )
-
-
-def _dataset(name: str, entries: list[Entry], seed: int) -> Dataset:
-    dark = frozenset(map(str, DARK_CAMERAS))
-    return Dataset(name, entries, _Renderer(seed), calibrated=True, simulated=True, dark_cameras=dark)
 
 
 @lru_cache(maxsize=64)  # a pair's colour, thermal and mask are usually read one after another

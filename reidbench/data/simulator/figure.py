@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from reidbench.data.simulator.people import Part, Person
-from reidbench.data.simulator.randomness import NamedRandom
+from reidbench.data.simulator.people import NamedRandom, Part, Person
 
 CANVAS = (256, 128)  # twice the image's size, for smooth edges
 _SHOULDER = 0.185
@@ -36,9 +35,8 @@ class Figure:
     def _draw(self) -> None:
         near = 1 if self.turn < 0 else -1
         side_on = abs(self.turn) > 0.45
-        bag_behind = {"backpack": self.facing > 0}.get(
-            self.person.bag, side_on and self.person.bag_side != near
-        )
+        on_far_side = side_on and self.person.bag_side != near
+        bag_behind = self.facing > 0 if self.person.bag == "backpack" else on_far_side
         if bag_behind:
             self._bag()
         if side_on:

@@ -1,13 +1,15 @@
-"""Who a simulated person is: build, hair, clothes and bag, and how each surface looks and insulates."""
+"""Draw a person at random: build, hair, clothes and bag, and how each surface looks and insulates."""
 
 import math
+import random
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 
+import cv2
 import numpy as np
 
-from reidbench.data.simulator.randomness import NamedRandom
+from reidbench._util.hashing import hashed_number
 
 Part = IntEnum(
     "Part",
@@ -15,36 +17,57 @@ Part = IntEnum(
     start=0,
 )
 
-# Typical insulation in clo. Each person's own is this times a factor that no camera sees in colour.
-_INSULATION = {
-    "vest": 0.22,
-    "tee": 0.3,
-    "shirt": 0.42,
-    "sweater": 0.85,
-    "hoodie": 1.05,
-    "jacket": 1.5,
-    "coat": 2.3,
-    "puffer": 3.8,
-    "shorts": 0.6,
-    "skirt": 1.1,
-    "leggings": 0.3,
-    "jeans": 0.65,
-    "trousers": 0.95,
-    "sandals": 0.25,
-    "trainers": 1.3,
-    "boots": 2.6,
-    "bald": 0.08,
-    "short": 0.4,
-    "bob": 0.8,
-    "long": 0.95,
-    "ponytail": 0.65,
-    "none": 1.0,
-    "cap": 1.1,
-    "beanie": 1.7,
-}
+# Typical insulation in clo. Each person's is this times a factor that no camera sees in colour.
+_LIGHT_TOPS = {"vest": 0.22, "tee": 0.3, "shirt": 0.42}
+_WARM_TOPS = {"sweater": 0.85, "hoodie": 1.05, "jacket": 1.5, "coat": 2.3, "puffer": 3.8}
+_BOTTOMS = {"shorts": 0.6, "skirt": 1.1, "leggings": 0.3, "jeans": 0.65, "trousers": 0.95}
+_SHOES = {"sandals": 0.25, "trainers": 1.3, "boots": 2.6}
+_HAIR = {"bald": 0.08, "short": 0.4, "bob": 0.8, "long": 0.95, "ponytail": 0.65}
+_HATS = {"none": 1.0, "cap": 1.1, "beanie": 1.7}
+_INSULATION = _LIGHT_TOPS | _WARM_TOPS | _BOTTOMS | _SHOES | _HAIR | _HATS
 _HIDDEN_SPREAD = 0.25  # deviation of the factor's logarithm
 _AIR_LAYER = 0.75  # clo of the still air around a body
 _BULK = {"sweater": 0.004, "hoodie": 0.008, "jacket": 0.009, "coat": 0.011, "puffer": 0.02}
+
+
+class NamedRandom:
+    """A generator that is seeded by a name, so that no draw depends on the order of reading."""
+
+    def __init__(self, *name: object) -> None:
+        self._next = random.Random(hashed_number(*name)).random  # Python never changes this stream
+
+    def uniform(self, low: float, high: float) -> float:
+        return low + (high - low) * self._next()
+
+    def normal(self, mean: float, deviation: float) -> float:
+        """Bell-shaped, and never past three deviations."""
+        return mean + 2 * deviation * (self._next() + self._next() + self._next() - 1.5)
+
+    def happens(self, probability: float) -> bool:
+        return self._next() < probability
+
+    def pick(self, **weights: float) -> str:
+        bounds = np.cumsum(list(weights.values()))
+        return list(weights)[int(np.searchsorted(bounds, self.uniform(0, bounds[-1])))]
+
+    def colour(self, low: float = 0.06, high: float = 0.92) -> np.ndarray:
+        level, vividness = self.uniform(low, high), self.uniform(0, 1) ** 2
+        return np.array([level * (1 - vividness * self._next()) for _ in range(3)], np.float32)
+
+    def noise(self, *shape: int) -> np.ndarray:
+        """Unit Gaussian noise: a slice of one long sample, which is far cheaper than a fresh draw."""
+        size = int(np.prod(shape))
+        start = int(self.uniform(0, len(_gaussian_sample()) - size))
+        return _gaussian_sample()[start : start + size].reshape(shape)
+
+    def smooth_noise(self, cells: tuple[int, int], shape: tuple[int, int]) -> np.ndarray:
+        return cv2.resize(self.noise(*cells), shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+@cache
+def _gaussian_sample() -> np.ndarray:
+    # NumPy freezes RandomState's stream, and not Generator's.
+    return np.random.RandomState(0).standard_normal(1 << 21).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +106,7 @@ class Person:
 def person(seed: int, identity: str) -> Person:
     rng = NamedRandom("person", seed, identity)
     top = rng.pick(vest=5, tee=15, shirt=14, sweater=14, hoodie=12, jacket=17, coat=10, puffer=13)
-    lightly_dressed = top in ("vest", "tee", "shirt")
+    lightly_dressed = top in _LIGHT_TOPS
     bottom = rng.pick(shorts=25 if lightly_dressed else 4, skirt=14, leggings=14, jeans=34, trousers=26)
     shoes = rng.pick(sandals=25 if lightly_dressed else 2, trainers=55, boots=30)
     hair = rng.pick(bald=8, short=42, bob=15, long=22, ponytail=13)

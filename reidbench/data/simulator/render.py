@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from reidbench.data.simulator.figure import CANVAS, Figure
-from reidbench.data.simulator.people import Part, person
-from reidbench.data.simulator.randomness import NamedRandom
+from reidbench.data.simulator.people import NamedRandom, Part, person
 
 SHAPE = (128, 64)
 _CLOTH = np.isin(np.arange(256), [Part.TOP, Part.SLEEVE, Part.SEAM, Part.PRINT, Part.INNER, Part.BOTTOM])
@@ -18,27 +17,12 @@ _THERMAL_BLUR, _THERMAL_NOISE_CELSIUS = 0.9, 0.08
 _DARK_GAIN = 0.025
 # Along a track, for each second:
 _GAIT_RADIANS, _TURN_RADIANS, _SCENERY_PIXELS = 2 * math.pi * 0.9, 0.15, 80
-
-
-# As in ThermalWorld: a mall's halls, its entrances, its underground passages and its garden.
-_AIR_CELSIUS = {
-    4: 22.5,
-    5: 21.5,
-    6: 23.0,
-    11: 22.0,
-    1: 18.0,
-    3: 19.5,
-    7: 16.5,
-    8: 20.5,
-    10: 17.5,
-    12: 19.0,
-    14: 15.5,
-    2: 16.0,
-    9: 17.0,
-    13: 15.0,
-    15: 13.5,
-    16: 12.0,
-}
+# Each camera's air temperature in °C. As in ThermalWorld, the cameras are in and around a mall.
+_HALLS = {4: 22.5, 5: 21.5, 6: 23.0, 11: 22.0}
+_ENTRANCES = {1: 18.0, 3: 19.5, 7: 16.5, 8: 20.5, 10: 17.5, 12: 19.0, 14: 15.5}
+_UNDERGROUND_PASSAGES = {2: 16.0, 9: 17.0, 13: 15.0}
+_GARDEN = {15: 13.5, 16: 12.0}
+_AIR_CELSIUS = _HALLS | _ENTRANCES | _UNDERGROUND_PASSAGES | _GARDEN
 _PANORAMA = (160, 640)
 
 
@@ -93,10 +77,8 @@ class Instant:
     ) -> None:
         self._name, self._dark = (seed, pair), dark
         self._person, self._camera = person(seed, identity), camera(seed, camera_number)
-        visit, rng = (
-            NamedRandom("visit", seed, identity, camera_number),
-            NamedRandom("frame", seed, track or pair),
-        )
+        visit = NamedRandom("visit", seed, identity, camera_number)
+        rng = NamedRandom("frame", seed, track or pair)
         self._air = self._camera.air_celsius + visit.normal(0, 0.6)
         self._daylight = visit.uniform(0.75, 1.15)
         heading = self._camera.heading + math.pi * visit.happens(0.4) + visit.normal(0, 0.5)
