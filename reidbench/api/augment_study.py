@@ -16,8 +16,7 @@ from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import DetectionRecord
 from reidbench.runs.subject import save_record
 from reidbench.tasks.synthesis.detection.detector import Detector
-from reidbench.tasks.synthesis.detection.study import DetectorStudy
-from reidbench.tasks.synthesis.detection.study_data import StudyData
+from reidbench.tasks.synthesis.detection.study import DetectorStudy, StudyData
 from reidbench.tasks.synthesis.synthesiser import Synthesiser
 from reidbench.tasks.synthesis.yolo_layout import check_outside_inputs
 

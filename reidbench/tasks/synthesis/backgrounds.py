@@ -1,7 +1,5 @@
 """Empty scenes: still pictures, or the temporal median of a video or of a folder of frames."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from reidbench._util.files import user_path
 from reidbench._util.progress import notice, progress
-from reidbench._util.threads import thread_map
+from reidbench._util.threads import ahead, core_count
 from reidbench.data.folders import file_names, files_under, folders_under, report_unread
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
 from reidbench.errors import UserError
@@ -34,11 +32,10 @@ def read_backgrounds(path: str | Path) -> list[np.ndarray]:
         raise UserError(f"There are no pictures, videos or folders of frames in {root}.")
     backgrounds, room = [], MOST_BACKGROUND_BYTES
     with progress("Reading backgrounds", len(sources)) as advance:
-        for start in range(0, len(sources), 8):
-            for background in thread_map(_background, sources[start : start + 8]):
-                backgrounds.append(background)
-                room -= background.nbytes
-                advance(1)
+        for background in ahead(_background, sources, core_count()):
+            backgrounds.append(background)
+            room -= background.nbytes
+            advance(1)
             if room < 0:
                 raise UserError(
                     f"The backgrounds in {root} pass the limit of {MOST_BACKGROUND_BYTES >> 30} GB of pixels "
@@ -64,33 +61,22 @@ def _recordings(root: Path) -> Iterator[Path]:
 def _background(source: Path) -> np.ndarray:
     if source.is_dir():
         names = file_names(source, IMAGE_SUFFIXES)
-        pixels = _median([_still(source / names[index]) for index in _spread(len(names))], source)
+        pixels = _median([read_picture(source / names[index]) for index in _spread(len(names))], source)
     elif source.suffix.lower() in VIDEO_SUFFIXES:
-        pixels = _median(_video_frames(source), source)
+        video = open_footage(source)
+        frames = [frame.pixels for frame in video.frames(index + 1 for index in _spread(len(video)))]
+        if frames[0].ndim == 2:
+            raise UserError(f"{source} holds thermal counts, not 8-bit pictures. Export it on one scale.")
+        pixels = _median(frames, source)
     else:
-        pixels = _still(source)
+        pixels = without_tint(read_picture(source))
     if min(pixels.shape[:2]) < _SMALLEST_SIDE:
-        raise UserError(
-            f"{source} is too small to be a background: its sides must be {_SMALLEST_SIDE} or more."
-        )
+        raise UserError(f"{source} is too small for a background: a side is under {_SMALLEST_SIDE} pixels.")
     return pixels
-
-
-def _still(path: Path) -> np.ndarray:
-    return without_tint(np.atleast_3d(read_picture(path)))
 
 
 def _spread(count: int) -> list[int]:
     return np.unique(np.linspace(0, count - 1, min(count, _MEDIAN_OF)).round()).astype(int).tolist()
-
-
-def _video_frames(path: Path) -> list[np.ndarray]:
-    """Evenly spaced frames."""
-    video = open_footage(path)
-    frames = [frame.pixels for frame in video.frames(index + 1 for index in _spread(len(video)))]
-    if frames[0].ndim == 2:
-        raise UserError(f"{path} holds thermal counts, and backgrounds are 8-bit. Export it on one scale.")
-    return [without_tint(frame) for frame in frames]
 
 
 def _median(frames: Sequence[np.ndarray], source: Path) -> np.ndarray:
@@ -101,6 +87,6 @@ def _median(frames: Sequence[np.ndarray], source: Path) -> np.ndarray:
         )
     if len({frame.shape[:2] for frame in frames}) > 1:
         raise UserError(f"The frames of {source} differ in size, so they are not one recording. Split them.")
-    stack = np.stack(np.broadcast_arrays(*frames), axis=-1)
+    stack = np.stack(np.broadcast_arrays(*map(without_tint, frames)), axis=-1)
     stack.sort(kind="stable")  # a radix sort, for bytes
     return stack[..., len(frames) // 2].copy()

@@ -58,32 +58,26 @@ def find_foreground(crop: np.ndarray) -> Foreground | None:
 
 def blended(crop: np.ndarray, foreground: Foreground, target: np.ndarray, blend: Blend) -> np.ndarray | None:
     """Blend the person into the target. Return None if they would be too faint or show a box's edge."""
-    if blend == "mask" and foreground.touches_border:
+    if blend == "box":
+        result = poisson(crop, target).clip(0, 255)
+    elif foreground.touches_border:
         return None
-    result = (
-        _through_mask(crop, foreground, target) if blend == "mask" else poisson(crop, target).clip(0, 255)
-    )
+    else:
+        person = _halo_free_poisson(foreground, target) if crop.shape[2] == 1 else crop  # keep true colours
+        # The outline carries the contrast, so the mask is grown past it before its edge is softened.
+        alpha = cv2.blur(cv2.dilate(foreground.mask, _SQUARE).astype(np.float32), (3, 3))
+        alpha[:: len(alpha) - 1] = alpha[:, :: alpha.shape[1] - 1] = 0
+        result = target + alpha[..., None] * (person - target)
     return result if max(cv2.mean(cv2.absdiff(result, target), foreground.mask)) >= _FAINTEST else None
 
 
 def _halo_free_poisson(foreground: Foreground, target: np.ndarray) -> np.ndarray:
     """Poisson-blend a grey person as if their original background were flat, which avoids a halo."""
-    background = _harmonic(target)
-    headroom = (
-        sum(cv2.mean(np.where(foreground.contrast > 0, 255 - background, background), foreground.mask))
-        / target.shape[2]
-    )
-    wanted = np.sum(cv2.meanStdDev(np.abs(foreground.contrast), mask=foreground.mask))
+    background, (contrast, mask, _) = _harmonic(target), foreground
+    headroom = sum(cv2.mean(np.where(contrast > 0, 255 - background, background), mask)) / target.shape[2]
+    wanted = np.sum(cv2.meanStdDev(np.abs(contrast), mask=mask))
     # On a hot background, lower the person's contrast, since clipping would turn them flat white.
-    return (background + foreground.contrast * min(1.0, float(headroom / wanted))).clip(0, 255)
-
-
-def _through_mask(crop: np.ndarray, foreground: Foreground, target: np.ndarray) -> np.ndarray:
-    person = _halo_free_poisson(foreground, target) if crop.shape[2] == 1 else crop  # colours must not shift
-    # The outline carries the contrast, so the mask is grown past it before its edge is softened.
-    alpha = cv2.blur(cv2.dilate(foreground.mask, _SQUARE).astype(np.float32), (3, 3))
-    alpha[:: len(alpha) - 1] = alpha[:, :: alpha.shape[1] - 1] = 0
-    return target + alpha[..., None] * (person - target)
+    return (background + contrast * min(1.0, float(headroom / wanted))).clip(0, 255)
 
 
 def _border(pixels: np.ndarray) -> np.ndarray:
@@ -121,5 +115,5 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
 
 def without_tint(pixels: np.ndarray) -> np.ndarray:
     """Reduce a grey picture saved with three channels to one. Compression may have tinted it a little."""
-    tinted = pixels.shape[2] == 3 and tint(pixels) > _MOST_TINT
-    return pixels if tinted else with_channels(pixels, 1)
+    pixels = np.atleast_3d(pixels)
+    return pixels if pixels.shape[2] == 3 and tint(pixels) > _MOST_TINT else with_channels(pixels, 1)

@@ -1,7 +1,5 @@
 """Cut people out of labelled frames, then filter, sharpen and pad the crops."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +9,7 @@ import cv2
 import numpy as np
 
 from reidbench._util.progress import notice, progress
-from reidbench._util.threads import thread_map
+from reidbench._util.threads import ahead, core_count
 from reidbench.data.image import resized
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.blending import find_foreground, with_channels, without_tint
@@ -45,7 +43,7 @@ _CROPS_BY_FOLDER: WeakKeyDictionary[YoloFolder, dict[tuple[CropRules, int], Crop
 
 
 def crops_of_folder(folder: YoloFolder, rules: CropRules, most: int) -> Crop:
-    """Cut a folder's crops once, and keep them while it lives: a study asks again for each condition."""
+    """Cut a folder's crops. They are cached, because a study needs them again for each condition."""
     kept = _CROPS_BY_FOLDER.setdefault(folder, {})
     if (rules, most) not in kept:
         # Ordered by content hash, so that the crops of a large folder come from all over it.
@@ -59,21 +57,18 @@ def cut_crops(frames: Sequence[LabelledFrame], rules: CropRules, most: int) -> C
     with_people, crops = [frame for frame in frames if len(frame.boxes)], []
     left_out: Counter[str] = Counter()
     with progress("Cutting out people", len(with_people)) as advance:
-        for start in range(0, len(with_people), 64):
-            for found, reasons in thread_map(
-                lambda frame: _crops_of(frame, rules), with_people[start : start + 64]
-            ):
-                crops += found
-                left_out.update(reasons)
-                advance(1)
+        for found, reasons in ahead(lambda frame: _crops_of(frame, rules), with_people, core_count()):
+            crops += found
+            left_out.update(reasons)
+            advance(1)
             if len(crops) >= most:
                 break
     people = sum(len(frame.boxes) for frame in with_people)
     if len(crops) < 2:
         raise UserError(
-            f"Only {len(crops)} of the {people:,} boxes of people can be "
-            f"used, and two are needed. A box must be inside its frame, at least {_SHORTEST} pixels tall and "
-            f"{rules.slimness:g} times as tall as wide (--set slimness=), and its person must stand out"
+            f"Only {len(crops)} of the {people:,} boxes of people can be used, and two are needed. A box "
+            f"must be inside its frame, at least {_SHORTEST} pixels tall and {rules.slimness:g} times as "
+            "tall as wide (--set slimness=). Its person must stand out from the background"
             + (", clear of others and of clutter (--set isolated=false)." if rules.isolated else ".")
         )
     used = min(len(crops), most)
@@ -115,7 +110,9 @@ def _crops_of(frame: LabelledFrame, rules: CropRules) -> tuple[list[Crop], list[
         margin = max(1, _MARGIN * (box[1, 1] - box[0, 1])) if rules.scaled else 0
         start = (box[0] - margin).round().clip(0, size - 1).astype(int)
         end = (box[1] + margin).round().clip(start + 1, size).astype(int)
-        cut = _sharpened(pixels[start[1] : end[1], start[0] : end[0]], rules.sharpen)
+        cut = pixels[start[1] : end[1], start[0] : end[0]]
+        blurred = cv2.GaussianBlur(cut, (0, 0), 1)
+        cut = np.atleast_3d(cv2.addWeighted(cut, 1 + rules.sharpen, blurred, -rules.sharpen, 0))
         foreground = find_foreground(cut.astype(np.float32))
         if not foreground:
             reasons.append("not standing out from their surroundings")
@@ -123,14 +120,9 @@ def _crops_of(frame: LabelledFrame, rules: CropRules) -> tuple[list[Crop], list[
             reasons.append("touching clutter (isolated)")
         else:
             place = np.array([*((start + end) / 2 / size), len(cut) / size[1]])
-            crops.append(
-                Crop(*_padded(cut, rules), place, ((box - start).ravel() - foreground.box) / len(cut))
-            )
+            box_margins = ((box - start).ravel() - foreground.box) / len(cut)
+            crops.append(Crop(*_padded(cut, rules), place, box_margins))
     return crops, reasons
-
-
-def _sharpened(pixels: np.ndarray, amount: float) -> np.ndarray:
-    return np.atleast_3d(cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (0, 0), 1), -amount, 0))
 
 
 def _padded(pixels: np.ndarray, rules: CropRules) -> tuple[np.ndarray, np.ndarray]:
@@ -138,9 +130,7 @@ def _padded(pixels: np.ndarray, rules: CropRules) -> tuple[np.ndarray, np.ndarra
     fit = (rules.canvas / size).min()
     height, width = (size * (fit if rules.scaled else min(fit, 1))).round().clip(1).astype(int).tolist()
     top, left = (rules.canvas[0] - height) // 2, (rules.canvas[1] - width) // 2
-    canvas = cv2.copyMakeBorder(
-        resized(pixels, (height, width)),
-        *(top, rules.canvas[0] - height - top, left, rules.canvas[1] - width - left),
-        cv2.BORDER_REPLICATE if rules.scaled else cv2.BORDER_CONSTANT,
-    )
+    sides = top, rules.canvas[0] - height - top, left, rules.canvas[1] - width - left
+    fill = cv2.BORDER_REPLICATE if rules.scaled else cv2.BORDER_CONSTANT
+    canvas = cv2.copyMakeBorder(resized(pixels, (height, width)), *sides, fill)
     return np.atleast_3d(canvas), np.array([height, width], float)

@@ -1,10 +1,8 @@
 """Learn people from labelled frames, and make new ones by interpolating between them."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -58,7 +56,7 @@ class _Places:
             second = self._nearest[first, rng.integers(self._nearest.shape[1], size=count)]
         return Interpolations(first, second, rng.integers(stops, size=count) / (stops - 1))
 
-    def represent(self, others: np.ndarray) -> bool:
+    def cover(self, others: np.ndarray) -> bool:
         """Whether nearly all of the other places are near one of these."""
         distances = KDTree(self.rows[:, :2]).query(others[:, :2])[0]
         return bool((distances > _NEAR).sum() <= _MOST_UNREPRESENTED * len(others))
@@ -68,7 +66,7 @@ class Synthesiser(Model):
     """Makes synthetic pedestrians by the method of Nikolov (2024)."""
 
     reusable = True
-    presets: ClassVar = {
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
         "quick": {},
         "paper": {
             "canvas": (128, 128),
@@ -88,7 +86,7 @@ class Synthesiser(Model):
             "blend": "box",
         },
     }
-    after_training: ClassVar = ("source", "neighbours", "stops", "people", "blend")
+    after_training = ("source", "neighbours", "stops", "people", "blend")
 
     canvas: tuple[CanvasLength, CanvasLength] = (64, 32)  # height and width
     scaled: bool = True  # fill the canvas with each person; else pad them with black at their own size
@@ -127,7 +125,7 @@ class Synthesiser(Model):
         self._crop_places = self._places = _Places(self.crops.place, self.neighbours)
         # Whether a person can be cut out depends on what is behind them, so on where they stand.
         labelled = labelled_places(folder.frames, self.scaled)
-        if not self._crop_places.represent(labelled):
+        if not self._crop_places.cover(labelled):
             self._places = _Places(labelled, self.neighbours)
             notice(
                 "The people who can be cut out stand in only a part of the scene, so the new ones take "
@@ -140,25 +138,21 @@ class Synthesiser(Model):
         if self.source == "latent":
             learn_once(self, folder.fingerprint, self._train)
             batches = training.stacked(self.crops.canvas).split(_BATCH)
-            self._latents = np.concatenate(
-                [vae.encoded(self._vae, batch / 255, self.context) for batch in batches]
-            )
+            latents = [vae.encoded(self._vae, batch / 255, self.context) for batch in batches]
+            self._latents = np.concatenate(latents)
 
     def draw_interpolations(self, count: int, rng: np.random.Generator) -> Interpolations:
         return self._crop_places.draw(count, self.stops, rng)
 
     def places(self, interpolations: Interpolations, rng: np.random.Generator) -> np.ndarray:
-        """Where each new person stands: between their own two crops, if the crops cover the scene."""
+        """Place new people between their two crops, or elsewhere if the crops miss parts of the scene."""
         if self._places is not self._crop_places:
             interpolations = self._places.draw(len(interpolations.first), self.stops, rng)
         return interpolations.apply(self._places.rows)
 
     def extents(self, interpolations: Interpolations) -> np.ndarray:
-        return (
-            self.crops.extent[interpolations.first]
-            if self.source == "real"
-            else interpolations.apply(self.crops.extent)
-        )
+        sizes = self.crops.extent
+        return sizes[interpolations.first] if self.source == "real" else interpolations.apply(sizes)
 
     def render(self, interpolations: Interpolations) -> list[np.ndarray]:
         """Return each new person without the canvas's padding: (H, W, C) float32, from 0 to 255."""
@@ -167,13 +161,10 @@ class Synthesiser(Model):
     def interpolation_strips(self, count: int, stops: int = 5) -> list[np.ndarray]:
         """Return preview strips, each with a real crop, the interpolated steps, and a second real crop."""
         pairs, strips = self.draw_interpolations(count, np.random.default_rng(self.context.seed)), []
+        real, shares = self.crops.canvas, np.linspace(0, 1, stops)
         for first, second in zip(pairs.first, pairs.second, strict=True):
-            between = self._canvases(
-                Interpolations(np.full(stops, first), np.full(stops, second), np.linspace(0, 1, stops))
-            )
-            strips.append(
-                np.hstack([self.crops.canvas[first], *between.astype(np.uint8), self.crops.canvas[second]])
-            )
+            between = self._canvases(Interpolations(np.full(stops, first), np.full(stops, second), shares))
+            strips.append(np.hstack([real[first], *between.astype(np.uint8), real[second]]))
         return strips
 
     def _canvases(self, interpolations: Interpolations) -> np.ndarray:
@@ -187,9 +178,8 @@ class Synthesiser(Model):
         return vae.between(first, self.crops.canvas[interpolations.second], interpolations.share)
 
     def _build(self) -> None:
-        self._vae = vae.new_vae(
-            self.canvas, self.crops.canvas.shape[3], self.width, self.latent, self.context
-        )
+        channels = self.crops.canvas.shape[3]
+        self._vae = vae.new_vae(self.canvas, channels, self.width, self.latent, self.context)
 
     def _train(self) -> None:
         canvases, augment = self.crops.canvas, training.Augmentation(flip=self.flip, channels_last=True)

@@ -1,7 +1,5 @@
 """YOLO folders: `images/x.jpg` with `labels/x.txt`, whose lines are `class cx cy w h` from 0 to 1."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,6 +36,11 @@ class LabelledFrame(NamedTuple):
         return pixels, self.boxes * np.tile(pixels.shape[1::-1], 2)
 
 
+class Labels(NamedTuple):
+    rows: np.ndarray  # (N, 5): class, cx, cy, w, h
+    skipped: list[str]  # the file and line of each box that covers none of the frame
+
+
 @dataclass(frozen=True, eq=False)
 class YoloFolder:
     name: str
@@ -60,11 +63,8 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
     images, labels, is_train_split = require_yolo_paths(root)
     class_names, held_out, has_keypoints = read_metadata(root)
     found, here = images_under(images), images.absolute()
-    names = [
-        name
-        for name in found
-        if is_train_split or held_out.isdisjoint([Path(Path(name).name), *(here / name).parents])
-    ]
+    held_out = set() if is_train_split else held_out
+    names = [name for name in found if held_out.isdisjoint([Path(Path(name).name), *(here / name).parents])]
     if for_testing and (is_train_split or names != found):
         raise UserError(f"{root} has several splits. Give the folder of the one to test on.")
     if is_train_split:
@@ -88,9 +88,8 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
     if last >= _MOST_CLASSES:
         raise UserError(f"{root} has class {last:,}, and class numbers must be below {_MOST_CLASSES:,}.")
     known = {person: "person"} | class_names
-    return YoloFolder(
-        root.resolve().name, frames, person, [known.get(n, f"class{n}") for n in range(last + 1)]
-    )
+    all_names = [known.get(number, f"class{number}") for number in range(last + 1)]
+    return YoloFolder(root.resolve().name, frames, person, all_names)
 
 
 def _label_files(labels: Path, found: Sequence[str], names: Sequence[str]) -> list[Path | None]:
@@ -137,17 +136,12 @@ def _person_class(root: Path, classes: Sequence[int], names: dict[int, str]) -> 
 
 
 def data_yaml(folder: Path, class_names: Sequence[str]) -> str:
-    # YOLOv5 takes a relative path from its table folder, and needs a `val`.
+    # YOLOv5 needs a `val`, and would look for a relative `path` in its own folder.
     about = {"path": str(folder.resolve()), "train": "images", "val": "images"}
     return (
         "# These frames are synthetic. Point `val` at real ones before you trust a score.\n"
         + yaml.safe_dump(about | {"nc": len(class_names), "names": list(class_names)}, sort_keys=False)
     )
-
-
-class Labels(NamedTuple):
-    rows: np.ndarray  # (N, 5): class, cx, cy, w, h
-    skipped: list[str]  # the file and line of each box that covers none of the frame
 
 
 def read_labels(file: Path, has_keypoints: bool) -> Labels:
@@ -168,12 +162,16 @@ def _row(line: str, where: str, has_keypoints: bool) -> list[float]:
     """Read a box, polygon, oriented box or pose as its class and its box."""
     try:
         kind, *numbers = (float(word) for word in line.split())
-    except ValueError as error:
-        raise _malformed(line, where) from error
+    except ValueError:
+        kind, numbers = 0, []
     if has_keypoints:  # they follow the box
         numbers = numbers[:4]
     if len(numbers) < 4 or len(numbers) % 2 or not all(map(math.isfinite, numbers)):
-        raise _malformed(line, where)
+        raise UserError(
+            f"{where} is neither five numbers, `class cx cy w h`, nor a class and a polygon's corners, with "
+            f"spaces between them: {line[:60]!r}. Export the labels without confidences, angles or track "
+            "numbers. Keypoints need `kpt_shape` in data.yaml."
+        )
     if not (kind.is_integer() and kind >= 0):
         raise UserError(f"{where}: the class must be a whole number from 0, not {kind:g}.")
     if (largest := max(numbers)) > _LARGEST_FRACTION:
@@ -185,14 +183,6 @@ def _row(line: str, where: str, has_keypoints: bool) -> list[float]:
         return [kind, *numbers]
     xs, ys = numbers[::2], numbers[1::2]
     return [kind, (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
-
-
-def _malformed(line: str, where: str) -> UserError:
-    return UserError(
-        f"{where} is neither five numbers, `class cx cy w h`, nor a class and a polygon's corners, with "
-        f"spaces between them: {line[:60]!r}. Export the labels without confidences, angles or track "
-        "numbers. Keypoints need `kpt_shape` in data.yaml."
-    )
 
 
 Frame = LabelledFrame  # moved

@@ -1,7 +1,5 @@
 """Where a YOLO folder keeps its frames, and what its data.yaml or Darknet files say of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -85,28 +83,21 @@ def read_metadata(root: Path) -> YoloMetadata:
     for folder in (here, here.parent):
         if folder.name.lower().startswith((*_SPLITS, "images", "obj_")):
             homes.append(folder.parent)
-    files = (home / name for home in homes for name in ("data.yaml", "dataset.yaml"))
-    if (file := next(filter(Path.is_file, files), None)) is None:
-        return YoloMetadata(
-            _listed_names([*homes, here / "labels", _train_in(here)]), _darknet_held_out(here)
-        )
-    text = read_text(file)
+    if (file := _first_file(homes, ("data.yaml", "dataset.yaml"))) is None:
+        # CVAT, LabelImg and Roboflow's Darknet export write one class name on each line.
+        file = _first_file([*homes, here / "labels", _train_in(here)], _CLASS_LISTS)
+        names = read_text(file).strip().splitlines() if file else []
+        return YoloMetadata(_names(names), _darknet_held_out(here))
     try:
-        about = yaml.load(text, yaml.BaseLoader)  # every scalar stays text
-        return YoloMetadata(
-            _names(about.get("names", [])),
-            _held_out(about, here) if file.parent == here else set(),
-            "kpt_shape" in about,
-        )
+        about = yaml.load(read_text(file), yaml.BaseLoader)  # every scalar stays text
+        held_out = _held_out(about, here) if file.parent == here else set()
+        return YoloMetadata(_names(about.get("names", [])), held_out, "kpt_shape" in about)
     except (yaml.YAMLError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"Cannot read the class names and splits in {file}: {error}") from error
 
 
-def _listed_names(homes: list[Path]) -> dict[int, str]:
-    """Read a file with one class on each line, as CVAT, LabelImg and Roboflow's Darknet export write."""
-    files = (home / name for home in homes for name in _CLASS_LISTS)
-    file = next(filter(Path.is_file, files), None)
-    return _names(read_text(file).strip().splitlines()) if file else {}
+def _first_file(folders: Sequence[Path], names: Sequence[str]) -> Path | None:
+    return next(filter(Path.is_file, (folder / name for folder in folders for name in names)), None)
 
 
 def _darknet_held_out(root: Path) -> set[Path]:
@@ -121,18 +112,15 @@ def _darknet_held_out(root: Path) -> set[Path]:
 def _names(names: Any) -> dict[int, str]:
     if isinstance(names, str):
         raise TypeError("`names` is not a list")
-    return {
-        int(n): name.strip() for n, name in (names.items() if isinstance(names, dict) else enumerate(names))
-    }
+    numbered = names.items() if isinstance(names, dict) else enumerate(names)
+    return {int(number): name.strip() for number, name in numbered}
 
 
 def _held_out(about: dict[str, Any], root: Path) -> set[Path]:
     def places(split: str) -> set[Path]:
         listed = about.get(split) or []
-        return {
-            root / PureWindowsPath(place).as_posix()
-            for place in ([listed] if isinstance(listed, str) else listed)
-        }
+        listed = [listed] if isinstance(listed, str) else listed
+        return {root / PureWindowsPath(place).as_posix() for place in listed}
 
     held = (places("val") | places("test")) - places("train")
     lists = [read_text(place) for place in held if place.suffix == ".txt" and place.is_file()]

@@ -17,8 +17,7 @@ from reidbench.runs.command import Command
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import load_record
 from reidbench.tasks.synthesis.detection.detector import Detector, scale_for, training_window
-from reidbench.tasks.synthesis.detection.study import DetectorStudy, coco_scores
-from reidbench.tasks.synthesis.detection.study_data import StudyData
+from reidbench.tasks.synthesis.detection.study import DetectorStudy, StudyData, coco_scores
 from reidbench.tasks.synthesis.synthesiser import Synthesiser
 from reidbench.tasks.synthesis.yolo import read_yolo
 

@@ -12,7 +12,7 @@ from drawn import background_folder, yolo_folder
 from reidbench import UserError
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
 from reidbench.tasks.synthesis.crops import CropRules, cut_crops
-from reidbench.tasks.synthesis.detection.study_data import StudyData
+from reidbench.tasks.synthesis.detection.study import StudyData
 from reidbench.tasks.synthesis.yolo import read_yolo
 
 
