@@ -88,7 +88,8 @@ def _is_pair(column: Column) -> Answer:
     return (column.joins_twins(by_person) or column.joins_twins(by_view)) and "ask"
 
 
-def _plays(role: str, column: Column) -> Answer:
+def _holds(role: str, column: Column) -> Answer:
+    """Whether the column holds the data of the absent column `role`."""
     if role == "split":
         return _is_split(column)
     if role == "pair":
@@ -113,22 +114,17 @@ def find_substitutes(manifest: str, absent: Sequence[str], extra: Sequence[Colum
     found: dict[str, str] = {}
     for role in (role for role in _ROLES if role in absent):
         unused = [column for column in extra if column.name not in found.values() and any(column.cells)]
-        answers = {column.name: _plays(role, column) for column in unused}
+        answers = {column.name: _holds(role, column) for column in unused}
         candidates = [column for column in unused if answers[column.name] is True]
         candidates = [column for column in candidates if role in column.name] or candidates
+        unclear = [name for name, answer in answers.items() if answer == "ask"]
+        missing, otherwise = f"{manifest} has no column '{role}'.", f"If not, add an empty column '{role}'."
         if len({tuple(column.cells) for column in candidates}) > 1:
             names = " or ".join(repr(column.name) for column in candidates)
-            question = f"Is it {names}? If so, name that one '{role}'."
-        elif candidates:
+            raise UserError(f"{missing} Is it {names}? If so, name that one '{role}'. {otherwise}")
+        if candidates:
             found[role] = candidates[0].name
-            continue
-        elif unclear := [name for name, answer in answers.items() if answer == "ask"]:
-            question = (
-                f"Does '{unclear[0]}' play that part? If so, add a column '{role}' that {_ROLES[role]}."
-            )
-        else:
-            continue
-        raise UserError(
-            f"{manifest} has no column '{role}'. {question} If not, add an empty column '{role}'."
-        )
+        elif unclear:
+            answer = f"If so, add a column '{role}' that {_ROLES[role]}."
+            raise UserError(f"{missing} Does '{unclear[0]}' play that part? {answer} {otherwise}")
     return found
