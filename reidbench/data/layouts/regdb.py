@@ -53,8 +53,9 @@ class RegDb(FileLayout):
         counts |= {f"{split} images over all splits": (listed[split], 41_200) for split in _SPLITS}
         fold_splits = [[fold.get(entry.path) for entry in entries] for fold in folds]
         unlisted = left_out(folder, top_folders(entries), entries, "no file in idx/ lists them")
-        fields = completeness("RegDB", counts, *unlisted) | {"fold_splits": fold_splits}
-        return sound(self.dataset("regdb", folder, entries, preset="paper-regdb", **fields), problems)
+        fields = completeness("RegDB", counts, *unlisted)
+        fields |= {"preset": "paper-regdb", "fold_splits": fold_splits}
+        return sound(self.dataset("regdb", folder, entries, **fields), problems)
 
 
 def _entry(path: str, modality: Modality, camera: str) -> Entry:
