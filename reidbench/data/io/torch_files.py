@@ -24,7 +24,7 @@ def load_torch_file(path: Path, advice: str) -> Any:
         import torch
     except ModuleNotFoundError:
         torch = None  # type: ignore[assignment]
-    if torch is None or torch.__version__ < _FIRST_SAFE_TORCH:
+    if torch is None or torch.__version__ < _FIRST_SAFE_TORCH:  # type: ignore[operator]
         check_is_data(path)
         installed = f"torch {torch.__version__}" if torch else "no torch"
         raise UnsafeToRead(

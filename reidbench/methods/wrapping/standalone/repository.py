@@ -146,8 +146,6 @@ def _usable_device(requested: str) -> str:
 
 
 def _libraries() -> dict[str, str]:
-    modules = {name: sys.modules.get(module) for name, module in _LIBRARIES.items()}
-    versions = {
-        name: str(module.__version__) for name, module in modules.items() if hasattr(module, "__version__")
-    }
+    found = {name: getattr(sys.modules.get(module), "__version__", "") for name, module in _LIBRARIES.items()}
+    versions = {name: str(version) for name, version in found.items() if version}
     return {"python": platform.python_version(), **versions}
