@@ -1,7 +1,10 @@
 """Pictures of translations."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +12,9 @@ from matplotlib.figure import Figure
 from reidbench.data.image import Image
 from reidbench.report.pictures.drawing import Tile, save_sheet
 from reidbench.report.pictures.plots import escaped_text, save_figure
-from reidbench.tasks.translation.pairs import Draw, Pair
+
+if TYPE_CHECKING:
+    from reidbench.tasks.translation.pairs import Draw, Pair
 
 _TITLES = {"segmentation": "Ŝ: object temperatures", "contrast": "R̂: contrasts", "thermal": "B̂: thermal"}
 _VARIANTS_SHOWN = 4
