@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from reidbench._util.files import check_writable, user_path
-from reidbench.api.score_inputs import Scorer, pool_source
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
-from reidbench.scoring.inputs.arrays import ARRAY_NAMES, MATRICES
-from reidbench.scoring.inputs.options import DistanceFunction, ScoreOptions
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.inputs.arrays import ARRAY_NAMES
+from reidbench.scoring.inputs.options import ScoreOptions
+from reidbench.scoring.inputs.ranked import rank_inputs
 from reidbench.scoring.scores import Scores, check_summary_options, summarise
-from reidbench.scoring.validation import check_choice, cuda_device, refuse_out_of_memory
-from reidbench.scoring.vectors import Metric
+from reidbench.scoring.validation import refuse_out_of_memory
 
+# Protocols and records are slow to import, so they are imported only in the calls that need them.
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from reidbench.protocol.schema import Protocol
     from reidbench.runs.provenance import ScoredSplit
     from reidbench.runs.record import Record
-    from reidbench.scoring.inputs.ranked import Ranked
+    from reidbench.scoring.inputs.pool import PoolSource
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,11 +49,8 @@ class FeatureScores(Scores):
 
     def to_dict(self) -> dict[str, Any]:
         files = {name: str(path) for name, path in self.files.items()}
-        return super().to_dict() | {
-            "seeds": list(self.seeds),
-            "files": files,
-            "gap_seconds": self.gap_seconds,
-        }
+        more = {"seeds": list(self.seeds), "files": files, "gap_seconds": self.gap_seconds}
+        return super().to_dict() | more
 
 
 @refuse_out_of_memory()
@@ -170,124 +165,93 @@ def score(
         print(scores.metrics["rank1"], scores.intervals["rank1"])
         ```
     """
-    given = dict(locals())
+    keywords = dict(locals())
     check_summary_options(ap, nauc_ranks)
-    check_choice("metric", metric, get_args(Metric))
-    if each is not None:
-        check_choice("value of each", each, ("fold", "seed"))
-    trusted = _checked_choices(rule, protocol, matrix, self_matches, as_given)
-    if protocol is None and (
-        data is not None or data_options or split != "test" or fold is not None or unseen
-    ):
-        raise UserError(
-            "--data, --split, --fold and --unseen belong to --protocol. With --rule, leave them out."
-        )
-    if open_set and protocol is not None:
-        raise UserError(
-            "--open-set belongs to --rule. For a pool, use --protocol open-set, or a protocol with `absent`."
-        )
-    _check_record_options(name, out, test_set, figures, nauc_ranks)
-    files, seeds = _paths(file), _seeds(seed)
-    reranking, function = Reranking.chosen(rerank, rerank_options), None
-    if callable(distances):
-        if reranking:
-            raise UserError(
-                "The function `distances` takes the place of the metric and of --rerank. Drop one."
-            )
-        like = query_features if features is None else features
-        function = DistanceFunction(given.pop("distances"), like, matrix == "similarities")
-
-    arrays = {key: given[key] for key in ARRAY_NAMES if given.get(key) is not None}
-    device = cuda_device(features, query_features, gallery_features)
-    source = None if protocol is None else pool_source(protocol, data, data_options, split)
-    keeps_distances = figures or bool(name and source and source.dataset)
-    options = ScoreOptions(
-        metric, reranking, function, matrix, self_matches, trusted, device, figures, open_set, keeps_distances
-    )
+    _check_combination(keywords)
+    options = ScoreOptions.among(keywords)
+    source = None if protocol is None else _pool_source(protocol, data, data_options, split)
     if test_set and source and source.dataset:
         raise UserError("--test-set names data that has no images. With the data set itself, leave it out.")
     folder = None if out is None else check_writable(user_path(out))
-    scored = Scorer(arrays, rule, source, options, unseen, needs_digests=bool(name)).score(
-        files, each, seeds, fold
-    )
+    by_seed = rank_inputs(options, source)
 
-    records: tuple[Record, ...] = ()
-    written: dict[str, Path] = {}
-    if name:
-        from reidbench.api.score_records import recorded
-
-        # The record's command repeats the scores, wherever they are written and with or without figures.
-        keywords = {key: value for key, value in given.items() if key not in {*ARRAY_NAMES, "out", "figures"}}
-        keywords |= {"each": "fold" if each == "fold" else None, "as_given": tuple(sorted(trusted))}
-        records, written = recorded(scored, source, options, score, keywords, folder)
-    inputs = [ranked for one in scored for ranked in one.ranked]
-    trials = [ranks for ranked in inputs for part in ranked.folds for ranks in part.ranks]
+    records, files = [], dict[str, Path]()
+    inputs = [ranked for of_seed in by_seed.values() for ranked in of_seed]
+    trials = [ranks for ranked in inputs for ranks in ranked.trials]
     notes = [note for ranked in inputs for note in (*ranked.notes, *ranked.caveats)]
-    if records:  # these also hold the background control's ranks
-        trials = [ranks for record in records for ranks in record.scores.trials]
+    if name:
+        from reidbench.api.result import finished
+        from reidbench.runs.command import Command
+        from reidbench.runs.saved_features import benchmark_of, evaluation_of, fold_results
+
+        recorded = {key: value for key, value in keywords.items() if key not in ARRAY_NAMES}
+        recorded |= {"each": "fold" if each == "fold" else None, "as_given": options.as_given}
+        if source and protocol is source.protocol:
+            recorded["protocol"] = source.protocol.name
+        # Any seed's labels may be refused, so all are described before the first record is written.
+        benchmarks = [benchmark_of(of_seed, source, test_set, split) for of_seed in by_seed.values()]
+        for (number, of_seed), benchmark in zip(by_seed.items(), benchmarks, strict=True):
+            given = {"file": of_seed[0].input.as_typed or None, "seed": number or None}
+            command = Command.of("score", score, recorded | given)
+            evaluation = evaluation_of(name, of_seed, benchmark, command, options)
+            folds = fold_results(of_seed, source, options)
+            result = finished(evaluation, folds, folder, pictures=False, rerank=options.is_reranked)
+            records.append(result.record)
+            suffix = f", seed {number}" if len(by_seed) > 1 else ""
+            files |= {kind + suffix: path for kind, path in result.files.items()}
+        trials = [ranks for record in records for ranks in record.scores.trials]  # with any control's ranks
         notes += [note for record in records for note in record.notes]
     scores = summarise(trials, ap, nauc_ranks, notes=notes, transductive=options.is_reranked)
-    gap = None if source is None else _typical_gap(source.protocol, scored[0].ranked)
+    drawn = [fold for ranked in by_seed[inputs[0].input.seed] for fold in ranked.drawn]
+    gap = source.typical_gap(drawn) if source else None
     return FeatureScores(
-        **vars(scores),
-        seeds=tuple(one.seed for one in scored),
-        records=records,
-        files=written,
-        gap_seconds=gap,
+        **vars(scores), seeds=tuple(by_seed), records=tuple(records), files=files, gap_seconds=gap
     )
 
 
-def _typical_gap(protocol: Protocol, inputs: Sequence[Ranked]) -> float | None:
-    from reidbench.protocol.folds import typical_gap  # scoring under a rule does without this import
-
-    return typical_gap(protocol, [fold.drawn for ranked in inputs for fold in ranked.folds if fold.drawn])
-
-
-def _checked_choices(
-    rule: str | None, protocol: object, matrix: str | None, self_matches: str | None, as_given: Any
-) -> frozenset[str]:
-    """Check the options that have fixed choices. Return `as_given` as a set."""
-    if (rule is None) == (protocol is None):
-        raise UserError(
-            f"Give either --rule ({', '.join(RULES)}) for queries and a gallery, or --protocol for a pool."
-        )
-    if rule is not None:
-        check_choice("rule", rule, RULES)
-    if matrix is not None:
-        check_choice("kind of matrix", matrix, MATRICES)
-    if self_matches is not None:
-        check_choice("treatment of self-matches", self_matches, ("hide", "keep"))
-    trusted = list(as_given) if isinstance(as_given, list | tuple | set | frozenset) else [as_given]
-    for aspect in trusted:
-        check_choice("value of as_given", aspect, ("labels", "axes", "size"))
-    if rule is None and self_matches:
+def _check_combination(keywords: Mapping[str, Any]) -> None:
+    given = {key for key, value in keywords.items() if value is not None}
+    given -= {switch for switch in ("open_set", "unseen", "figures") if not keywords[switch]}
+    if ("rule" in given) == ("protocol" in given):
+        rules = ", ".join(RULES)
+        raise UserError(f"Give either --rule ({rules}) for queries and a gallery, or --protocol for a pool.")
+    chooses_data = keywords["data_options"] or keywords["split"] != "test"
+    if "rule" in given and (chooses_data or given & {"data", "fold", "unseen"}):
+        raise UserError("--data, --split, --fold and --unseen belong to --protocol. Leave them out.")
+    if given >= {"protocol", "open_set"}:
+        raise UserError("--open-set belongs to --rule. For a pool, use --protocol open-set.")
+    if given >= {"protocol", "self_matches"}:
         raise UserError("--self-matches belongs to --rule. With --protocol, leave it out.")
-    return frozenset(map(str, trusted))
-
-
-def _check_record_options(
-    name: str | None, out: object, test_set: str | None, figures: bool, nauc_ranks: int | None
-) -> None:
-    for keyword, text in (("name", name), ("test_set", test_set)):
-        if text is not None and not (isinstance(text, str) and text.strip() and text.isprintable()):
-            raise UserError(f"{keyword} is {text!r}. Give one line of text.")
-    if not name and (out is not None or test_set):
+    if given & {"out", "test_set"} and "name" not in given:
         raise UserError("A record needs the method's name, which is its row in tables. Add --name.")
-    if figures and out is None:
+    if "figures" in given and "out" not in given:
         raise UserError("The figures need a folder to go in. Give --out and --name.")
-    if name and nauc_ranks:
+    if given >= {"name", "nauc_ranks"}:
         raise UserError("A record's nAUC always covers the whole list. Drop --nauc-ranks, or make no record.")
 
 
-def _paths(file: Any) -> list[Path]:
-    given = file if isinstance(file, list | tuple) else [] if file is None else [file]
-    if not all(isinstance(path, str | Path) for path in given):
-        raise UserError("The first argument is a file's path. Give arrays by name, as in distances=...")
-    return list(dict.fromkeys(map(user_path, given)))
+def _pool_source(
+    name: str | Path | Protocol, data: str | Path | None, options: Any, split: ScoredSplit
+) -> PoolSource:
+    """Open `data` as a data set, unless it is a folder of split files alone."""
+    from reidbench.protocol.schema import load_protocol
+    from reidbench.scoring.inputs.pool import PoolSource
+
+    protocol, location = load_protocol(name), user_path(str(data)) if data else None
+    needs_lists = protocol.probes.listed or protocol.gallery.listed  # such data opens without its images
+    if data and location and (needs_lists or not location.is_dir() or _holds_images(location)):
+        from reidbench.api.resolve import Resolver
+
+        return PoolSource(protocol, Resolver().dataset(data, options, split))
+    if options or split != "test":
+        raise UserError("--data-option and --split need the data set itself. Give that with --data.")
+    return PoolSource(protocol, None, location)
 
 
-def _seeds(seed: Any) -> list[int]:
-    given = list(seed) if isinstance(seed, list | tuple | range) else [] if seed is None else [seed]
-    if not all(isinstance(number, Integral) and 0 <= int(number) < 2**32 for number in given):
-        raise UserError(f"The seed is {seed!r}. Give whole numbers from 0 to {2**32 - 1}.")
-    return list(map(int, given))
+def _holds_images(folder: Path) -> bool:
+    """A manifest or a video counts too. An .npy file does not, since here it is likely to hold features."""
+    from reidbench.data.folders import file_names, folders_under
+    from reidbench.data.io.decode import IMAGE_SUFFIXES
+
+    suffixes = (*(set(IMAGE_SUFFIXES) - {".npy"}), ".csv", ".mp4")
+    return any(file_names(inner, suffixes) for inner, _ in folders_under(folder))

@@ -75,33 +75,26 @@ class Distances(ABC):
 
 
 class MatrixDistances(Distances):
-    """Distances that the user already has. The matrix is never copied whole."""
+    """Distances that the user already has. The matrix is never copied whole.
 
-    def __init__(self, matrix: Any, are_similarities: bool = False) -> None:
-        self._matrix, self._are_similarities = as_numbers(matrix, "distances"), are_similarities
-        if self._matrix.ndim != 2 or 0 in self._matrix.shape:
-            raise UserError(
-                f"distances has shape {self._matrix.shape}. It must be queries × gallery, not empty."
-            )
-        self.shape = (self._matrix.shape[0], self._matrix.shape[1])
-
-    def block(self, rows: np.ndarray) -> np.ndarray:
-        block = _finite(_take(self._matrix, rows), rows, "distances")
-        return -block if self._are_similarities else block
-
-
-class SubmatrixDistances(Distances):
-    """Some rows and columns of a user's matrix. Its other values are never read, and may be anything."""
+    `part` chooses some of its rows and columns. Its other values are never read, and may be anything.
+    """
 
     def __init__(
-        self, matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, are_similarities: bool
+        self, matrix: Any, are_similarities: bool = False, part: tuple[np.ndarray, np.ndarray] | None = None
     ) -> None:
-        self._matrix, self._rows, self._columns = matrix, rows, columns
-        self._are_similarities, self.shape = are_similarities, (len(rows), len(columns))
+        self._matrix, self._are_similarities = as_numbers(matrix, "distances"), are_similarities
+        shape, self._part = self._matrix.shape, part
+        if len(shape) != 2 or 0 in shape:
+            raise UserError(f"distances has shape {shape}. It must be queries × gallery, not empty.")
+        self.shape = (len(part[0]), len(part[1])) if part else (shape[0], shape[1])
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        rows = self._rows[rows]
-        block = _finite(self._matrix[np.ix_(rows, self._columns)], rows, "distances", self._columns)
+        if self._part:
+            rows, columns = self._part[0][rows], self._part[1]
+            block = _finite(self._matrix[np.ix_(rows, columns)], rows, "distances", columns)
+        else:
+            block = _finite(_take(self._matrix, rows), rows, "distances")
         return -block if self._are_similarities else block
 
 

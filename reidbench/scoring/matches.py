@@ -113,6 +113,10 @@ class GroundTruth:
     ranks_tracks: bool = False
     open_set: bool = False  # a query whose person is not in the gallery is absent, and not skipped
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.identities.probes), len(self.identities.gallery)
+
     def subset(self, rows: np.ndarray, columns: np.ndarray) -> "GroundTruth":
         labels = {name: value for name, value in vars(self).items() if isinstance(value, Labels)}
         return replace(self, **{name: value.subset(rows, columns) for name, value in labels.items()})  # type: ignore[arg-type]

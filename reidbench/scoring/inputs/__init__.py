@@ -1,6 +1,5 @@
-"""Read, check and rank features or distances that were made elsewhere.
+"""Read, check and rank features or distances that were made elsewhere. Start at `ranked.rank_inputs`.
 
 `file_sets` says which file is which fold or seed. `files` reads them, and `arrays` knows their arrays' names.
-`ranked` ranks one input, after `checks` and `self_matches` have looked for causes of a wrong score.
-For a protocol, `pool` first turns the input's labels into a data set.
+`checks` and `self_matches` look for causes of a wrong score. `pool` turns labels into a data set.
 """

@@ -1,7 +1,7 @@
 """The arrays that `score` takes: our names and other scripts' names for them, their axes and labels."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +48,14 @@ _COUNTED_BY = {
 }
 
 
-def chosen_names(stored: Sequence[str], file: str, unwanted: Collection[str] = ()) -> dict[str, str]:
+def chosen_names(stored: Sequence[str], file: str, is_pool: bool) -> dict[str, str]:
     """Map each of our array names to the name under which a file stores that array.
 
     If several names fit, ours is preferred, and then that of Zheng's `pytorch_result.mat`.
     """
     chosen = {}
     for name, spelling in _SPELLINGS.items():
-        if name in unwanted:
+        if name in SIDE_PATHS and not is_pool:
             continue
         found = [theirs for theirs in stored if re.fullmatch(spelling, theirs, re.IGNORECASE)]
         found = [name] if name in found else list(_ZHENG_NAMES.intersection(found)) or found

@@ -1,7 +1,5 @@
 """Read the files that `score` takes into arrays under our names. Nothing is ever unpickled."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,18 +9,14 @@ from typing import IO, Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
 from reidbench._util.names import listed
 from reidbench.data.io.array_files import MAX_BYTES, check_is_data, open_mats, read_hdf5
 from reidbench.errors import UserError
 from reidbench.protocol.rules import rule_layouts
-from reidbench.scoring.inputs.arrays import (
-    KNOWN_NAME,
-    MODEL_OUTPUTS,
-    SIDE_PATHS,
-    chosen_names,
-    name_in_file_name,
-)
+from reidbench.scoring.inputs.arrays import KNOWN_NAME, MODEL_OUTPUTS, chosen_names, name_in_file_name
+from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.validation import as_array
 
 # For each name in a file, a function that reads the array. Arrays that are not scored are never read.
@@ -39,9 +33,9 @@ class FeatureFile(NamedTuple):
     name: str = ""  # of the file with the features or distances; empty if there are only labels
 
 
-def read_feature_files(paths: Sequence[Path], is_pool: bool, matrix: str | None) -> FeatureFile:
+def read_feature_files(paths: Sequence[Path], options: ScoreOptions) -> FeatureFile:
     """Read the files that make one input together, such as `features.npy` and `paths.txt`."""
-    files = {path: read_feature_file(path, is_pool, matrix) for path in paths}
+    files = {path: read_feature_file(path, options) for path in paths}
     holders: dict[str, Path] = {}
     for path, file in files.items():
         for name, array in file.arrays.items():
@@ -59,8 +53,7 @@ def read_feature_files(paths: Sequence[Path], is_pool: bool, matrix: str | None)
     )
 
 
-def read_feature_file(path: Path, is_pool: bool, matrix: str | None) -> FeatureFile:
-    """`is_pool` says that a protocol will draw from it. `matrix` names a matrix that has no name."""
+def read_feature_file(path: Path, options: ScoreOptions) -> FeatureFile:
     if not path.exists():
         raise UserError(f"No such file: {path}.")
     if path.is_dir() or path.suffix.lower() == ".mat":
@@ -73,15 +66,15 @@ def read_feature_file(path: Path, is_pool: bool, matrix: str | None) -> FeatureF
             f"Cannot score {path}: it is none of {', '.join(_READERS)}. "
             "Save the features and their labels with numpy.savez, or pass them to reidbench.score."
         )
-    stored = _READERS[path.suffix.lower()](path)
+    stored, is_pool = _READERS[path.suffix.lower()](path), options.rule is None
     if list(stored) == [_UNNAMED]:
         array = stored[_UNNAMED]()
-        file = FeatureFile({name_in_file_name(path, array, is_pool, matrix): array})
+        file = FeatureFile({name_in_file_name(path, array, is_pool, options.matrix): array})
     elif stored and all(map(_IMAGE_PATH.fullmatch, stored)):  # each image's vector, under the image's path
         features = as_array([np.atleast_1d(read().squeeze()) for read in stored.values()], str(path))
         file = FeatureFile({"features": features, "paths": np.array(list(stored))})
     else:
-        names = chosen_names(list(stored), str(path), unwanted=() if is_pool else SIDE_PATHS)
+        names = chosen_names(list(stored), str(path), is_pool)
         unread = set(stored) - set(names.values())
         file = FeatureFile(
             {name: stored[theirs]() for name, theirs in names.items()},
@@ -104,7 +97,7 @@ def _refusing_damage(path: Path) -> Iterator[None]:
 def _read_numpy(path: Path) -> _Stored:
     with path.open("rb") as file, _refusing_damage(path):
         # The suffix may be wrong, since numpy.save and numpy.savez write to an open file of any name.
-        if file.read(6) == np.lib.format.MAGIC_PREFIX:
+        if file.read(6) == npy.MAGIC_PREFIX:
             return {_UNNAMED: partial(_read_npy, path, lambda: path.open("rb"))}
         archive = ZipFile(path)  # it closes when the last of the functions is dropped
         # zipfile unpacks other methods without bound, whatever size they declare.
@@ -123,17 +116,15 @@ def _read_numpy(path: Path) -> _Stored:
 
 def _read_npy(path: Path, open_array: Callable[[], IO[bytes]]) -> np.ndarray:
     with _refusing_damage(path), open_array() as file:
-        if np.lib.format.read_magic(file) == (1, 0):
-            _, _, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            _, _, dtype = np.lib.format.read_array_header_2_0(file)
+        is_first_version = npy.read_magic(file) == (1, 0)
+        _, _, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
         if dtype.hasobject:
             raise UserError(
                 f"{path} holds pickled Python objects, which are never loaded. Save plain arrays: a dict "
                 "with numpy.savez(PATH, **arrays), and text as numpy.array(labels, dtype=str)."
             )
         file.seek(0)
-        return np.lib.format.read_array(file, allow_pickle=False)
+        return npy.read_array(file, allow_pickle=False)
 
 
 def _read_mat(path: Path) -> _Stored:

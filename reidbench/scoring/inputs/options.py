@@ -1,36 +1,73 @@
-"""The options of `score` that say how its arrays become distances, and which checks the user overrode."""
+"""The options of `score`, checked, and how they turn features into distances."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 
 from reidbench._util.failures import PLUGIN_ERRORS
+from reidbench._util.files import user_path
 from reidbench.errors import UserError
+from reidbench.protocol.rules import RULES
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
+from reidbench.scoring.inputs.arrays import ARRAY_NAMES, MATRICES, SIDE_FEATURES
 from reidbench.scoring.rerank_options import Reranking
-from reidbench.scoring.validation import as_numbers, is_tensor
-from reidbench.scoring.vectors import Vectors
+from reidbench.scoring.validation import as_numbers, check_choice, cuda_device, is_tensor
+from reidbench.scoring.vectors import Metric, Vectors
 
+_CHOICES = {"rule": RULES, "each": ("fold", "seed"), "matrix": MATRICES, "self_matches": ("hide", "keep")}
 _ROUNDING = 1e-3  # of a row's range of distances
 
 
 @dataclass(frozen=True)
 class ScoreOptions:
-    metric: str = "cosine"
-    reranking: Reranking | None = None
-    function: DistanceFunction | None = None  # in place of the metric
-    matrix: str | None = None
-    self_matches: str | None = None
-    as_given: frozenset[str] = frozenset()
-    device: Any = None
-    figures: bool = False
-    open_set: bool = False  # only under a rule, since a protocol has its own setting
-    keeps_distances: bool = False  # for figures, and for a record's examples of ranked matches
+    """`reidbench.score` explains the keywords."""
+
+    rule: str | None
+    open_set: bool
+    fold: int | None
+    each: str | None
+    metric: str
+    ap: str
+    unseen: bool
+    matrix: str | None
+    self_matches: str | None
+    as_given: tuple[str, ...]
+    name: str | None
+    figures: bool
+    files: Sequence[Path]
+    seeds: Sequence[int]
+    arrays: Mapping[str, Any]  # from keywords; they override those of every file
+    reranking: Reranking | None
+    function: DistanceFunction | None  # in place of the metric
+
+    @classmethod
+    def among(cls, keywords: Mapping[str, Any]) -> ScoreOptions:
+        """Take the options from the `locals()` of `score`."""
+        files, seeds, as_given = _as_list(keywords["file"]), _as_list(keywords["seed"]), keywords["as_given"]
+        as_given = list(as_given) if isinstance(as_given, set | frozenset) else _as_list(as_given)
+        _check_values(keywords, files, seeds, as_given)
+        arrays = {key: keywords[key] for key in ARRAY_NAMES if keywords[key] is not None}
+        reranking, function = Reranking.chosen(keywords["rerank"], keywords["rerank_options"]), None
+        if callable(keywords["distances"]):
+            if reranking:
+                raise UserError("The function `distances` takes the place of --rerank. Drop one.")
+            features = arrays.get("features", arrays.get("query_features"))
+            function = DistanceFunction(arrays.pop("distances"), features, keywords["matrix"])
+        plain = {field.name: keywords[field.name] for field in fields(cls) if field.name in keywords}
+        return cls(
+            **plain | {"as_given": tuple(sorted(set(as_given)))},
+            files=list(dict.fromkeys(map(user_path, files))),
+            seeds=list(map(int, seeds)),
+            arrays=arrays,
+            reranking=reranking,
+            function=function,
+        )
 
     @property
     def is_reranked(self) -> bool:
@@ -41,22 +78,46 @@ class ScoreOptions:
         if self.function:
             sides = Vectors(probes, "dot", "query_features"), Vectors(gallery, "dot", "gallery_features")
             return _FunctionDistances(self.function, *(side.by_image for side in sides))
+        device = cuda_device(*(self.arrays.get(name) for name in ("features", *SIDE_FEATURES)))
         if not self.reranking:
-            return FeatureDistances(probes, gallery, self.metric, self.device)
+            return FeatureDistances(probes, gallery, self.metric, device)
         from reidbench.scoring.rerank import RerankedDistances
 
-        return RerankedDistances(probes, gallery, self.metric, self.device, self.reranking)
+        return RerankedDistances(probes, gallery, self.metric, device, self.reranking)
 
     @property
     def overrides(self) -> list[str]:
         """The checks that the user turned off, for the record."""
         kept = ["self_matches keep"] if self.self_matches == "keep" else []
-        return [*(f"as_given {aspect}" for aspect in sorted(self.as_given)), *kept]
+        return [*(f"as_given {aspect}" for aspect in self.as_given), *kept]
 
     def refuse(self, aspect: str, problem: str | None) -> None:
         """Raise a check's problem, unless the user has asked to take this aspect as given."""
         if problem and aspect not in self.as_given:
             raise UserError(f"{problem} If the input is right as it is, add --as-given {aspect}.")
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | range):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _check_values(keywords: Mapping[str, Any], files: list, seeds: list, as_given: list) -> None:
+    check_choice("metric", keywords["metric"], get_args(Metric))
+    for key, choices in _CHOICES.items():
+        if keywords[key] is not None:
+            check_choice(key if key == "rule" else f"value of {key}", keywords[key], choices)
+    for aspect in as_given:
+        check_choice("value of as_given", aspect, ("labels", "axes", "size"))
+    for key in ("name", "test_set"):
+        text = keywords[key]
+        if text is not None and not (isinstance(text, str) and text.strip() and text.isprintable()):
+            raise UserError(f"{key} is {text!r}. Give one line of text.")
+    if not all(isinstance(path, str | Path) for path in files):
+        raise UserError("The first argument is a file's path. Give arrays by name, as in distances=...")
+    if not all(isinstance(seed, Integral) and 0 <= int(seed) < 2**32 for seed in seeds):
+        raise UserError(f"The seed is {keywords['seed']!r}. Give whole numbers from 0 to {2**32 - 1}.")
 
 
 class DistanceFunction:
@@ -65,8 +126,8 @@ class DistanceFunction:
     `like` is the features as the user gave them. If they are a tensor, so are the function's arguments.
     """
 
-    def __init__(self, function: Callable[[Any, Any], Any], like: Any, gives_similarities: bool) -> None:
-        self._function, self._gives_similarities = function, gives_similarities
+    def __init__(self, function: Callable[[Any, Any], Any], like: Any, matrix: str | None) -> None:
+        self._function, self._gives_similarities = function, matrix == "similarities"
         self._tensor = like.new_empty(0) if is_tensor(like) else None
         self.reads_other_images: bool | None = None  # known after the first call
 
@@ -112,8 +173,4 @@ class _FunctionDistances(Distances):
         return self._function(self._probes[rows], self._gallery[columns])
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        return self._whole.block(rows)
-
-    @cached_property
-    def _whole(self) -> Distances:
-        return self._function(self._probes, self._gallery)
+        return self._function(self._probes, self._gallery).block(rows)

@@ -17,13 +17,13 @@ from reidbench.data.dataset import Dataset, Entry, Layout, PublishedTestSet, Rea
 from reidbench.data.image import Modality
 from reidbench.errors import UserError
 from reidbench.protocol.draws import official_draws
-from reidbench.protocol.folds import Fold, make_folds
+from reidbench.protocol.folds import Fold, make_folds, typical_gap
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.schema import Protocol
 from reidbench.protocol.tracks import Clips, track_key
 from reidbench.scoring.inputs.checks import normalised_label
 from reidbench.scoring.matches import distinct_text
-from reidbench.scoring.validation import as_column
+from reidbench.scoring.validation import as_column, check_count
 
 MAX_POOL = 10_000_000  # images
 
@@ -46,6 +46,16 @@ class Pool:
                 "Give features for every test image, with paths that end as these do."
             )
         return rows
+
+    def wrong_identity_count(self, tested: Sequence[int], protocol: Protocol) -> str | None:
+        """A small excerpt is allowed. A test set of nearly the published size could be mistaken for it."""
+        expected, count = protocol.expects, len({self.dataset.entries[image].identity for image in tested})
+        if expected is None or count == expected.identities or count <= expected.identities / 2:
+            return None
+        return (
+            f"The pool has {count:,} test identities where {expected.name} has {expected.identities:,}. "
+            "Give features for all its test images and no others."
+        )
 
     def clips(self, fold: Fold) -> tuple[Clips, Clips]:
         """Return the frames whose features make each row, and each column, of a fold's distances.
@@ -101,6 +111,15 @@ class PoolSource:
         if "paths" in arrays:
             return _pool_by_paths(labels.paths(), self.dataset)
         return _pool_by_places(labels, self.dataset)
+
+    def fold_numbers(self, only: int | None) -> Sequence[int]:
+        if only is None:
+            return range(1, self.protocol.folds + 1)
+        check_count(f"The fold of '{self.protocol.name}'", only, self.protocol.folds)
+        return [int(only)]
+
+    def typical_gap(self, folds: Sequence[Fold]) -> float | None:
+        return typical_gap(self.protocol, folds)
 
     def folds_of(self, pool: Pool) -> list[Fold]:
         return self._folds if self.dataset else make_folds(self.protocol, pool.dataset)

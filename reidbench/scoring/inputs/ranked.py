@@ -1,35 +1,46 @@
-"""Rank one input of `score`: given queries against a given gallery, or the trials drawn from a pool."""
+"""Read, check and rank what `score` is given: a split under a rule, or a pool under a protocol."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xxhash
 
+from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.protocol.fold_rule import refuse_shared_model
-from reidbench.scoring.distances import Distances, MatrixDistances, SubmatrixDistances
+from reidbench.protocol.rules import RULES
+from reidbench.scoring.distances import Distances, MatrixDistances
 from reidbench.scoring.inputs import checks
-from reidbench.scoring.inputs.arrays import MATRICES, SIDE_FEATURES, SIDE_PATHS, ground_truth_in, require
+from reidbench.scoring.inputs.arrays import (
+    MATRICES,
+    MODEL_OUTPUTS,
+    SIDE_FEATURES,
+    SIDE_PATHS,
+    ground_truth_in,
+    oriented,
+    require,
+)
+from reidbench.scoring.inputs.file_sets import Input, inputs_of
+from reidbench.scoring.inputs.files import read_feature_files
+from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.inputs.self_matches import copies_in_features, copies_in_matrix
 from reidbench.scoring.matches import GroundTruth, Matches
 from reidbench.scoring.pooling import track_distances
 from reidbench.scoring.ranking import ground_truth_of_fold, rank_fold, rank_trials, trials_of, whole_trial
-from reidbench.scoring.validation import as_column
+from reidbench.scoring.ranks import TrialRanks
+from reidbench.scoring.validation import as_array, as_column
 from reidbench.scoring.vectors import Vectors
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these are slow to import, and a rule needs none of them
     from reidbench.protocol.folds import Fold
-    from reidbench.protocol.rules import Rule
     from reidbench.protocol.schema import Protocol
     from reidbench.protocol.tracks import Clips
-    from reidbench.protocol.trial import Trial
-    from reidbench.scoring.inputs.options import ScoreOptions
     from reidbench.scoring.inputs.pool import Pool, PoolSource
-    from reidbench.scoring.ranks import TrialRanks
 
 _SHORTEST_FEATURE = 128  # dimensions, in re-identification networks
 _POOLED_ELSEWHERE = (
@@ -37,25 +48,64 @@ _POOLED_ELSEWHERE = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class RankedFold:
-    number: int
-    ranks: list[TrialRanks]
-    first_trial: Trial
-    truth: GroundTruth
-    drawn: Fold | None = None  # None under a rule, which draws nothing
-    # These are kept only if asked for. Otherwise they are freed before the next file is read.
-    distances: Distances | None = None
-    vectors: tuple[Any, ...] | None = None  # the features of the rows and of the columns
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Ranked:
-    folds: list[RankedFold]
+    """One input's ranks, and what a record needs to know of it."""
+
+    input: Input
+    file_name: str
     notes: list[str]  # how the input was read; these are for the user alone
-    caveats: list[str]  # these go into the record too
     is_matrix: bool
+    digest: str = ""  # of its features or distances
+    caveats: list[str] = field(default_factory=list)  # these go into the record too
+    trials: list[TrialRanks] = field(default_factory=list)
+    truth: GroundTruth | None = None  # only under a rule
+    drawn: Sequence[Fold] = ()  # only under a protocol
     is_whole: bool = True  # False if a published test set lacks images
+    distances: Distances | None = None  # of its first fold
+    vectors: Any = None  # the features of their rows and of their columns
+
+
+def rank_inputs(options: ScoreOptions, source: PoolSource | None) -> dict[int, list[Ranked]]:
+    """Return each seed's ranks. Inputs are read one at a time, so that few features are in memory."""
+    inputs = inputs_of(options, source.fold_numbers(options.fold) if source else None)
+    may_repeat = options.unseen and len({one.seed for one in inputs}) == 1
+    has_pictures = options.figures or (options.name and source and source.dataset)
+    by_seed: dict[int, list[Ranked]] = {}
+    titles: dict[str, str] = {}  # by digest
+    for one in inputs:
+        stored = read_feature_files(one.files, options)
+        given = stored.arrays | dict(options.arrays)
+        arrays, turned = oriented(given)
+        ranked = Ranked(one, stored.name or "arrays", [*stored.notes, *turned], bool(given.keys() & MATRICES))
+        title = f"{ranked.file_name} (seed {one.seed}, fold {one.folds[0]})"
+        if len(inputs) > 1:
+            notice(f"Scoring {title}.")
+        if source:
+            _rank_pool(ranked, arrays, source, options)
+        else:
+            _rank_split(ranked, arrays, stored.junk, options)
+        if options.name or len(inputs) > 1:
+            ranked.digest = _digest(given)
+        if titles.setdefault(ranked.digest, title) != title and not may_repeat:
+            raise UserError(
+                f"{titles[ranked.digest]} and {title} hold the same features. Each fold and each seed needs "
+                "those of its own model."
+            )
+        if one.seed in by_seed or not has_pictures:  # pictures show only a seed's first fold
+            ranked.distances = ranked.vectors = None
+        by_seed.setdefault(one.seed, []).append(ranked)
+    return by_seed
+
+
+def _digest(arrays: Mapping[str, Any]) -> str:
+    """Digest the features or distances themselves, since saving them again can change a file's bytes."""
+    hasher = xxhash.xxh3_128()
+    for name in sorted(arrays.keys() & MODEL_OUTPUTS):
+        array = np.atleast_2d(as_array(arrays[name], name))
+        for start in range(0, len(array), 256):  # in parts, since the array may be memory-mapped
+            hasher.update(array[start : start + 256].tobytes())
+    return hasher.hexdigest()
 
 
 class _Outputs:
@@ -97,8 +147,10 @@ class _Outputs:
             )
 
 
-def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreOptions) -> Ranked:
+def _rank_split(ranked: Ranked, arrays: Mapping[str, Any], junk: str | None, options: ScoreOptions) -> None:
     """Rank every query against the whole gallery, as the one trial of a fold."""
+    rule, fold = RULES[str(options.rule)], ranked.input.folds[0]
+    rule = replace(rule, junk=junk or rule.junk)
     if "features" in arrays and not arrays.keys() & {*SIDE_FEATURES, *MATRICES}:
         raise UserError("This is a pool of features: score it with --protocol, and not --rule.")
     outputs = _Outputs(arrays, SIDE_FEATURES, options)
@@ -112,12 +164,12 @@ def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreO
     options.refuse("labels", checks.suspect_labels(truth))
     options.refuse("size", checks.undrawn_gallery(truth))
 
-    trial, notes = whole_trial(distances.shape), []
+    trial = whole_trial(distances.shape)
     (ranks,), found = rank_trials([trial], truth, distances, fold), Matches(trial, truth)
     if options.open_set and not found.is_absent.any():
-        junk = f" Queries with the id {rule.junk} are junk, and do not count." if rule.junk else ""
+        aside = f" Queries with the id {rule.junk} are junk, and do not count." if rule.junk else ""
         raise UserError(
-            f"--open-set needs queries whose identity is not in the gallery, and there are none.{junk} Add "
+            f"--open-set needs queries whose identity is not in the gallery, and there are none.{aside} Add "
             "such queries with ids of their own, or save a pool of features and use --protocol open-set."
         )
     outputs.check_sign(ranks)
@@ -133,51 +185,50 @@ def rank_split(arrays: Mapping[str, Any], rule: Rule, fold: int, options: ScoreO
                 raise UserError("The queries' only matches are themselves. Give a gallery of other images.")
             truth = replace(truth, pairs=copies.as_twins(distances.shape))
             (ranks,), found = rank_trials([trial], truth, distances, fold), Matches(trial, truth)
-            notes.append(f"{counted} are also in the gallery, and their own copies are hidden from them.")
+            ranked.caveats.append(
+                f"{counted} are also in the gallery, and their own copies are hidden from them."
+            )
         elif copies.are_self_matches:
             raise UserError(
                 f"{counted} seem to be in the gallery too, where each would find itself. For example, query "
                 f"{copies.queries[0]} is gallery image {copies.columns[0]}, counting from 0. "
                 "Add --self-matches hide, or --self-matches keep if they are different images."
             )
-    ranked = RankedFold(fold, [ranks], trial, truth)
-    if options.keeps_distances:
-        ranked = replace(ranked, distances=distances, vectors=outputs.features or None)
-    return Ranked([ranked], [], notes + checks.notes_on_skipped([found], truth), outputs.matrix is not None)
+    ranked.trials, ranked.truth = [ranks], truth
+    ranked.distances, ranked.vectors = distances, outputs.features or None
+    ranked.caveats += checks.notes_on_skipped([found], truth)
 
 
-def rank_pool(
-    arrays: Mapping[str, Any], source: PoolSource, numbers: Sequence[int], unseen: bool, options: ScoreOptions
-) -> Ranked:
-    """Rank the trials of these folds, all from one pool. `unseen` says that its model never saw the data."""
-    protocol = source.protocol
+def _rank_pool(ranked: Ranked, arrays: Mapping[str, Any], source: PoolSource, options: ScoreOptions) -> None:
+    """Rank the trials of the input's folds, all from one pool."""
+    protocol, notes = source.protocol, ranked.notes
     outputs = _PoolOutputs(arrays, protocol, options)
     pool = source.open(outputs.labels, outputs.images)
     options.refuse("size", pool.size_problem and f"{pool.size_problem} Give features for every test image.")
-    folds = [fold for fold in source.folds_of(pool) if fold.number in numbers]
-    refuse_shared_model([outputs] * len(folds), protocol.name, unseen)
-    caveats, notes = [*pool.dataset.notes, *filter(None, [pool.size_problem])], list(pool.notes)
-    ranked, is_used = [], np.zeros(len(pool.entry_rows), bool)
-    is_test = np.zeros_like(is_used)
+    folds = [fold for fold in source.folds_of(pool) if fold.number in ranked.input.folds]
+    refuse_shared_model([outputs] * len(folds), protocol.name, options.unseen)
+    ranked.drawn, ranked.is_whole = folds, pool.size_problem is None
+    ranked.caveats += [*pool.dataset.notes, *filter(None, [pool.size_problem])]
+    notes += pool.notes
+    is_test, is_used = np.zeros((2, len(pool.entry_rows)), bool)
     for fold in folds:
-        truth, trials = ground_truth_of_fold(fold, protocol), trials_of(fold)
-        tested = [
-            row for row, split in enumerate(pool.dataset.splits_by_fold[fold.number - 1]) if split == "test"
-        ]
+        truth, splits = ground_truth_of_fold(fold, protocol), pool.dataset.splits_by_fold[fold.number - 1]
+        tested = [image for image, split in enumerate(splits) if split == "test"]
         options.refuse("labels", checks.suspect_labels(truth))
-        options.refuse("size", _wrong_identity_count(pool, tested, protocol))
+        options.refuse("size", pool.wrong_identity_count(tested, protocol))
         clips = pool.clips(fold)
         distances = outputs.distances(clips, pool, protocol)
-        ranks = rank_fold(fold, pool.dataset, protocol, distances, truth)
-        outputs.check_sign(ranks[0])
-        ranked.append(RankedFold(fold.number, ranks, trials[0], truth, fold))
-        if options.keeps_distances and fold is folds[0]:
-            vectors = outputs.vectors(clips, pool) if options.figures else None
-            ranked[0] = replace(ranked[0], distances=distances, vectors=vectors)
+        trials = rank_fold(fold, pool.dataset, protocol, distances, truth)
+        outputs.check_sign(trials[0])
+        ranked.trials += trials
+        if fold is folds[0]:
+            ranked.distances, ranked.vectors = distances, outputs.vectors(clips, pool)
         is_test[tested] = is_used[clips[0].frames] = is_used[clips[1].frames] = True
-        caveats += [*fold.notes, *[_POOLED_ELSEWHERE] * (clips != (fold.probe_clips, fold.gallery_clips))]
-        if any(trial.skipped for trial in ranks) or truth.identities.code(truth.rule.junk) >= 0:
-            left_out = checks.notes_on_skipped([Matches(trial, truth) for trial in trials], truth)
+        ranked.caveats += fold.notes
+        if clips != (fold.probe_clips, fold.gallery_clips):
+            ranked.caveats.append(_POOLED_ELSEWHERE)
+        if any(trial.skipped for trial in trials) or truth.identities.code(truth.rule.junk) >= 0:
+            left_out = checks.notes_on_skipped([Matches(trial, truth) for trial in trials_of(fold)], truth)
             notes += [f"Fold {fold.number}: {note}" if protocol.folds > 1 else note for note in left_out]
     if len(folds) > 1:
         notes.append(f"One pool served all {len(folds)} folds, since you said its model never saw the data.")
@@ -185,18 +236,6 @@ def rank_pool(
     for reason, applies in reasons.items():
         if count := np.count_nonzero(applies & ~is_used & (pool.entry_rows >= 0)):
             notes.append(f"{count:,} images of the pool are not used, because {reason}.")
-    return Ranked(ranked, notes, caveats, outputs.matrix is not None, pool.size_problem is None)
-
-
-def _wrong_identity_count(pool: Pool, tested: Sequence[int], protocol: Protocol) -> str | None:
-    """A small excerpt is allowed. A test set of nearly the published size could be mistaken for it."""
-    expected, count = protocol.expects, len({pool.dataset.entries[image].identity for image in tested})
-    if expected is None or count == expected.identities or count <= expected.identities / 2:
-        return None
-    return (
-        f"The pool has {count:,} test identities where {expected.name} has {expected.identities:,}. "
-        "Give features for all its test images and no others."
-    )
 
 
 class _PoolOutputs(_Outputs):
@@ -234,8 +273,8 @@ class _PoolOutputs(_Outputs):
             self.labels = {"paths": np.concatenate([side.astype(object) for side in paths])}
 
     def vectors(self, clips: tuple[Clips, Clips], pool: Pool) -> tuple[list[np.ndarray], ...] | None:
-        """All the vectors behind each row of a fold's distances, and behind each column."""
-        if self.matrix is not None:
+        """All the vectors behind each row of a fold's distances, and behind each column, for figures."""
+        if self.matrix is not None or not self._options.figures:
             return None
         return tuple(
             [self._rows[pool.rows(np.array(clip))].reshape(-1, self._rows.shape[-1]) for clip in side.each]
@@ -261,4 +300,4 @@ class _PoolOutputs(_Outputs):
                 f"The rows of {self.matrix_name} are not this protocol's queries, or its columns are not the "
                 "gallery. Choose the protocol of the other direction, or swap the two sides."
             )
-        return SubmatrixDistances(self.matrix, rows, columns - self._queries, self.are_similarities)
+        return MatrixDistances(self.matrix, self.are_similarities, (rows, columns - self._queries))
