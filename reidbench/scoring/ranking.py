@@ -123,6 +123,11 @@ def rank_trials(
     trials: Sequence[Trial], truth: GroundTruth, distances: Distances, fold: int = 1
 ) -> list[TrialRanks]:
     """Rank each trial. Its probes and gallery are row and column numbers of `distances`."""
+    if distances.transductive and any(trial.hidden is not None for trial in trials):
+        raise UserError(
+            "Re-ranking would see the frames that this protocol hides from each query. "
+            "Drop --rerank, or the function given as `distances`."
+        )
     check_match_counts(trials, truth)
     # One trial's re-ranking must not learn from the images that only other trials drew.
     if not (distances.transductive or (distances.separable and _cheaper_one_by_one(trials, distances.shape))):
