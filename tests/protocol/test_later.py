@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import reidbench
 from made_up import dataset
 from reidbench.data.dataset import Entry
 from reidbench.errors import UserError
@@ -114,3 +115,10 @@ def test_a_gap_is_refused_with_keys_that_would_undo_it():
         changed(rule="market")
     with pytest.raises(ValueError, match="gap needs"):
         changed("multi-shot", gap=2.0)
+
+
+def test_re_ranking_is_refused_because_it_would_see_the_hidden_frames():
+    options = {"data": "simulator-tracks", "data_options": {"identities": 3, "frames": 2}}
+    assert reidbench.run("toy_methods:Thumbnail", "later", **options).metrics
+    with pytest.raises(UserError, match="frames that this protocol hides"):
+        reidbench.run("toy_methods:Thumbnail", "later", rerank=True, **options)
