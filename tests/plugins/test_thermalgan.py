@@ -213,10 +213,7 @@ def test_fast_matching_equals_the_plain_version(seed, beta, gallery_variants, ki
     rng = np.random.default_rng(seed)
     probes = [made_up(rng, 4) for _ in range(rng.integers(1, 6))]
     gallery = [made_up(rng, gallery_variants) for _ in range(rng.integers(1, 6))]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matching, "_VARIANTS_PER_TILE", 4)
-        patch.setattr(matching, "_VARIANTS_PER_BLOCK", 8)
-        fast = matching.distances(probes, gallery, beta, BLOB_KINDS[kind])
+    fast = matching.distances(probes, gallery, beta, BLOB_KINDS[kind], tile_size=3)
     assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta, kind), abs=2e-5)
 
 

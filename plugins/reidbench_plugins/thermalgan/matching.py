@@ -9,8 +9,6 @@ from reidbench_plugins.thermalgan.blobs import BlobKind
 from reidbench_plugins.thermalgan.levels import CELSIUS_PER_LEVEL, SHAPE, Signature
 
 _MOST_TEMPERATURE_COST = np.float32(0.6)
-_VARIANTS_PER_TILE = 256  # of the gallery: their blobs stay in the processor's cache
-_VARIANTS_PER_BLOCK = 1024  # of the probes
 _LANES = 32  # a loop over a multiple of this has no remainder that the processor must take one at a time
 
 
@@ -45,12 +43,19 @@ def _stacks(signatures: Sequence[Signature], variants: int, kind: BlobKind) -> l
 
 
 def distances(
-    probes: Sequence[Signature], gallery: Sequence[Signature], beta: float, kind: BlobKind
+    probes: Sequence[Signature],
+    gallery: Sequence[Signature],
+    beta: float,
+    kind: BlobKind,
+    tile_size: int = 256,
 ) -> np.ndarray:
-    """Return the (probes, gallery) distances."""
+    """Return the (probes, gallery) distances.
+
+    The gallery's variants are taken `tile_size` at a time, so that their blobs stay in the processor's cache.
+    """
     from threadpoolctl import threadpool_limits
 
-    blocks = _stacks(probes, _VARIANTS_PER_BLOCK, kind)
+    blocks = _stacks(probes, 4 * tile_size, kind)
 
     def against(tile: _StackedSignatures) -> np.ndarray:
         order, slots = tile.blobs_by_slot()
@@ -67,7 +72,7 @@ def distances(
         return np.concatenate(thread_map(match, blocks))
 
     with threadpool_limits(1, "blas"):
-        return np.concatenate([against(tile) for tile in _stacks(gallery, _VARIANTS_PER_TILE, kind)], axis=1)
+        return np.concatenate([against(tile) for tile in _stacks(gallery, tile_size, kind)], axis=1)
 
 
 def _blob_distances(

@@ -45,6 +45,11 @@ _METRICS = _ONE_OUTPUT | {
     "image_error_true_t": _Metric("Image error, true T* ({unit})", None),
     "body_error_painted": _Metric("Body error, T painted on mask* ({unit})", None),
 }
+# The values that each of these is the mean of, or the ratio of.
+_WITH_INTERVALS = {
+    "balanced_error": ["balanced_error"],
+    "people_contrast": ["drawn_contrast", "real_contrast"],
+}
 _BY_CAMERA = ("balanced_error", "people_contrast", "false_figures", "image_error", "ssim")
 _RANKED_BY = ("balanced_error", "body_error_any", "image_error_any")  # the first that the records have
 _TRUTH_NOTE = "* The real image was used to choose or to draw the output, so these figures do not rank."
@@ -78,7 +83,7 @@ def _interval(
     metric: str, seeds: Sequence[PairValues], clusters: Sequence[int]
 ) -> tuple[float, float] | None:
     """A bootstrap over the test pairs, in which one person's pairs stay together."""
-    names = {"balanced_error": [metric], "people_contrast": ["drawn_contrast", "real_contrast"]}.get(metric)
+    names = _WITH_INTERVALS.get(metric)
     if not names or not all(name in values for values in seeds for name in names):
         return None
     table = np.mean([np.array([values[name] for name in names], float).T for values in seeds], axis=0)
@@ -96,7 +101,9 @@ def _column(metric: str, record: TranslationRecord) -> Column:
     heading, best, digits = _METRICS[metric]
     digits = 2 if record.unit == "°C" and "{unit}" in heading else digits
     in_print = metric in _ONE_OUTPUT if record.benchmark == 2 else best is not None
-    return Column(heading.format(unit=record.unit), digits, best, headline=True, in_print=in_print)
+    return Column(
+        heading.format(unit=record.unit), digits, best, headline=metric in _WITH_INTERVALS, in_print=in_print
+    )
 
 
 def _cells(
