@@ -161,6 +161,6 @@ def test_every_inputs_file_has_a_page():
     assert set(INPUTS.rglob("*.py")) <= {inputs_file(page) for page in PAGES}
 
 
-def test_the_readmes_table_and_output_are_read():
-    assert ("sh", "reidbench new my-method", "") in to_run("README.md")
-    assert any("Rank-1" in shown for _, _, shown in to_run("README.md"))
+def test_tables_of_commands_and_blocks_of_output_are_read():
+    assert ("sh", "reidbench new my-method", "") in to_run("docs/reference/cli.md")
+    assert any("Rank-1" in shown for _, _, shown in to_run("docs/get-started/first-run.md"))
