@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from reidbench._util.files import user_path
 from reidbench.api.datasets import SavedData
 from reidbench.data.check.counts import counts
+from reidbench.data.dataset import Entry
 from reidbench.data.importing import Pairing, SplitFractions, holds_people_folders, import_folders
+from reidbench.data.manifest import Manifest
 from reidbench.errors import UserError, unknown
 
 if TYPE_CHECKING:
@@ -17,6 +20,24 @@ if TYPE_CHECKING:
 Paths = str | Path | Sequence[str | Path]
 Value = TypeVar("Value")
 FramesFor = Literal["translate", "augment"]
+
+
+@dataclass(frozen=True)
+class SavedFootage(SavedData):
+    """What an import of footage, or its review, wrote."""
+
+    entries: Sequence[Entry] = field(repr=False)
+
+    def suits(self, protocol: str) -> bool:
+        from reidbench.protocol.folds import make_folds
+        from reidbench.protocol.schema import load_protocol
+
+        dataset = Manifest().dataset("", self.path, self.entries)
+        try:
+            make_folds(load_protocol(protocol).model_copy(update={"trials": 1}), dataset)
+        except UserError:
+            return False
+        return True
 
 
 def import_data(
@@ -170,7 +191,7 @@ def import_data(
     settings = ImportOptions(finder, track_files, splitting, shared_ids, commands, options)
     with bounded() if cache else nullcontext():
         entries = import_videos(clips, folder, settings, save_track_sheets)
-    return SavedData(folder, counts(entries, by_camera=False))
+    return SavedFootage(folder, counts(entries, by_camera=False), entries)
 
 
 def review_data(
@@ -195,7 +216,8 @@ def review_data(
     from reidbench.video.review import apply_review
 
     path = user_path(folder)
-    return SavedData(path, counts(apply_review(path, train_fraction, val_fraction), by_camera=False))
+    entries = apply_review(path, train_fraction, val_fraction)
+    return SavedFootage(path, counts(entries, by_camera=False), entries)
 
 
 def people_finder(detector: str, size: int, rate: float, device: str, cache: bool) -> "PeopleFinder":

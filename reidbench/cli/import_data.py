@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reidbench.cli import options
-from reidbench.errors import UserError
 
 if TYPE_CHECKING:
     from reidbench.api.datasets import SavedData
@@ -123,11 +122,11 @@ def import_(**arguments: Any) -> None:
     IDENTITY/IMAGE or IDENTITY/CAMERA/IMAGE, or names like Market-1501's. With --pairs name, two flat folders
     are aligned pairs of whole scenes.
     """
-    from reidbench.api.import_data import import_data
+    from reidbench.api.import_data import SavedFootage, import_data
 
     saved = import_data(**arguments)
     announce(saved, check_first=True)
-    if _is_from_footage(saved):
+    if isinstance(saved, SavedFootage):
         click.echo(
             f"To merge, name or drop tracks, see the sheets in {saved.path / 'review'}, edit tracks.csv "
             f"there, and run: reidbench data review {shlex.quote(str(saved.path))}"
@@ -155,6 +154,7 @@ def review(folder: Path, **fractions: float | None) -> None:
 
 def announce(saved: SavedData, name: str = "", *, check_first: bool = False) -> None:
     """Print the counts, and the commands to try next."""
+    from reidbench.api.import_data import SavedFootage
     from reidbench.cli.data_report import print_counts
 
     print_counts(saved.counts)
@@ -165,8 +165,8 @@ def announce(saved: SavedData, name: str = "", *, check_first: bool = False) -> 
     if not any(count.identities for count in saved.counts):
         translator = "" if "train" in splits else " --translator grey"
         click.echo(f"Next: reidbench translate bench{translator} --data {data}")
-    elif "test" in splits and _is_from_footage(saved):
-        protocol = "later" if _suits_later(saved) else "multi-shot"
+    elif "test" in splits and isinstance(saved, SavedFootage):
+        protocol = "later" if saved.suits("later") else "multi-shot"
         if protocol != "later":
             click.echo(
                 "The footage is too brief for the protocol `later`, which is closest to a real search."
@@ -181,19 +181,3 @@ def announce(saved: SavedData, name: str = "", *, check_first: bool = False) -> 
     elif "train" in splits:
         method = "dense" if splits["train"].pairs else "agw"
         click.echo(f"Next: reidbench train --method {method} --data {data} --out {method}.safetensors")
-
-
-def _is_from_footage(saved: SavedData) -> bool:
-    return (saved.path / "review").is_dir()
-
-
-def _suits_later(saved: SavedData) -> bool:
-    from reidbench.data.open import open_dataset
-    from reidbench.protocol.folds import make_folds
-    from reidbench.protocol.schema import load_protocol
-
-    try:
-        make_folds(load_protocol("later").model_copy(update={"trials": 1}), open_dataset(saved.path))
-    except UserError:
-        return False
-    return True

@@ -56,6 +56,11 @@ def distinct(found: np.ndarray) -> np.ndarray:
     return found[~np.tril(iou(found, found) > _REPEAT_IOU, -1).any(axis=1)]
 
 
+def moved(boxes: np.ndarray, change: tuple[float, ...] | np.ndarray) -> np.ndarray:
+    """Move the corners of boxes, by four numbers that count in each box's own width and height."""
+    return boxes + np.tile(boxes[..., 2:] - boxes[..., :2], 2) * change
+
+
 def label_text(boxes: np.ndarray, person: int) -> str:
     """Return a YOLO label file's text for boxes given as corners, in fractions of the frame."""
     centred = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])

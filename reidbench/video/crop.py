@@ -15,9 +15,11 @@ from reidbench.data.image import Modality
 from reidbench.data.io.export import save_pixels
 from reidbench.errors import UserError
 from reidbench.video.align import geometry
-from reidbench.video.boxes import Box
-from reidbench.video.footage import Footage
+from reidbench.video.boxes import Box, areas, moved
+from reidbench.video.footage import Footage, Size
 from reidbench.video.paired import PairedFootage, PairedFrame
+
+PixelBox = tuple[int, int, int, int]  # left, top, right and bottom
 
 CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
@@ -29,22 +31,31 @@ def crop_boxes(
     paired: PairedFootage, boxes: Sequence[Box], camera: str, folder: Path, identity_prefix: str
 ) -> list[Entry]:
     """Save both crops of each box under `folder`. Boxes that the thermal camera missed are counted."""
+    boxes = _seen_by_both(paired, boxes, camera)
+    thermal_view = geometry.mapped(
+        np.linalg.inv(paired.alignment.mapping), geometry.corners(0, 0, *paired.infrared.size)
+    )
+    windows = _padded(boxes).clip(thermal_view.min(0), thermal_view.max(0)) / paired.visible.size
     by_frame = defaultdict(list)
-    for box in _seen_by_both(paired, boxes, camera):
-        by_frame[box.frame].append(box)
+    in_pixels = _in_pixels(windows, paired.visible.size), _in_pixels(windows, paired.infrared.size)
+    for box, in_visible, in_thermal in zip(boxes, *in_pixels, strict=True):
+        by_frame[box.frame].append((box.track, in_visible, in_thermal))
 
     def save(frame: PairedFrame) -> list[Entry]:
         saved = []
-        for box in by_frame[frame.number]:
-            track = f"{camera}_{box.track}"
-            pair = f"{track}_{box.frame:06d}"
-            identity, time = f"{identity_prefix}{box.track}", round(frame.time, 6)
+        for number, in_visible, in_thermal in by_frame[frame.number]:
+            if paired.alignment.is_same_view:
+                infrared = _cut(frame.infrared, in_thermal)
+            else:
+                infrared = paired.registered(frame, in_visible)
+            identity, track = f"{identity_prefix}{number}", f"{camera}_{number}"
+            pair, time = f"{track}_{frame.number:06d}", round(frame.time, 6)
             entry = Entry("", identity, "visible", camera, pair=pair, track=track, time=time)
-            saved += save_pair(folder, entry, *_crops(paired, frame, box))
+            saved += save_pair(folder, entry, _resized(_cut(frame.visible, in_visible)), _resized(infrared))
         return saved
 
     entries: list[Entry] = []
-    with progress(f"Cropping {camera}", sum(map(len, by_frame.values()))) as advance:
+    with progress(f"Cropping {camera}", len(boxes)) as advance:
         for saved in ahead(save, paired.frames(by_frame), workers=min(core_count(), 4)):
             entries += saved
             advance(len(saved) // 2)
@@ -79,12 +90,13 @@ def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.
 
 def crop_of(picture: np.ndarray, box: Box) -> np.ndarray:
     """The crop of one box in a picture, whose type and channels it keeps."""
-    left, top, right, bottom = _in_pixels((_padded(box) / picture.shape[1::-1]).clip(0, 1), picture)
-    return _resized(picture[top:bottom, left:right])
+    size = picture.shape[1], picture.shape[0]
+    return _resized(_cut(picture, *_in_pixels(_padded([box]) / size, size)))
 
 
 def _seen_by_both(paired: PairedFootage, boxes: Sequence[Box], camera: str) -> list[Box]:
     twins = paired.twins(box.frame for box in boxes)
+    in_view = dict(zip(boxes, _are_in_view(paired, boxes), strict=True))
     left_out = defaultdict(list)  # by reason
     kept: dict[tuple[int, int], Box] = {}  # by track and thermal frame
     for box in sorted(boxes, key=lambda box: twins.get(box.frame, (0, 0.0))[1]):
@@ -92,7 +104,7 @@ def _seen_by_both(paired: PairedFootage, boxes: Sequence[Box], camera: str) -> l
             reason = f"{paired.visible.path} ends before them"
         elif box.frame not in twins:
             reason = f"{paired.infrared.path} has no frame at their time"
-        elif not _is_in_view(paired, box):
+        elif not in_view[box]:
             reason = "they lie outside the view that both cameras share"
         elif kept.setdefault((box.track, twins[box.frame][0]), box) is not box:
             reason = "another box of their track is nearer in time to the same thermal frame"
@@ -109,53 +121,32 @@ def _seen_by_both(paired: PairedFootage, boxes: Sequence[Box], camera: str) -> l
     return sorted(kept.values())
 
 
-def _is_in_view(paired: PairedFootage, box: Box) -> bool:
-    """Whether the thermal camera sees nearly all that the visible one sees of a box."""
-    width, height = paired.visible.size
-    left, top = max(box.left, 0), max(box.top, 0)
-    right, bottom = min(box.left + box.width, width), min(box.top + box.height, height)
-    if right <= left or bottom <= top:
-        return False
-    x, y = _MOST_UNSEEN * (right - left), _MOST_UNSEEN * (bottom - top)
-    core = geometry.mapped(
-        paired.alignment.mapping, geometry.corners(left + x, top + y, right - x, bottom - y)
-    )
-    return bool(((core >= 0) & (core <= paired.infrared.size)).all())
+def _are_in_view(paired: PairedFootage, boxes: Sequence[Box]) -> np.ndarray:
+    """Whether the thermal camera sees nearly all that the visible one sees of each box."""
+    seen = np.array([box.corners for box in boxes]).clip(0, paired.visible.size * 2)
+    core = moved(seen, np.array([1, 1, -1, -1]) * _MOST_UNSEEN)
+    points = geometry.mapped(paired.alignment.mapping, core[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+    return (areas(seen) > 0) & ((points >= 0) & (points <= paired.infrared.size)).all(axis=(1, 2))
 
 
-def _crops(paired: PairedFootage, frame: PairedFrame, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    window = _window(box, paired)
-    left, top, right, bottom = in_visible = _in_pixels(window, frame.visible)
-    visible = frame.visible[top:bottom, left:right]
-    if paired.alignment.is_same_view:
-        left, top, right, bottom = _in_pixels(window, frame.infrared)
-        infrared = frame.infrared[top:bottom, left:right]
-    else:
-        infrared = paired.registered(frame, in_visible)
-    return _resized(visible), _resized(infrared)
+def _padded(boxes: Sequence[Box]) -> np.ndarray:
+    """Pad boxes, and widen each to half its height or more. Return their two corners, as (N, 2, 2)."""
+    left, top, width, height = np.array([box[2:] for box in boxes], float).T
+    centres = np.column_stack([left + width / 2, top + height / 2])
+    halves = np.column_stack([np.maximum(width, height / 2), height]) * (1 + MARGIN) / 2
+    return np.stack([centres - halves, centres + halves], axis=1)
 
 
-def _padded(box: Box) -> np.ndarray:
-    """Pad a box, and widen it to half its height or more. Return two corners."""
-    centre = np.array([box.left + box.width / 2, box.top + box.height / 2])
-    half = np.array([max(box.width, box.height / 2), box.height]) * (1 + MARGIN) / 2
-    return np.array([centre - half, centre + half])
+def _in_pixels(windows: np.ndarray, size: Size) -> list[PixelBox]:
+    """Turn corners in fractions of the frame into boxes of at least one pixel."""
+    first, second = (windows.clip(0, 1) * size).round().astype(int).swapaxes(0, 1)
+    first = np.minimum(first, np.subtract(size, 1))
+    return list(map(tuple, np.hstack([first, np.maximum(second, first + 1)]).tolist()))
 
 
-def _window(box: Box, paired: PairedFootage) -> np.ndarray:
-    """The corners of the padded box within both views, as fractions of the frame."""
-    thermal_view = geometry.mapped(
-        np.linalg.inv(paired.alignment.mapping), geometry.corners(0, 0, *paired.infrared.size)
-    )
-    window = _padded(box).clip(thermal_view.min(0), thermal_view.max(0))
-    return (window / paired.visible.size).clip(0, 1)
-
-
-def _in_pixels(window: np.ndarray, picture: np.ndarray) -> tuple[int, int, int, int]:
-    height, width = picture.shape[:2]
-    (left, top), (right, bottom) = (window * [width, height]).round().astype(int).tolist()
-    left, top = min(left, width - 1), min(top, height - 1)
-    return left, top, max(right, left + 1), max(bottom, top + 1)
+def _cut(picture: np.ndarray, box: PixelBox) -> np.ndarray:
+    left, top, right, bottom = box
+    return picture[top:bottom, left:right]
 
 
 def _resized(cut: np.ndarray) -> np.ndarray:

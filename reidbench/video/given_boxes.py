@@ -9,14 +9,14 @@ import numpy as np
 
 from reidbench._util.progress import notice
 from reidbench.errors import UserError, unknown
-from reidbench.video.boxes import Box, areas, distinct, iou, overlaps
+from reidbench.video.boxes import Box, areas, distinct, iou, moved, overlaps
 from reidbench.video.footage import Footage, Size
 from reidbench.video.paired import PairedFootage
 from reidbench.video.read import FrameFolder
 from reidbench.video.track_formats import BoxFormat, TrackFile, read_cvat, read_mot, read_ultralytics
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.detector import DetectorUnavailable
-from reidbench.video.tracking.figures import Figures, moved
+from reidbench.video.tracking.figures import Figures
 
 # Gives the people that the detector finds in each of some visible frames, as rows of corners and a score.
 Detect = Callable[[list[int]], Iterable[np.ndarray]]

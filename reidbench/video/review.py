@@ -200,7 +200,7 @@ def _read_identities(path: Path, tracks: Tracks) -> tuple[dict[str, str], set[st
     _join_shared_ids(path, people, imported, links)
 
     names = set(links.values()) - tracks.keys()
-    identities = {}
+    identities: dict[str, str] = {}
     for members in people.subsets():
         if len(named := members & names) > 1:
             raise UserError(f"{path} gives one person several names: {listed(named)}. Keep one.")

@@ -121,7 +121,7 @@ class _Columns(NamedTuple):
     box: tuple[int, ...] = (0, 1, 2, 3, 4, 5)  # the frame, the id and the box's four numbers
     label: int | None = None
     flag: int | None = None  # a value of 0 here marks a box to ignore
-    count: int = 6  # of the columns that the header names
+    named: int = 6  # of the columns that the header names
     format: BoxFormat | None = None
 
 
@@ -197,7 +197,7 @@ def _take(names: dict[int, str], pattern: str) -> int | None:
 
 def _mot_line(cells: list[str], columns: _Columns, where: str) -> _Line:
     label_place, flag_place = columns.label, columns.flag
-    if columns.count == 6 < len(cells):  # no header names the rest
+    if columns.named == 6 < len(cells):  # no header names the rest
         # Of ten values, the last three may be a position in the world. After a class, trackers write -1.
         has_class = len(cells) in (8, 9) or any(re.fullmatch(r"-1(\.0*)?", cell) for cell in cells[8:10])
         label_place, flag_place = 7 if has_class else None, 6

@@ -96,7 +96,7 @@ class VideoFile(Footage):
             raise self._unreadable("it has no pictures in a known format")
         if len(streams) > 1:
             with self._opened() as again:
-                packets = Counter(packet.stream.index for packet in again.demux() if packet.size)
+                packets = Counter(packet.stream_index for packet in again.demux() if packet.size)
             streams = [stream for stream in streams if packets[stream.index] > 1] or streams[:1]
         main = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
         width, height = main.codec_context.width, main.codec_context.height

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from reidbench.video.boxes import moved
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.detector import as_bytes
 
@@ -31,8 +32,3 @@ class Figures:
         left, top, right, bottom = np.moveaxis(boxes.round().clip(0, limits).astype(int), -1, 0)
         total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
         return np.array([total, (right - left) * (bottom - top)])
-
-
-def moved(boxes: np.ndarray, change: tuple[float, ...] | np.ndarray) -> np.ndarray:
-    """Move the corners of boxes, by four numbers that count in each box's own width and height."""
-    return boxes + np.tile(boxes[..., 2:] - boxes[..., :2], 2) * change
