@@ -232,10 +232,10 @@ def test_reranking_is_marked(people):
 
 def test_regdb_needs_a_model_for_each_fold(tmp_path):
     data, protocol = built.regdb(tmp_path / "RegDB"), "regdb-visible-to-infrared"
-    with pytest.raises(UserError, match=r"fold=N.*unseen=True"):
+    with pytest.raises(UserError, match=r"(?s)One trained model.*fold=.*unseen=True"):
         evaluate(model := Small(), data, protocol)
     assert model.batches == []
-    with pytest.raises(UserError, match="This is one model"):
+    with pytest.raises(UserError, match="One trained model"):
         evaluate(lambda fold: Small(), data, protocol)
 
     whole = evaluate(lambda n: Small(n), data, protocol)
