@@ -16,7 +16,7 @@ from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
 from reidbench.protocol.draws import draw_trials, matching_themselves
 from reidbench.protocol.gaps import seconds_to_matches
-from reidbench.protocol.later import LaterDraws, gallery_note
+from reidbench.protocol.later import LaterDraws
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.scenery import Scenery, is_tracked
 from reidbench.protocol.schema import ImageSelection, Protocol
@@ -141,10 +141,7 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
             if dataset.dark_cameras
             else "No camera is excluded: the data set declares none too dark for colour probes."
         )
-    notes += [
-        f"The cameras {colour} and {thermal} see their people at the same instants, so they count as one."
-        for colour, thermal in scenery.unpaired_rigs
-    ]
+    notes += scenery.notes()
     if dataset.times_assumed and protocol.leaves_gaps:
         notes.append(
             f"The data has only frame numbers, so its seconds assume {NOMINAL_FRAME_RATE:g} frames a second."
@@ -156,8 +153,9 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
 
     probe_tracks = _tracks(protocol, dataset, probes, protocol.probes, "probes")
     if protocol.gap:
-        trials, gallery_tracks = _later_trials(protocol, dataset, probes, gallery, scenery)
-        notes.append(gallery_note(trials, protocol.gap))
+        draws = _later_draws(protocol, dataset, probes, gallery, scenery)
+        trials, gallery_tracks = draws.trials(), draws.clips
+        notes += draws.notes(trials)
     else:
         gallery_tracks = _tracks(protocol, dataset, gallery, protocol.gallery, "gallery")
         trials = _trials(
@@ -178,9 +176,9 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
     return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
 
 
-def _later_trials(
+def _later_draws(
     protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
-) -> tuple[list[Trial], dict[int, Clip]]:
+) -> LaterDraws:
     entries = dataset.entries
     if untimed := [entries[image].path for image in probes + gallery if entries[image].time is None]:
         problem = f"it cuts tracks by time, and {len(untimed):,} test images have none ({untimed[0]})"
@@ -194,7 +192,7 @@ def _later_trials(
             f"probe of theirs, and the data has {len(draws.probed)}",
             "Film for longer, use 'multi-shot', or lower `gap` in a protocol file.",
         )
-    return draws.trials(), draws.clips
+    return draws
 
 
 def _trials(

@@ -1,8 +1,8 @@
 """Draw the trials of a protocol with a `gap`, in which each query is sought in what is filmed later.
 
 A query's cut is the time of its last probe plus the gap. Every track of the probe's camera is cut there,
-so neither a track's length nor its time gives the match away. A track is named by its first frame, so each
-cut of it is a gallery item of its own, which is hidden from the queries that have other cuts.
+so the match does not stand out among the tracks that are in view at the cut. A track is named by its first
+frame, so each cut of it is a gallery item of its own, which is hidden from the queries that have other cuts.
 """
 
 from __future__ import annotations
@@ -54,6 +54,37 @@ class LaterDraws:
     def trials(self) -> list[Trial]:
         check_draw_count(self._protocol.trials, len(self._last_probes) * len(self._tracks))
         return [self._trial(number) for number in range(self._protocol.trials)]
+
+    def notes(self, trials: Sequence[Trial]) -> list[str]:
+        """State the size of the galleries, and how far the times of their tracks give the match away."""
+        queries = [
+            (self._entries[probes[-1]], trial.gallery[~hidden].tolist())
+            for trial in trials
+            if trial.hidden is not None
+            for probes, hidden in zip(trial.probe_sets, trial.hidden, strict=True)
+        ]
+        sizes = [len(gallery) for _, gallery in queries]
+        spread = f" (from {min(sizes):,} to {max(sizes):,})" if np.ptp(sizes) else ""
+        guesses = [guess for query in queries if (guess := self._guess_by_time(*query))]
+        by_time = np.mean(guesses or [[0]], axis=0).max()
+        return [
+            f"A query's gallery typically holds {round(float(np.median(sizes))):,} tracks{spread}. Those of "
+            f"its own camera begin at least {self._protocol.gap:g} s after its last probe.",
+            f"Time alone gives a rank-1 of {by_time:.1%}, by choosing the track of the probe's camera that "
+            "begins first or ends first. A method can gain from this if the light or the scene changes.",
+        ]
+
+    def _guess_by_time(self, probe: Entry, gallery: list[int]) -> list[float]:
+        """The chances that the first track to begin, and the first to end, is a match. Empty if none is."""
+        entries, viewpoint = self._entries, self._scenery.viewpoint
+        if not any(entries[first].identity == probe.identity for first in gallery):
+            return []
+        clips = [self.clips[first] for first in gallery if viewpoint(entries[first]) == viewpoint(probe)]
+        if not clips:
+            return [0, 0]
+        is_match = np.array([entries[clip[0]].identity == probe.identity for clip in clips])
+        starts, ends = (self._times[[clip[place] for clip in clips]] for place in (0, -1))
+        return [is_match[times == times.min()].mean() for times in (starts, ends)]
 
     def _early_enough(self, probes: list[int]) -> list[int]:
         """Keep one person's probes after whose cut both they and someone else are still to be seen."""
@@ -112,12 +143,3 @@ class LaterDraws:
                 self.clips[track[0]] = sampled(track, self._protocol.gallery)
             firsts.append(track[0])
         return np.array(firsts, np.int64)
-
-
-def gallery_note(trials: Sequence[Trial], gap: float) -> str:
-    sizes = np.concatenate([(~trial.hidden).sum(axis=1) for trial in trials if trial.hidden is not None])
-    spread = f" (from {sizes.min():,} to {sizes.max():,})" if np.ptp(sizes) else ""
-    return (
-        f"A query's gallery typically holds {round(float(np.median(sizes))):,} tracks{spread}. Those of its "
-        f"own camera begin at least {gap:g} s after its last probe."
-    )

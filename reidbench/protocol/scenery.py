@@ -6,6 +6,9 @@ from functools import cached_property
 from itertools import product
 from typing import TypeVar
 
+import numpy as np
+
+from reidbench._util.names import listed
 from reidbench.data.dataset import Entry
 from reidbench.errors import UserError
 
@@ -22,6 +25,7 @@ QUERY_KINDS = {
 }
 LEAST_INSTANTS = 3  # a pass with fewer has no two ends with a gap between them
 _LONGEST_BREAK = 10.0  # seconds; a person who is seen again sooner is still in the same pass
+_SAME_INSTANT = 0.25  # seconds; the two sensors of a rig need not share a trigger or a frame rate
 
 
 class Scenery:
@@ -51,17 +55,29 @@ class Scenery:
     def has_tracks(self) -> bool:
         return any(map(is_tracked, self._entries))
 
+    def notes(self) -> Iterator[str]:
+        """Say where times have joined what the labels keep apart."""
+        for colour, thermal in self._unpaired_rigs:
+            yield f"The cameras {colour} and {thermal} see people at the same instants, so they count as one."
+        twins = _joined(self._twin_tracks)
+        pieces = [(one, other) for one, other in self._broken_tracks() if one[1] == other[1]]
+        if people := {one[0] for one, other in pieces if twins.get(one, one) != twins.get(other, other)}:
+            yield (
+                f"A person's tracks in one camera count as one pass if they lie less than {_LONGEST_BREAK:g} "
+                f"s apart. This joins tracks of: {listed(people)}."
+            )
+
     @cached_property
-    def unpaired_rigs(self) -> list[tuple[str, str]]:
+    def _unpaired_rigs(self) -> list[tuple[str, str]]:
         """Colour and thermal cameras that no `pair` joins, but that see their people at the same instants."""
         modalities = defaultdict(set)
         for entry in self._entries:
             modalities[entry.camera].add(entry.modality)
-        instants: dict[str, dict[str, set[Hashable]]] = defaultdict(lambda: defaultdict(set))
+        instants: dict[str, dict[Hashable, set[float]]] = defaultdict(lambda: defaultdict(set))
         for entry in self._entries:
             if entry.time is not None and not entry.pair and len(modalities[entry.camera]) == 1:
-                instant = entry.time if self._has_running_clock else (entry.track, entry.time)
-                instants[entry.camera][entry.identity].add(instant)
+                seen = entry.identity if self._has_running_clock else (entry.identity, entry.track)
+                instants[entry.camera][seen].add(entry.time)
         colour = sorted(camera for camera in instants if "visible" in modalities[camera])
         thermal = sorted(camera for camera in instants if "infrared" in modalities[camera])
         rigs = [(a, b) for a, b in product(colour, thermal) if _are_in_step(instants[a], instants[b])]
@@ -101,6 +117,8 @@ class Scenery:
 
     def _broken_tracks(self) -> Iterator[tuple[TrackName, TrackName]]:
         """Yield a person's tracks that overlap in time, or that follow each other after a short break."""
+        if not self._has_running_clock:
+            return
         latest: dict[tuple[str, str], tuple[float, TrackName]] = {}
         for (start, end), track in sorted((span, track) for track, span in self._spans.items()):
             view = track[0], self._viewpoints.get(track[1], track[1])
@@ -112,11 +130,11 @@ class Scenery:
     @cached_property
     def _viewpoints(self) -> dict[str, str]:
         paired = {(one[1], other[1]) for one, other in self._twin_tracks}
-        return _joined([*paired, *self.unpaired_rigs])
+        return _joined([*paired, *self._unpaired_rigs])
 
     @cached_property
     def _passages(self) -> dict[TrackName, TrackName]:
-        return _joined([*self._twin_tracks, *(self._broken_tracks() if self._has_running_clock else ())])
+        return _joined([*self._twin_tracks, *self._broken_tracks()])
 
     @cached_property
     def _tracked(self) -> set[tuple[str, str]]:
@@ -140,12 +158,14 @@ def _track_name(entry: Entry) -> TrackName:
     return entry.identity, entry.camera, entry.track
 
 
-def _are_in_step(one: dict[str, set[Hashable]], other: dict[str, set[Hashable]]) -> bool:
+def _are_in_step(one: dict[Hashable, set[float]], other: dict[Hashable, set[float]]) -> bool:
     """Whether two cameras see most of their common people at mostly the same instants."""
     people, in_step = one.keys() & other.keys(), 0
     for person in people:
-        shared = len(one[person] & other[person])
-        in_step += shared >= LEAST_INSTANTS and 2 * shared > min(len(one[person]), len(other[person]))
+        few, many = sorted((np.array(sorted(camera[person])) for camera in (one, other)), key=len)
+        before, after = np.searchsorted(many, [few - _SAME_INSTANT, few + _SAME_INSTANT])
+        shared = np.count_nonzero(after > before)
+        in_step += shared >= LEAST_INSTANTS and 2 * shared > len(few)
     return 2 * in_step > len(people)
 
 

@@ -106,7 +106,7 @@ def test_day_or_month_first_is_asked_only_where_it_matters():
     assert read(["05/04/2026 10:00", "06/04/2026 10:00"]) == [36000, 36000 + 86400]
     assert np.diff(read(["04/12/2026 23:59:59", "04/13/2026 00:00:01"])) == 2
     for cells in (["05/04/2026 23:59:59", "06/04/2026 00:00:01"], ["01/02/2026 10:00", "02/01/2026 10:00"]):
-        with pytest.raises(UserError, match="day or with the month first"):
+        with pytest.raises(UserError, match="order of day, month and year"):
             read(cells)
 
 
@@ -115,3 +115,58 @@ def test_day_or_month_first_is_asked_only_where_it_matters():
 )
 def test_other_text_is_not_a_time(cell):
     assert read([cell, "1"]) == [None, 1]
+
+
+def test_a_short_year_may_come_first():
+    assert np.diff(read(["25.04.26 23:59:59", "26.04.26 00:00:01"])) == 2
+    assert (
+        read(["25/04/26 10:00:00", "02/05/26 10:00:00"])[0]
+        == MOMENTS[0].replace(hour=10, minute=0, second=0).timestamp()
+    )
+    with pytest.raises(UserError, match="order of day, month and year"):
+        read(["26/04/25 23:59:59", "26/04/26 00:00:01"])
+
+
+@pytest.mark.parametrize(
+    "cells", [["46137.41667", "46137.42014"], ["46137,41667", "46138,5"], ["0.41667", "0.42014"]]
+)
+def test_numbers_that_could_be_days_or_seconds_raise_a_question_that_a_unit_answers(cells):
+    with pytest.raises(UserError, match="seconds, or of a spreadsheet's days"):
+        read(cells)
+    numbers = [float(cell.replace(",", ".")) for cell in cells]
+    assert read([f"{cells[0]} s", cells[1]]) == numbers
+    assert read_times(cells, [Entry(name, name, "visible") for name in ("ann", "bob")]) == numbers
+
+
+def test_serial_dates_of_one_image_in_each_modality_raise_the_question():
+    with pytest.raises(UserError, match="spreadsheet's days"):
+        read_times(
+            ["46137.41667", "46137.41669"], [Entry(side, "ann", side) for side in ("visible", "infrared")]
+        )
+
+
+def test_one_quick_step_shows_that_numbers_are_days_but_only_where_dates_lie():
+    assert np.diff(read(["46137.5", "46137.5001", "46137.75", "46138"])) == pytest.approx(
+        [8.64, 21591.36, 21600]
+    )
+    for numbers in ([1777000000.0, 1777000000.0005], [0.0, 0.033333, 0.066667]):
+        assert read(list(map(str, numbers))) == numbers
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["23:59:59", "00:00:01"],
+        ["11:59:59 PM", "12:00:01 AM"],
+        ["12:59:59", "1:00:01"],
+        ["0.99997", "0.99999", "0.00001"],
+    ],
+)
+def test_a_clock_that_starts_again_within_a_pass_needs_dates(cells):
+    with pytest.raises(UserError, match="clock may start again"):
+        read(cells)
+
+
+def test_noon_and_a_dated_midnight_are_crossed():
+    for cells in (["11:59:59 AM", "12:00:01 PM"], ["2026-04-05 23:59:59", "2026-04-06 00:00:01"]):
+        assert np.diff(read(cells)) == 2

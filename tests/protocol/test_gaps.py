@@ -210,3 +210,31 @@ def test_where_every_track_starts_at_zero_equal_times_raise_a_question():
 def test_the_typical_gap_is_that_to_matches_from_the_same_pass(name, entries, gap):
     protocol = load_protocol(name)
     assert typical_gap(protocol, make_folds(protocol, dataset(entries))) == gap
+
+
+def notes_of(entries):
+    return " ".join(make_folds(load_protocol("multi-shot"), dataset(entries))[0].notes)
+
+
+def test_sensors_with_other_rates_and_a_lag_are_one_viewpoint_and_the_record_says_so():
+    entries = [
+        entry._replace(time=entry.time + 0.013 * (entry.modality == "infrared"))
+        for entry in unpaired_sensors(staggered())
+        if entry.modality == "visible" or frame_of(entry) % 3 == 0
+    ]
+    assert drawn(entries)[1].query_kinds == {"same_track_apart": 30}
+    assert "count as one" in notes_of(entries)
+
+
+@pytest.mark.parametrize(("hole", "kind"), [(8, "same_track_apart"), (15, "other_track")])
+def test_pieces_of_a_pass_never_give_neighbouring_frames_and_joining_them_is_noted(hole, kind):
+    entries = [
+        e._replace(time=e.time + hole * (frame_of(e) // 10))
+        for e in in_three(track("a", 30) + track("b", 30))
+    ]
+    trials, scores = drawn(entries)
+    for [gallery], probes in (sides for people in trials for sides in people.values()):
+        assert min(abs(probe.time - gallery.time) for probe in probes) > 15
+    assert scores.query_kinds == {kind: 20}
+    assert ("joins tracks of: a, b" in notes_of(entries)) == (hole < 10)
+    assert "joins" not in notes_of(staggered())

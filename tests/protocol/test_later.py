@@ -11,6 +11,7 @@ from reidbench.protocol.folds import make_folds, typical_gap
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.scoring.distances import MatrixDistances
 from reidbench.scoring.ranking import rank_fold
+from reidbench.scoring.scores import summarise
 
 
 def track(person, start, end, camera="a", name="1"):
@@ -122,3 +123,30 @@ def test_re_ranking_is_refused_because_it_would_see_the_hidden_frames():
     assert reidbench.run("toy_methods:Thumbnail", "later", **options).metrics
     with pytest.raises(UserError, match="frames that this protocol hides"):
         reidbench.run("toy_methods:Thumbnail", "later", rerank=True, **options)
+
+
+def rank1_by_time(entries, place):
+    """The rank-1 of a method that sees only when a clip begins or ends, its chance, and the fold's notes."""
+    protocol, data = load_protocol("later"), dataset(entries)
+    [fold] = make_folds(protocol, data)
+    times = np.array([entries[clip[place]].time for clip in fold.gallery_clips.each])
+    ties = np.random.default_rng(0).random((len(fold.probe_images), len(times))) / 100
+    scores = summarise(rank_fold(fold, data, protocol, MatrixDistances(times + ties)))
+    return scores.metrics["rank1"], scores.chance["rank1"], " ".join(fold.notes)
+
+
+@pytest.mark.parametrize("place", [0, -1])
+def test_time_scores_chance_among_people_who_are_in_view_together(place):
+    entries = [entry for person in range(5) for entry in track(str(person), person // 4, 30)]
+    rank1, chance, notes = rank1_by_time(entries, place)
+    assert chance == pytest.approx(0.2) and rank1 == pytest.approx(chance, abs=0.1)
+    assert "Time alone gives a rank-1 of 20.0%" in notes
+
+
+def test_the_result_says_when_time_gives_the_match_away():
+    one_by_one = [entry for person in range(5) for entry in track(str(person), 9 * person, 9 * person + 5)]
+    rank1, chance, notes = rank1_by_time(one_by_one, 0)
+    assert rank1 == 1 > 2 * chance and "Time alone gives a rank-1 of 100.0%" in notes
+    unequal = [entry for person in range(4) for entry in track(str(person), 0, 4 + 4 * person)]
+    rank1, chance, notes = rank1_by_time(unequal, -1)
+    assert rank1 > chance and f"rank-1 of {100 * rank1:.1f}%" in notes

@@ -127,7 +127,8 @@ class Searcher:
                 )
             notice(f"{present}, so the threshold rests on the other {strangers.people:,}.")
         decided = _decided(results, calibration, modality, strangers, options.false_alarms)
-        return decided, calibration.summary(modality)
+        stated = " You stated that these cameras are the same." if options.same_cameras else ""
+        return decided, calibration.summary(modality) + stated
 
 
 def _signatures(method: Method, probes: Sequence[Probe]) -> list[Any]:

@@ -70,8 +70,9 @@ def _other_cameras(search: Circumstances) -> str | None:
         cameras = search.calibration.cohort(images[0].modality).cameras
         if cameras.is_unlike(np.stack([image_statistics(image) for image in images])):
             return (
-                f"The search calibration is for the cameras of {search.calibration.info.data}, and {subject} "
-                "unlike their images. If the cameras are the same, give --same-cameras. If they are not, run "
+                f"Are these the cameras of {search.calibration.info.data}? The search calibration is for "
+                f"those, and {subject} unlike their images. A new scene or new light can cause that too. If "
+                "the cameras are the same, search again with --same-cameras. If they are not, run "
                 "`reidbench calibrate-search` for these."
             )
     return None

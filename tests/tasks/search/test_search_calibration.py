@@ -122,7 +122,15 @@ def test_cameras_are_judged_for_the_whole_search_and_the_user_has_the_last_word(
     assert set(outcomes(matches)) <= {"found", "not found"}
     assert all("calibrated on people" in answer.message for answer in matches.answers)
     other = images(range(1100, 1120), "infrared", contrast=0.25)
-    assert reidbench.search(BADGE, odd, other, weights=weights, same_cameras=True).answers[0].threshold
+    asked, told = (
+        reidbench.search(BADGE, odd, other, weights=weights, same_cameras=same) for same in (False, True)
+    )
+    assert (
+        "Are these the cameras of people" in asked.answers[0].message
+        and "--same-cameras" in asked.answers[0].message
+    )
+    assert [(m.match, m.distance) for m in asked] == [(m.match, m.distance) for m in told]
+    assert told.answers[0].threshold and "You stated" in told.calibration
 
 
 def test_the_stated_find_rate_is_that_of_real_searches(weights):
