@@ -91,7 +91,7 @@ def test_unrelated_footage_is_refused(scene, message):
 def test_a_given_offset_that_the_movement_contradicts_is_refused_unless_trusted():
     sides = rig.visible(), rig.thermal(NARROW, clock=lambda time: time + 0.83)
     assert align(*sides, Given(saved(NARROW), offset=0.83)).doubts == {}
-    with pytest.raises(UserError, match=r"offset is -0.83 s.* agrees at \+0.8.*--trust-alignment"):
+    with pytest.raises(UserError, match=r"offset of \+0.8.* given -0.83 s.*--trust-alignment"):
         align(*sides, Given(saved(NARROW), offset=-0.83))
     trusted = align(*sides, Given(saved(NARROW), offset=-0.83, trusted=True))
     assert (trusted.offset, list(trusted.doubts)) == (-0.83, ["offset"])
@@ -100,7 +100,7 @@ def test_a_given_offset_that_the_movement_contradicts_is_refused_unless_trusted(
 @slow
 def test_a_given_offset_is_refused_even_if_the_true_one_is_far_from_it():
     thermal = rig.thermal(NARROW, clock=lambda time: time + 56, seconds=10)
-    with pytest.raises(UserError, match=r"agrees at \+5(6.0|5.9)"):
+    with pytest.raises(UserError, match=r"offset of \+5(6.0|5.9)"):
         align(rig.visible(70, rate=9), thermal, Given(offset=12))
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 from reidbench._util.files import write_file
 from reidbench.data.io.tables import read_table, read_text
 from reidbench.data.problems import first_few
-from reidbench.errors import UserError
+from reidbench.errors import UserError, invalid
 from reidbench.video.align import geometry, tuning
 from reidbench.video.footage import Footage, Size
 
@@ -132,12 +132,7 @@ class Alignment(BaseModel):
         try:
             alignment = cls.model_validate_json(read_text(path, _MOST_FILE_BYTES))
         except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            raise UserError(
-                f"{path} is not an alignment file: {where} {fault['msg']}. "
-                "Give a file from an import's alignment folder. A higher format needs a newer reidbench."
-            ) from error
+            raise invalid(f"{path} is not an alignment file, or needs a newer reidbench", error) from error
         if not 1 <= alignment.format <= FORMAT:
             raise UserError(f"{path} has format {alignment.format}, which needs a newer reidbench.")
         return alignment

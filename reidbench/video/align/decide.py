@@ -147,6 +147,8 @@ class _Aligner:
                 advance(1)
         if self.clock:
             self._check_given_clock(self.clock, timings)
+            if activity >= tuning.LEAST_ACTIVITY and not any(timing.is_likely for timing in timings):
+                notice(f"The movement in {self.names} does not confirm the offset. Look at the overlay.")
         clock = self.clock or self._clock(timings, space, activity, blank)
         if doubt := _doubt(found) if found and space == "estimated" else "":
             self.doubts["alignment"] = doubt
@@ -287,8 +289,8 @@ class _Aligner:
                 stated, shown, time = np.divide((given.offset, timing.offset, timing.time), self.slowing)
                 self._refuse_unless_trusted(
                     "offset",
-                    f"the given offset is {stated:+.2f} s, but around {time:.0f} s the movement in the two "
-                    f"videos agrees at {shown:+.2f} s",
+                    f"the movement around {time:.0f} s agrees at an offset of {shown:+.2f} s, and not at the "
+                    f"given {stated:+.2f} s",
                     "Leave out --offset, so that it is estimated. To use yours anyway,",
                 )
                 return
