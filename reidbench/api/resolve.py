@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -29,8 +30,8 @@ Options = Mapping[str, Any]
 def run_context(seed: int, device: str, precision: Precision, cache: bool) -> Context:
     if precision not in get_args(Precision):
         raise unknown("precision", precision, get_args(Precision))
-    if not 0 <= int(seed) < 2**32:
-        raise UserError(f"The seed is {seed}. Give one from 0 to {2**32 - 1}.")
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
+        raise UserError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
     return Context(seed=int(seed), requested_device=str(device), precision=precision, cache=cache)
 
 
@@ -135,6 +136,8 @@ class Resolver:
 
 
 def _check_combination(options: ModelOptions) -> None:
+    if not isinstance(options.weights or "", str | os.PathLike):
+        raise UserError("`weights` takes one path. For a file for each fold, put {fold} in it.")
     if options.weights and options.train_data:
         raise UserError("--weights gives a model that is already trained. Drop either it or --train-data.")
     if options.train_data_options and not options.train_data:
@@ -154,8 +157,8 @@ def recorded_settings(fitter: Fitter[Any], given: Options | None) -> dict[str, A
 
 
 def chosen_folds(count: int, fold: int | None) -> list[int]:
-    if fold is not None and not 1 <= fold <= count:
-        raise UserError(f"There is no fold {fold}. Give --fold a number from 1 to {count}.")
+    if fold is not None and fold not in range(1, count + 1):
+        raise UserError(f"There is no fold {fold!r}. Give --fold a number from 1 to {count}.")
     return [fold] if fold else list(range(1, count + 1))
 
 

@@ -86,7 +86,9 @@ def run_cells(cells: Sequence[Cell], out: Path, scheduler: Any, dry_run: bool) -
     run(cells)
     run(plan.winners())
     if others := set(out.glob("*.json")) - {outcome.record for outcome in plan.outcomes}:
-        notice(f"JSON files in {out} from other settings or code: {listed(path.name for path in others)}.")
+        notice(
+            f"Files in {out} from other settings, code or releases: {listed(path.name for path in others)}."
+        )
     return plan.outcomes
 
 

@@ -22,7 +22,7 @@ from reidbench.data.sources import files_of
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model, Precision
-from reidbench.methods.parts import whole_state
+from reidbench.methods.parts import learners, whole_state
 from reidbench.methods.translator import Translator
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.fitter import Fitter
@@ -109,6 +109,8 @@ def train(
     fitter = replace(fitter, context=among_processes(fitter.context))
     if not fitter.spec.learns:
         raise UserError(f"{fitter.spec.name} learns nothing, so it can be run as it is.")
+    if any(type(member).state is Model.state for member in learners(fitter.spec.unfitted)):
+        raise UserError(f"{fitter.spec.name} cannot be saved: it needs a state() and a load_state().")
     inputs = [*files_of(dataset, data), *files_in(fitter.spec.unfitted.parameters())]
     for number, path in paths.items() if fitter.context.processes.is_first else ():
         check_free(path, overwrite, " --fold trains one of the others." if len(paths) > 1 else "")
@@ -120,8 +122,8 @@ def train(
     files: dict[str, Path] = {}
     with together(fitter, [sets[number - 1] for number in paths]):
         for number, path in paths.items():
-            logging = fitter.for_fold(number) if len(paths) > 1 else fitter
-            written = _train_and_save(logging, sets[number - 1], path, overwrite, calibrate_search)
+            trainer = fitter.logging_fold(number) if len(paths) > 1 else fitter
+            written = _train_and_save(trainer, sets[number - 1], path, overwrite, calibrate_search)
             files |= {f"{name} {number}" if len(paths) > 1 else name: file for name, file in written.items()}
     return files
 

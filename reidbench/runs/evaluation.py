@@ -2,7 +2,8 @@
 
 A source gives each fold's distances. `Evaluation.score` ranks them, and `Evaluation.record` joins the folds.
 Folds are separate steps so that a suite can spread them over machines. The sources are `MethodSource` (a
-method or a checkpoint), `LiveSource` (a network in the caller's process) and `saved_features`.
+method or a checkpoint) and `LiveSource` (a network in the caller's process). `score` ranks each file of
+features as it reads it, and so joins the route at `Evaluation.record`.
 """
 
 from __future__ import annotations
@@ -105,7 +106,7 @@ class DistanceSource(ABC):
 
     @abstractmethod
     def trained_model(self, fold: Fold) -> Hashable | None:
-        """Identify the model for this fold, if it is known to have been trained on unknown people."""
+        """Identify this fold's model, if it came already trained."""
 
 
 @dataclass(frozen=True, eq=False)

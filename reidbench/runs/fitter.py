@@ -66,8 +66,8 @@ class Fitter(Generic[AnyModel]):
         origin: Origin = "checkpoint" if self.checkpoint else "model" if self.spec.trained else "run"
         return Subject(self.spec.info, self.context, origin, self.source_fingerprint, caveats)
 
-    def for_fold(self, number: int) -> Fitter[AnyModel]:
-        """For one of several folds, which each log to a folder of their own."""
+    def logging_fold(self, number: int) -> Fitter[AnyModel]:
+        """Return a fitter that writes TensorBoard's logs to this fold's subfolder."""
         return replace(self, tensorboard=self.tensorboard and self.tensorboard / f"fold-{number}")
 
     def check_training(self, split: TrainingSet) -> None:

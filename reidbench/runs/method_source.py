@@ -62,8 +62,8 @@ class MethodSource(DistanceSource):
             if self._previous and self._previous[0] is fitter:
                 fitted = self._previous[1]
             else:
-                logging = fitter.for_fold(fold.number) if len(folds) > 1 else fitter
-                fitted = logging.fit(TrainingSet.of_fold(fold))
+                trainer = fitter.logging_fold(fold.number) if len(folds) > 1 else fitter
+                fitted = trainer.fit(TrainingSet.of_fold(fold))
             # A model that learns from another data set is the same for the next fold.
             self._previous = (fitter, fitted) if fitter.train_data and fold is not folds[-1] else None
             described = describe_folds(fitted, [fold], protocol)

@@ -136,7 +136,8 @@ class ModelSpec(Generic[AnyModel]):
         if is_builtin(model):
             return builtin_key(self.name, str(self.cls.version), parameters)
         outside_source = source_digest(model, without=(CORE, PLUGINS))
-        return outside_source and digest(self.cls.__qualname__, self.cls.version, parameters, outside_source)
+        name = f"{self.cls.__module__}:{self.cls.__qualname__}"
+        return outside_source and digest(name, self.cls.version, parameters, outside_source)
 
 
 def kind_name(cls: type[Model]) -> registry.Kind:

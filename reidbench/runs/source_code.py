@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -60,7 +61,9 @@ def _package_digest(cls: type[Model]) -> str | None:
         is_edited = any(cls._defined_at < file.stat().st_mtime <= time.time() for file in files)
     except OSError:
         return None
-    return None if is_edited or not files else digest(sorted(files.values()))
+    root = Path(places[0]).parent
+    by_name = [(Path(os.path.relpath(file, root)).as_posix(), code) for file, code in files.items()]
+    return None if is_edited or not files else digest(sorted(by_name))
 
 
 def _python_files(place: Path) -> list[Path]:

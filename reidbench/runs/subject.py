@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,7 +33,7 @@ from reidbench.runs.provenance import (
     ScoredSplit,
     TrainingInfo,
 )
-from reidbench.runs.record import Origin, Record
+from reidbench.runs.record import Origin, Record, load_record
 from reidbench.runs.verification import load_sound_record
 
 AnyRecord = TypeVar("AnyRecord", bound=Provenance)
@@ -100,10 +101,9 @@ def file_word(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text)[:60]
 
 
-def earlier_records(folder: Path, name: str) -> Iterator[tuple[Path, Provenance]]:
-    """Yield the sound records of one work, whatever its label was. The newest comes first."""
-    paths = folder.glob(f"*.{name.partition('.')[2]}*.json")
-    for path in sorted(paths, key=os.path.getmtime, reverse=True):
+def earlier_records(folder: Path, pattern: str) -> Iterator[tuple[Path, Provenance]]:
+    """Yield the sound records whose names start with this glob pattern. The newest comes first."""
+    for path in sorted(folder.glob(f"{pattern}*.json"), key=os.path.getmtime, reverse=True):
         try:
             yield path, load_sound_record(path)
         except UserError as error:
@@ -113,17 +113,19 @@ def earlier_records(folder: Path, name: str) -> Iterator[tuple[Path, Provenance]
 def save_record(record: AnyRecord, folder: Path, name: str) -> tuple[AnyRecord, Path]:
     """Save a new record under its work's name, and return it as saved.
 
-    It replaces an earlier record of that work only if that has the same result from the same code, or if that
+    It replaces an earlier record of that name only if that has the same result from the same code, or if that
     is damaged. Otherwise it gets a longer name.
     """
-    if "reuse" in record.overrides:
-        record = _in_earlier_row(record, folder)
+    if key := vouched_key(record.method, folder, "reuse" in record.overrides):
+        record = record.model_copy(update={"method": record.method.model_copy(update={"key": key})})
     with exclusively(digest(name), "saving a record of the same work"):
         earlier = dict(earlier_records(folder, name))
         path = next((path for path, other in earlier.items() if _result(other) == _result(record)), None)
         if path is None and (path := folder / f"{name}.json") in earlier:
             notice(f"{path} has another result, or is from other code. It is kept beside the new record.")
             path = folder / f"{name}-{_result(record)[:6]}.json"
+        elif isinstance(replaced := earlier.get(path), Record) and not getattr(record, "row", None):
+            record = record.model_copy(update={"row": replaced.row, "chosen": replaced.chosen})
         scores = ", ".join(f"{metric} {value:.4f}" for metric, value in record.metrics.items())
         save_or_rescue(record.save, path, f"The scores were: {scores}.")
     return record, path
@@ -133,15 +135,28 @@ def _result(record: Provenance) -> str:
     return digest(record.method.key, record.trials if isinstance(record, Record) else record.metrics)
 
 
-def _in_earlier_row(record: AnyRecord, folder: Path) -> AnyRecord:
-    """With --reuse the user says that an edit changed nothing, so the record joins the earlier code's row."""
-    same_settings = {"name", "reference", "version", "parameters"}
-    wanted = record.method.model_dump(include=same_settings)
+def vouched_key(model: ModelInfo, folder: Path, reuse: bool) -> str | None:
+    """Return the row key of earlier code that the user has said is the same as this model's.
+
+    They say so with --reuse, now or when one of the folder's records was made from today's source.
+    """
+    if model.builtin and not reuse:
+        return None
+    settings, alike = {"name", "reference", "version", "parameters"}, []
     for path in sorted(folder.glob("*.json"), key=os.path.getmtime, reverse=True):
-        with suppress(UserError):
-            other = load_sound_record(path).method
-            if other.key and other.model_dump(include=same_settings) == wanted:
-                return record.model_copy(
-                    update={"method": record.method.model_copy(update={"key": other.key})}
-                )
-    return record
+        found = _model_in(path.absolute(), path.stat().st_mtime_ns)
+        if found and found[0].model_dump(include=settings) == model.model_dump(include=settings):
+            alike.append(found)
+    current = [
+        (other, was_reused) for other, was_reused in alike if model.source and other.source == model.source
+    ]
+    return next((other.key for other, was_reused in (current or alike * reuse) if was_reused or reuse), None)
+
+
+@lru_cache(maxsize=4096)  # a suite asks for each of its cells
+def _model_in(path: Path, _modified: int) -> tuple[ModelInfo, bool] | None:
+    """Return a record's model, and whether --reuse was given."""
+    with suppress(UserError):
+        record = load_record(path)
+        return record.method, "reuse" in record.overrides
+    return None

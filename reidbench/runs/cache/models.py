@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from reidbench._util.array_files import arrays_digest, save_arrays
-from reidbench._util.failures import PLUGIN_ERRORS
+from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
@@ -42,6 +42,7 @@ Content = TypeVar("Content")
 TrainingReport = dict[str, Any]  # see `_timed`
 
 _MODELS, _IMAGES = "models", "images.bin"
+_SETTINGS_DIGITS = 8  # WORK starts alike for all the seeds and data sets of one model
 _SOURCE_DIGITS = 16  # no entry of 0.2.0 or 0.3.0 ends in so many
 
 
@@ -95,7 +96,11 @@ def cost_of(reports: Sequence[TrainingReport]) -> dict[str, Any]:
 
 def training_key(model: Model, data: object, context: Context) -> str:
     """A digest of all that decides a training, apart from the code. `data` is a digest of its inputs."""
-    return digest(settings_key(model, training_only=True), data, context.seed, context.precision)
+    settings = settings_key(model, training_only=True)
+    return (
+        settings[:_SETTINGS_DIGITS]
+        + digest(settings, data, context.seed, context.precision)[_SETTINGS_DIGITS:]
+    )
 
 
 def _fit_once(model: Model, training: TrainingSet, are_parts_kept: bool, is_instance: bool) -> TrainingReport:
@@ -108,34 +113,35 @@ def _fit_once(model: Model, training: TrainingSet, are_parts_kept: bool, is_inst
         notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
         fit_member(model, dataset, training.train, training.val)
 
-    def is_restorable() -> bool:
+    def is_restorable() -> bool | None:
         return is_builtin(model) or _state_is_whole(model, dataset.calibrated)
 
     return learn_once(model, data, learn, is_restorable, is_instance)
 
 
-def _state_is_whole(model: Model, calibrated: bool) -> bool:
-    """Whether a new instance that loads `state()` gives the same outputs as the trained one."""
-    state = whole_state(model)
+def _state_is_whole(model: Model, calibrated: bool) -> bool | None:
+    """Whether a new instance that loads `state()` gives the trained one's outputs. None if loading fails."""
+    state, name = whole_state(model), type(model).__name__
     if state is None or not (expected := repeatable_outputs(model, calibrated)):
         return True
     restored = type(model)(**model.parameters())
     give_context(restored, model.context)
-    with suppress(*PLUGIN_ERRORS):
+    try:
         load_whole_state(restored, state)
-        if agree(expected, check_outputs(restored, calibrated), TIGHT):
-            return True
-    notice(
-        f"{type(model).__name__} is not kept: its state() and load_state() do not restore all that it learnt."
-    )
-    return False
+        found = check_outputs(restored, calibrated)
+    except PLUGIN_ERRORS as error:
+        notice(f"{name} fails after load_state(). {explain(error)}")
+        return None
+    if not (is_whole := agree(expected, found, TIGHT)):
+        notice(f"{name} is not kept: its state() and load_state() do not restore all that it learnt.")
+    return is_whole
 
 
 def learn_once(
     model: Model,
     data: str | None,
     learn: Callable[[], None],
-    is_restorable: Callable[[], bool] = lambda: True,
+    is_restorable: Callable[[], bool | None] = lambda: True,
     is_instance: bool = False,
 ) -> TrainingReport:
     """Call `learn`, unless the cache has a training that may be reused.
@@ -149,72 +155,86 @@ def learn_once(
     source = None if is_instance else source_digest(model)
     is_declared = bool(source) and is_reusable(model)
     with exclusively(work, "training the same model"):
-        key = work and _entry_key(work, source or context.command_id, context.reuse)
-        entry = CacheEntry(_MODELS, key)
+        vouched = _vouched_source(work, source) if work and context.reuse else None
+        entry = CacheEntry(
+            _MODELS, work and f"{work}-{(vouched or source or context.command_id)[:_SOURCE_DIGITS]}"
+        )
         allowed = "*" if is_declared or context.reuse else context.command_id
-        if stored := context.processes.from_first(_newest(entry.files(f"{allowed}.safetensors"))):
+        if stored := context.processes.from_first(
+            _newest(entry.files(f"{allowed}.safetensors"), context.reuse)
+        ):
             model.load_state(stored[0])
-            notice(f"Reusing {name} as trained earlier, from the cache. --no-cache would train it again.")
-            return stored[1]
+            origin = " by other source code" if vouched else ""
+            notice(
+                f"Reusing {name} as trained earlier{origin}, from the cache. --no-cache would train it again."
+            )
+            return stored[1] | {"restorable": True}
         if work and not entry.files(f"{CHECKPOINTS}/*"):
-            _explain_new_start(name, work, bool(entry.files("*.safetensors")))
+            _explain_new_start(name, work, not is_declared and bool(entry.files("*.safetensors")))
         folder = entry.writable_folder()
         context.checkpoints = folder and folder / CHECKPOINTS
         context.cached_images = cached_images if context.cache else None
-        report = _timed(context, learn) | {"restorable": is_restorable()}
-        state = own_state(model) if report["restorable"] else None
+        try:
+            report = _timed(context, learn) | {"restorable": is_restorable()}
+        except KeyboardInterrupt:
+            if not source and entry.files(f"{CHECKPOINTS}/*"):
+                notice(f"No file holds the code of {name}, so it resumes only if you pass reuse=True.")
+            raise
+        state = None if report["restorable"] is False else own_state(model)
         file = f"{context.command_id}.safetensors"
         is_kept = state is not None and entry.keep(file, lambda path: save_arrays(path, state, report))
-        if folder and is_kept and not is_declared:
+        if folder and is_kept and not (is_declared and report["restorable"]):
             notice(
                 f"The trained {name} is kept in {folder / file}. To use it in a later command, add --reuse. "
-                "To have that done for you, declare `reusable = True` in a class that a file defines."
+                "`reidbench train --reuse --out FILE` turns it into a weights file."
             )
         if context.checkpoints and (is_kept or state is None):
             shutil.rmtree(context.checkpoints, ignore_errors=True)
         return report
 
 
-def _entry_key(work: str, source: str, reuse: bool) -> str:
-    """With `reuse`, an entry from other source code serves if this source has none."""
-    key = f"{work}-{source[:_SOURCE_DIGITS]}"
-    earlier = [folder.name for folder in _earlier_entries(work)] if reuse else []
-    return earlier[-1] if earlier and key not in earlier else key
+def _vouched_source(work: str, source: str | None) -> str | None:
+    """Return the earlier source code that --reuse stands for, or None if that is today's.
+
+    All the seeds of one model take the same one, so that a row never mixes two versions of the code.
+    """
+    model = work[:_SETTINGS_DIGITS] if source else work  # unknown code has no versions to keep apart
+    sources = _sources_with(model, "*.safetensors") or _sources_with(work, f"{CHECKPOINTS}/*")
+    return sources[-1] if sources and str(source)[:_SOURCE_DIGITS] not in sources else None
 
 
-def _earlier_entries(work: str) -> list[Path]:
-    """The entries that hold a finished or interrupted training of this work. The newest is last."""
+def _sources_with(work: str, pattern: str) -> list[str]:
+    """List the SOURCE of each entry that starts with `work` and has such a file. The newest is last."""
     with suppress(OSError):
-        folders = cache_folder(_MODELS).glob(f"{work}-*")
-        return sorted((path for path in folders if any(path.rglob("*.safetensors"))), key=os.path.getmtime)
+        files = sorted(cache_folder(_MODELS).glob(f"{work}*/{pattern}"), key=os.path.getmtime)
+        return [file.relative_to(cache_folder(_MODELS)).parts[0].partition("-")[2] for file in files]
     return []
 
 
-def _newest(files: list[Path]) -> tuple[State, TrainingReport] | None:
+def _newest(files: list[Path], reuse: bool) -> tuple[State, TrainingReport] | None:
+    """A state that could not be loaded is taken only on the user's word, since the code may be mended."""
     with suppress(OSError):
         for path in sorted(files, key=os.path.getmtime, reverse=True):
-            if stored := load_if_sound(path):
+            if (stored := load_if_sound(path)) and (stored[1]["restorable"] or reuse):
                 return stored
     return None
 
 
-def _explain_new_start(name: str, work: str, has_same_source: bool) -> None:
+def _explain_new_start(name: str, work: str, is_undeclared: bool) -> None:
     """Say why the trainings that the cache holds are neither reused nor resumed."""
-    if has_same_source:
+    if is_undeclared:
         notice(f"{name} is trained again, as it does not declare `reusable = True`. --reuse would skip this.")
-    elif _earlier_entries(work):
+    elif _sources_with(work, "**/*.safetensors"):
         notice(
             f"{name} is trained from the start, because the training in the cache was done by other source "
             "code, or by code that has no file. If the change affects no result, stop and add --reuse."
         )
-    with suppress(OSError):
-        entries = {path.parents[1].name for path in cache_folder(_MODELS).glob(f"*/{CHECKPOINTS}/*")}
-        if any(len(entry.partition("-")[2]) != _SOURCE_DIGITS for entry in entries):
-            notice(
-                f"{name} is trained from the start. The cache holds checkpoints from reidbench 0.3.0 or "
-                "earlier, which do not say what training they belong to, so only that release can resume "
-                "them. `reidbench cache clear --checkpoints` removes them."
-            )
+    if any(len(source) != _SOURCE_DIGITS for source in _sources_with("", f"{CHECKPOINTS}/*")):
+        notice(
+            f"{name} is trained from the start. The cache holds checkpoints from reidbench 0.3.0 or earlier, "
+            "which do not say what training they belong to, so only that release can resume them. "
+            "`reidbench cache clear --checkpoints` removes them."
+        )
 
 
 def _timed(context: Context, learn: Callable[[], None]) -> TrainingReport:

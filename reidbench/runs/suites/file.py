@@ -15,6 +15,7 @@ from typing_extensions import Self
 
 from reidbench._util import registry
 from reidbench._util.files import user_path
+from reidbench._util.hashing import digest
 from reidbench._util.toml_files import read_toml
 from reidbench.errors import UserError, invalid, unknown
 from reidbench.methods.method import Method
@@ -137,9 +138,10 @@ class Cell:
         for name, value in given["set"].items():
             if _holds(hints.get(name), CodeReference) and CodeReference(value).file:
                 settings[name] = str(self._path(value))
-        logs = given.get("tensorboard")
+        logs, label = given.get("tensorboard"), file_word(self.file_label or given["method"])
         return given | {
-            "tensorboard": logs and user_path(logs) / file_word(self.title).strip("_"),
+            "tensorboard": logs
+            and user_path(logs) / f"{label}.seed{given['seed']}.{digest(self.title, given['split'])[:6]}",
             "set": settings,
             "protocol": protocol if protocol in protocol_names() else self._name_or_path(protocol),
             "data": self._data(given["data"]),

@@ -10,6 +10,7 @@ from statistics import mean
 from typing import Literal
 
 from reidbench._util.failures import PLUGIN_ERRORS, explain
+from reidbench._util.hashing import digest
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
 from reidbench.errors import UserError
@@ -19,8 +20,9 @@ from reidbench.protocol.folds import Fold
 from reidbench.runs.cache.models import training_key
 from reidbench.runs.evaluation import Evaluation, FoldResult
 from reidbench.runs.method_source import MethodSource
+from reidbench.runs.provenance import Provenance, with_settings
 from reidbench.runs.record import Candidate, Choice
-from reidbench.runs.subject import earlier_records, save_record
+from reidbench.runs.subject import earlier_records, save_record, vouched_key
 from reidbench.runs.suites.file import Cell, Contest
 from reidbench.runs.training_set import TrainingSet
 
@@ -78,6 +80,7 @@ class Plan:
         self._pending: dict[Cell, list[Job]] = {}
         self._results: dict[Job, FoldResult] = {}
         self._trainings: set[str] = set()
+        self._renamed: set[Path] = set()
         self._total = 0
 
     def add(self, cells: Sequence[Cell]) -> None:
@@ -88,10 +91,12 @@ class Plan:
                 if reason := self._add(cell):
                     redone[reason].append(cell.keywords["method"])
                 advance(1)
+        for path in self._renamed - {outcome.record for outcome in self.outcomes}:
+            path.unlink(missing_ok=True)
         for reason, methods in redone.items():
             notice(
-                f"Finished cells will be run again: {len(methods)} of {listed(methods)}, because {reason}. "
-                "If nothing that affects the results has changed, add --reuse to keep them."
+                f"Finished cells of {listed(methods)} will run again ({len(methods)} in all), "
+                f"because {reason}. If nothing that affects the results has changed, add --reuse to keep them."
             )
 
     def jobs(self) -> Iterator[Job]:
@@ -129,7 +134,7 @@ class Plan:
     def _winner(self, contest: Contest, combinations: list[list[Cell]]) -> list[Cell]:
         outcomes = [[self._outcome_of[cell] for cell in seeds] for seeds in combinations]
         statuses = {outcome.status for seeds in outcomes for outcome in seeds}
-        title = f"The winner of {contest.title}"
+        title = f"Winner for {contest.title}"
         if "failed" in statuses:
             self.outcomes.append(Outcome(title, "failed", error="A combination could not be scored on val."))
             return []
@@ -143,7 +148,7 @@ class Plan:
             for seeds, score in zip(combinations, scores, strict=True)
         ]
         best = combinations[scores.index(max(scores))]
-        notice(f"{best[0].title} has the best mean {contest.metric} on val: {max(scores):.2%}.")
+        notice(f"{with_settings(title, best[0].point)}: mean {contest.metric} on val {max(scores):.2%}.")
         chosen = Choice(metric=contest.metric, candidates=candidates)
         return [
             replace(cell, keywords=cell.keywords | {"split": "test"}, contest=None, chosen=chosen)
@@ -162,7 +167,7 @@ class Plan:
             notice(f"{cell.title}: cannot run. {outcome.error}")
             self.outcomes.append(outcome)
             return None
-        self._outcome_of[cell] = self._by_work.setdefault(evaluation.name(), outcome)
+        self._outcome_of[cell] = self._by_work.setdefault(evaluation.name(cell.file_label), outcome)
         if self._outcome_of[cell] is not outcome:
             notice(f"{cell.title}: the same work as an earlier cell.")
             return None
@@ -178,18 +183,35 @@ class Plan:
 
     def _skip_if_finished(self, job: Job, outcome: Outcome) -> str | None:
         """If the cell has a record that may not be kept, return the reason."""
-        fitter, cell = job.source.fitters[job.fold], job.cell
-        earlier = dict(earlier_records(self._out, job.evaluation.name())) if fitter.context.cache else {}
-        if not earlier:
+        fitter, name = job.source.fitters[job.fold], job.evaluation.name(job.cell.file_label)
+        model, under_any_label = fitter.spec.info, f"*.{name.partition('.')[2]}"
+        if not (earlier := dict(earlier_records(self._out, under_any_label)) if fitter.context.cache else {}):
             return None
-        same_source = [path for path in earlier if earlier[path].method.source == fitter.spec.info.source]
+        vouched = vouched_key(model, self._out, fitter.context.reuse)
+        same_code = [
+            path
+            for path, record in earlier.items()
+            if record.method.key == (vouched or model.key)
+            and (vouched or record.method.source == model.source)
+        ]
+        if not same_code:
+            return "its source code has changed"
         if not (fitter.context.reuse or fitter.spec.is_reusable):
             return "the class does not declare `reusable = True`"
-        if not (fitter.context.reuse or same_source):
-            return "its source code has changed"
-        path = (same_source or list(earlier))[0]
+        path = min(same_code, key=lambda path: not path.name.startswith(name))
         outcome.status, outcome.record, outcome.metrics = "skipped", path, earlier[path].metrics
-        relabelled = earlier[path].model_copy(update={"row": cell.row, "chosen": cell.chosen})
-        if not self._dry_run and relabelled.model_dump() != earlier[path].model_dump():
-            relabelled.save(path)
+        if not self._dry_run:
+            outcome.record = self._relabelled(earlier[path], path, job.cell, name)
         return None
+
+    def _relabelled(self, record: Provenance, path: Path, cell: Cell, name: str) -> Path:
+        """Give a finished record the label, position and file name that its cell has now."""
+        target = path.with_name(f"{name.partition('.')[0]}.{path.name.partition('.')[2]}")
+        relabelled = record.model_copy(update={"row": cell.row, "chosen": cell.chosen})
+        if target != path and target.exists():  # it holds another result
+            target = target.with_stem(f"{name}-{digest(path.name)[:6]}")
+        if target != path or relabelled.model_dump() != record.model_dump():
+            relabelled.save(target)
+        if target != path and getattr(record, "row", None):
+            self._renamed.add(path)
+        return target

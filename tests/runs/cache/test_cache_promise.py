@@ -202,7 +202,7 @@ def test_a_suite_redoes_declared_code_whose_source_has_changed(restart, suite_fi
     assert (statuses(), statuses(), fits()) == ({"done"}, {"skipped"}, 1)
     write({"mine.py": method() + "\nclass Unused:\n    pass\n"}), restart()
     assert (statuses(reuse=True), statuses(dry_run=True), fits()) == ({"skipped"}, {"pending"}, 1)
-    assert "run again: 2 of mine:Mine, because its source code has changed" in capsys.readouterr().err
+    assert "will run again (2 in all), because its source code has changed" in capsys.readouterr().err
     assert (statuses(), statuses(), fits()) == ({"done"}, {"skipped"}, 2)
     keys = [load_record(path).method.key for path in Path("results").glob("*.json")]
     assert len(keys) == 4 and len(set(keys)) == 2
@@ -313,3 +313,48 @@ def test_another_process_reuses_the_training():
     for seed, more, expected in (("1", [], 1), ("2", [], 1), ("2", ["--no-cache"], 2)):
         subprocess.run(command + more, env=os.environ | {"PYTHONHASHSEED": seed}, check=True)
         assert fits() == expected
+
+
+def test_namesakes_in_one_package_have_their_own_rows_and_trainings(run, restart):
+    write({"pack/__init__.py": "", "pack/a.py": method("2"), "pack/b.py": method("9")})
+    first, second = run("pack.a:Mine"), run("pack.b:Mine")
+    assert first.record.method.key != second.record.method.key
+    write({"pack/a.py": method("9"), "pack/b.py": method("2")}), restart()
+    assert outcome(run("pack.a:Mine")) == outcome(second) != outcome(first)
+
+
+def test_reloading_only_the_method_after_editing_its_helper_poisons_nothing(run, restart):
+    write({"mine.py": method("gain()", "from helper import gain"), "helper.py": HELPER.format(2)})
+    module = importlib.import_module("mine")
+    write({"helper.py": HELPER.format(9)}), time.sleep(0.02)
+    os.utime("helper.py"), time.sleep(0.02), importlib.reload(module)
+    stale = outcome(run("mine:Mine"))
+    restart()
+    assert outcome(run("mine:Mine")) != stale
+
+
+def test_reuse_never_mixes_two_versions_in_a_row(run, restart):
+    write({"mine.py": method("2", reusable=False)})
+    old = [run("mine:Mine", seed=seed, out="out") for seed in (0, 1)]
+    write({"mine.py": method("9", reusable=False)}), restart()
+    new = run("mine:Mine", out="out")
+    resumed = run("mine:Mine", seed=1, reuse=True, out="out")
+    assert outcome(resumed) == outcome(new) != outcome(old[1])
+    assert resumed.record.method.key == new.record.method.key
+
+
+def test_a_suite_remembers_that_an_edit_changed_nothing(restart, suite_file):
+    write({"mine.py": method()})
+    statuses()
+    write({"mine.py": method(top="UNUSED = 1"), "s.toml": "seeds = [0, 1]\n" + Path("s.toml").read_text()})
+    restart()
+    assert (statuses(reuse=True), statuses(), fits()) == ({"skipped", "done"}, {"skipped"}, 2)
+    assert len({load_record(path).method.key for path in Path("results").glob("*.json")}) == 1
+
+
+def test_a_training_survives_a_mistake_in_load_state(run, restart, capsys):
+    write({"mine.py": method().replace('state["gain"]', 'state["gian"]')})
+    first = run("mine:Mine")
+    assert "KeyError: 'gian'" in capsys.readouterr().err
+    write({"mine.py": method()}), restart()
+    assert run("mine:Mine", reuse=True).metrics == first.metrics and fits() == 1

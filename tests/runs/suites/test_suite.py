@@ -201,6 +201,15 @@ def test_a_grid_gives_labelled_rows_in_order_and_a_dry_run_counts_its_trainings(
     assert len(list(Path("results").glob("Ours_size-4.multi-shot.*.json"))) == 2
     outcomes = reidbench.suite(write_suite(GRID.replace("Ours", "Mine"), more="seeds = [0, 1]"))
     assert set(statuses(outcomes)) == {"skipped"} and load_record(outcomes[0].record).label == "Mine (size=4)"
+    assert not list(Path("results").glob("Ours*")) and outcomes[0].record.name.startswith("Mine_size-4.")
+
+
+def test_a_baseline_that_is_also_a_point_of_a_grid_is_in_both_rows():
+    path = write_suite(f"{{ name = 'toys:Learner', label = 'Baseline' }}, {GRID}", ["paired"])
+    for status in ("done", "skipped"):
+        outcomes = reidbench.suite(path)
+        assert statuses(outcomes) == [status] * 4 and trainings() == 3
+        assert len({load_record(outcome.record).label for outcome in outcomes}) == 4
 
 
 @pytest.mark.parametrize(
