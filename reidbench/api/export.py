@@ -8,8 +8,8 @@ from typing import Any
 from reidbench._util.child_process import call_in_child
 from reidbench._util.files import atomic_file, check_free, check_not_input, check_writable, user_path
 from reidbench._util.installation import missing_library
-from reidbench.api.load import embedding_fitter, fitted_method
-from reidbench.api.resolve import Options, run_context
+from reidbench.api.load import embedding_fitter
+from reidbench.api.resolve import ModelOptions, Options
 from reidbench.errors import UserError
 from reidbench.methods.method import EmbeddingMethod, Method
 from reidbench.methods.wrapping.external import ExternalNetwork
@@ -65,8 +65,8 @@ def export(
 def _fitter(
     weights: str | Path | None, method: str | type[Method] | None, settings: Options | None
 ) -> Fitter[EmbeddingMethod]:
-    context = run_context(0, "cpu", "float32", cache=False)
-    return embedding_fitter(weights, method, settings, context, "exported")
+    options = ModelOptions(set=settings, weights=weights, device="cpu", precision="float32")
+    return embedding_fitter(method, options, "exported")
 
 
 def _build_and_export(*arguments: Any) -> bytes:
@@ -78,7 +78,7 @@ def _export(fitter: Fitter[EmbeddingMethod]) -> bytes:
         from reidbench.tasks.onnx_export.export import exported_bytes
     except ModuleNotFoundError as error:
         raise missing_library(error) or error from error
-    method = fitted_method(fitter)
+    method = fitter.fit(None).model
     try:
         return exported_bytes(method, fitter.spec.info)
     except UserError as error:

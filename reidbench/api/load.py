@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,7 +14,7 @@ from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
-from reidbench.api.resolve import ModelOptions, Options, Resolver, run_context
+from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.image import Image, Modality
 from reidbench.data.in_memory import image_from
 from reidbench.data.io.decode import read_image
@@ -22,7 +23,7 @@ from reidbench.data.stored import FileLayout
 from reidbench.errors import UserError, unknown
 from reidbench.methods.distances import features
 from reidbench.methods.method import EmbeddingMethod, Method
-from reidbench.methods.model import Context, Precision
+from reidbench.methods.model import Precision
 from reidbench.runs.check_outputs import check_images
 from reidbench.runs.fitter import Fitter
 from reidbench.runs.provenance import CALIBRATION_NOTE
@@ -109,31 +110,16 @@ def load(
         gallery = model.embed(sorted(Path("thermal-crops").glob("*.png")), modality="infrared")
         ```
     """
-    fitter = embedding_fitter(weights, method, set, run_context(0, device, precision, cache=False), "loaded")
+    fitter = embedding_fitter(method, ModelOptions.among(locals()), "loaded")
     celsius = fitter.weights.fit.info.data.calibrated if fitter.weights and fitter.spec.learns else None
-    return LoadedModel(fitted_method(fitter), fitter.spec.info.name, celsius)
+    return LoadedModel(fitter.fit(None).model, fitter.spec.info.name, celsius)
 
 
-def embedding_fitter(
-    weights: str | Path | None,
-    method: str | type[Method] | None,
-    settings: Options | None,
-    context: Context,
-    purpose: str,
-) -> Fitter[Any]:
+def embedding_fitter(method: str | type[Method] | None, options: ModelOptions, purpose: str) -> Fitter[Any]:
     """Find the method that the weights name, among those that are installed."""
     resolver = Resolver()
-    fitter = resolver.fitter(
-        method or _named_in(resolver, weights, purpose),
-        Method,
-        ModelOptions(
-            set=settings,
-            weights=weights,
-            device=context.requested_device,
-            precision=context.precision,
-            cache=False,
-        ),
-    )
+    name = method or _named_in(resolver, options.weights, purpose)
+    fitter = resolver.fitter(name, Method, replace(options, cache=False))
     if not issubclass(fitter.spec.cls, EmbeddingMethod):
         raise UserError(
             f"{fitter.spec.name} cannot be {purpose}: it gives no feature vectors, and compares images by a "
@@ -163,11 +149,6 @@ def _named_in(resolver: Resolver, weights: str | Path | None, purpose: str) -> s
             f"trust that code, give --method {reference} (`method=` in Python)."
         )
     return reference
-
-
-def fitted_method(fitter: Fitter[EmbeddingMethod]) -> EmbeddingMethod:
-    with fitter.fitted(None) as fitted:
-        return fitted.model
 
 
 def _listed(images: Any, modality: Modality) -> Iterable[Any]:

@@ -96,7 +96,7 @@ class Plan:
         for reason, methods in redone.items():
             notice(
                 f"Finished cells of {listed(methods)} will run again ({len(methods)} in all), "
-                f"because {reason}. If nothing that affects the results has changed, add --reuse to keep them."
+                f"because {reason}. If nothing that affects the results has changed, --reuse keeps them."
             )
 
     def jobs(self) -> Iterator[Job]:

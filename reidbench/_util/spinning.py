@@ -1,1 +1,0 @@
-from reidbench.__main__ import BRIEF_SPINS as BRIEF_SPINS  # moved
