@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import rankdata, zscore
 
 import brute_force
 from reidbench import UserError, score
@@ -21,6 +22,8 @@ RESCALED = {
     "by the row's maximum": lambda d: {"distances": d / d.max(axis=1, keepdims=True)},
     "less the row's minimum": lambda d: {"distances": d - d.min(axis=1, keepdims=True)},
     "0 to 1": lambda d: {"distances": (d - d.min(axis=1, keepdims=True)) / np.ptp(d, axis=1, keepdims=True)},
+    "z-scores": lambda d: {"distances": zscore(d, axis=1)},
+    "ranks": lambda d: {"distances": rankdata(d, axis=1)},
     "shifted": lambda d: {"distances": 3 * d + 7},
 }
 
@@ -77,6 +80,34 @@ def test_a_subset_of_the_gallery_is_caught_however_it_is_rescaled(form):
     with pytest.raises(UserError, match="50 of 50 queries seem to be in the gallery"):
         score(**arrays)
     assert score(**arrays, self_matches="hide").metrics == right_metrics(distances, ids[rows], ids, rows)
+
+
+@pytest.mark.parametrize("form", ["softmax", "0 to 1", "z-scores", "ranks"])
+def test_a_rescaled_matrix_of_a_set_against_itself_is_caught_in_half_precision(form):
+    ids, distances = IDS["gallery_ids"], brute_force.distance_matrix(GALLERY, GALLERY, "cosine")
+    arrays = {name: matrix.astype(np.float16) for name, matrix in RESCALED[form](distances / 3).items()}
+    with pytest.raises(UserError, match="200 of 200 queries seem to be in the gallery"):
+        score(rule="plain", query_ids=ids, gallery_ids=ids, **arrays)
+
+
+def test_a_nearly_perfect_method_on_few_people_has_no_self_matches():
+    random, ids = np.random.default_rng(0), np.arange(48) % 12
+    sides = (PEOPLE[ids] + random.normal(0, 0.02, (48, 16)) for _ in range(2))
+    distances = brute_force.distance_matrix(*sides, "cosine")
+    assert score(rule="plain", distances=distances, query_ids=ids, gallery_ids=ids).metrics["map"] == 1
+
+
+def test_a_method_that_gives_all_queries_one_order_has_no_self_matches():
+    random, ids = np.random.default_rng(0), np.arange(50)
+    distances = random.random((50, 1)) + random.random(50)
+    scores = score(rule="plain", distances=distances, query_ids=ids, gallery_ids=ids)
+    assert scores.metrics["rank1"] == pytest.approx(1 / 50)
+
+
+def test_hiding_is_refused_where_a_matrix_shows_nothing_to_hide():
+    distances = brute_force.distance_matrix(QUERIES, GALLERY, "cosine")
+    with pytest.raises(UserError, match="none can be hidden"):
+        score(rule="plain", distances=distances, self_matches="hide", **IDS)
 
 
 @pytest.mark.parametrize(

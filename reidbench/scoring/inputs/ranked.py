@@ -181,6 +181,11 @@ def _rank_split(ranked: Ranked, arrays: Mapping[str, Any], junk: str | None, opt
             copies = copies_in_matrix(outputs.matrix, outputs.are_similarities, truth.identities, found)
         counted = f"{len(np.unique(copies.queries)):,} of {distances.shape[0]:,} queries"
         if options.self_matches == "hide":
+            if ranked.is_matrix and not len(copies.queries) and not rule.excludes_same_camera:
+                raise UserError(
+                    "The matrix does not show which gallery images are the queries themselves, so none can "
+                    "be hidden. Give features, or drop --self-matches hide if no query is in the gallery."
+                )
             if len(copies.queries) == len(found.matches):
                 raise UserError("The queries' only matches are themselves. Give a gallery of other images.")
             truth = replace(truth, pairs=copies.as_twins(distances.shape))

@@ -5,6 +5,7 @@ nothing, since softmax or scaling by row gives one too. The evidence there is sy
 are the gallery images a' and b', then a is as far from b' as b is from a'.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _LOOP_ROUNDING = 0.05  # the worst case of six values that are each rounded
 _SKETCH = 16  # random directions, which keep distances well enough to tell a copy from another image
 _SAMPLE = 48  # queries
 _FEW_VALUES = 16
+_FEWEST_TRIPLES, _FEWEST_PEOPLE = 5000, 12  # with fewer, a good method can be free of circles by chance
 _NEARLY_ALL = 0.98  # in half precision, a few values are rounded the other way
 
 
@@ -84,17 +86,19 @@ def copies_in_matrix(
     matrix: np.ndarray, are_similarities: bool, identities: Labels, found: Matches
 ) -> Copies:
     pairs, sign = Copies.all_matches(found), -1.0 if are_similarities else 1.0
+    square_of = partial(_Square, matrix, sign, identities)
     if np.array_equal(identities.probes, identities.gallery):
         diagonal = pairs.only(pairs.queries == pairs.columns)
-        if _Square(matrix, diagonal, identities).is_symmetric():
+        square = square_of(diagonal)
+        if square.is_symmetric() or square.was_symmetric():
             return diagonal._replace(are_self_matches=True)
 
     # If most queries are in the gallery, each one's best match is probably itself.
     values, sample = sign * matrix[pairs.queries, pairs.columns], sign * _sampled(matrix)
     is_coarse = _has_few_values(matrix) or bool((sample == np.round(sample)).all())
     best = pairs.only(pairs.are_least(values))
-    square = _Square(matrix, best, identities)
-    if not square.is_symmetric() and square.is_symmetric_but_for_row_scales():
+    square = square_of(best)
+    if not square.is_symmetric() and square.was_symmetric():
         return best.judged(found, is_coarse)
     if square.is_symmetric() or square.is_mostly_symmetric():
         return square.mirrored_among(pairs).judged(found, is_coarse)
@@ -103,17 +107,17 @@ def copies_in_matrix(
     usual, least = np.median(sample), min(sample.min(), values.min())
     floor = 0.0 if least >= -_ROUNDING * abs(usual) else -1.0
     at_floor = pairs.only(np.abs(values - floor) <= _ROUNDING * (usual - floor))
-    square = _Square(matrix, at_floor, identities)
-    is_symmetric = square.is_mostly_symmetric() or square.is_symmetric_but_for_row_scales()
+    square = square_of(at_floor)
+    is_symmetric = square.is_mostly_symmetric() or square.was_symmetric()
     return at_floor.judged(found, is_coarse) if is_symmetric else at_floor
 
 
 class _Square:
     """The distances from some queries to the gallery images that may be those same queries."""
 
-    def __init__(self, matrix: np.ndarray, copies: Copies, identities: Labels) -> None:
+    def __init__(self, matrix: np.ndarray, sign: float, identities: Labels, copies: Copies) -> None:
         self._matrix, self._copies = matrix, copies.only(_sampled(np.unique(copies.queries, True)[1]))
-        values = matrix[np.ix_(self._copies.queries, self._copies.columns)].astype(float)
+        values = sign * matrix[np.ix_(self._copies.queries, self._copies.columns)].astype(float)
         people = identities.probes[self._copies.queries]
         # A perfect or a constant method is symmetric too, so its two kinds of value are no evidence.
         is_evidence = people[:, None] != people
@@ -121,6 +125,7 @@ class _Square:
             is_usual = values == np.median(values[is_evidence])
             is_evidence &= ~(is_usual & is_usual.T)
         self._values = np.where(is_evidence, values, np.nan)
+        self._people, self._all_values = len(np.unique(people)), values
         self._gaps = np.abs(values - values.T)[is_evidence]
         self._tolerance = _ROUNDING * _spread(self._values)
 
@@ -130,7 +135,27 @@ class _Square:
     def is_mostly_symmetric(self) -> bool:
         return self._tolerance > 0 and bool(np.median(self._gaps) <= self._tolerance)
 
-    def is_symmetric_but_for_row_scales(self) -> bool:
+    def was_symmetric(self) -> bool:
+        """Whether these are symmetric distances whose rows were then rescaled."""
+        return self._has_no_circles() or self._is_symmetric_but_for_factors()
+
+    def _has_no_circles(self) -> bool:
+        """In a circle, a prefers b to c, b prefers c to a, and c prefers a to b.
+
+        Symmetric distances allow none, however each row is rescaled or rounded, if it keeps its order.
+        """
+        is_decided = np.abs(self._values[:, :, None] - self._values[:, None]) > 0
+        if self._people < _FEWEST_PEOPLE or _count_loops(is_decided) < 6 * _FEWEST_TRIPLES:  # in six orders
+            return False
+        if len(np.unique(self._copies.columns)) < len(self._copies.columns):  # two queries share a copy
+            return False
+        values, others = self._all_values, ~np.eye(len(self._all_values), dtype=bool)
+        prefers = (values[:, :, None] < values[:, None]) & others[:, :, None] & others[:, None]
+        # A poor method that gives all queries one order has no circles either, but no query finds itself.
+        finds_itself = values.diagonal() == values.min(axis=1)
+        return bool(finds_itself.mean() > 0.5 and not _count_loops(prefers))
+
+    def _is_symmetric_but_for_factors(self) -> bool:
         """Scaling rows, as softmax does, keeps the product around a → b → c → a equal to the reverse one."""
         logs = np.log(np.abs(np.where(self._values == 0, np.nan, self._values)))
         steps = logs - logs.T
@@ -148,6 +173,11 @@ class _Square:
         return pairs.only((2 * agreements > len(self._copies.queries)) & pairs.are_least(-agreements))
 
 
+def _count_loops(holds: np.ndarray) -> int:
+    """Count the ordered triples for which `holds` is true of (a, b, c), (b, c, a) and (c, a, b)."""
+    return int((holds & holds.transpose(1, 2, 0) & holds.transpose(2, 0, 1)).sum())
+
+
 def _spread(values: np.ndarray) -> float:
     """The width of the densest quarter of the values. It stays small if they pile up, as after a sigmoid."""
     ordered = np.sort(values[np.isfinite(values)])
@@ -156,7 +186,7 @@ def _spread(values: np.ndarray) -> float:
 
 
 def _sampled(array: np.ndarray) -> np.ndarray:
-    return array[:: len(array) // _SAMPLE + 1]
+    return array[np.linspace(0, len(array) - 1, min(len(array), _SAMPLE), dtype=int)]
 
 
 def _has_few_values(array: np.ndarray) -> bool:
