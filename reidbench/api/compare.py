@@ -1,8 +1,9 @@
 """`reidbench.compare`: test whether two methods differ by more than chance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from reidbench._util.files import user_path
 from reidbench.errors import UserError, unknown
@@ -12,7 +13,7 @@ from reidbench.runs.verification import load_sound_record
 from reidbench.scoring.metrics import ALL_HEADINGS
 from reidbench.scoring.seeds import difference_over_seeds
 
-Records = str | Path | Record | Sequence[str | Path | Record]
+Records = str | Path | Record | Iterable[str | Path | Record]
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def _one_row(records: Sequence[Record], side: str) -> Row[Record]:
         names = "; ".join(row.name for row in rows)
         raise UserError(
             f"The records of {side} are not seeds of one method: they are {names}. "
-            "Give records that differ only in their seed."
+            "Give records that differ only in their seed. In `score`, give each training its own --seed."
         )
     weights = [fold.weights for record in row.records for fold in record.training[:1] if fold.weights]
     if len(set(weights)) < len(weights):
@@ -186,13 +187,10 @@ def _names(first: Record, second: Record) -> dict[str, str]:
     return names
 
 
-def _loaded(given: Records | None) -> list[Record]:
-    sources = [given] if isinstance(given, str | Path | Record) else given
-    if not (
-        isinstance(sources, Sequence)
-        and sources
-        and all(isinstance(one, str | Path | Record) for one in sources)
-    ):
+def _loaded(given: Any) -> list[Record]:
+    is_one = isinstance(given, str | Record) or not isinstance(given, Iterable)
+    sources = [given] if is_one else list(given)
+    if not (sources and all(isinstance(one, str | Path | Record) for one in sources)):
         raise UserError("Give each method as a record, a path or a list of them. A run's is `result.record`.")
     return [source if isinstance(source, Record) else _read(user_path(source)) for source in sources]
 

@@ -12,7 +12,7 @@ from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
 from reidbench.scoring.inputs.arrays import ARRAY_NAMES
 from reidbench.scoring.inputs.options import ScoreOptions
-from reidbench.scoring.inputs.ranked import rank_inputs
+from reidbench.scoring.inputs.ranked import Ranked, rank_inputs
 from reidbench.scoring.scores import Scores, check_summary_options, summarise
 from reidbench.scoring.validation import refuse_out_of_memory
 
@@ -174,39 +174,50 @@ def score(
         raise UserError("--test-set names data that has no images. With the data set itself, leave it out.")
     folder = None if out is None else check_writable(user_path(out))
     by_seed = rank_inputs(options, source)
+    records, files = _recorded(by_seed, source, options, keywords, folder) if name else ((), {})
 
-    records, files = [], dict[str, Path]()
     inputs = [ranked for of_seed in by_seed.values() for ranked in of_seed]
     trials = [ranks for ranked in inputs for ranks in ranked.trials]
     notes = [note for ranked in inputs for note in (*ranked.notes, *ranked.caveats)]
-    if name:
-        from reidbench.api.result import finished
-        from reidbench.runs.command import Command
-        from reidbench.runs.saved_features import benchmark_of, evaluation_of, fold_results
-
-        recorded = {key: value for key, value in keywords.items() if key not in ARRAY_NAMES}
-        recorded |= {"each": "fold" if each == "fold" else None, "as_given": options.as_given}
-        if source and protocol is source.protocol:
-            recorded["protocol"] = source.protocol.name
-        # Any seed's labels may be refused, so all are described before the first record is written.
-        benchmarks = [benchmark_of(of_seed, source, test_set, split) for of_seed in by_seed.values()]
-        for (number, of_seed), benchmark in zip(by_seed.items(), benchmarks, strict=True):
-            given = {"file": of_seed[0].input.as_typed or None, "seed": number or None}
-            command = Command.of("score", score, recorded | given)
-            evaluation = evaluation_of(name, of_seed, benchmark, command, options)
-            folds = fold_results(of_seed, source, options)
-            result = finished(evaluation, folds, folder, pictures=False, rerank=options.is_reranked)
-            records.append(result.record)
-            suffix = f", seed {number}" if len(by_seed) > 1 else ""
-            files |= {kind + suffix: path for kind, path in result.files.items()}
-        trials = [ranks for record in records for ranks in record.scores.trials]  # with any control's ranks
+    if records:  # these also hold the background control's ranks
+        trials = [ranks for record in records for ranks in record.scores.trials]
         notes += [note for record in records for note in record.notes]
     scores = summarise(trials, ap, nauc_ranks, notes=notes, transductive=options.is_reranked)
-    drawn = [fold for ranked in by_seed[inputs[0].input.seed] for fold in ranked.drawn]
+    drawn = [fold for ranked in by_seed[min(by_seed)] for fold in ranked.drawn]
     gap = source.typical_gap(drawn) if source else None
-    return FeatureScores(
-        **vars(scores), seeds=tuple(by_seed), records=tuple(records), files=files, gap_seconds=gap
-    )
+    return FeatureScores(**vars(scores), seeds=tuple(by_seed), records=records, files=files, gap_seconds=gap)
+
+
+def _recorded(
+    by_seed: Mapping[int, Sequence[Ranked]],
+    source: PoolSource | None,
+    options: ScoreOptions,
+    keywords: Mapping[str, Any],
+    folder: Path | None,
+) -> tuple[tuple[Record, ...], dict[str, Path]]:
+    """Return a record for each seed, and the files that were written."""
+    from reidbench.api.result import finished
+    from reidbench.runs.command import Command
+    from reidbench.runs.saved_features import evaluation_of, fold_results
+
+    given = {key: value for key, value in keywords.items() if key not in ARRAY_NAMES}
+    given |= {"each": "fold" if options.each == "fold" else None, "as_given": options.as_given}
+    if source and not isinstance(given["protocol"], str | Path):
+        given["protocol"] = source.protocol.name
+    evaluations = {}  # all are made before a record is written, since any seed's labels may be refused
+    for seed, inputs in by_seed.items():
+        of_seed = {"file": inputs[0].input.as_typed or None, "seed": seed or None}
+        evaluations[seed] = evaluation_of(
+            inputs, source, options, Command.of("score", score, given | of_seed)
+        )
+    records, files = [], dict[str, Path]()
+    for seed, evaluation in evaluations.items():
+        folds = fold_results(by_seed[seed], source, options)
+        result = finished(evaluation, folds, folder, pictures=False, rerank=options.is_reranked)
+        records.append(result.record)
+        suffix = f", seed {seed}" if len(by_seed) > 1 else ""
+        files |= {kind + suffix: path for kind, path in result.files.items()}
+    return tuple(records), files
 
 
 def _check_combination(keywords: Mapping[str, Any]) -> None:

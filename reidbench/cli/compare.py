@@ -9,11 +9,15 @@ import click
 from reidbench.cli import options
 
 
+def _option_and_value(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--against=") else [word]
+
+
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Give `--against` all the paths that follow it. click's options take a fixed number of values."""
         spelt_out: list[str] = []
-        for word in args:
+        for word in (part for arg in args for part in _option_and_value(arg)):
             follows_a_value = spelt_out[-2:-1] == ["--against"] and not word.startswith("-")
             spelt_out += ["--against", word] if follows_a_value else [word]
         return super().parse_args(ctx, spelt_out)

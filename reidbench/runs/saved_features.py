@@ -18,7 +18,7 @@ from reidbench.protocol.rules import RULES
 from reidbench.runs.command import Command
 from reidbench.runs.evaluation import Benchmark, Evaluation, FoldAccount, FoldResult
 from reidbench.runs.examples import stored_examples
-from reidbench.runs.provenance import Caveats, DataInfo, ModelInfo, ProtocolInfo, ScoredSplit, SourceFile
+from reidbench.runs.provenance import Caveats, DataInfo, ModelInfo, ProtocolInfo, SourceFile
 from reidbench.runs.scored_trial import ScoredTrial
 from reidbench.runs.subject import Subject
 from reidbench.scoring.inputs.checks import normalised_label
@@ -34,10 +34,10 @@ _GIVEN_DISTANCES = "The distances were given, so whether they were re-ranked is 
 
 
 def evaluation_of(
-    name: str, inputs: Sequence[Ranked], benchmark: Benchmark, command: Command, options: ScoreOptions
+    inputs: Sequence[Ranked], pool: PoolSource | None, options: ScoreOptions, command: Command
 ) -> Evaluation:
     """`inputs` are one seed's. Only the model's name is known, so all seeds of that name share a key."""
-    is_matrix = any(ranked.is_matrix for ranked in inputs)
+    name, is_matrix = str(options.name), any(ranked.is_matrix for ranked in inputs)
     parameters = {"metric": "function" if options.function else "given" if is_matrix else options.metric}
     info = ModelInfo(
         name=name,
@@ -52,6 +52,7 @@ def evaluation_of(
     notes = [_GIVEN_DISTANCES] * is_matrix + [caveat for ranked in inputs for caveat in ranked.caveats]
     context, files = Context(seed=inputs[0].input.seed), [(one.file_name, one.digest) for one in inputs]
     subject = Subject(info, context, "features", files, Caveats(notes, options.overrides))
+    benchmark = _benchmark(inputs, pool, options)
     return Evaluation(subject, benchmark, command, options.reranking, options.unseen, options.ap)
 
 
@@ -83,10 +84,8 @@ def _first_trial(ranked: Ranked, pool: PoolSource | None, metric: str) -> Scored
     return ScoredTrial.first_of(ranked.drawn[0], pool.protocol, distances, ranked.vectors, metric)
 
 
-def benchmark_of(
-    inputs: Sequence[Ranked], pool: PoolSource | None, test_set: str | None, split: ScoredSplit
-) -> Benchmark:
-    """`pool` is None under a rule. `test_set` is the user's name for data that has no images."""
+def _benchmark(inputs: Sequence[Ranked], pool: PoolSource | None, options: ScoreOptions) -> Benchmark:
+    test_set, split = options.test_set, options.split
     if pool is None:
         truths = [ranked.truth for ranked in inputs if ranked.truth]
         data = _data(test_set, sorted(_split_digest(truth, test_set) for truth in truths), True)

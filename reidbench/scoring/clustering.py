@@ -49,6 +49,7 @@ def pseudo_labels(
     check_count("min_samples", min_samples)
     if not (isinstance(eps, Real) and 0 < float(eps) < 1):
         raise UserError(f"eps is {eps!r}. Give a Jaccard distance above 0 and below 1.")
+    k1, k2 = int(k1), int(k2)  # NumPy's small integers would overflow
     vectors = Vectors(features, "cosine", "features")
     if vectors.per_image > 1:
         raise UserError(

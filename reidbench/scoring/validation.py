@@ -45,7 +45,9 @@ def cuda_device(*values: Any) -> Any:
 
 def as_array(value: Any, name: str) -> np.ndarray:
     try:
-        if is_tensor(value):
+        if isinstance(value, list | tuple) and value and is_tensor(value[0]):
+            value = [as_array(row, name) for row in value]
+        elif is_tensor(value):
             value = value.detach().cpu()
             value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
         if np.ma.is_masked(value):

@@ -69,6 +69,13 @@ def test_neighbours_across_tiles_with_ties_and_copies(candidates):
         assert found[row].tolist() == np.argsort(distances[:candidates], kind="stable")[:9].tolist()
 
 
+def test_lists_of_tensors_and_small_integers_give_the_same_labels():
+    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
+    features = np.repeat(random.normal(size=(4, 16)), 100, axis=0) + random.normal(0, 0.1, (400, 16))
+    rows = list(torch.tensor(features, dtype=torch.bfloat16, requires_grad=True))
+    assert pseudo_labels(rows, k1=np.int8(127), eps=0.3).tolist() == np.repeat(range(4), 100).tolist()
+
+
 def test_collapsed_features_build_no_square_matrix():
     pseudo_labels(np.ones((2, 4)))  # loading the compiled loops is not what is measured
     tracemalloc.start()

@@ -9,7 +9,7 @@ import pytest
 import brute_force
 from made_up import dataset, pairs, protocol_file, reference
 from reidbench import UserError, dropin, score
-from reidbench.data.dataset import Dataset
+from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.io.array_files import MatFile
 
 RANDOM = np.random.default_rng(0)
@@ -243,3 +243,17 @@ def test_drop_ins_warn_and_return_what_the_originals_do():
     assert len(caught) == 2
     expected = brute_force.evaluate("sysu", "step", distances=-DISTANCES, **labels)[0]
     assert mean_ap == pytest.approx(expected["map"])
+
+
+def test_re_ranking_is_refused_where_it_would_see_hidden_frames(monkeypatch):
+    entries = [
+        Entry(f"{person}-{time}-{modality}.png", person, modality, "hall", track="1", time=float(time))
+        for person in "abc"
+        for time in range(8)
+        for modality in ("visible", "infrared")
+    ]
+    monkeypatch.setattr("reidbench.api.resolve.open_dataset", lambda *_: dataset(entries))
+    pool = {"features": GALLERY[: len(entries)], "paths": [entry.path for entry in entries]}
+    assert score(protocol="later", data="made-up", **pool).queries["valid"]
+    with pytest.raises(UserError, match="frames that this protocol hides"):
+        score(protocol="later", data="made-up", rerank=True, **pool)

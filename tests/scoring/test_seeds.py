@@ -148,4 +148,6 @@ def test_the_command(cli):
     assert all(text in shown for text in ("seeds 0, 1", "is better in mAP", "and the luck of training."))
     printed = json.loads(cli("compare", "--json", *a, "--against", *b).stdout)
     assert printed["metrics"]["map"]["interval"] == list(compare(a, against=b).metrics["map"].interval)
+    assert cli("compare", *a, f"--against={b[0]}", b[1], "--metric", "map").stdout == shown
+    assert compare(Path("a").glob("*.json"), Path("b").glob("*.json")) == compare(a, b)
     assert "--against" in cli("compare", *a, *b).stderr

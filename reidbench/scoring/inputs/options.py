@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class ScoreOptions:
     self_matches: str | None
     as_given: tuple[str, ...]
     name: str | None
+    test_set: str | None
+    split: Literal["test", "val"]
     figures: bool
     files: Sequence[Path]
     seeds: Sequence[int]
@@ -60,8 +62,9 @@ class ScoreOptions:
             features = arrays.get("features", arrays.get("query_features"))
             function = DistanceFunction(arrays.pop("distances"), features, keywords["matrix"])
         plain = {field.name: keywords[field.name] for field in fields(cls) if field.name in keywords}
+        plain["as_given"] = tuple(sorted(set(as_given)))
         return cls(
-            **plain | {"as_given": tuple(sorted(set(as_given)))},
+            **plain,
             files=list(dict.fromkeys(map(user_path, files))),
             seeds=list(map(int, seeds)),
             arrays=arrays,
