@@ -17,8 +17,7 @@ from reidbench.runs.fitter import Fitter
 from reidbench.runs.model_spec import files_in
 from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import Weights
-from reidbench.tasks.search.calibrating import fit_calibration, split_images, usable_people
-from reidbench.tasks.search.calibration import FEWEST_PEOPLE
+from reidbench.tasks.search.calibrating import FEWEST_PEOPLE, fit_calibration, split_images, usable_people
 
 
 def calibrate_search(
@@ -80,7 +79,7 @@ def calibrate_search(
     indices = _unseen_images(fitter, dataset, split)
     check_writable(path.parent)
     with fitter.fitted(None) as fitted:
-        calibration = fit_calibration(fitted, spec.info.parameters, dataset, indices, split)
+        calibration = fit_calibration(fitted, spec, dataset, indices, split)
         stored = replace(
             stored or Weights.untrained(spec, dataset, path), search_calibration=calibration.stored()
         )

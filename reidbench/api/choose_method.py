@@ -17,8 +17,7 @@ from reidbench.methods.model import Precision
 from reidbench.protocol.folds import make_folds
 from reidbench.protocol.schema import load_protocol
 from reidbench.runs.training_set import TrainingSet
-from reidbench.tasks.search.calibrating import split_images, usable_people
-from reidbench.tasks.search.calibration import FEWEST_PEOPLE
+from reidbench.tasks.search.calibrating import FEWEST_PEOPLE, split_images, usable_people
 
 _METHODS = ("hog", "backbone", "dense")  # none needs identities, and only the last one learns
 

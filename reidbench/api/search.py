@@ -21,7 +21,7 @@ from reidbench.data.stored import FileReader
 from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
-from reidbench.tasks.search.answers import ProbeResult, Searcher, SearchOptions, answer_of
+from reidbench.tasks.search.answers import ProbeResult, Searcher, SearchOptions
 from reidbench.tasks.search.files import VIDEO_SUFFIXES, GalleryFiles, find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
 from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
@@ -163,7 +163,7 @@ def search(
             searched, calibration = searcher.search(fitted, people, items)
     in_turn = iter(searched)
     results = [
-        ProbeResult(probe, answer_of(probe, "no person", probe.fault)) if probe.fault else next(in_turn)
+        ProbeResult.unmatched(probe, "no person", probe.fault) if probe.fault else next(in_turn)
         for probe in crops
     ]
     if target:

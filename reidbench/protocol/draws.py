@@ -1,7 +1,5 @@
 """Draw each trial's gallery and probes from the test images."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
@@ -41,7 +39,7 @@ def draw_trials(
 
     avoidable = protocol.probes.draw == "hash" and protocol.gallery.shots != "all"
     on_both_sides = matching_themselves(protocol, entries, probes, gallery) if avoidable else set()
-    gaps = Gaps(entries, probes, gallery, scenery) if protocol.leaves_gaps and scenery.has_tracks else None
+    gaps = Gaps(scenery, probes, gallery) if protocol.leaves_gaps and scenery.has_tracks else None
     trials = []
     for trial in range(protocol.trials):
         drawn_gallery = _draw(gallery_groups, protocol.gallery, "gallery", protocol.seed, trial, official)
@@ -51,19 +49,16 @@ def draw_trials(
             near = _within(gallery_groups, {person: end for person, (end, _) in ends.items() if end})
             drawn_gallery = _draw(near, protocol.gallery, "gallery", protocol.seed, trial, official)
             far_probes = _within(probe_groups, {person: end for person, (_, end) in ends.items()})
-        unused = _without(far_probes, on_both_sides.intersection(_joined(drawn_gallery).tolist()))
-        eligible = _eligible_probes(protocol, entries, unused, drawn_gallery, scenery)
+        eligible = _eligible_probes(protocol, scenery, far_probes, drawn_gallery, on_both_sides)
         drawn_probes = _draw(eligible, protocol.probes, "probes", protocol.seed, trial, official)
         images = _joined(drawn_probes)
         if protocol.probes.pooling == "none":
             starts, unprobed = np.arange(len(images) + 1), _people(probe_groups) - _people(far_probes)
         else:
-            starts = starts_of(np.array([len(members) for members in drawn_probes.values()], np.int64))
+            starts = starts_of([len(members) for members in drawn_probes.values()])
             unprobed = _people(drawn_gallery) - _people(drawn_probes)
         if protocol.absent:  # last, so that the other draws are those of the same protocol without it
-            absent = absent_people(
-                _people(drawn_probes) & _people(drawn_gallery), protocol.absent, protocol.seed, trial
-            )
+            absent = absent_people(_people(drawn_probes) & _people(drawn_gallery), protocol, trial)
             drawn_gallery = _within(drawn_gallery, {person: set() for person in absent})
         trials.append(Trial(trial + 1, images, starts, _joined(drawn_gallery), tuple(sorted(unprobed))))
     return trials
@@ -77,10 +72,10 @@ def check_draw_count(trials: int, candidates: int) -> None:
         )
 
 
-def absent_people(people: set[str], share: float, seed: int, trial: int) -> list[str]:
-    """Choose who is left out of a trial's gallery: at least one person, and never all."""
-    count = min(max(1, round(share * len(people))), len(people) - 1)
-    return sorted(people, key=lambda person: hashed_number(seed, trial, "absent", person))[:count]
+def absent_people(people: set[str], protocol: Protocol, trial: int) -> list[str]:
+    """Choose who is left out of an open set's gallery: at least one person, and never all."""
+    count = min(max(1, round(protocol.absent * len(people))), len(people) - 1) if protocol.absent else 0
+    return sorted(people, key=lambda person: hashed_number(protocol.seed, trial, "absent", person))[:count]
 
 
 def matching_themselves(
@@ -90,13 +85,6 @@ def matching_themselves(
     if RULES[protocol.rule].excludes_same_camera or (protocol.exclude_twins and protocol.has_tracks):
         return set()
     return {image for image in {*probes} & {*gallery} if not (protocol.exclude_twins and entries[image].pair)}
-
-
-def _without(groups: Groups, unwanted: set[int]) -> Groups:
-    if not unwanted:
-        return groups
-    left = {key: [image for image in images if image not in unwanted] for key, images in groups.items()}
-    return {key: images for key, images in left.items() if images}
 
 
 def _within(groups: Groups, allowed: Mapping[str, set[int]]) -> Groups:
@@ -144,16 +132,17 @@ def _draw(
 
 
 def _eligible_probes(
-    protocol: Protocol, entries: Sequence[Entry], groups: Groups, gallery: Groups, scenery: Scenery
+    protocol: Protocol, scenery: Scenery, groups: Groups, gallery: Groups, on_both_sides: set[int]
 ) -> Groups:
-    """Remove probe candidates that are aligned twins of the drawn gallery, or share its camera or track.
+    """Remove probe candidates that are in the drawn gallery, are its twins, or share its camera or track.
 
     Each is removed only if the protocol asks for it. Any twin that remains is hidden during ranking.
     """
-    selection = protocol.probes
+    entries, selection = scenery.entries, protocol.probes
     is_chosen = selection.draw == "hash" and (selection.shots != "all" or selection.pooling != "none")
     avoids_twins = protocol.exclude_twins and is_chosen and protocol.gallery.shots != "all"
-    if not (avoids_twins or selection.prefer_other_cameras):
+    in_gallery = on_both_sides.intersection(_joined(gallery).tolist())
+    if not (in_gallery or avoids_twins or selection.prefer_other_cameras):
         return groups
     drawn_gallery = [entries[image] for images in gallery.values() for image in images]
 
@@ -168,7 +157,8 @@ def _eligible_probes(
     if preferences and scenery.has_tracks:
         preferences.append(unlike_gallery(scenery.passage))
     eligible = {}
-    for key, images in groups.items():
+    for key, candidates in groups.items():
+        images = [image for image in candidates if image not in in_gallery]
         if avoids_twins:
             images = [image for image in images if not twin(entries[image]) or is_not_twin(image)]
         if images:

@@ -1,7 +1,5 @@
 """Apply a protocol to a data set, giving folds: the images to train on, and the trials to score."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +8,7 @@ import numpy as np
 
 from reidbench._util.hashing import digest
 from reidbench._util.names import listed
-from reidbench.data.dataset import Dataset, Entry, Split
+from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
 from reidbench.data.problems import require_separate_identities
 from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
@@ -19,7 +17,7 @@ from reidbench.protocol.gaps import seconds_to_matches
 from reidbench.protocol.later import LaterDraws
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.scenery import Scenery, is_tracked
-from reidbench.protocol.schema import ImageSelection, Protocol
+from reidbench.protocol.schema import Expected, ImageSelection, Protocol
 from reidbench.protocol.tracks import Clip, Clips, sampled, tracks_of
 from reidbench.protocol.trial import Trial
 
@@ -88,6 +86,10 @@ class Fold:
         return digest(training + tested, trials)
 
 
+class _Misfit(Exception):
+    """The protocol does not fit the data. The text says why, in a clause, and then what to do."""
+
+
 def _clips(images: np.ndarray, tracks: Mapping[int, Clip]) -> Clips:
     if not tracks:
         return Clips(images, np.arange(len(images) + 1))
@@ -96,49 +98,45 @@ def _clips(images: np.ndarray, tracks: Mapping[int, Clip]) -> Clips:
 
 def make_folds(protocol: Protocol, dataset: Dataset) -> list[Fold]:
     splits = dataset.splits_by_fold
-    if len(splits) < protocol.folds:
-        raise _mismatch_error(
-            protocol,
-            dataset,
-            f"it has {protocol.folds} folds, and the data has {len(splits)}",
-            f"Give it RegDB with all its idx files, or use a protocol file with folds = {len(splits)}.",
-        )
-    return [_make_fold(protocol, dataset, number + 1, splits[number]) for number in range(protocol.folds)]
+    try:
+        if len(splits) < protocol.folds:
+            raise _Misfit(
+                f"it has {protocol.folds} folds, and the data has {len(splits)}. "
+                f"Give it RegDB with all its idx files, or use a protocol file with folds = {len(splits)}."
+            )
+        return [_make_fold(protocol, dataset, number + 1, splits[number]) for number in range(protocol.folds)]
+    except _Misfit as reason:
+        raise UserError(f"The protocol '{protocol.name}' does not fit {dataset.name}: {reason}") from None
 
 
 def typical_gap(protocol: Protocol, folds: Sequence[Fold]) -> float | None:
     """The median seconds from a query to its nearest match of the same pass. None if no query has one."""
-    gaps = [
-        gap
-        for fold in folds
-        if fold.scenery.has_tracks
-        for trial in fold.trials
-        for gap in seconds_to_matches(
-            protocol, fold.dataset.entries, fold.scenery, trial, (fold.probe_tracks, fold.gallery_tracks)
-        )
-    ]
+    gaps: list[float] = []
+    for fold in folds:
+        for trial in fold.trials if fold.scenery.has_tracks else ():
+            gaps += seconds_to_matches(
+                protocol, fold.scenery, trial, (fold.probe_tracks, fold.gallery_tracks)
+            )
     return round(float(np.median(gaps)), 3) if gaps else None
 
 
 def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequence[Split | None]) -> Fold:
     entries = dataset.entries
-    train, val, test = (
-        [index for index, split in enumerate(splits) if split == name] for name in ("train", "val", "test")
-    )
+    train, val, test = ([index for index, split in enumerate(splits) if split == name] for name in SPLITS)
     _check_identities(dataset, train + val, test)
     if protocol.train_on == "train+val":
         train, val = sorted(train + val), []
 
-    tested = [entries[index] for index in test]
-    notes, scenery = _compare_with_published(protocol, dataset, tested), Scenery(tested)
+    tested, scenery = [entries[index] for index in test], Scenery(entries, test)
+    notes = _compare_with_published(protocol.expects, tested) if protocol.expects else []
     gallery = _candidates(protocol, dataset, test, protocol.gallery, "gallery")
     probes = _candidates(protocol, dataset, test, protocol.probes, "probes")
     if protocol.probes.skip_dark_cameras and protocol.probes.modality != "infrared":
         dark = dataset.dark_cameras
         probes = [i for i in probes if entries[i].camera not in dark or entries[i].modality == "infrared"]
         notes.append(
-            f"Cameras {listed(dataset.dark_cameras, 20)} are too dark to give colour probes."
-            if dataset.dark_cameras
+            f"Cameras {listed(dark, 20)} are too dark to give colour probes."
+            if dark
             else "No camera is excluded: the data set declares none too dark for colour probes."
         )
     notes += scenery.notes()
@@ -151,46 +149,38 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
             "The test images have no `pair` keys, so no aligned twin can be recognised and excluded."
         )
 
-    probe_tracks = _tracks(protocol, dataset, probes, protocol.probes, "probes")
+    probe_tracks = _tracks(entries, probes, protocol.probes, "probes")
     if protocol.gap:
-        draws = _later_draws(protocol, dataset, probes, gallery, scenery)
+        draws = _later_draws(protocol, scenery, probes, gallery)
         trials, gallery_tracks = draws.trials(), draws.clips
         notes += draws.notes(trials)
     else:
-        gallery_tracks = _tracks(protocol, dataset, gallery, protocol.gallery, "gallery")
-        trials = _trials(
-            protocol, dataset, list(probe_tracks) or probes, list(gallery_tracks) or gallery, scenery
-        )
+        gallery_tracks = _tracks(entries, gallery, protocol.gallery, "gallery")
+        trials = _trials(protocol, dataset, [*probe_tracks] or probes, [*gallery_tracks] or gallery, scenery)
     if protocol.absent is not None and not any(_has_absent_probes(trial, entries) for trial in trials):
-        raise _mismatch_error(
-            protocol,
-            dataset,
-            "it is an open set, and everyone who has a probe is in the gallery",
-            "Give it two or more test identities." if protocol.absent else "Set `absent` above 0.",
-        )
+        fix = "Give it two or more test identities." if protocol.absent else "Set `absent` above 0."
+        raise _Misfit(f"it is an open set, and everyone who has a probe is in the gallery. {fix}")
     if unprobed := {identity for trial in trials for identity in trial.unprobed}:
-        why = (
-            "that are seen too briefly for a probe in a trial" if protocol.gap else "with no probe in a trial"
+        why = "that are seen too briefly for a probe" if protocol.gap else "with no probe"
+        notes.append(
+            f"Identities {why} in a trial stay in its gallery and count as skipped: {listed(unprobed)}."
         )
-        notes.append(f"Identities {why} stay in its gallery and count as skipped: {listed(unprobed)}.")
     return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
 
 
-def _later_draws(
-    protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
-) -> LaterDraws:
-    entries = dataset.entries
+def _later_draws(protocol: Protocol, scenery: Scenery, probes: list[int], gallery: list[int]) -> LaterDraws:
+    entries = scenery.entries
     if untimed := [entries[image].path for image in probes + gallery if entries[image].time is None]:
-        problem = f"it cuts tracks by time, and {len(untimed):,} test images have none ({untimed[0]})"
-        raise _mismatch_error(protocol, dataset, problem, "Fill in `time`, or use 'multi-shot'.")
-    draws = LaterDraws(protocol, entries, probes, gallery, scenery)
+        raise _Misfit(
+            f"it cuts tracks by time, and {len(untimed):,} test images have none ({untimed[0]}). "
+            "Fill in `time`, or use 'multi-shot'."
+        )
+    draws = LaterDraws(protocol, scenery, probes, gallery)
     if len(draws.probed) < 2:
-        raise _mismatch_error(
-            protocol,
-            dataset,
+        raise _Misfit(
             f"the footage is too brief. It needs two people who are seen {protocol.gap:g} s or more after a "
-            f"probe of theirs, and the data has {len(draws.probed)}",
-            "Film for longer, use 'multi-shot', or lower `gap` in a protocol file.",
+            f"probe of theirs, and the data has {len(draws.probed)}. "
+            "Film for longer, use 'multi-shot', or lower `gap` in a protocol file."
         )
     return draws
 
@@ -199,23 +189,24 @@ def _trials(
     protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
 ) -> list[Trial]:
     if protocol.has_tracks and RULES[protocol.rule].excludes_same_camera:
-        _require_second_camera(protocol, dataset, probes + gallery)
+        views = {(dataset.entries[i].identity, dataset.entries[i].camera) for i in probes + gallery}
+        if len(views) == len({identity for identity, _ in views}):
+            raise _Misfit(
+                "it matches people across cameras, and no one is seen by two. "
+                "Use 'multi-shot', which works within one track."
+            )
     trials = draw_trials(protocol, dataset, probes, gallery, scenery)
     on_both_sides = matching_themselves(protocol, dataset.entries, probes, gallery)
     if on_both_sides and any(on_both_sides & {*trial.probes} & {*trial.gallery} for trial in trials):
-        raise _mismatch_error(
-            protocol,
-            dataset,
-            "the same images are probes and in the gallery, so each would match itself",
-            "Give the two sides different `cameras`, draw the gallery with `shots`, or use rule 'market'.",
+        raise _Misfit(
+            "the same images are probes and in the gallery, so each would match itself. "
+            "Give the two sides different `cameras`, draw the gallery with `shots`, or use rule 'market'."
         )
     if not all(len(trial.probes) for trial in trials):
-        raise _mismatch_error(
-            protocol,
-            dataset,
+        raise _Misfit(
             "no identity has a probe, once dark cameras, the gallery images' aligned twins and tracks of "
-            "under three images are set aside",
-            "With one aligned pair for each person, use the protocol 'paired'.",
+            "under three images are set aside. "
+            "With one aligned pair for each person, use the protocol 'paired'."
         )
     return trials
 
@@ -226,35 +217,23 @@ def _has_absent_probes(trial: Trial, entries: Sequence[Entry]) -> bool:
 
 
 def _tracks(
-    protocol: Protocol, dataset: Dataset, images: list[int], selection: ImageSelection, role: str
+    entries: Sequence[Entry], images: list[int], selection: ImageSelection, role: str
 ) -> dict[int, Clip]:
     """Return the frames that are sampled from each track, by its first frame."""
     if selection.unit == "image":
         return {}
-    entries = dataset.entries
     if loose := [entries[image].path for image in images if not is_tracked(entries[image])]:
-        problem = (
-            f"it takes whole tracks as its {role}, and {len(loose):,} test images have none ({loose[0]})"
-        )
-        fix = (
+        raise _Misfit(
+            f"it takes whole tracks as its {role}, and {len(loose):,} test images have none ({loose[0]}). "
             "Fill in `track`, or choose another protocol. For simulated tracks, use --data simulator-tracks."
         )
-        raise _mismatch_error(protocol, dataset, problem, fix)
     return {track[0]: sampled(track, selection) for track in tracks_of(entries, images)}
 
 
-def _require_second_camera(protocol: Protocol, dataset: Dataset, images: list[int]) -> None:
-    views = {(dataset.entries[image].identity, dataset.entries[image].camera) for image in images}
-    if len(views) == len({identity for identity, _ in views}):
-        problem = "it matches people across cameras, and no one is seen by two"
-        raise _mismatch_error(protocol, dataset, problem, "Use 'multi-shot', which works within one track.")
-
-
 def _check_identities(dataset: Dataset, training: list[int], test: list[int]) -> None:
-    entries = dataset.entries
     if not test:
         raise UserError(f"{dataset.name} has no test images. Set `split` to test in some of its rows.")
-    if nameless := [entries[index].path for index in test if not entries[index].identity]:
+    if nameless := [dataset.entries[index].path for index in test if not dataset.entries[index].identity]:
         raise UserError(
             f"Test images of {dataset.name} have no identity: {listed(nameless)}. "
             "Fill in `identity`, or set their `split` to train."
@@ -262,23 +241,17 @@ def _check_identities(dataset: Dataset, training: list[int], test: list[int]) ->
     require_separate_identities(dataset, training, test)
 
 
-def _compare_with_published(protocol: Protocol, dataset: Dataset, test: list[Entry]) -> list[str]:
+def _compare_with_published(expected: Expected, test: list[Entry]) -> list[str]:
     """Refuse data whose cameras are not the expected data set's. Note a different number of identities."""
-    expected = protocol.expects
-    if expected is None:
-        return []
     for modality, cameras in (("visible", expected.visible_cameras), ("infrared", expected.infrared_cameras)):
         found = {entry.camera for entry in test if entry.modality == modality}
         if cameras and not found <= set(cameras):
-            raise _mismatch_error(
-                protocol,
-                dataset,
+            raise _Misfit(
                 f"{expected.name}'s {modality} cameras are {listed(cameras, 20)}, "
-                f"and the data's are {listed(found, 20)}",
-                f"Give it {expected.name}, or choose a general protocol such as 'multi-shot'.",
+                f"and the data's are {listed(found, 20)}. "
+                f"Give it {expected.name}, or choose a general protocol such as 'multi-shot'."
             )
-    count = len({entry.identity for entry in test})
-    if count == expected.identities:
+    if (count := len({entry.identity for entry in test})) == expected.identities:
         return []
     return [
         f"There are {count} test identities where {expected.name} has {expected.identities}, "
@@ -289,27 +262,26 @@ def _compare_with_published(protocol: Protocol, dataset: Dataset, test: list[Ent
 def _candidates(
     protocol: Protocol, dataset: Dataset, test: list[int], selection: ImageSelection, role: str
 ) -> list[int]:
-    entries = dataset.entries
+    entries, takes = dataset.entries, f"it takes its {role} from"
     if selection.listed:
         if selection.listed not in dataset.lists:
-            problem = f"it takes its {role} from the list '{selection.listed}', and the data has no such list"
-            raise _mismatch_error(protocol, dataset, problem, "Give it the data set that it was made for.")
+            raise _Misfit(
+                f"{takes} the list '{selection.listed}', and the data has no such list. "
+                "Give it the data set that it was made for."
+            )
         test = sorted(set(test).intersection(dataset.lists[selection.listed]))
     images = [index for index in test if selection.modality in ("both", entries[index].modality)]
     kind = "test images" if selection.modality == "both" else f"{selection.modality} test images"
     if not images:
-        problem = f"it takes its {role} from {kind}, and there are none"
-        raise _mismatch_error(protocol, dataset, problem, "Check the `modality` and `split` of the rows.")
+        raise _Misfit(f"{takes} {kind}, and there are none. Check the `modality` and `split` of the rows.")
     found = {entries[index].camera for index in images}
     if "" in found and (selection.cameras or selection.per == "camera" or RULES[protocol.rule].needs_cameras):
-        problem = f"it needs cameras, and some {kind} have none"
-        raise _mismatch_error(protocol, dataset, problem, "Fill in `camera`, or choose another protocol.")
+        raise _Misfit(
+            f"it needs cameras, and some {kind} have none. Fill in `camera`, or choose another protocol."
+        )
     if selection.cameras and not found.intersection(selection.cameras):
-        wanted = listed(selection.cameras, 20)
-        problem = f"it takes its {role} from cameras {wanted}, and the data has {listed(found)}"
-        raise _mismatch_error(protocol, dataset, problem, "Name the data's cameras in a protocol file.")
+        raise _Misfit(
+            f"{takes} cameras {listed(selection.cameras, 20)}, and the data has {listed(found)}. "
+            "Name the data's cameras in a protocol file."
+        )
     return [index for index in images if not selection.cameras or entries[index].camera in selection.cameras]
-
-
-def _mismatch_error(protocol: Protocol, dataset: Dataset, problem: str, fix: str) -> UserError:
-    return UserError(f"The protocol '{protocol.name}' does not fit {dataset.name}: {problem}. {fix}")

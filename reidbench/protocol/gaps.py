@@ -18,9 +18,8 @@ from reidbench.protocol.trial import Trial
 class Gaps:
     """Puts a person's probes and gallery image at opposite ends of a pass, if they must share one."""
 
-    def __init__(
-        self, entries: Sequence[Entry], probes: Sequence[int], gallery: Sequence[int], scenery: Scenery
-    ) -> None:
+    def __init__(self, scenery: Scenery, probes: Sequence[int], gallery: Sequence[int]) -> None:
+        entries = scenery.entries
         self._entries, self._probes, self._gallery = entries, set(probes), set(gallery)
         self._passage = {image: scenery.passage(entries[image]) for image in {*probes, *gallery}}
         self._frames: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -86,11 +85,7 @@ def _end_thirds(entries: Sequence[Entry], frames: Sequence[int]) -> tuple[set[in
 
 
 def seconds_to_matches(
-    protocol: Protocol,
-    entries: Sequence[Entry],
-    scenery: Scenery,
-    trial: Trial,
-    clips: tuple[Mapping[int, Clip], Mapping[int, Clip]],
+    protocol: Protocol, scenery: Scenery, trial: Trial, clips: Sequence[Mapping[int, Clip]]
 ) -> Iterator[float]:
     """For each query that has a match in its own pass, yield the least time between their frames.
 
@@ -100,15 +95,14 @@ def seconds_to_matches(
         return
 
     def timed_frames(item: int, side: int) -> list[Entry]:
-        return [entries[frame] for frame in clips[side].get(item, (item,)) if entries[frame].time is not None]
+        frames = (scenery.entries[frame] for frame in clips[side].get(item, (item,)))
+        return [frame for frame in frames if frame.time is not None]
 
     rows = defaultdict(list)
     for place, item in enumerate(trial.gallery.tolist()):
         for frame in timed_frames(item, 1):
             rows[frame.identity, scenery.passage(frame)].append((place, frame.time, frame.pair, frame.camera))
-    passes = {
-        name: [np.array(column) for column in zip(*frames, strict=True)] for name, frames in rows.items()
-    }
+    passes = {name: [*map(np.array, zip(*frames, strict=True))] for name, frames in rows.items()}
     for query, members in enumerate(trial.probe_sets):
         probes, gaps = [frame for item in members.tolist() for frame in timed_frames(item, 0)], []
         twins = [probe.pair for probe in probes if probe.pair and protocol.exclude_twins]

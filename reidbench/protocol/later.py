@@ -5,8 +5,6 @@ so the match does not stand out among the tracks that are in view at the cut. A 
 frame, so each cut of it is a gallery item of its own, which is hidden from the queries that have other cuts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,26 +23,16 @@ _ROUNDING = 1e-5  # seconds; a frame that is exactly one gap later must count
 class LaterDraws:
     """Made once for a fold, from the images that may be probes and those of the gallery. All have times."""
 
-    def __init__(
-        self,
-        protocol: Protocol,
-        entries: Sequence[Entry],
-        probes: list[int],
-        gallery: list[int],
-        scenery: Scenery,
-    ) -> None:
+    def __init__(self, protocol: Protocol, scenery: Scenery, probes: list[int], gallery: list[int]) -> None:
+        entries = scenery.entries
         assert protocol.gap
         self._protocol, self._entries, self._scenery = protocol, entries, scenery
         self._gap = protocol.gap - _ROUNDING
         self._times = np.array([entry.time for entry in entries], float)
         self._tracks = tracks_of(entries, gallery)
-        self._firsts = np.array([track[0] for track in self._tracks])
-        self._starts, self._ends = (
-            self._times[self._firsts],
-            self._times[[track[-1] for track in self._tracks]],
-        )
-        self._people = np.array([entries[first].identity for first in self._firsts])
-        self._viewpoints = np.array([scenery.viewpoint(entries[first]) for first in self._firsts])
+        self._ends = self._times[[track[-1] for track in self._tracks]]
+        self._people = np.array([entries[track[0]].identity for track in self._tracks])
+        self._viewpoints = np.array([scenery.viewpoint(entries[track[0]]) for track in self._tracks])
         self._groups = grouped(entries, probes, protocol.probes)
         early = {key: self._early_enough(images) for key, images in self._groups.items()}
         self._last_probes = {key: images for key, images in early.items() if images}
@@ -101,14 +89,13 @@ class LaterDraws:
         ]
 
     def _trial(self, number: int) -> Trial:
-        protocol = self._protocol
-        absent = absent_people(self.probed, protocol.absent, protocol.seed, number) if protocol.absent else []
+        absent = absent_people(self.probed, self._protocol, number)
         is_present = ~np.isin(self._people, absent)
         queries = [self._probes(key, number) for key in self._last_probes]
         galleries = [self._cut_tracks(probes[-1], is_present) for probes in queries]
         gallery = np.unique(np.concatenate(galleries))
         hidden = np.array([~np.isin(gallery, shown) for shown in galleries])
-        starts = starts_of(np.array([len(probes) for probes in queries]))
+        starts = starts_of([len(probes) for probes in queries])
         unprobed = sorted(set(self._people.tolist()) - self.probed)
         return Trial(number + 1, np.concatenate(queries), starts, gallery, tuple(unprobed), hidden)
 
@@ -125,10 +112,8 @@ class LaterDraws:
             if self._times[image] < self._times[last]
             and self._scenery.passage(self._entries[image]) == passage
         ]
-        order = hashed_order(len(earlier), seed, trial, "probes", *key)[
-            : None if shots == "all" else shots - 1
-        ]
-        return [*(earlier[place] for place in order), last]
+        order = hashed_order(len(earlier), seed, trial, "probes", *key)
+        return [*(earlier[place] for place in (order if shots == "all" else order[: shots - 1])), last]
 
     def _cut_tracks(self, last_probe: int, is_present: np.ndarray) -> np.ndarray:
         """Return the first frame of each track that this query sees."""
@@ -137,8 +122,7 @@ class LaterDraws:
         firsts = []
         for place in np.flatnonzero(is_present & (self._ends >= cuts)).tolist():
             track = self._tracks[place]
-            if self._starts[place] < cuts[place]:
-                track = track[np.searchsorted(self._times[track], cuts[place]) :]
+            track = track[np.searchsorted(self._times[track], cuts[place]) :]
             if track[0] not in self.clips:
                 self.clips[track[0]] = sampled(track, self._protocol.gallery)
             firsts.append(track[0])

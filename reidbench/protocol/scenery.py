@@ -35,8 +35,9 @@ class Scenery:
     a tracker can break one pass into several tracks. So aligned pairs and times join the names.
     """
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self._entries = entries
+    def __init__(self, entries: Sequence[Entry], tested: Iterable[int]) -> None:
+        """`entries` are the whole data set's. Only those at the indices `tested` are judged."""
+        self.entries, self._tested = entries, [entries[index] for index in tested]
 
     def viewpoint(self, entry: Entry) -> str:
         return self._viewpoints.get(entry.camera, entry.camera)
@@ -53,7 +54,7 @@ class Scenery:
 
     @cached_property
     def has_tracks(self) -> bool:
-        return any(map(is_tracked, self._entries))
+        return any(map(is_tracked, self._tested))
 
     def notes(self) -> Iterator[str]:
         """Say where times have joined what the labels keep apart."""
@@ -71,10 +72,10 @@ class Scenery:
     def _unpaired_rigs(self) -> list[tuple[str, str]]:
         """Colour and thermal cameras that no `pair` joins, but that see their people at the same instants."""
         modalities = defaultdict(set)
-        for entry in self._entries:
+        for entry in self._tested:
             modalities[entry.camera].add(entry.modality)
         instants: dict[str, dict[Hashable, set[float]]] = defaultdict(lambda: defaultdict(set))
-        for entry in self._entries:
+        for entry in self._tested:
             if entry.time is not None and not entry.pair and len(modalities[entry.camera]) == 1:
                 seen = entry.identity if self._has_running_clock else (entry.identity, entry.track)
                 instants[entry.camera][seen].add(entry.time)
@@ -93,7 +94,7 @@ class Scenery:
     def _spans(self) -> dict[TrackName, tuple[float, float]]:
         """The first and last time of each track that has times."""
         times = defaultdict(list)
-        for entry in self._entries:
+        for entry in self._tested:
             if entry.time is not None:
                 times[_track_name(entry)].append(entry.time)
         return {track: (min(instants), max(instants)) for track, instants in times.items()}
@@ -106,10 +107,10 @@ class Scenery:
     @cached_property
     def _twin_tracks(self) -> set[tuple[TrackName, TrackName]]:
         """The tracks of aligned twins that differ in their camera or track."""
-        visible = {entry.pair: entry for entry in self._entries if entry.modality == "visible"}
+        visible = {entry.pair: entry for entry in self._tested if entry.modality == "visible"}
         return {
             (_track_name(entry), (entry.identity, twin.camera, twin.track))
-            for entry in self._entries
+            for entry in self._tested
             if entry.pair
             and (twin := visible.get(entry.pair))
             and (twin.camera != entry.camera or twin.track != entry.track)
@@ -138,15 +139,11 @@ class Scenery:
 
     @cached_property
     def _tracked(self) -> set[tuple[str, str]]:
-        return self._views(filter(is_tracked, self._entries))
+        return {(entry.identity, self.viewpoint(entry)) for entry in self._tested if is_tracked(entry)}
 
     @cached_property
     def _partly_untracked(self) -> set[tuple[str, str]]:
-        return self._views(entry for entry in self._entries if not entry.track)
-
-    def _views(self, entries: Iterable[Entry]) -> set[tuple[str, str]]:
-        seen = {(entry.identity, entry.camera) for entry in entries}
-        return {(identity, self._viewpoints.get(camera, camera)) for identity, camera in seen}
+        return {(entry.identity, self.viewpoint(entry)) for entry in self._tested if not entry.track}
 
 
 def is_tracked(entry: Entry) -> bool:
@@ -164,7 +161,7 @@ def _are_in_step(one: dict[Hashable, set[float]], other: dict[Hashable, set[floa
     for person in people:
         few, many = sorted((np.array(sorted(camera[person])) for camera in (one, other)), key=len)
         before, after = np.searchsorted(many, [few - _SAME_INSTANT, few + _SAME_INSTANT])
-        shared = np.count_nonzero(after > before)
+        shared = int((after > before).sum())
         in_step += shared >= LEAST_INSTANTS and 2 * shared > len(few)
     return 2 * in_step > len(people)
 

@@ -60,17 +60,13 @@ class ImageSelection(_Table):
     draw: Literal["hash", "official", "ye"] = "hash"
 
     @model_validator(mode="after")
-    def _draw_fits(self) -> ImageSelection:
+    def _keys_fit(self) -> ImageSelection:
         if self.draw != "hash" and (self.per != "camera" or self.shots == "all"):
             raise ValueError(f'draw = "{self.draw}" needs per = "camera" and a number of shots')
         if self.draw == "ye" and self.shots != 1:
             raise ValueError('draw = "ye" takes one image, so it needs shots = 1')
         if self.unit == "track" and self.draw != "hash":
             raise ValueError('unit = "track" needs draw = "hash"')
-        return self
-
-    @model_validator(mode="after")
-    def _frames_fit(self) -> ImageSelection:
         if self.unit == "image" and self.frames != "all":
             raise ValueError('frames needs unit = "track"')
         if self.frames == "all" and self.sampling != "even":
@@ -126,13 +122,9 @@ class Protocol(_Table):
     expects: Expected | None = None
 
     @model_validator(mode="after")
-    def _rule_exists(self) -> Protocol:
+    def _keys_fit(self) -> Protocol:
         if self.rule not in RULES:
             raise unknown("rule", self.rule, RULES)
-        return self
-
-    @model_validator(mode="after")
-    def _gap_fits(self) -> Protocol:
         probes, gallery = self.probes, self.gallery
         needs = {
             'rule = "plain"': self.rule == "plain",
@@ -140,8 +132,8 @@ class Protocol(_Table):
             'probes with unit = "image" and draw = "hash"': (probes.unit, probes.draw) == ("image", "hash"),
             'probes with pooling = "min" or "mean"': probes.pooling != "none",
             "probes without prefer_other_cameras": not probes.prefer_other_cameras,
-            'a gallery with unit = "track" and shots = "all"': (gallery.unit, gallery.shots)
-            == ("track", "all"),
+            'a gallery with unit = "track"': gallery.unit == "track",
+            'a gallery with shots = "all"': gallery.shots == "all",
             "a gallery of one modality": gallery.modality != "both",
         }
         if self.gap and (unmet := [need for need, is_met in needs.items() if not is_met]):

@@ -14,7 +14,7 @@ import numpy as np
 
 from reidbench.data.dataset import Entry
 from reidbench.protocol.schema import ImageSelection
-from reidbench.protocol.trial import spans, starts_of
+from reidbench.protocol.trial import starts_of
 
 Clip = tuple[int, ...]  # frames in order, as indices into the data set's entries; a frame may repeat
 _NUMBERS = re.compile(r"(\d+)")
@@ -32,11 +32,7 @@ class Clips:
     @classmethod
     def of(cls, clips: Sequence[Clip]) -> Clips:
         frames = np.array([frame for clip in clips for frame in clip], np.int64)
-        return cls(frames, starts_of(np.array([len(clip) for clip in clips], np.int64)))
-
-    def at(self, places: np.ndarray) -> Clips:
-        sizes = np.diff(self.starts)[places]
-        return Clips(self.frames[spans(self.starts[places], sizes)], starts_of(sizes))
+        return cls(frames, starts_of([len(clip) for clip in clips]))
 
     @cached_property
     def each(self) -> list[Clip]:

@@ -32,7 +32,7 @@ def pool_rows(block: np.ndarray, starts: np.ndarray, pooling: str) -> np.ndarray
     return np.stack([rows.min(axis=0) for rows in sets])
 
 
-def starts_of(sizes: np.ndarray) -> np.ndarray:
+def starts_of(sizes: np.ndarray | list[int]) -> np.ndarray:
     """Return the start offset of consecutive runs of these sizes, followed by their total."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])

@@ -1,7 +1,5 @@
 """Make a search calibration from labelled people whom the model has not learnt from."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -23,25 +21,23 @@ from reidbench.protocol.scenery import Scenery
 from reidbench.protocol.schema import load_protocol
 from reidbench.runs.cache.signature_store import packed
 from reidbench.runs.fitter import FittedModel, Fitter
+from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.signatures import describe, describe_batch, shuffled
 from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import StoredCalibration
 from reidbench.tasks.search.calibration import (
-    FEWEST_FOR_PROBABILITIES,
-    FEWEST_PEOPLE,
     OTHER,
     VERSION,
     CalibrationInfo,
     SearchCalibration,
     image_statistics,
 )
-from reidbench.tasks.search.trials import FindRate, MatchModel, Validation
+from reidbench.tasks.search.trials import FEWEST_FOR_PROBABILITIES, FindRate, MatchModel, Validation
 
+FEWEST_PEOPLE = 10  # fewer cannot support the usual rate of false alarms
 # For each modality. They bound the file's growth, and the work that each new gallery costs.
 _MOST_IMAGES, _MOST_BYTES, _MOST_PEOPLE = 1000, 16 << 20, 500
 _MOST_SLOW_IMAGES = 300  # for a method with a distance of its own
-
-Images = dict[Modality, list[int]]
 
 
 def split_images(dataset: Dataset, split: str) -> list[int]:
@@ -70,7 +66,7 @@ def calibration_after_training(
         )
         return None
     try:
-        calibration = fit_calibration(fitted, fitter.spec.info.parameters, dataset, unseen, "val")
+        calibration = fit_calibration(fitted, fitter.spec, dataset, unseen, "val")
     except PLUGIN_ERRORS as error:
         notice(f"Search is not calibrated for {fitter.spec.name}. {explain(error)}")
         return None
@@ -79,11 +75,7 @@ def calibration_after_training(
 
 
 def fit_calibration(
-    fitted: FittedModel[Method],
-    parameters: dict[str, Any],
-    dataset: Dataset,
-    indices: Sequence[int],
-    split: Split,
+    fitted: FittedModel[Method], spec: ModelSpec[Any], dataset: Dataset, indices: list[int], split: Split
 ) -> SearchCalibration:
     """The caller has made sure that the model did not learn from these entries' people."""
     method, entries = fitted.model, dataset.entries
@@ -128,7 +120,7 @@ def fit_calibration(
         split=split,
         people=len(numbers),
         celsius=dataset.calibrated,
-        parameters=parameters,
+        parameters=spec.info.parameters,
         models=models,
         find_rates=find_rates,
         same_person=same_person,
@@ -151,9 +143,9 @@ def _most_images(fitted: FittedModel[Method], dataset: Dataset, indices: Sequenc
     return min(_MOST_IMAGES if compares_vectors(fitted.model) else _MOST_SLOW_IMAGES, _MOST_BYTES // size)
 
 
-def _evenly(dataset: Dataset, indices: Sequence[int], most: int) -> Images:
+def _evenly(dataset: Dataset, indices: Sequence[int], most: int) -> dict[Modality, list[int]]:
     """Up to `most` images of each modality, of which nobody has more than the typical person."""
-    chosen: Images = {}
+    chosen = {}
     for modality in OTHER:
         by_person = defaultdict(list)
         for index in indices:
@@ -166,10 +158,8 @@ def _evenly(dataset: Dataset, indices: Sequence[int], most: int) -> Images:
 
 def _statistics(dataset: Dataset, images: list[int]) -> np.ndarray:
     entries = [dataset.entries[index] for index in images]
-    threads = reads_in_threads(dataset.reader, entries)
-    return np.stack(
-        thread_map(lambda entry: image_statistics(dataset.reader.image(entry)), entries, threads=threads)
-    )
+    threads, read = reads_in_threads(dataset.reader, entries), dataset.reader.image
+    return np.stack(thread_map(lambda entry: image_statistics(read(entry)), entries, threads=threads))
 
 
 def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> tuple[np.ndarray, bool]:
@@ -179,7 +169,7 @@ def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> tupl
     time than the protocol `later` allows; and failing that, those of one instant.
     """
     rows, columns = ([dataset.entries[index] for index in side] for side in (probes, gallery))
-    scenery = Scenery(rows + columns)
+    scenery = Scenery(dataset.entries, probes + gallery)
 
     def equal(label: Callable[[Entry], str]) -> np.ndarray:
         left, right = (np.array([label(entry) for entry in side]) for side in (rows, columns))
@@ -188,9 +178,8 @@ def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> tupl
     same_person, same_instant = equal(attrgetter("identity")), equal(attrgetter("pair"))
     same_pass = same_instant | (same_person & equal(scenery.passage))
     times = (np.array([entry.time for entry in side], float) for side in (rows, columns))
-    soon_after = same_instant | (
-        same_pass & ~(np.abs(np.subtract.outer(*times)) >= load_protocol("later").gap)
-    )
+    is_later = np.abs(np.subtract.outer(*times)) >= load_protocol("later").gap
+    soon_after = same_instant | (same_pass & ~is_later)
     people = np.array([entry.identity for entry in rows])
     for easy in (same_pass, soon_after, same_instant):
         if 2 * len(set(people[(same_person & ~easy).any(axis=1)])) >= len(set(people)):

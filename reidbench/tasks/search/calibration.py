@@ -6,7 +6,7 @@ file keeps the signatures of validation people, the cohort, and each gallery get
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,12 +22,16 @@ from reidbench.errors import UserError, invalid
 from reidbench.runs.cache.signature_store import unpacked
 from reidbench.runs.provenance import Part
 from reidbench.runs.weights import StoredCalibration, Weights
-from reidbench.tasks.search.trials import USUAL_FALSE_ALARMS, Crowding, FindRate, MatchModel
+from reidbench.tasks.search.trials import (
+    FEWEST_FOR_PROBABILITIES,
+    USUAL_FALSE_ALARMS,
+    Crowding,
+    FindRate,
+    MatchModel,
+)
 
 VERSION = 2  # raise it when the stored arrays, `image_statistics` or the model's terms change their meaning
 OTHER: dict[Modality, Modality] = {"visible": "infrared", "infrared": "visible"}
-FEWEST_PEOPLE = 10  # fewer cannot support the usual rate of false alarms
-FEWEST_FOR_PROBABILITIES = 50  # a share among this many people is still uncertain by 14 points
 
 _SIZE = (64, 32)  # small enough that a crop's size and compression hardly matter
 _FLOOR = 4e-3  # an 8-bit level: finer differences are lost when a file is saved again
@@ -49,17 +53,10 @@ class CalibrationInfo(Part):
     same_person: dict[Modality, float]
 
 
-class Cohort(NamedTuple):
-    """The validation images of one modality."""
-
-    signatures: list[Any]
-    people: np.ndarray  # a number for each signature; a person has the same one in both modalities
-    cameras: CameraProfile  # it also covers the cameras that are too dark to give probes
-
-
 class Strangers(NamedTuple):
     """How near the validation people come to one gallery. Those who are in it are left out."""
 
+    modality: Modality  # of their probes
     people: int
     distances: np.ndarray  # from each of their probes to its nearest item
     crowding: Crowding
@@ -95,13 +92,15 @@ class SearchCalibration:
     def digest(self) -> str:
         return arrays_digest(self.arrays)
 
-    def cohort(self, modality: Modality) -> Cohort:
+    def signatures(self, modality: Modality) -> list[Any]:
         prefix = f"{modality}."
-        arrays = {
-            name[len(prefix) :]: array for name, array in self.arrays.items() if name.startswith(prefix)
-        }
-        cameras = CameraProfile(arrays["statistics"], arrays["statistics of"])
-        return Cohort(unpacked(arrays), arrays["people"], cameras)
+        names = [name for name in self.arrays if name.startswith(prefix)]
+        return unpacked({name.removeprefix(prefix): self.arrays[name] for name in names})
+
+    def is_unlike(self, images: Sequence[Image]) -> bool:
+        """Whether images of one modality look like another camera's than the validation images do."""
+        known, people = (self.arrays[f"{images[0].modality}.{n}"] for n in ("statistics", "statistics of"))
+        return are_unusual(np.stack([image_statistics(image) for image in images]), known, people)
 
     def check_supports(self, false_alarms: float) -> None:
         """One person's images resemble each other, so it is people that count."""
@@ -119,15 +118,13 @@ class SearchCalibration:
         probe_people, gallery_people = (self.arrays[f"{side}.people"] for side in (modality, OTHER[modality]))
         across, within, sample = np.split(nearest, np.cumsum([len(probe_people), len(gallery_people)]))
         present = gallery_people[within[:, 0] < self.info.same_person[OTHER[modality]]]
-        across, within = (
-            across[~np.isin(probe_people, present), 0],
-            within[~np.isin(gallery_people, present), 0],
-        )
+        across = across[~np.isin(probe_people, present), 0]
+        within = within[~np.isin(gallery_people, present), 0]
         if not len(across):
-            return Strangers(0, across, Crowding(np.nan, np.nan))
+            return Strangers(modality, 0, across, Crowding(np.nan, np.nan))
         # A gallery image's nearest item is itself, so its second is its neighbour.
         crowding = Crowding.of(across, within, sample[:, 1:2].ravel())
-        return Strangers(len(np.setdiff1d(probe_people, present)), across, crowding)
+        return Strangers(modality, len(np.setdiff1d(probe_people, present)), across, crowding)
 
     def summary(self, modality: Modality = "visible") -> str:
         """What a user must know to judge the answers for probes of this modality."""
@@ -175,21 +172,12 @@ def image_statistics(image: Image) -> np.ndarray:
     return np.array(values, np.float32)
 
 
-class CameraProfile(NamedTuple):
-    """The `image_statistics` of one modality's validation images, and the person in each."""
-
-    statistics: np.ndarray
-    people: np.ndarray
-
-    def is_unlike(self, statistics: np.ndarray) -> bool:
-        """Whether most of these images would be unusual among the validation images."""
-        # Each is compared with other people's, since a person's other images would make it look usual.
-        folds = np.unique(self.people, return_inverse=True)[1] % _FOLDS
-        usual = [
-            _novelty(self.statistics[folds == fold], self.statistics[folds != fold]) for fold in set(folds)
-        ]
-        limit = np.quantile(np.concatenate(usual), _USUAL_SHARE)
-        return bool(np.median(_novelty(statistics, self.statistics)) > limit)
+def are_unusual(statistics: np.ndarray, known: np.ndarray, people: np.ndarray) -> bool:
+    """Whether most rows of `image_statistics` would be unusual among the `known` ones, of these `people`."""
+    # Each is compared with other people's, since a person's other images would make it look usual.
+    folds = np.unique(people, return_inverse=True)[1] % _FOLDS
+    usual = [_novelty(known[folds == fold], known[folds != fold]) for fold in set(folds)]
+    return bool(np.median(_novelty(statistics, known)) > np.quantile(np.concatenate(usual), _USUAL_SHARE))
 
 
 def _novelty(statistics: np.ndarray, known: np.ndarray) -> np.ndarray:

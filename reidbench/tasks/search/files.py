@@ -60,7 +60,8 @@ def find_files(
             raise UserError(f"No such file or folder: {source}.")
         suffix = source.suffix.lower()
         if source.is_dir():
-            if are_footage and (of_frames := _folders_of_frames(source)):
+            folders = folders_under(source) if are_footage else ()
+            if of_frames := [inner for inner, _ in folders if file_names(inner, IMAGE_SUFFIXES)]:
                 found.videos += [*of_frames, *_videos(source, files_under(source))]
             else:
                 loose += _add_folder(found, source, modality, datasets_in)
@@ -76,10 +77,6 @@ def find_files(
         entries = [Entry(path, "", modality or "infrared") for path in loose]
         found.images.append(FileLayout.configured(options).dataset("images", Path(), entries))
     return _without_repeats(found)
-
-
-def _folders_of_frames(folder: Path) -> list[Path]:
-    return [inner for inner, _ in folders_under(folder) if file_names(inner, IMAGE_SUFFIXES)]
 
 
 def _videos(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -161,22 +158,18 @@ def _add_folder(
     found.images += parts
     # A data set's folder also holds review sheets and overlays, but not beside the images of its people.
     homes = {os.path.dirname(entry.path) for part in parts for entry in part.entries}
-    others = {
-        path: None
-        for file, path in unlisted.items()
-        if file.startswith(tuple(data_folders)) and os.path.dirname(path) not in homes
-    }
-    if others:
+    beside, left_out, loose = list[Entry](), list[str](), list[str]()
+    for file, path in unlisted.items():
+        if os.path.dirname(path) in homes:
+            beside.append(Entry(path, "", parts[0].entries[0].modality))
+        else:
+            (left_out if file.startswith(tuple(data_folders)) else loose).append(path)
+    if left_out:
         notice(
-            f"Images left out of {folder}, as its data set does not list them: {count_and_name([*others])}."
+            f"Images left out of {folder}, as its data set does not list them: {count_and_name(left_out)}."
         )
-    added = [path for path in unlisted.values() if path not in others]
-    beside = [
-        Entry(path, "", parts[0].entries[0].modality) for path in added if os.path.dirname(path) in homes
-    ]
-    if beside:  # read them with their neighbours' options
-        found.images.append(replace(parts[0], entries=beside))
-    return [path for path in added if os.path.dirname(path) not in homes]
+    found.images.append(replace(parts[0], entries=beside))  # they are read with their neighbours' options
+    return loose
 
 
 def _reader(dataset: Dataset) -> FileReader:
@@ -209,8 +202,8 @@ def _of_one_modality(
             for path, entry in spelt.items()
             if entry.modality == modality
         ]
+        reader = replace(_reader(dataset), root=Path().absolute())
         if entries:
-            reader = replace(_reader(dataset), root=Path().absolute())
             parts.append(Dataset(dataset.name, entries, reader, dataset.calibrated))
     return parts
 

@@ -98,24 +98,18 @@ def assemble(images: Sequence[Dataset], videos: Sequence[IndexedVideo], pool_tra
     """Without `pool_tracks`, each image file is an item even if a manifest puts it in a track."""
     entries: list[Entry] = []
     items: list[GalleryItem] = []
-    readers: dict[str, Reader] = {}
-    sources = [
-        *(
-            (part.reader, _image_items(part, number, entries, pool_tracks))
-            for number, part in enumerate(images)
-        ),
-        *((video, video.items(entries)) for video in videos),
-    ]
-    for reader, new_items in sources:
-        first = len(entries)
-        items += new_items
-        readers.update((entry.path, reader) for entry in entries[first:])
+    for number, part in enumerate(images):
+        items += _image_items(part, number, entries, pool_tracks)
+    for video in videos:
+        items += video.items(entries)
     if not items:
         raise UserError(
             f"No person is found in {', '.join(str(video.path) for video in videos[:5])}, so there is "
             "nothing to search. If the people are small, raise --detector-size."
         )
-    reader = sources[0][0] if len(sources) == 1 else _JoinedReader(readers)
+    readers = {entry.path: part.reader for part in images for entry in part.entries}
+    readers |= {path: video for video in videos for path in video.boxes}
+    reader = readers[entries[0].path] if len(images) + len(videos) == 1 else _JoinedReader(readers)
     calibrated = images[0].calibrated if images else reader.image(entries[0]).calibrated
     by_path = {video.path.as_posix(): video for video in videos}
     return Gallery(Dataset("gallery", entries, reader, calibrated), items, by_path)
@@ -136,9 +130,7 @@ def _image_items(
         entries += [files[frame] for frame in places]
         start, end = (None, None) if None in (first.time, last.time) else (first.time, last.time)
         recording = f"camera {first.camera} of part {number}"
-        yield GalleryItem(
-            tuple(places[frame] for frame in clip), recording, track, start, end, first.identity
-        )
+        yield GalleryItem(tuple(map(places.__getitem__, clip)), recording, track, start, end, first.identity)
 
 
 @dataclass(frozen=True)

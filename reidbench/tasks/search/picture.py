@@ -27,27 +27,25 @@ def save_search(results: Sequence[ProbeResult], gallery: Gallery | None, path: P
     """Each match from a video is shown by its best frame: the crop, and its box in the whole frame."""
     shown = results[:_PROBES_SHOWN]
     has_scenes = any(item.boxes for found in shown for item, _ in found.shown)
-    per_row = _SCENES_IN_A_ROW if has_scenes else _MATCHES_SHOWN
+    per_row, space = (_SCENES_IN_A_ROW, []) if has_scenes else (_MATCHES_SHOWN, [None])
 
     def tile(image: Image, scene: np.ndarray | None, label: str, frame: str | None = None) -> Tile:
         return Tile(_beside_its_scene(image, scene) if has_scenes else image, label, frame)
 
     rows: list[list[Tile | None]] = []
     for found in shown:
-        tiles = [
-            tile(gallery.image(entry), gallery.scene(item, entry), _label(match), _frame(match))
-            for match, (item, entry) in zip(found.matches[:_MATCHES_SHOWN], found.shown, strict=False)
-            if gallery
-        ]
+        tiles = []
+        for match, (item, entry) in zip(found.matches[:_MATCHES_SHOWN], found.shown, strict=False):
+            assert gallery
+            frame = drawing.RIGHT if match.accepted else None
+            tiles.append(tile(gallery.image(entry), gallery.scene(item, entry), _label(match), frame))
         probe = found.probe
         label = [f"person {probe.person}" if probe.person else "probe", Path(probe.path).stem]
         if found.answer.outcome != "nearest only":
             label.append(found.answer.outcome)
         first = tile(probe.read(), None, "\n".join(label))
         for start in range(0, max(len(tiles), 1), per_row):
-            rows.append(
-                [None if start else first, *([] if has_scenes else [None]), *tiles[start : start + per_row]]
-            )
+            rows.append([None if start else first, *space, *tiles[start : start + per_row]])
     save_sheet(rows, path, _title(shown, len(results)))
 
 
@@ -59,10 +57,6 @@ def _title(shown: Sequence[ProbeResult], total: int) -> str:
     if "nearest only" in outcomes:
         title += " These are only the nearest images: the person may be in none of them."
     return title.strip() or "No probe shows a person."
-
-
-def _frame(match: Match) -> str | None:
-    return drawing.RIGHT if match.accepted else None
 
 
 def _label(match: Match) -> str:
@@ -96,13 +90,6 @@ def save_people(photo: Image, boxes: Sequence[PixelBox], path: Path) -> None:
     for number, box in enumerate(boxes, 1):
         left, top, width, height = (value * zoom for value in box)
         draw.rectangle((left, top, left + width, top + height), outline=_BOX, width=2)
-        draw.text(
-            (left + width / 2, top + height / 2),
-            str(number),
-            "white",
-            font,
-            "mm",
-            stroke_width=2,
-            stroke_fill="black",
-        )
+        middle = left + width / 2, top + height / 2
+        draw.text(middle, str(number), "white", font, "mm", stroke_width=2, stroke_fill="black")
     drawing.save_picture(picture, path)

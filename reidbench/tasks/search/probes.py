@@ -63,11 +63,10 @@ class SeveralPeople(UserError):
 def grey_probes(probes: Sequence[Probe]) -> list[str]:
     """The files of those that are read as visible and have no colour, as a thermal picture has none."""
     images = ((probe.path, probe.read()) for probe in probes)
-    return list(
-        dict.fromkeys(
-            path for path, image in images if image.modality == "visible" and has_equal_channels(image.pixels)
-        )
+    grey = (
+        path for path, image in images if image.modality == "visible" and has_equal_channels(image.pixels)
     )
+    return list(dict.fromkeys(grey))
 
 
 def is_crop(image: Image) -> bool:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +33,7 @@ FEWEST_TO_INDEX = 20_000  # images; fewer are compared in less time than FAISS t
 _SHORTLIST = 200  # at least; ten for each match asked for
 _SPARE = 20  # items, asked for in case some of the nearest are blank
 
-
-class Ranked(NamedTuple):
-    item: int
-    distance: float
+Ranked = tuple[int, float]  # an item's number and its distance
 
 
 class Ranker:
@@ -61,14 +58,12 @@ class Ranker:
         count, shows_nothing = top + _SPARE, self._gallery.shows_nothing
         while True:
             found = self._candidates(probes, count)
-            lists = [
-                list(
-                    islice(
-                        (match for match in map(Ranked, items, gaps) if not shows_nothing(match.item)), top
-                    )
+            lists = []
+            for items, gaps in zip(found.indices.tolist(), found.distances.tolist(), strict=True):
+                shown = (
+                    (item, gap) for item, gap in zip(items, gaps, strict=True) if not shows_nothing(item)
                 )
-                for gaps, items in zip(found.distances.tolist(), found.indices.tolist(), strict=True)
-            ]
+                lists.append(list(islice(shown, top)))
             if count >= len(self._gallery.items) or all(len(ranked) == top for ranked in lists):
                 return lists
             count *= 8
@@ -128,11 +123,8 @@ class Ranker:
             known.update(describe(self._fitted, self._gallery.dataset, new, keep_all=True).signatures)
         for part in new if compares_vectors(self._method) else ():
             # A blank image may get a vector of zeros or NaNs, which has no distance.
-            if (
-                not np.vdot(known[part], known[part]) > 0
-                and isinstance(part, int)
-                and self._gallery.is_blank(part)
-            ):
+            has_no_length = not np.vdot(known[part], known[part]) > 0
+            if has_no_length and isinstance(part, int) and self._gallery.is_blank(part):
                 known[part] = np.full_like(known[part], 1e-6)
         return self._described.of(parts)
 
@@ -152,10 +144,8 @@ class Ranker:
                 return found
         entry.empty()
         held, metric = self._item_vectors(), method.metric if compares_vectors(method) else "euclidean"
-        folder = entry.writable_folder()
-        return _with_faiss(
-            search_new_index, held, metric, self._approximate, folder and folder / index, wanted, count
-        )
+        file = (folder := entry.writable_folder()) and folder / index
+        return _with_faiss(search_new_index, held, metric, self._approximate, file, wanted, count)
 
     def _item_vectors(self) -> np.ndarray:
         items = self._gallery.items

@@ -1,19 +1,16 @@
 """The rules of a search: when its calibration does not apply, and which matches are accepted.
 
-For a new reason not to trust a calibration, add a function to `_OBJECTIONS`. For a new reason to reject a
-match, add it to `decide`.
+For a new reason not to trust a calibration, add it to `check_applies`. For a new reason to reject a match,
+add it to `decide`.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from reidbench.data.image import Image, Modality
-from reidbench.tasks.search.calibration import OTHER, SearchCalibration, image_statistics
+from reidbench.data.image import Image
+from reidbench.tasks.search.calibration import SearchCalibration
 from reidbench.tasks.search.gallery import GalleryItem
 from reidbench.tasks.search.results import Match
 
@@ -21,69 +18,38 @@ HOW_TO_CALIBRATE = "`reidbench calibrate-search` makes one from labelled people 
 _FEWEST_TO_JUDGE = 8  # images; a few can look unusual by chance
 
 
-@dataclass(frozen=True, eq=False)
-class Circumstances:
-    """What is known of a whole search, for comparing it with the calibration."""
-
-    calibration: SearchCalibration
-    probes: Sequence[Image]  # a sample
-    gallery: Sequence[Image]  # a sample
-    gallery_modalities: set[Modality]
-    settings: dict[str, Any]  # the method's parameters that can change after training
-    same_cameras: bool  # the user states that the cameras are those of the calibration
+class Undecided(Exception):
+    """The calibration cannot decide this search. The argument says why."""
 
 
-def objection(search: Circumstances) -> str | None:
-    """Say why the calibration does not apply to this search, or return None if it does."""
-    return next(filter(None, (rule(search) for rule in _OBJECTIONS)), None)
-
-
-def _other_modalities(search: Circumstances) -> str | None:
-    if search.gallery_modalities != {OTHER[search.probes[0].modality]}:
-        return "The search calibration is only for searches from one modality to the other."
-    return None
-
-
-def _other_settings(search: Circumstances) -> str | None:
-    stored = search.calibration.info.parameters
-    for name, value in search.settings.items():
-        if stored.get(name, value) != value:  # a parameter that is newer than the file has its default
-            return f"The search calibration is for {name}={stored[name]}. {HOW_TO_CALIBRATE}"
-    return None
-
-
-def _other_units(search: Circumstances) -> str | None:
-    celsius, units = search.calibration.info.celsius, {True: "temperatures", False: "grey levels"}
-    for image in (*search.gallery, *search.probes):
-        if image.modality == "infrared" and image.calibrated != celsius:
-            return (
-                f"The search calibration is for infrared images that hold {units[celsius]}, and these hold "
-                f"{units[not celsius]}. {HOW_TO_CALIBRATE}"
+def check_applies(
+    calibration: SearchCalibration,
+    probes: Sequence[Image],
+    gallery: Sequence[Image],
+    settings: dict[str, Any],
+    same_cameras: bool,
+) -> None:
+    """The images are samples of the whole search. `settings` are parameters that training leaves open."""
+    info, units = calibration.info, {True: "temperatures", False: "grey levels"}
+    for name, value in settings.items():
+        if info.parameters.get(name, value) != value:  # one that is newer than the file has its default
+            raise Undecided(
+                f"The search calibration is for {name}={info.parameters[name]}. {HOW_TO_CALIBRATE}"
             )
-    return None
-
-
-def _other_cameras(search: Circumstances) -> str | None:
-    for subject, images in (("the gallery is", search.gallery), ("the probes are", search.probes)):
-        if search.same_cameras or len(images) < _FEWEST_TO_JUDGE:
-            continue
-        cameras = search.calibration.cohort(images[0].modality).cameras
-        if cameras.is_unlike(np.stack([image_statistics(image) for image in images])):
-            return (
-                f"Are these the cameras of {search.calibration.info.data}? The search calibration is for "
-                f"those, and {subject} unlike their images. A new scene or new light can cause that too. If "
-                "the cameras are the same, search again with --same-cameras. If they are not, run "
-                "`reidbench calibrate-search` for these."
+    if any(
+        image.modality == "infrared" and image.calibrated != info.celsius for image in (*gallery, *probes)
+    ):
+        raise Undecided(
+            f"The search calibration is for infrared images that hold {units[info.celsius]}, and these hold "
+            f"{units[not info.celsius]}. {HOW_TO_CALIBRATE}"
+        )
+    for subject, images in (("the gallery is", gallery), ("the probes are", probes)):
+        if not same_cameras and len(images) >= _FEWEST_TO_JUDGE and calibration.is_unlike(images):
+            raise Undecided(
+                f"Are these the cameras of {info.data}? The search calibration is for those, and {subject} "
+                "unlike their images. A new scene or new light can cause that too. If the cameras are the "
+                "same, search again with --same-cameras. If they are not, run `reidbench calibrate-search`."
             )
-    return None
-
-
-_OBJECTIONS: tuple[Callable[[Circumstances], str | None], ...] = (
-    _other_modalities,
-    _other_settings,
-    _other_units,
-    _other_cameras,
-)
 
 
 def decide(

@@ -16,6 +16,7 @@ from reidbench.runs.provenance import Part
 from reidbench.scoring.false_alarms import threshold_at
 
 USUAL_FALSE_ALARMS = 0.1
+FEWEST_FOR_PROBABILITIES = 50  # a share among this many people is still uncertain by 14 points
 GALLERY_SAMPLE = 32  # images, which are enough to tell a gallery's cameras and its repeats
 
 _SEARCHES = 120  # galleries that are drawn
@@ -83,9 +84,8 @@ class FindRate(Part):
 def _wilson_interval(share: float, count: int) -> tuple[float, float]:
     added = 1.96**2 / count
     reach = np.sqrt(added * share * (1 - share) + added**2 / 4)
-    return max(0, (share + added / 2 - reach) / (1 + added)), min(
-        1, (share + added / 2 + reach) / (1 + added)
-    )
+    low, high = ((share + added / 2 + side * reach) / (1 + added) for side in (-1, 1))
+    return max(0, low), min(1, high)
 
 
 class MatchModel(Part):

@@ -1,7 +1,5 @@
 """The tracks of a gallery's videos with a few crops of each, kept in the cache for every method to use."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
@@ -72,7 +70,7 @@ class IndexedVideo(Reader):
         self._entry = CacheEntry("indexes", self._key if options.cache else None)
         self._tracks: dict[int, Track] = {}
         self._times: dict[int, float] = {}  # of the frames that are cropped
-        self._boxes: dict[str, Box] = {}  # by the path of their entry
+        self.boxes: dict[str, Box] = {}  # by the path of their entry
         self._unstored: dict[int, Arrays] = {}  # the crops of tracks that the cache did not take
         self.modality: Modality = "infrared"
         self.is_cut_short = self.holds_counts = False
@@ -117,7 +115,7 @@ class IndexedVideo(Reader):
             places = {}
             for box in dict.fromkeys(track.boxes):
                 path = f"{self.path.as_posix()}, track {track.number}, frame {box.frame}"
-                self._boxes[path], places[box] = box, len(entries)
+                self.boxes[path], places[box] = box, len(entries)
                 entries.append(Entry(path, "", self.modality, time=round(self._times[box.frame], 3)))
             clip = tuple(places[box] for box in track.boxes)
             start, end = round(track.start, 3), round(track.end, 3)
@@ -142,10 +140,10 @@ class IndexedVideo(Reader):
 
     def content_keys(self, entries: Sequence[Entry]) -> list[str]:
         video = digest(self._key, astuple(self._options.scale))
-        return [digest(video, self._boxes[entry.path][:2]) for entry in entries]
+        return [digest(video, self.boxes[entry.path][:2]) for entry in entries]
 
     def _stored(self, entry: Entry, what: str) -> np.ndarray:
-        frame, number = self._boxes[entry.path][:2]
+        frame, number = self.boxes[entry.path][:2]
         name = f"{what} {frame}"
         if number in self._unstored:
             return self._unstored[number][name]
@@ -176,11 +174,7 @@ class IndexedVideo(Reader):
             "tracks": np.array([track[:3] for track in tracks], float),
             "boxes": np.array([(self._times[box.frame], *box) for one in tracks for box in one.boxes], float),
         }
-        header = {
-            "modality": self.modality,
-            "is_cut_short": self.is_cut_short,
-            "holds_counts": self.holds_counts,
-        }
+        header = {name: getattr(self, name) for name in ("modality", "is_cut_short", "holds_counts")}
         self._entry.keep(_TABLE, lambda path: save_arrays(path, table, header))
 
     def _load(self) -> bool:

@@ -15,7 +15,7 @@ import reidbench
 from reidbench import UserError
 from reidbench.data.open import open_dataset
 from reidbench.runs.weights import Weights
-from reidbench.tasks.search.calibration import CameraProfile, SearchCalibration, image_statistics
+from reidbench.tasks.search.calibration import SearchCalibration, are_unusual, image_statistics
 from strangers import Searches
 
 BADGE, LEARNT = "badges:Badge", "badges:LearntBadge"
@@ -302,9 +302,9 @@ def test_a_calibration_on_simulated_cameras_does_not_apply_to_real_ones(shared):
 
 def test_a_few_validation_people_do_not_make_their_own_cameras_look_foreign():
     rng = np.random.default_rng(0)
-    cameras = CameraProfile(rng.normal(size=(20, 16)), np.arange(20))
-    assert not cameras.is_unlike(rng.normal(size=(32, 16)))
-    assert cameras.is_unlike(rng.normal(3, size=(32, 16)))
+    cameras = rng.normal(size=(20, 16)), np.arange(20)
+    assert not are_unusual(rng.normal(size=(32, 16)), *cameras)
+    assert are_unusual(rng.normal(3, size=(32, 16)), *cameras)
 
 
 def test_one_real_thermal_camera_is_told_from_another(shared):
@@ -314,9 +314,9 @@ def test_one_real_thermal_camera_is_told_from_another(shared):
         return np.stack([image_statistics(data.reader.image(entry)) for entry in tested])
 
     msrs, m3svd = statistics("pairs.csv"), statistics("tracks.csv")
-    cameras = CameraProfile(msrs[::2], np.arange(80))
-    assert not cameras.is_unlike(msrs[1::4])
-    assert cameras.is_unlike(m3svd[::18])
+    cameras = msrs[::2], np.arange(80)
+    assert not are_unusual(msrs[1::4], *cameras)
+    assert are_unusual(m3svd[::18], *cameras)
 
 
 def test_the_table_has_probabilities_only_for_accepted_matches(weights, cli):
