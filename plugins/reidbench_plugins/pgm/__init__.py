@@ -63,8 +63,8 @@ class Pgm(Recipe):
     size: tuple[InputLength, InputLength] = (96, 48)
     stages: Annotated[int, Interval(ge=3, le=4)] = 3  # of the ResNet
     last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
-    epochs: Annotated[float, Ge(0)] | None = 6  # of the first stage, which learns within each modality
-    matching_epochs: Annotated[int, Ge(0)] = 10  # of the second stage; 0 leaves it out
+    epochs: Annotated[float, Ge(0)] | None = 3  # of the first stage, which learns within each modality
+    matching_epochs: Annotated[int, Ge(0)] = 7  # of the second stage; 0 leaves it out
     steps: Annotated[int, Ge(0)] | None = None  # the most that each stage takes
     steps_per_epoch: Annotated[int, Ge(1)] = 36  # the images are clustered again before each epoch
     identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 16  # colour clusters; infrared has double
