@@ -370,7 +370,8 @@ def test_real_files_that_an_earlier_release_misread(shared, detr, case, change, 
         files["frame_stride"] = 10
     [count] = import_data(**files, out="out").counts
     assert (count.identities, count.pairs) == (5, pairs)
-    assert Alignment.load(next(Path("out/alignment").glob("*.json"))).is_same_view
+    alignment = Alignment.load(next(Path("out/alignment").glob("*.json")))
+    np.testing.assert_allclose(alignment.shared_view, (0, 0, *alignment.visible_size), atol=1)
 
 
 REAL_MISTAKES = {  # each changes rows of left, top, width and height
