@@ -1,35 +1,33 @@
 """`reidbench.translate`."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
+from reidbench._util import registry
 from reidbench._util.files import atomic_folder, user_path
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
+from reidbench._util.threads import thread_map
 from reidbench.api.resolve import ModelOptions, Options, Resolver
-from reidbench.data.dataset import Dataset
+from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.image import Image
+from reidbench.data.io.export import save_pixels
 from reidbench.data.open import open_images
 from reidbench.errors import UserError, unknown
+from reidbench.methods.method import Method
 from reidbench.methods.model import Model, Precision
 from reidbench.methods.translator import Translator
 from reidbench.report.pictures.drawing import thermal_picture, write_png
 from reidbench.runs.fitter import Fitter
-from reidbench.tasks.translation.crops import learns_from_crops, refuse_wide_images
+from reidbench.runs.model_spec import kind_name
+from reidbench.runs.training_set import TrainingSet
+from reidbench.runs.weights import aspects_of
 from reidbench.tasks.translation.files import USUAL_CELSIUS_RANGE, Encoder, Format, YoloSource, distinct_names
-from reidbench.tasks.translation.outputs import (
-    Maps,
-    at_temperatures,
-    chosen_temperatures,
-    default_translator,
-    in_unit,
-    kind_of,
-    translator_in,
-    variants,
-)
+from reidbench.tasks.translation.outputs import Maps, chosen_temperatures, in_unit, sized_as, translator_in
 
 _IMAGES_AT_ONCE, _PIXELS_AT_ONCE = 16, 1 << 20
 _MOST_VARIANTS = 64
@@ -105,7 +103,9 @@ def translate(
             f"--celsius-range must be two temperatures with the lower first, not {celsius_range}."
         )
     paths = [images] if isinstance(images, str | Path) else images
-    yolo = _yolo_source(paths, format, labels)
+    if labels and format != "yolo":
+        raise UserError("--labels is for --format yolo.")
+    yolo = YoloSource(paths, labels) if format == "yolo" else None
     sources, target = open_images(yolo.paths if yolo else paths, "visible"), user_path(out)
     names = yolo.names if yolo else distinct_names([entry.path for entry in sources.entries])
     fitter = translator_fitter(translator, options, Resolver())
@@ -116,18 +116,20 @@ def translate(
     with atomic_folder(target) as folder, fitter.fitted_for(sources) as fitted:
         model, calibrated = translator_in(fitted.model), bool(fitted.fit and fitted.fit.info.data.calibrated)
         encoder = Encoder(format, calibrated, celsius_range)
-        chosen = (
-            chosen_temperatures(model, temperatures or {}, calibrated)
-            if count == 1
-            else model.variant_temperatures(count)
-        )
+        if count == 1:
+            chosen = chosen_temperatures(model, temperatures or {}, calibrated)
+        else:
+            chosen = model.variant_temperatures(count)
         for index, colour, maps in _translations(model, sources, chosen, count):
             for number in range(count):
                 stem = names[index] + (f".{number + 1:02d}" if count > 1 else "")
                 steps = {step: in_unit(values[number], calibrated, step) for step, values in maps.items()}
                 written[name := encoder.file_name(stem)] = Path(sources.entries[index].path).name
                 invented += [] if is_lit(colour) else [name]
-                _write(steps["thermal"], encoder, folder / name)
+                if format == "png":
+                    write_png(thermal_picture(steps["thermal"], encoder.unit), folder / name)
+                else:
+                    save_pixels(folder / name, encoder.stored(steps["thermal"]))
                 if yolo:
                     yolo.copy_labels(names[index], stem, folder)
                 if panel:
@@ -136,11 +138,8 @@ def translate(
                     save_panel(colour, steps, encoder.unit, folder / "panels" / f"{stem}.png")
         if yolo:
             yolo.write_data_yaml(folder, target)
-        facts = {
-            "temperatures": _by_class(model, chosen, calibrated),
-            "sources": written,
-            "invented": invented,
-        }
+        by_class = _by_class(model, chosen, calibrated)
+        facts = {"temperatures": by_class, "sources": written, "invented": invented}
         encoder.write_summary(facts, folder / "translation.json")
     if of_crops:
         notice(
@@ -164,20 +163,45 @@ def translator_fitter(
 ) -> Fitter[Model]:
     """Resolve the translator that the user names, or else the one that the weights name."""
     stored = resolver.weights(options.weights)
-    named = translator or default_translator(stored)
-    return resolver.fitter(named, kind_of(stored), options, usual_preset=preset, tuning=tuning)
+    # A method's weights can be used too, if one of its parts is a translator.
+    is_method = stored and any(key.startswith("translator/") for key in stored.state)
+    kind: type[Model] = Method if is_method else Translator
+    if stored and not translator:
+        translator = stored.method.reference
+        if stored.kind != kind_name(kind):
+            raise UserError(
+                f"{stored.path} holds the method '{translator}', which has no translator. "
+                "`reidbench train --translator` makes weights that translate."
+            )
+        if translator not in registry.registered(kind_name(kind)):  # a file never chooses what is imported
+            raise UserError(
+                f"{stored.path} belongs to '{translator}', which is not an installed {stored.kind}. "
+                f"Install its plugin or, if you trust that code, add --translator {shlex.quote(translator)}."
+            )
+    return resolver.fitter(translator or "thermalgan", kind, options, usual_preset=preset, tuning=tuning)
 
 
-def _yolo_source(paths: Sequence[str | Path], format: Format, labels: str | Path | None) -> YoloSource | None:
-    if format != "yolo":
-        if labels:
-            raise UserError("--labels is for --format yolo.")
-        return None
-    if len(paths) != 1 or not user_path(paths[0]).is_dir():
+def learns_from_crops(fitter: Fitter, split: TrainingSet | None = None) -> bool:
+    """Whether the training images are upright. `split` is used if there are no weights and no other data."""
+    if weights := fitter.weights:
+        # Files of 0.2.0 hold no shapes. Only crops have identities.
+        return sum(weights.aspects) / 2 < 1 if weights.aspects else bool(weights.fit.info.identities)
+    training = fitter.train_data or split
+    return bool(fitter.spec.learns and training and training.train and sum(aspects_of(training)) / 2 < 1)
+
+
+def refuse_wide_images(name: str, images: Dataset, entries: Sequence[Entry]) -> None:
+    """An image that is wider than tall is no crop of an upright person. Of any other, nothing is known."""
+    shapes = thread_map(lambda entry: images.reader.image(entry).pixels.shape[:2], entries)
+    wide = [(entry, shape) for entry, shape in zip(entries, shapes, strict=True) if shape[1] > shape[0]]
+    if wide:
+        first, (height, width) = wide[0]
+        more = f", and so are {len(wide) - 1:,} more of the {len(entries):,} images" if wide[1:] else ""
         raise UserError(
-            "--format yolo takes one folder of labelled frames. For plain 8-bit images, use png8."
+            f"{first.path} ({width}×{height}) is wider than tall{more}. {name} learns from upright images "
+            "here, such as person crops, and would draw one person over a whole scene. Give crops of one "
+            "upright person each, or train on scenes. To translate these anyway, add --allow-scenes."
         )
-    return YoloSource(user_path(paths[0]), user_path(labels) if labels else None)
 
 
 def _translations(
@@ -187,10 +211,10 @@ def _translations(
         for batch in _batches(sources, count):
             colours = list(batch.values())
             if chosen is None:
-                drawn = variants(model, colours, count)
+                maps: Mapping[str, Any] = {"thermal": model.translate(colours, count)}
             else:
-                drawn = at_temperatures(model, colours, np.stack([chosen] * len(batch)))
-            yield from zip(batch, colours, drawn, strict=True)
+                maps = model.translate_at(colours, np.stack([chosen] * len(batch)))
+            yield from zip(batch, colours, sized_as(colours, maps, count), strict=True)
             advance(len(batch))
 
 
@@ -213,10 +237,3 @@ def _batches(sources: Dataset, variants_each: int) -> Iterator[dict[int, Image]]
         if pixels >= _PIXELS_AT_ONCE or len(batch) == _IMAGES_AT_ONCE or index == len(sources.entries) - 1:
             yield batch
             batch, pixels = {}, 0
-
-
-def _write(thermal: np.ndarray, encoder: Encoder, path: Path) -> None:
-    if encoder.format == "png":
-        write_png(thermal_picture(thermal, encoder.unit), path)
-    else:
-        encoder.write(thermal, path)

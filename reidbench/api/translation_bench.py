@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, get_args
 
 from reidbench._util.files import check_writable, optional_write, user_path
 from reidbench._util.hashing import digest
+from reidbench._util.progress import notice
 from reidbench.api.resolve import ModelOptions, Options, Resolver, recorded_settings, run_context
-from reidbench.api.translate import translator_fitter
+from reidbench.api.translate import learns_from_crops, refuse_wide_images, translator_fitter
 from reidbench.errors import UserError, unknown
-from reidbench.methods.model import Model, Precision
+from reidbench.methods.model import Context, Model, Precision
 from reidbench.methods.translator import Translator
 from reidbench.report.pictures.drawing import check_replaceable
 from reidbench.report.pictures.translation import save_comparison
@@ -20,7 +21,6 @@ from reidbench.runs.provenance import Caveats, ModelInfo, ScoredSplit
 from reidbench.runs.subject import Subject, save_record
 from reidbench.runs.training_set import data_info
 from reidbench.runs.translation_record import Diversity, TranslationRecord
-from reidbench.tasks.translation.crops import learns_from_crops, refuse_wide_images
 from reidbench.tasks.translation.outputs import translator_in
 from reidbench.tasks.translation.pairs import USUAL_PAIRS, BenchPairs, Draw
 from reidbench.tasks.translation.sources import SavedOutputs, TranslatorOutputs, controls_of
@@ -113,7 +113,7 @@ def translation_bench(
     """
     keywords = dict(locals()) | {"dinov2_file": None, "vgg_file": None}
     from reidbench.tasks.translation.bench import measure
-    from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics, PerceptualOptions
+    from reidbench.tasks.translation.perceptual_metrics import Lpips, PerceptualMetrics
 
     if diversity not in get_args(Diversity):
         raise unknown("diversity", diversity, get_args(Diversity))
@@ -124,11 +124,13 @@ def translation_bench(
     resolver = Resolver()
     dataset = resolver.dataset(data, data_options, split)
     test = BenchPairs(dataset, pairs, person_class)
+    if test.without_people:
+        notice(test.without_people)  # now, so that the user can answer before any training
     caveats = Caveats([*dataset.notes, *test.notes], dataset.overrides)
     if outputs:
         saved = SavedOutputs(user_path(outputs), test, outputs_options or {})
         keywords["name"] = name = name or user_path(outputs).resolve().name
-        subject = replace(_subject_of(saved, name), context=run_context(seed, device, precision, cache))
+        subject = _subject_of(saved, name, run_context(seed, device, precision, cache))
     else:
         fitter = translator_fitter(
             translator, ModelOptions.among(keywords), resolver, dataset.preset, split == "val"
@@ -139,9 +141,9 @@ def translation_bench(
 
     # The networks are loaded before any training, so that a missing download costs no time.
     context = replace(subject.context, used={})
-    files = (user_path(file) if file else None for file in (dinov2_file, vgg_file))
+    dinov2, vgg = (user_path(file) if file else None for file in (dinov2_file, vgg_file))
     perceptual = (
-        None if pixels_only else PerceptualMetrics(test, PerceptualOptions(diversity, *files), context)
+        None if pixels_only else PerceptualMetrics(test, diversity, Lpips(vgg, context), dinov2, context)
     )
     if outputs:
         draw: Draw = saved
@@ -218,14 +220,13 @@ def translation_sheet(
     check_replaceable(path, "--out")
     check_writable(path.parent)
     test = BenchPairs(dataset := resolver.dataset(data, data_options), pairs)
-    sources: dict[str, Draw] = {
-        str(folder): SavedOutputs(user_path(folder), test, outputs_options or {})
-        for folder in _several(outputs)
-    }
-    fitters = {
-        str(file): translator_fitter(None, replace(options, weights=file), resolver)
-        for file in _several(weights)
-    }
+    label_of = _labels([*_several(outputs), *_several(weights)])
+    sources: dict[str, Draw] = {}
+    for folder in _several(outputs):
+        sources[label_of[folder]] = SavedOutputs(user_path(folder), test, outputs_options or {})
+    fitters = {}
+    for file in _several(weights):
+        fitters[label_of[file]] = translator_fitter(None, replace(options, weights=file), resolver)
     named = (translator_fitter(model, options, resolver, dataset.preset) for model in _several(translator))
     fitters |= {fitter.spec.info.label: fitter for fitter in named}
     for fitter in fitters.values():
@@ -236,6 +237,12 @@ def translation_sheet(
     sources |= {label: control for label, control in controls_of(test).items() if label not in sources}
     save_comparison([*map(test.read, test.entries)], sources, data_info(dataset).title, path)
     return path
+
+
+def _labels(paths: Sequence[str | Path]) -> dict[str | Path, str]:
+    """A sheet gets published, so it shows whole paths only if two names are equal."""
+    names = {path: user_path(path).resolve().name for path in paths}
+    return names if len(set(names.values())) == len(names) else {path: str(path) for path in paths}
 
 
 def _several(given: Any) -> Sequence[Any]:
@@ -253,7 +260,7 @@ def _check(fitter: Fitter[Model], test: BenchPairs, split: ScoredSplit, allow_sc
     return caveats
 
 
-def _subject_of(saved: SavedOutputs, name: str) -> Subject:
+def _subject_of(saved: SavedOutputs, name: str, context: Context) -> Subject:
     """Nothing is known of the program but its name, so all seeds of that name share a row."""
     info = ModelInfo(
         name=name,
@@ -265,4 +272,5 @@ def _subject_of(saved: SavedOutputs, name: str) -> Subject:
         changed={},
         key=digest("outputs", name),
     )
-    return Subject(info, trained_by=saved.fingerprint, caveats=Caveats([_MADE_ELSEWHERE, *saved.notes]))
+    caveats = Caveats([_MADE_ELSEWHERE, *saved.notes])
+    return Subject(info, context, trained_by=saved.fingerprint, caveats=caveats)

@@ -48,11 +48,32 @@ _METRICS = _ONE_OUTPUT | {
 # The values that each of these is the mean of, or the ratio of.
 _WITH_INTERVALS = {
     "balanced_error": ["balanced_error"],
+    "image_error": ["image_error"],
     "people_contrast": ["drawn_contrast", "real_contrast"],
 }
 _BY_CAMERA = ("balanced_error", "people_contrast", "false_figures", "image_error", "ssim")
-_RANKED_BY = ("balanced_error", "body_error_any", "image_error_any")  # the first that the records have
 _TRUTH_NOTE = "* The real image was used to choose or to draw the output, so these figures do not rank."
+
+
+class _Rule(NamedTuple):
+    """How a board ranks. Records with different rules never share one."""
+
+    metrics: tuple[str, ...]  # the first that the records have decides
+    note: str
+    title: str = ""
+    words: tuple[str, ...] = ()  # of its file name
+
+
+def _rule(record: TranslationRecord) -> _Rule:
+    if record.benchmark == 1:
+        note = "These records are of 0.3.0 or earlier, and rank by the mean of 16."
+        return _Rule(("body_error_any", "image_error_any"), note, " (earlier benchmark)", ("earlier",))
+    if not record.person_classes:
+        note = "Ranked by one output's image error, which favours fog, since people were not measured."
+        return _Rule(("image_error",), note, " (people not measured)", ("without-people",))
+    note = "Ranked by one output's balanced error, in which people count as much as the rest of the image."
+    classes = ", ".join(map(str, record.person_classes))
+    return _Rule(("balanced_error",), f"{note} People have the mask value {classes}.")
 
 
 def translation_boards(records: Sequence[TranslationRecord]) -> list[Board]:
@@ -101,9 +122,8 @@ def _column(metric: str, record: TranslationRecord) -> Column:
     heading, best, digits = _METRICS[metric]
     digits = 2 if record.unit == "°C" and "{unit}" in heading else digits
     in_print = metric in _ONE_OUTPUT if record.benchmark == 2 else best is not None
-    return Column(
-        heading.format(unit=record.unit), digits, best, headline=metric in _WITH_INTERVALS, in_print=in_print
-    )
+    headline = record.benchmark == 2 and metric in (*_rule(record).metrics, "people_contrast")
+    return Column(heading.format(unit=record.unit), digits, best, headline=headline, in_print=in_print)
 
 
 def _cells(
@@ -140,21 +160,11 @@ def translation_table(rows: Sequence[Row[TranslationRecord]]) -> Table:
         )
     columns = [Column("Translator"), *(_column(metric, first) for metric in _METRICS)]
     columns += [Column("Outside training data"), Column("Seeds", 0), Column("Train (s)", 0, in_print=False)]
-    ranking = (
-        "Ranked by one output's balanced error, in which people count as much as the rest of the image."
-        if first.person_classes
-        else "Ranked by the error of one output for each input."
-    )
-    intervals = ", with 95% bootstrap intervals" * (first.benchmark == 2)
-    notes = [
-        f"Errors are mean absolute differences over {first.pairs} test pairs{intervals}.",
-        ranking
-        if first.benchmark == 2
-        else "These records are of 0.3.0 or earlier, and rank by the mean of 16.",
-    ]
+    intervals, rule = ", with 95% bootstrap intervals" * (first.benchmark == 2), _rule(first)
+    notes = [f"Errors are mean absolute differences over {first.pairs} test pairs{intervals}.", rule.note]
     details = [_TRUTH_NOTE] * any("image_error_best" in row.first.metrics for row in rows)
     starts = [len(rows)] if cells[len(rows) :] else []
-    title = f"{first.data.title}, translation{' (earlier benchmark)' * (first.benchmark == 1)}"
+    title = f"{first.data.title}, translation{rule.title}"
     return Table(title, columns, cells, notes, details=details, section_starts=starts).without_empty_columns()
 
 
@@ -182,13 +192,13 @@ def camera_tables(rows: Sequence[Row[TranslationRecord]], with_controls: bool = 
 def _board(records: list[TranslationRecord]) -> Board:
     first, rows = records[0], gather(records, lambda record: record.method.label)
     means = {row.name: _averaged([*map(_figures, row.records)]) for row in rows}
-    order = next((metric for metric in _RANKED_BY if metric in first.metrics), "")
+    order = next((metric for metric in _rule(first).metrics if metric in first.metrics), "")
     rows.sort(key=lambda row: (round(means[row.name].get(order, 0), 9), row.name))
     means |= {f"Control: {name}": means_over(values) for name, values in _controls(rows).items()}
     return Board(
         annotated(translation_table(rows), rows),
         rows,
-        (first.data.name, "translation", *["earlier"] * (first.benchmark == 1)),
+        (first.data.name, "translation", *_rule(first).words),
         _conditions(first),
         _chart(means, first),
         "How near the thermal images that a translator draws from colour ones come to the real ones.",

@@ -1,8 +1,7 @@
 """The translation benchmark: score one source of drawn images, and the controls, on the test pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,30 @@ import numpy as np
 from reidbench._util.progress import progress
 from reidbench.runs.translation_record import PairValues, means_over
 from reidbench.tasks.translation import metrics
-from reidbench.tasks.translation.pairs import BenchPairs, Draw, Pair
-from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics
+from reidbench.tasks.translation.pairs import BenchPairs, Draw, Drawing, Pair
+from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics, kernel_distance
 from reidbench.tasks.translation.sources import controls_of
 
 
 def measure(pairs: BenchPairs, draw: Draw, perceptual: PerceptualMetrics | None) -> dict[str, Any]:
     """Return the fields of a `TranslationRecord` that hold its figures, and say how they were made."""
-    controls, scorer = controls_of(pairs), _Scorer(pairs)
+    controls, score = controls_of(pairs), partial(_score, pairs, _figure_contrast(pairs))
     scored: list[metrics.Values] = []
     scored_controls: dict[str, list[metrics.Values]] = {name: [] for name in controls}
     with progress("Translating and scoring", len(pairs)) as advance:
         for batch in pairs.batches():
             for pair, drawing in zip(batch, draw(batch), strict=True):
-                truth, values = pair.truth.pixels, scorer(drawing.output, pair)
+                truth, values = pair.truth.pixels, score(drawing, pair)
                 if drawing.variants is not None:
                     informed = drawing.at_true_temperatures
                     values |= metrics.variant_errors(drawing.variants, informed, truth, pair.mask, pairs.span)
                 scored.append(values | (perceptual.add(drawing, truth) if perceptual else {}))
             for name, control in controls.items():
-                scored_controls[name] += map(scorer, (drawing.output for drawing in control(batch)), batch)
+                scored_controls[name] += map(score, control(batch), batch)
             advance(len(batch))
-    columns = _by_metric(scored) | (_by_metric([{"realism": perceptual.realism()}]) if perceptual else {})
+    columns = _by_metric(scored)
+    if perceptual:
+        columns |= _by_metric([{"realism": kernel_distance(perceptual.features)}])
     units = [entry.identity or f"pair {number}" for number, entry in enumerate(pairs.entries)]
     return {
         "benchmark": 2,
@@ -49,31 +50,29 @@ def measure(pairs: BenchPairs, draw: Draw, perceptual: PerceptualMetrics | None)
     }
 
 
-class _Scorer:
+def _figure_contrast(pairs: BenchPairs) -> float:
+    """A patch of a scene counts as a figure if it has half the contrast that this data set's people have."""
+    if pairs.are_crops or not pairs.person_classes:
+        return 0.0
+    every_pair = map(pairs.read, pairs.entries)
+    real = (metrics.contrast(pair.truth.pixels, pairs.people(pair)) for pair in every_pair)
+    return float(np.mean([value for value in real if value is not None] or 0)) / 2
+
+
+def _score(pairs: BenchPairs, figure_contrast: float, drawing: Drawing, pair: Pair) -> metrics.Values:
     """The figures that need only one output's pixels."""
-
-    def __init__(self, pairs: BenchPairs) -> None:
-        self._pairs, self._figure_contrast = pairs, 0.0
-        if pairs.person_classes and not pairs.are_crops:
-            real = [self._contrast(pair.truth.pixels, pair) for batch in pairs.batches() for pair in batch]
-            # A patch counts as a figure if it has half the contrast that this data set's people have.
-            self._figure_contrast = float(np.mean([value for value in real if value is not None] or 0)) / 2
-
-    def _contrast(self, thermal: np.ndarray, pair: Pair) -> float | None:
-        people = self._pairs.people(pair)
-        return None if people is None else metrics.contrast(thermal, people)
-
-    def __call__(self, drawn: np.ndarray, pair: Pair) -> metrics.Values:
-        truth, people, span = pair.truth.pixels, self._pairs.people(pair), self._pairs.span
-        values = metrics.errors(drawn, truth, people) | {
-            "psnr": metrics.psnr(drawn, truth, span),
-            "ssim": metrics.ssim(drawn, truth, span),
-            "drawn_contrast": self._contrast(drawn, pair),
-            "real_contrast": self._contrast(truth, pair),
-        }
-        if people is not None and self._figure_contrast > 0:
-            values["false_figures"] = metrics.false_figures(drawn, truth, people, self._figure_contrast)
-        return values
+    drawn, truth, people = drawing.output, pair.truth.pixels, pairs.people(pair)
+    values = metrics.errors(drawn, truth, people) | {
+        "psnr": metrics.psnr(drawn, truth, pairs.span),
+        "ssim": metrics.ssim(drawn, truth, pairs.span),
+        "drawn_contrast": metrics.contrast(drawn, people),
+        "real_contrast": metrics.contrast(truth, people),
+    }
+    if not pairs.person_classes:
+        del values["balanced_error"]  # it would be the image error, which is lower, under a misleading name
+    if people is not None and figure_contrast > 0:
+        values["false_figures"] = metrics.false_figures(drawn, truth, people, figure_contrast)
+    return values
 
 
 def _by_metric(scored: Sequence[metrics.Values]) -> PairValues:

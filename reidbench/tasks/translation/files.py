@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from reidbench._util.files import user_path
 from reidbench._util.progress import notice
 from reidbench.data.folders import count_and_name, files_under, images_under
-from reidbench.data.io.export import save_pixels
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.yolo import data_yaml
 from reidbench.tasks.synthesis.yolo_layout import read_metadata, require_yolo_paths
@@ -54,9 +54,6 @@ class Encoder(NamedTuple):
         low, high = self.celsius_range if self.calibrated else (0, 1)
         return (255 * (thermal - low) / (high - low)).round().clip(0, 255).astype(np.uint8)
 
-    def write(self, thermal: np.ndarray, path: Path) -> None:
-        save_pixels(path, self.stored(thermal))
-
     def write_summary(self, facts: dict[str, Any], path: Path) -> None:
         summary, (low, high) = {"unit": self.unit, **facts}, self.celsius_range
         if self.format == "tiff":
@@ -70,12 +67,16 @@ class Encoder(NamedTuple):
 class YoloSource:
     """A folder of labelled colour frames. Labels hold fractions of a frame, so they need no change."""
 
-    def __init__(self, root: Path, labels: Path | None) -> None:
-        self._images, self._labels, is_train_split = (
-            (root, labels, False) if labels else require_yolo_paths(root)
-        )
-        if is_train_split:
-            notice(f"Of {root}, only the training split is translated: {self._images}.")
+    def __init__(self, folders: Sequence[str | Path], labels: str | Path | None) -> None:
+        if len(folders) != 1 or not (root := user_path(folders[0])).is_dir():
+            raise UserError("--format yolo takes one folder of labelled frames. For plain images, use png8.")
+        if labels:
+            self._images = root / "images" if (root / "images").is_dir() else root
+            self._labels = user_path(labels)
+        else:
+            self._images, self._labels, is_train_split = require_yolo_paths(root)
+            if is_train_split:
+                notice(f"Of {root}, only the training split is translated: {self._images}.")
         self._class_names = read_metadata(root).names or read_metadata(self._labels).names
         self._frames = images_under(self._images)
         self.paths = [self._images / frame for frame in self._frames]

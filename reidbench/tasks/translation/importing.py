@@ -42,24 +42,19 @@ def import_scenes(
     """List the pairs in a manifest, without moving them. Boxes of people become masks in `out`."""
     if len(labels) not in (0, len(visible)):
         raise UserError("Give one --labels for each --visible, or none.")
-    entries, options = [], dict(options)
+    entries, options, folders = [], dict(options), zip_longest(visible, infrared, labels)
     person = None if person_class is None else str(person_class)
 
     def listed(path: Path) -> str:
         return path_prefix(path.parent.resolve(), out.resolve()) + path.name
 
     with atomic_folder(out) as folder:
-        for number, (colour_folder, thermal_folder, given) in enumerate(
-            zip_longest(visible, infrared, labels), 1
-        ):
+        for number, (colour_folder, thermal_folder, given) in enumerate(folders, 1):
             pairs, prefix = _paired(colour_folder, thermal_folder), f"{number}/" * (len(visible) > 1)
             beside = (colour_folder.absolute().parent / name for name in _LABEL_FOLDERS)
             label_folder, masks = given or next(filter(Path.is_dir, beside), None), {}
-            if (
-                label_folder
-                and (images := _by_stem(label_folder, IMAGE_SUFFIXES))
-                and not _box_files(label_folder)
-            ):
+            images = _by_stem(label_folder, IMAGE_SUFFIXES) if label_folder else {}
+            if label_folder and images and not _box_files(label_folder):
                 masks = {stem: listed(path) for stem, path in _labelling(images, pairs, label_folder).items()}
                 if person or label_folder.name == _MSRS_MASKS:
                     options.setdefault("person_class", person or _MSRS_PERSON)
@@ -71,6 +66,8 @@ def import_scenes(
                 sides: dict[Modality, Path] = {"visible": pairs[stem][0], "infrared": pairs[stem][1]}
                 row = cameras[stem], split, prefix + stem, masks.get(stem, "")
                 entries += [Entry(listed(path), "", modality, *row) for modality, path in sides.items()]
+        if person and not any(entry.mask for entry in entries):
+            raise UserError("--person-class needs labels, and none were found. Give --labels.")
         # The scratch folder's parent is beside `out`, so `../` leads the same way.
         write_checked_manifest(folder, entries, options, folder.parent, read_back=False)
     return entries
@@ -169,15 +166,11 @@ def _voc_boxes(file: Path) -> Boxes:
     try:
         root = ElementTree.parse(file).getroot()
         size = [float(root.findtext(f"size/{side}", "")) for side in ("width", "height")] * 2
-        edges = ("xmin", "ymin", "xmax", "ymax")
-        return [
-            (
-                item.findtext("name", "").strip(),
-                np.array(
-                    [float(item.findtext(f"bndbox/{e}", "")) / n for e, n in zip(edges, size, strict=True)]
-                ),
-            )
-            for item in root.iterfind("object")
-        ]
+        boxes = []
+        for item in root.iterfind("object"):
+            edges = [float(item.findtext(f"bndbox/{edge}", "")) for edge in ("xmin", "ymin", "xmax", "ymax")]
+            fractions = [edge / length for edge, length in zip(edges, size, strict=True)]
+            boxes.append((item.findtext("name", "").strip(), np.array(fractions)))
+        return boxes
     except (ElementTree.ParseError, ValueError, ZeroDivisionError) as error:
         raise UserError(f"{file} is not a VOC file with the image's size and its boxes: {error}.") from error

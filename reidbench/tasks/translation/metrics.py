@@ -48,9 +48,9 @@ def _near(people: np.ndarray) -> np.ndarray:
     return distances <= max(1, _SURROUNDINGS * max(people.shape))
 
 
-def contrast(thermal: np.ndarray, people: np.ndarray) -> float | None:
+def contrast(thermal: np.ndarray, people: np.ndarray | None) -> float | None:
     """How much warmer the people are than their surroundings. None if the image lacks either."""
-    if people.all() or not people.any():
+    if people is None or people.all() or not people.any():
         return None
     return float(thermal[people].mean() - thermal[_near(people) & ~people].mean())
 

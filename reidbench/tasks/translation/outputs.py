@@ -1,71 +1,28 @@
-"""Call a translator, check what it gives, and bring that to each image's size and to the data's unit."""
+"""Check what a translator gives, and bring that to each image's size and to the data's unit."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
-from reidbench._util import registry
 from reidbench.data.image import NOMINAL_CELSIUS, Image
 from reidbench.errors import UserError, unknown
-from reidbench.methods.method import Method
 from reidbench.methods.model import Model
 from reidbench.methods.translator import Translator
-from reidbench.runs.model_spec import kind_name
-from reidbench.runs.weights import Weights
 
 Maps = dict[str, np.ndarray]  # each (V, H, W), in °C: "thermal", and any steps on the way to it
-_PART = "translator"
-_USUAL_TRANSLATOR = "thermalgan"
 _ALLOWED_CELSIUS = (-40, 40)  # ThermalGAN's S ends there
 
 
-def default_translator(weights: Weights | None) -> str:
-    """Return the translator that the weights name, or the usual one if there are no weights."""
-    if weights is None:
-        return _USUAL_TRANSLATOR
-    name, kind = weights.method.reference, kind_name(kind_of(weights))
-    if weights.kind != kind:
-        raise UserError(
-            f"{weights.path} holds the method '{name}', which has no translator. "
-            "`reidbench train --translator` makes weights that translate."
-        )
-    if name not in registry.registered(kind):  # a file never chooses what is imported
-        raise UserError(
-            f"{weights.path} belongs to '{name}', which is not the name of an installed {kind}. "
-            f"Install its plugin or, if you trust that code, add --translator {shlex.quote(name)}."
-        )
-    return name
-
-
-def kind_of(weights: Weights | None) -> type[Model]:
-    """A method's weights can be used too, if one of its parts is a translator."""
-    names = weights.state if weights else {}
-    return Method if any(name.startswith(f"{_PART}/") for name in names) else Translator
-
-
 def translator_in(model: Model) -> Translator:
-    translator = model if isinstance(model, Translator) else model.parts[_PART]
+    translator = model if isinstance(model, Translator) else model.parts["translator"]
     assert isinstance(translator, Translator)
     return translator
 
 
-def variants(
-    translator: Translator, images: Sequence[Image], count: int, sized_as: Sequence[Image] = ()
-) -> list[Maps]:
-    return _by_image({"thermal": translator.translate(images, count)}, sized_as or images, count)
-
-
-def at_temperatures(
-    translator: Translator, images: Sequence[Image], temperatures: np.ndarray, sized_as: Sequence[Image] = ()
-) -> list[Maps]:
-    """`temperatures` is an (images, variants, classes) array."""
-    return _by_image(translator.translate_at(images, temperatures), sized_as or images, temperatures.shape[1])
-
-
-def _by_image(maps: Mapping[str, Any], images: Sequence[Image], count: int) -> list[Maps]:
+def sized_as(images: Sequence[Image], maps: Mapping[str, Any], count: int) -> list[Maps]:
+    """Check a translator's answer of `count` variants for each image, and resize it to those images."""
     by_image: list[Maps] = [{} for _ in images]
     for name, given in maps.items():
         arrays = [np.asarray(array, np.float32) for array in given]

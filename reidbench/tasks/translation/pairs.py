@@ -90,8 +90,10 @@ class BenchPairs:
 
     @cached_property
     def _mask_classes(self) -> list[int]:
-        masks = (pair.mask for batch in self.batches() for pair in batch if pair.mask is not None)
-        return sorted({int(label) for mask in masks for label in np.unique(mask)} - {0})
+        """Scenes that are not scored count too, or a few frames with only cars would make cars the people."""
+        entries = self.entries if self.are_crops else self._usable
+        masks = (Sample(self.dataset.reader, self.thermal_of(entry), entry).mask for entry in entries)
+        return sorted({int(label) for mask in masks if mask is not None for label in np.unique(mask)} - {0})
 
     @cached_property
     def person_classes(self) -> list[int]:
@@ -100,7 +102,7 @@ class BenchPairs:
             return self._mask_classes if self.are_crops or len(self._mask_classes) == 1 else []
         if self._named_class not in self._mask_classes:
             raise UserError(
-                f"No mask of the {len(self):,} test pairs has the person class {self._named_class}. "
+                f"No mask of the test pairs has the person class {self._named_class}. "
                 f"Their classes are: {', '.join(map(str, self._mask_classes)) or 'none'}."
             )
         return [self._named_class]
@@ -112,16 +114,17 @@ class BenchPairs:
         )
 
     @property
+    def without_people(self) -> str | None:
+        """Say why people cannot be measured, and what follows from that. None if they can."""
+        if self.person_classes:
+            return None
+        classes = ", ".join(map(str, self._mask_classes))
+        cause = f"The masks have the classes {classes}. Say which is people with --person-class N."
+        return "People are not measured, so this run is ranked apart from those that measure them. " + (
+            cause if classes else "The test pairs have no masks or boxes."
+        )
+
+    @property
     def notes(self) -> list[str]:
-        notes = []
-        if len(self) < len(self._usable):
-            notes.append(f"{len(self):,} of the {len(self._usable):,} test pairs were scored (--pairs).")
-        if not self.person_classes:
-            classes = ", ".join(map(str, self._mask_classes))
-            cause = (
-                f"The masks have the classes {classes}. Say which is people with --person-class N."
-                if classes
-                else "The test pairs have no masks or boxes."
-            )
-            notes.append(f"People were not measured, so these figures do not show if they are drawn. {cause}")
-        return notes
+        some = f"{len(self):,} of the {len(self._usable):,} test pairs were scored (--pairs)."
+        return [note for note in (len(self) < len(self._usable) and some, self.without_people) if note]

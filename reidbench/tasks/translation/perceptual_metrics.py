@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,12 +18,6 @@ from reidbench.training.backbones import Normalise, create_backbone
 _DINOV2, _PATCH, _PATCHES = "vit_small_patch14_dinov2.lvd142m", 14, 48
 _VGG, _VGG_STRIDE = "vgg16.tv_in1k", 16
 _DIVERSITY_INPUTS = 100
-
-
-class PerceptualOptions(NamedTuple):
-    diversity: Diversity
-    dinov2_file: Path | None
-    vgg_file: Path | None
 
 
 class Lpips:
@@ -46,10 +39,12 @@ class Lpips:
 
 
 class PerceptualMetrics:
-    """Takes one pair at a time. Diversity and realism see each image at about 48 patches of DINOv2."""
+    """Takes one pair at a time. `file` holds the weights of DINOv2, which sees about 48 patches."""
 
-    def __init__(self, pairs: BenchPairs, options: PerceptualOptions, context: Context) -> None:
-        self._context, self._span, self.diversity = context, pairs.span, options.diversity
+    def __init__(
+        self, pairs: BenchPairs, diversity: Diversity, lpips: Lpips, file: Path | None, context: Context
+    ) -> None:
+        self._context, self._span, self.diversity = context, pairs.span, diversity
         truths = [pairs.read(entry).truth.pixels for entry in pairs.entries[:32]]
         # One grey scale for every translator and image. Stretching each image would hide wrong levels.
         ends = np.array([np.percentile(truth, [1, 99]) for truth in truths])
@@ -57,25 +52,22 @@ class PerceptualMetrics:
         aspect = float(np.median([truth.shape[0] / truth.shape[1] for truth in truths]))
         rows = int(np.clip(round((_PATCHES * aspect) ** 0.5), 4, 12))
         self._size = (rows * _PATCH, round(_PATCHES / rows) * _PATCH)
-        self._lpips = Lpips(options.vgg_file, context)
-        dinov2 = create_backbone(_DINOV2, self._size, True, options.dinov2_file, option="--dinov2-file ")
+        self._lpips = lpips
+        dinov2 = create_backbone(_DINOV2, self._size, True, file, option="--dinov2-file ")
         self._dinov2 = on_device(torch.nn.Sequential(Normalise(dinov2), dinov2), context, True).eval()
-        self._features: list[torch.Tensor] = []
+        self.features: list[torch.Tensor] = []
 
     def add(self, drawing: Drawing, truth: np.ndarray) -> dict[str, float | None]:
-        """Return the pair's figures, and keep its features for `realism`."""
+        """Return the pair's figures, and keep its features for `kernel_distance`."""
         values: dict[str, float | None] = {}
         if min(truth.shape) >= _VGG_STRIDE:
             values["lpips"] = self._lpips(
                 *(_levels(image[None], self._span) for image in (drawing.output, truth))
             )
-        if drawing.variants is not None and len(self._features) < _DIVERSITY_INPUTS:
+        if drawing.variants is not None and len(self.features) < _DIVERSITY_INPUTS:
             values["diversity"] = self._diversity_of(self._small(drawing.variants))
-        self._features.append(self._dinov2_features(self._small([truth, drawing.output])))
+        self.features.append(self._dinov2_features(self._small([truth, drawing.output])))
         return values
-
-    def realism(self) -> float:
-        return kernel_distance(self._features)
 
     def _small(self, images: Iterable[np.ndarray]) -> np.ndarray:
         return _levels(np.stack([resized(image, self._size) for image in images]), self._usual_span)

@@ -1,11 +1,10 @@
 """Where the drawn images come from: a translator, a folder of another program's outputs, or a control."""
 
-from __future__ import annotations
-
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,13 +21,15 @@ from reidbench.data.stored import FileLayout, FileReader
 from reidbench.errors import UserError
 from reidbench.methods.translator import Translator, load_translator
 from reidbench.runs.translation_record import MEAN_IMAGE, VARIANTS
-from reidbench.tasks.translation.outputs import at_temperatures, in_unit, variants
+from reidbench.tasks.translation.outputs import in_unit, sized_as
 from reidbench.tasks.translation.pairs import BenchPairs, Draw, Drawing, Pair
 
 _MOST_AVERAGED = 1000  # images of one camera
+_ROUNDING = 1e-4  # of a level or a degree, when the same values are stored as another type
 _SCALE_ADVICE = (
     "Say what their values mean: --outputs-option infrared_range=LOW,HIGH gives the values of black and "
-    "white, and infrared_scale with infrared_offset converts them to °C."
+    "white, and infrared_scale with infrared_offset converts them to °C. infrared_tinted=true takes the "
+    "brightness of coloured files."
 )
 
 
@@ -42,17 +43,21 @@ class TranslatorOutputs:
     def __call__(self, batch: Sequence[Pair]) -> list[Drawing]:
         translator, calibrated = self._translator, batch[0].truth.calibrated
         colours, truths = [pair.colour for pair in batch], [pair.truth for pair in batch]
+
+        def thermals(answer: Any, count: int) -> list[np.ndarray]:
+            sized = sized_as(truths, {"thermal": answer}, count)
+            return [in_unit(maps["thermal"], calibrated) for maps in sized]
+
         started = time.perf_counter()
-        parts = [[maps["thermal"][0] for maps in variants(translator, colours, 1, truths)]]
+        parts = [[only for (only,) in thermals(translator.translate(colours, 1), 1)]]
         self.seconds += time.perf_counter() - started
         if self._with_variants:
-            parts.append([maps["thermal"] for maps in variants(translator, colours, VARIANTS, truths)])
+            parts.append(thermals(translator.translate(colours, VARIANTS), VARIANTS))
         if self._with_variants and translator.typical_temperatures():
             true_t = np.array([[translator.temperatures_of(pair.truth, pair.mask)] for pair in batch])
-            parts.append(
-                [maps["thermal"][0] for maps in at_temperatures(translator, colours, true_t, truths)]
-            )
-        return [Drawing(*(in_unit(part, calibrated) for part in drawn)) for drawn in zip(*parts, strict=True)]
+            informed = translator.translate_at(colours, true_t)["thermal"]
+            parts.append([only for (only,) in thermals(informed, 1)])
+        return [Drawing(*drawn) for drawn in zip(*parts, strict=True)]
 
 
 class MeanImages:
@@ -65,18 +70,14 @@ class MeanImages:
         self._pairs, self.from_test = pairs, not training
         self._thermals = training or [pairs.thermal_of(entry) for entry in pairs.entries]
         self._shape = pairs.read(pairs.entries[0]).truth.pixels.shape
-        self._sums: dict[str | None, tuple[np.ndarray, int]] = {}
+        self._sum = cache(self._add_up)
 
-    def _sum(self, camera: str | None) -> tuple[np.ndarray, int]:
+    def _add_up(self, camera: str | None) -> tuple[np.ndarray, int]:
         """The sum and the number of one camera's images. None stands for all cameras."""
-        if camera not in self._sums:
-            entries = [entry for entry in self._thermals if camera in (None, entry.camera)]
-            entries = entries if self.from_test else entries[:: len(entries) // _MOST_AVERAGED + 1]
-            images = (
-                resized(self._pairs.dataset.reader.image(entry).pixels, self._shape) for entry in entries
-            )
-            self._sums[camera] = sum(images, np.zeros(self._shape)), len(entries)
-        return self._sums[camera]
+        entries = [entry for entry in self._thermals if camera in (None, entry.camera)]
+        entries = entries if self.from_test else entries[:: len(entries) // _MOST_AVERAGED + 1]
+        images = (resized(self._pairs.dataset.reader.image(entry).pixels, self._shape) for entry in entries)
+        return sum(images, np.zeros(self._shape)), len(entries)
 
     def __call__(self, batch: Sequence[Pair]) -> list[Drawing]:
         drawings = []
@@ -95,6 +96,11 @@ def controls_of(pairs: BenchPairs) -> dict[str, Draw]:
     return {MEAN_IMAGE: MeanImages(pairs), **greys}
 
 
+def _is_blank(levels: np.ndarray) -> bool:
+    """Whether the whole image is within one level of black, or of white."""
+    return bool(255 * min(levels.max(), 1 - levels.min()) < 1.001)
+
+
 class SavedOutputs:
     """Another program's images, named as the colour images are. Making this checks every file."""
 
@@ -104,16 +110,8 @@ class SavedOutputs:
         self._folder, self._pairs, self.notes = folder, pairs, list[str]()
         self._files = self._paired(images_under(folder))
         self._reader, self._are_levels = self._reader_for(options)
-        self.resizing = self._check_files()
-        keys = self._reader.picture_keys(list(self._files.values()))
-        self.fingerprint = digest(keys, options)
-        truths = pairs.dataset.reader.picture_keys([pairs.thermal_of(entry) for entry in pairs.entries])
-        copies = [
-            file.path
-            for file, key, truth in zip(self._files.values(), keys, truths, strict=True)
-            if key == truth
-        ]
-        self._note("Outputs that are copies of the real thermal files", copies)
+        self.resizing = self._check_files(is_scale_stated=bool(options))
+        self.fingerprint = digest(self._reader.picture_keys(list(self._files.values())), options)
 
     def _note(self, what: str, files: Sequence[str]) -> None:
         if files:
@@ -175,41 +173,50 @@ class SavedOutputs:
             )
         return reader, False
 
-    def _check_files(self) -> dict[str, int]:
-        """Refuse the files that cannot be scored, and count each kind of resizing."""
-        faults, black, resizing = [], [], defaultdict[str, int](int)
+    def _check_files(self, is_scale_stated: bool) -> dict[str, int]:
+        """Refuse the files that cannot be scored, note the doubtful ones, and count each kind of resizing."""
+        data = self._pairs.dataset
+        faults, blank, copies, ends, resizing = [], [], [], [], Counter[str]()
         for colour, file in self._files.items():
             try:
                 pixels = self._reader.image(file).pixels
             except UserError as error:
                 faults.append(str(error))
                 continue
-            if self._are_levels and not 0 <= pixels.min() <= pixels.max() <= 1:
-                span = f"{pixels.min():.4g} to {pixels.max():.4g}"
-                faults.append(f"{self._folder / file.path} holds values from {span}, and not from 0 to 1.")
-            truth = self._pairs.dataset.reader.image(self._pairs.thermal_of(colour))
-            if not truth.calibrated and 255 * pixels.max() < 1.001 < 255 * truth.pixels.max():
-                black.append(file.path)
-            if pixels.shape != truth.pixels.shape:
-                sizes = (f"{width}×{height}" for height, width in (pixels.shape, truth.pixels.shape))
+            truth = data.reader.image(self._pairs.thermal_of(colour)).pixels
+            low, high = pixels.min(), pixels.max()
+            ends.append([[low, truth.min()], [high, truth.max()]])
+            if self._are_levels and not 0 <= low <= high <= 1:
+                faults.append(f"{file.path} holds values from {low:.4g} to {high:.4g}, and not from 0 to 1.")
+            if not data.calibrated and _is_blank(pixels) and not _is_blank(truth):
+                blank.append(file.path)
+            if pixels.shape != truth.shape:
+                sizes = (f"{width}×{height}" for height, width in (pixels.shape, truth.shape))
                 resizing[" to ".join(sizes)] += 1
-        if len(black) == len(self._files):
+            elif np.allclose(pixels, truth, rtol=0, atol=_ROUNDING):
+                copies.append(file.path)
+        if len(blank) == len(self._files):
             faults.append(
-                f"Every output in {self._folder} is black, so they have another scale than their type."
+                f"Every output in {self._folder} is black or white, so it is read on a wrong scale."
             )
         if faults:
             raise UserError(
                 f"{first_few(faults)}\nOutputs must be grey images on the real images' scale. {_SCALE_ADVICE}"
             )
-        self._note("Outputs that are black, and may be on another scale", black)
+        self._note("Outputs that are black or white, and may be on another scale", blank)
+        self._note("Outputs that are copies of the real thermal files", copies)
+        if is_scale_stated or self._reader.encoding != getattr(data.reader, "encoding", None):
+            lows, highs = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
+            self.notes.append(
+                f"The {self._reader.encoding} outputs were read as {lows[0]:.3g} to {highs[0]:.3g}, and "
+                f"the real images span {lows[1]:.3g} to {highs[1]:.3g}. If that reading is wrong, give "
+                "--outputs-option infrared_range=LOW,HIGH."
+            )
         if resizing:
             kinds = (f"{count:,} from {sizes}" for sizes, count in resizing.items())
             self.notes.append(f"Outputs were resized to the real images' sizes: {listed(kinds, 3)}.")
         return dict(resizing)
 
     def __call__(self, batch: Sequence[Pair]) -> list[Drawing]:
-        images = (self._reader.image(self._files[pair.entry]).pixels for pair in batch)
-        return [
-            Drawing(resized(image, pair.truth.pixels.shape))
-            for image, pair in zip(images, batch, strict=True)
-        ]
+        images = ((self._reader.image(self._files[pair.entry]), pair.truth) for pair in batch)
+        return [Drawing(resized(image.pixels, truth.pixels.shape)) for image, truth in images]

@@ -90,7 +90,7 @@ def test_warm_figures_count_only_where_nothing_warm_stands(streets):
         return thermal
 
     assert bench(outputs=outputs(with_ghosts)).metrics["false_figures"] == 1
-    copies = bench(outputs="ir").record
+    copies = bench(outputs=outputs(lambda thermal: thermal * np.uint16(257), "copies", "tiff")).record
     assert (copies.metrics["false_figures"], copies.metrics["psnr"]) == (0, 100)
     assert "copies of the real thermal files: 4" in " ".join(copies.notes)
 
@@ -148,9 +148,10 @@ def test_with_no_training_frames_the_mean_image_leaves_out_the_frame_that_it_is_
     assert errors == pytest.approx([100 / 255] * 8, rel=1e-4)
 
 
-def test_people_are_not_guessed_among_several_classes(streets):
+def test_people_are_not_guessed_among_several_classes(streets, capsys):
     record = bench("grey", person_class=None).record
-    assert "people_contrast" not in record.metrics
+    assert not {"people_contrast", "balanced_error"} & record.metrics.keys()
+    assert "--person-class" in capsys.readouterr().err
     assert "classes 1, 2. Say which is people with --person-class" in record.notes[-1]
     assert "people_contrast" in bench("grey", person_class=None, data_options={"person_class": 2}).metrics
     with pytest.raises(UserError, match="person class 7"):
@@ -182,11 +183,48 @@ def test_outputs_score_alike_however_they_are_stored(streets, change, suffix, op
         (lambda levels: levels / np.float32(127.5) - 1, "npy", r"4\.npy holds values from -0\.37"),
         (lambda levels: levels.astype(np.uint16), "png", "Every output in drawn is black"),
         (lambda levels: levels // 128, "png", "Every output in drawn is black"),
+        (lambda levels: levels | 255, "png", "Every output in drawn is black or white"),
     ],
 )
 def test_outputs_on_another_scale_are_refused(streets, change, suffix, message):
     with pytest.raises(UserError, match=message):
         bench(outputs=outputs(change, suffix=suffix))
+
+
+def test_outputs_of_another_type_have_their_range_stated(streets):
+    twelve_bits = outputs(lambda thermal: thermal * np.uint16(16))
+    assert "read as 0.00977 to 0.0439, and the real images span 0.157 to 0.706" in " ".join(
+        bench(outputs=twelve_bits).record.notes
+    )
+    assert "read as" not in " ".join(bench(outputs=outputs(half_contrast)).record.notes)
+
+
+def test_a_run_without_people_is_never_ranked_with_or_above_one_that_has_them(streets):
+    bench(outputs=outputs(half_contrast), name="a-blind", person_class=None, out="out")
+    bench("grey", out="out")
+    boards = reidbench.leaderboard("out").boards
+    assert list(boards.items()) == [("streets.translation", 1), ("streets.translation.without-people", 1)]
+    blind = Path("out/tables/streets.translation.without-people.md").read_text("utf-8")
+    assert "people not measured" in blind
+    assert "Balanced" not in blind
+
+
+def test_a_few_scored_frames_with_only_cars_do_not_make_cars_the_people(streets):
+    for kept in TEST:
+        masks = {number: np.array(PIL.Image.open(f"masks/{number}.png")) for number in TEST}
+        for number, mask in masks.items():
+            mask[20:44, :10] = 2
+            PIL.Image.fromarray(mask if number == kept else mask % 2).save(f"masks/{number}.png")
+        assert bench("grey", person_class=None, pairs=2).record.person_classes == []
+
+
+def test_the_sheet_shows_no_path_unless_names_are_equal(streets):
+    outputs(half_contrast)
+    sheets = [
+        reidbench.translation_sheet(outputs=[folder], data=streets, out=f"{number}.png").read_bytes()
+        for number, folder in enumerate(("drawn", Path("drawn").resolve()))
+    ]
+    assert sheets[0] == sheets[1]
 
 
 def test_grey_levels_are_not_scored_against_temperatures(streets):

@@ -68,6 +68,8 @@ def test_unnamed_classes_are_asked_about(streets):
 
 def test_a_frame_without_its_twin_is_named_and_labels_are_optional(streets, capsys):
     Path("ir/3.png").unlink()
+    with pytest.raises(UserError, match="--person-class needs labels"):
+        reidbench.import_data("vi", "ir", pairs="name", out="out", person_class=2)
     reidbench.import_data("vi", "ir", pairs="name", out="out")
     assert "has them: 1 (3)" in capsys.readouterr().err
     assert len(open_dataset("out").entries) == 14

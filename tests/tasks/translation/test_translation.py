@@ -296,3 +296,5 @@ def test_a_yolo_folder_keeps_its_labels_and_leaves_out_its_validation_frames(cli
         reidbench.translate("set/images/val", **options)
     reidbench.translate("set/images/train", count=2, **options)
     assert Path("other/labels/a.02.txt").read_text() == label
+    reidbench.translate("set", **options | {"labels": "set/labels", "out": "whole"})
+    assert Path("whole/labels/train/a.txt").read_text() == label
