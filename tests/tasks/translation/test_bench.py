@@ -203,7 +203,7 @@ def test_a_run_without_people_is_never_ranked_with_or_above_one_that_has_them(st
     bench(outputs=outputs(half_contrast), name="a-blind", person_class=None, out="out")
     bench("grey", out="out")
     boards = reidbench.leaderboard("out").boards
-    assert list(boards.items()) == [("streets.translation", 1), ("streets.translation.without-people", 1)]
+    assert list(boards) == ["streets, translation", "streets, translation (people not measured)"]
     blind = Path("out/tables/streets.translation.without-people.md").read_text("utf-8")
     assert "people not measured" in blind
     assert "Balanced" not in blind
