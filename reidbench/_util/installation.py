@@ -71,7 +71,10 @@ def missing_library(error: BaseException) -> UserError | None:
             f'This needs {package}. Run {first}`pip install ".[{extra}]"` in a clone of reidbench.'
         )
     if is_slim and module == "cv2":
-        return UserError('This needs OpenCV. Run `pip install "./slim[images]"` in a clone of reidbench.')
+        return UserError(
+            'This needs OpenCV. Run `pip install "./slim[images]"` in a clone of reidbench. '
+            "Training, videos and search need the full install instead."
+        )
     if is_slim and module in _FULL_ONLY:
         return UserError(f"This needs {_FULL_ONLY[module]}, which {SLIM} leaves out. {_GET_FULL}")
     return None

@@ -24,7 +24,7 @@ from reidbench._util.hashing import file_digest
 from reidbench_plugins.pytorch import PyTorch
 
 MODEL = """
-import argparse, os, time, torch
+import argparse, os, subprocess, torch
 from torch import nn
 from utils import STRIDE
 
@@ -58,6 +58,18 @@ def needing_a_path(weights):
     return loading_itself(weights)
 
 
+def ignoring(weights=None):
+    return Net()
+
+
+def loading_if_there(weights=""):
+    return loading_itself(weights if os.path.exists(weights) else None)
+
+
+def broken():
+    return nn.Conv2d(3, 2, None)
+
+
 def crashing(model, images, modality):
     os.abort()
 
@@ -67,10 +79,7 @@ def failing(model, images, modality):
 
 
 def waiting(model, images, modality):
-    with open("pid.tmp", "w") as file:
-        file.write(str(os.getpid()))
-    os.rename("pid.tmp", "pid")
-    time.sleep(60)
+    subprocess.run(["sh", "-c", f"echo {os.getpid()} > pid.tmp; mv pid.tmp pid; exec sleep 60"])
 """
 SIZE = (32, 32)
 
@@ -193,11 +202,34 @@ def test_several_sets_of_weights_need_a_choice(wrapped, live):
     assert "weights_key=ema" in result.record.command
 
 
-@pytest.mark.parametrize("factory", ["loading_itself", "needing_a_path"])
+@pytest.mark.parametrize("factory", ["loading_itself", "needing_a_path", "loading_if_there"])
 def test_a_factory_may_load_a_file_that_is_unsafe_to_read(wrapped, live, factory):
     network = checkpoint("a/best.t", repository("a"))
     torch.save(torch.load("a/best.t") | {"log": Path("log.txt")}, "a/best.t")
     assert wrapped(factory=f"a/model.py:{factory}").metrics == pytest.approx(live(network))
+
+
+def test_a_factory_that_ignores_the_file_is_not_scored(wrapped):
+    checkpoint("a/best.t", repository("a"))
+    torch.save(torch.load("a/best.t") | {"log": Path("log.txt")}, "a/best.t")
+    with pytest.raises(UserError, match="takes `weights`, but does not load that file"):
+        wrapped(factory="a/model.py:ignoring")
+
+
+@pytest.mark.parametrize("root", ["a", "a-1.0"])
+def test_a_repositorys_root_may_look_like_a_package(wrapped, live, root):
+    network = checkpoint("best.t", repository(root))
+    Path(root, "__init__.py").touch()
+    assert wrapped("best.t", factory=f"{root}/model.py:Net").metrics == pytest.approx(live(network))
+
+
+def test_imports_may_be_relative_or_from_the_current_folder(wrapped, live):
+    network = checkpoint("best.t", repository("."))
+    Path("papers/nets").mkdir(parents=True)
+    Path("papers/nets/build.py").write_text("from .parts import Net")
+    Path("papers/nets/parts.py").write_text("from model import Net")
+    result = wrapped("best.t", factory="papers/nets/build.py:Net", python=sys.executable)
+    assert result.metrics == pytest.approx(live(network))
 
 
 def test_an_old_torch_reads_no_checkpoint_and_says_what_to_do(wrapped, monkeypatch):
@@ -216,6 +248,8 @@ def test_an_old_torch_reads_no_checkpoint_and_says_what_to_do(wrapped, monkeypat
         ({"factory": "a/models.py:Net"}, "not a file"),
         ({"factory": "a/model.py:Network"}, "Cannot import a/model.py:Network"),
         ({"factory": "collections:OrderedDict"}, "not a torch.nn.Module"),
+        ({"factory": "a/model.py:broken"}, r"TypeError.*\(model.py, line \d+\)$"),
+        ({"factory": "a/script.py:Net"}, r"sys.exit\(2\) \(script.py, line 1\).*no command-line arguments"),
         ({"arguments": {"classes": 3}}, "classes.*arguments="),
         ({"arguments": {"people": object()}}, "inside the factory"),
         ({"python": "missing/bin/python"}, "python names missing.*not a file"),
@@ -226,6 +260,7 @@ def test_an_old_torch_reads_no_checkpoint_and_says_what_to_do(wrapped, monkeypat
 )
 def test_a_mistake_is_explained(wrapped, settings, message):
     checkpoint("a/best.t", repository("a"))
+    Path("a/script.py").write_text("import argparse; argparse.ArgumentParser().error('--cfg is required')")
     with pytest.raises(UserError, match=message):
         wrapped(**settings)
 
@@ -239,7 +274,7 @@ def test_an_environment_without_the_libraries_is_explained(wrapped, capfd):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it signals a process group, as a terminal does")
-def test_ctrl_c_ends_both_processes_quietly(llcm):
+def test_ctrl_c_quietly_ends_the_model_and_what_it_started(llcm):
     checkpoint("a/best.t", repository("a"))
     command = [*outside.COMMAND, "run", "--method", "pytorch", "--protocol", "llcm-infrared-to-visible"]
     command += ["--data", llcm, "--weights", "a/best.t", "--set", "factory=a/model.py:Net"]

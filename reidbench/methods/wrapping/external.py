@@ -122,9 +122,13 @@ class ExternalNetwork(WrappedNetwork):
         """Build the network again in this process, where the repository's modules then stay imported."""
         from reidbench.methods.wrapping.standalone.repository import Repository
 
-        repository = Repository()
-        with user_errors():
-            self._build(lambda name, *arguments: getattr(repository, name)(*arguments), sys.path)
+        repository, command_line = Repository(), sys.argv
+        sys.argv = sys.argv[:1]  # scripts parse their arguments as they are imported
+        try:
+            with user_errors():
+                self._build(lambda name, *arguments: getattr(repository, name)(*arguments), sys.path)
+        finally:
+            sys.argv = command_line
         return exported(repository.runner)
 
     def _build(self, call: Callable[..., Any], import_path: list[str]) -> dict[str, Any]:
@@ -142,6 +146,8 @@ class ExternalNetwork(WrappedNetwork):
             if self.weights_key or self.skip:
                 raise UserError("The factory loads this file itself, so drop `weights_key` and `skip`.")
             arguments, tensors = arguments | {"weights": str(self._checkpoint)}, None  # type: ignore[assignment]
+            if takes_weights == "optional" and call("ignores_weights", arguments):
+                raise UserError(f"{self.factory} takes `weights`, but does not load that file. {found}")
         elif isinstance(found, UnsafeToRead):
             raise UserError(f"{found}\n{_OR_LET_THE_FACTORY_LOAD}") from found
         elif isinstance(found, UserError):

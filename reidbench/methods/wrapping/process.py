@@ -15,11 +15,12 @@ from typing import Any
 from reidbench.errors import UserError
 from reidbench.methods.wrapping.standalone.messages import GREETING, receive, send
 
-# Ctrl-C is the parent's to handle. Of our code only `standalone` is imported, and none stays on the path.
+# Ctrl-C is the parent's to handle. With SIG_IGN, programs that the model starts would ignore it too.
+# Of our code only `standalone` is imported, and none stays on the path.
 # Even Python 2 can run the first lines, and so can say that it is too old.
 _START = """
 import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGINT, lambda *_: None)
 if sys.version_info < (3, 8):
     sys.exit("This is Python %d.%d." % sys.version_info[:2])
 sys.path[:] = [sys.argv.pop()] + [folder for folder in sys.path if folder]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import platform
+import re
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -40,8 +41,10 @@ class Repository:
         Return whether the factory's parameter `weights` is "required", "optional" or "absent".
         """
         places = {role: _place(reference) for role, reference in references.items()}
-        sys.path[:] = dict.fromkeys([*(folder for folder, _ in places.values()), *import_path, *sys.path])
-        sys.argv = sys.argv[:1]  # scripts parse their arguments as they are imported
+        folders = [folder for folder, _ in places.values()]
+        # A repository's root may look like a package. It comes last, so that it hides no library.
+        roots = [os.path.join(folder, name.partition(".")[0]) for folder, name in places.values()]
+        sys.path[:] = dict.fromkeys([*folders, *import_path, *sys.path, *roots, os.getcwd()])
         sys.dont_write_bytecode = True  # stale bytecode could hide an edit
         seed_generators(seed)
         self._code = {role: _imported(references[role], *place) for role, place in places.items()}
@@ -51,6 +54,17 @@ class Repository:
         except (KeyError, TypeError, ValueError):
             return "absent"
         return "required" if weights.default is weights.empty else "optional"
+
+    def ignores_weights(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether the factory builds the very same network when `weights` names a missing file."""
+        states = []
+        for path in (arguments["weights"] + ".missing-on-purpose", arguments["weights"]):
+            seed_generators(0)
+            try:
+                states.append(list(self._code["factory"](**{**arguments, "weights": path}).parameters()))
+            except (Exception, SystemExit):  # it looked for the file, or has a fault that `build` reports
+                return False
+        return bool(states[0]) and all(map(torch.equal, *states))
 
     def build(
         self,
@@ -65,8 +79,10 @@ class Repository:
         try:
             network = self._code["factory"](**arguments)
         except TypeError as error:
+            if len(traceback.extract_tb(error.__traceback__)) > 1:  # the call itself was right
+                raise
             raise NetworkError(
-                f"{self._factory_name} failed: {describe(error)}. Give its keywords as in "
+                f"{self._factory_name} failed: {error}. Give its keywords as in "
                 """--set 'arguments={"class_num": 395}'."""
             ) from error
         if not isinstance(network, nn.Module):
@@ -99,9 +115,17 @@ class Repository:
 
 
 def describe(error: BaseException) -> str:
-    """One line, with the place where the error was raised."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+    """One line, with the last place in the repository's code that the error passed through."""
+    libraries = (Path(os.__file__).parent, Path(torch.__file__).parents[1], Path(__file__).parent)
+    places = [
+        f" ({Path(frame.filename).name}, line {frame.lineno})"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(("<", *(f"{folder}{os.sep}" for folder in libraries)))
+    ]
+    what = f"{type(error).__name__}: {error}"
+    if isinstance(error, SystemExit):
+        what = f"it called sys.exit({error.code!r})"
+    return what + (places[-1] if places else "")
 
 
 def _place(reference: str) -> tuple[str, str]:
@@ -110,8 +134,14 @@ def _place(reference: str) -> tuple[str, str]:
     if not source.endswith(".py"):
         return os.getcwd(), source
     file = Path(source).expanduser().resolve()
+    if "." in file.stem:
+        raise NetworkError(f"Python cannot import {file.name}, whose name has an extra dot. Rename the file.")
+    # A folder with no __init__.py is a package too, if a relative import reaches it.
+    depth = max(map(len, re.findall(rb"(?m)^[ \t]*from +(\.+)", file.read_bytes())), default=0)
     folder, names = file.parent, [file.stem]
-    while (folder / "__init__.py").is_file() and not (folder / ".git").exists():
+    while "." not in folder.name and (
+        len(names) <= depth or ((folder / "__init__.py").is_file() and not (folder / ".git").exists())
+    ):
         folder, names = folder.parent, [folder.name, *names]
     return str(folder), ".".join(names)
 
@@ -128,8 +158,13 @@ def _imported(reference: str, folder: str, module_name: str) -> Any:
         raise
     except (Exception, SystemExit) as error:
         message = f"Cannot import {reference}: {describe(error)}."
-        if isinstance(error, ImportError):
-            message += " If it needs other libraries, name their environment: --set python=ENV/bin/python."
+        if isinstance(error, SystemExit):
+            message += " It gets no command-line arguments, so set sys.argv in a small factory of your own."
+        elif isinstance(error, ImportError):
+            message += (
+                " If that is a library, name an environment that has it: --set python=ENV/bin/python."
+                " If it is the repository's own code, put a small factory in the repository's root."
+            )
         raise NetworkError(message) from error
 
 
