@@ -19,7 +19,7 @@ from reidbench.methods.wrapping.standalone import COUNTERS, WRAPPERS
 _USUAL_KEYS = ("net", "state_dict", "model_state_dict", "model", "model_state", "network")
 _CONVERT = (
     "If you trust the file, convert it in the environment that made it:\n"
-    "  saved = torch.load(PATH, map_location='cpu', weights_only=False)\n"
+    "  saved = torch.load(PATH, map_location='cpu')  # from torch 2.6, add weights_only=False\n"
     "  safetensors.torch.save_file(saved['net'], 'weights.safetensors')  # or saved.state_dict()"
 )
 _HOW_TO_CHOOSE = "Choose one with reidbench.read_checkpoint(PATH, key={key!r})."

@@ -48,7 +48,7 @@ class Repository:
         sys.dont_write_bytecode = True  # stale bytecode could hide an edit
         seed_generators(seed)
         self._code = {role: _imported(references[role], *place) for role, place in places.items()}
-        self._factory_name = references["factory"]
+        self._factory_name, self._seed = references["factory"], seed
         try:
             weights = inspect.signature(self._code["factory"]).parameters["weights"]
         except (KeyError, TypeError, ValueError):
@@ -59,7 +59,7 @@ class Repository:
         """Whether the factory builds the very same network when `weights` names a missing file."""
         states = []
         for path in (arguments["weights"] + ".missing-on-purpose", arguments["weights"]):
-            seed_generators(0)
+            seed_generators(self._seed)
             try:
                 states.append(list(self._code["factory"](**{**arguments, "weights": path}).parameters()))
             except (Exception, SystemExit):  # it looked for the file, or has a fault that `build` reports
