@@ -122,13 +122,9 @@ class ExternalNetwork(WrappedNetwork):
         """Build the network again in this process, where the repository's modules then stay imported."""
         from reidbench.methods.wrapping.standalone.repository import Repository
 
-        repository, command_line = Repository(), sys.argv
-        sys.argv = sys.argv[:1]  # scripts parse their arguments as they are imported
-        try:
-            with user_errors():
-                self._build(lambda name, *arguments: getattr(repository, name)(*arguments), sys.path)
-        finally:
-            sys.argv = command_line
+        repository = Repository()
+        with user_errors():
+            self._build(lambda name, *arguments: getattr(repository, name)(*arguments), sys.path)
         return exported(repository.runner)
 
     def _build(self, call: Callable[..., Any], import_path: list[str]) -> dict[str, Any]:

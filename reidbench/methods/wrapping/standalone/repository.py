@@ -45,6 +45,7 @@ class Repository:
         # A repository's root may look like a package. It comes last, so that it hides no library.
         roots = [os.path.join(folder, name.partition(".")[0]) for folder, name in places.values()]
         sys.path[:] = dict.fromkeys([*folders, *import_path, *sys.path, *roots, os.getcwd()])
+        sys.argv = sys.argv[:1]  # scripts parse their arguments as they are imported
         sys.dont_write_bytecode = True  # stale bytecode could hide an edit
         seed_generators(seed)
         self._code = {role: _imported(references[role], *place) for role, place in places.items()}
