@@ -21,7 +21,7 @@ from torchvision import transforms
 import reidbench
 from reidbench import Method
 from reidbench.data.dataset import Dataset, Entry
-from reidbench.data.io.export import write_manifest
+from reidbench.data.manifest import write_manifest
 from reidbench.data.open import open_dataset
 from reidbench.data.samples import samples
 from reidbench.runs.fitter import FittedModel

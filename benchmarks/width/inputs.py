@@ -12,7 +12,7 @@ import pandas as pd
 
 import reidbench
 from reidbench.data.dataset import Entry
-from reidbench.data.io.export import write_manifest
+from reidbench.data.manifest import write_manifest
 from reidbench.data.open import open_dataset
 from reidbench.runs.record import Record
 

@@ -9,7 +9,7 @@ from reidbench._util.files import check_free, check_not_input, check_writable, s
 from reidbench._util.progress import notice
 from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.dataset import Dataset, Split
-from reidbench.data.sources import files_of
+from reidbench.data.open import files_of
 from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision

@@ -11,7 +11,7 @@ from reidbench.api.result import Result
 from reidbench.api.run import run
 from reidbench.api.train import train
 from reidbench.data.dataset import Dataset, Split
-from reidbench.data.sources import files_of
+from reidbench.data.open import files_of
 from reidbench.errors import UserError
 from reidbench.methods.model import Precision
 from reidbench.protocol.folds import make_folds

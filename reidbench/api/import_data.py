@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from reidbench._util.files import user_path
 from reidbench.api.datasets import SavedData
-from reidbench.data.check.counts import counts
+from reidbench.data.check import counts
 from reidbench.data.dataset import Entry
 from reidbench.data.importing import Pairing, SplitFractions, holds_people_folders, import_folders
 from reidbench.data.manifest import Manifest

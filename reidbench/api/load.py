@@ -16,8 +16,7 @@ from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
 from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.image import Image, Modality
-from reidbench.data.in_memory import image_from
-from reidbench.data.io.decode import read_image
+from reidbench.data.io.decode import image_from, read_image
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.data.stored import FileLayout
 from reidbench.errors import UserError, unknown

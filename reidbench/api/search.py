@@ -15,8 +15,7 @@ from reidbench.data.dataset import Dataset
 from reidbench.data.folders import count_and_name
 from reidbench.data.image import Modality
 from reidbench.data.io.infrared import ColourInInfrared
-from reidbench.data.open import open_images
-from reidbench.data.sources import files_of
+from reidbench.data.open import files_of, open_images
 from reidbench.data.stored import FileReader
 from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method

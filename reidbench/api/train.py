@@ -18,7 +18,7 @@ from reidbench._util.files import (
 )
 from reidbench._util.progress import notice
 from reidbench.api.resolve import FOLD, ModelOptions, Options, Resolver, chosen_folds, with_fold
-from reidbench.data.sources import files_of
+from reidbench.data.open import files_of
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model, Precision

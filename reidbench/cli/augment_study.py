@@ -30,7 +30,7 @@ def command(as_json: bool, **choices: Any) -> None:
     PATH is a YOLO folder of real training frames.
     """
     from reidbench.api.augment_study import augment_study
-    from reidbench.report.boards.published import PUBLISHED_DETECTION
+    from reidbench.report.boards.detection import PUBLISHED_DETECTION
     from reidbench.report.terminal import print_table
 
     with redirect_stdout(sys.stderr):

@@ -41,9 +41,8 @@ from reidbench.cli import options
 def command(as_json: bool, **choices: Any) -> None:
     """Train a method if it learns, and score it."""
     from reidbench.api.run import run
-    from reidbench.report.meaning import meaning
+    from reidbench.report.meaning import meaning, print_meaning
     from reidbench.report.terminal import print_scores
-    from reidbench.report.terminal_meaning import print_meaning
 
     if Processes.launched().size > 1:
         raise click.ClickException(

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from reidbench._util.threads import thread_map as thread_map
     from reidbench.data.image import Resample as Resample
     from reidbench.data.image import is_small as is_small
-    from reidbench.data.image_resize import pillow_resized as pillow_resized
-    from reidbench.data.image_resize import resized as resized
+    from reidbench.data.image import pillow_resized as pillow_resized
+    from reidbench.data.image import resized as resized
     from reidbench.methods.export_network import ExportNetwork as ExportNetwork
     from reidbench.methods.model import Context as Context
     from reidbench.methods.model import Model as Model

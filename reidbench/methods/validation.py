@@ -11,9 +11,8 @@ from reidbench.errors import UserError
 from reidbench.methods.distances import distances
 from reidbench.methods.method import Method
 from reidbench.protocol.rules import RULES
-from reidbench.scoring.inputs.split import whole_trial
 from reidbench.scoring.matches import GroundTruth, numbered
-from reidbench.scoring.ranking import rank_trials
+from reidbench.scoring.ranking import rank_trials, whole_trial
 from reidbench.scoring.scores import summarise
 from reidbench.training.sampler import MODALITIES, seen_in_both
 

@@ -14,7 +14,7 @@ from reidbench.methods.model import Model, State
 from reidbench.methods.wrapping.checkpoint_files import read_tensors, safetensors_metadata
 from reidbench.methods.wrapping.external import ExternalNetwork, UnreadCheckpoint
 from reidbench.runs.model_spec import AnyModel, ModelSpec
-from reidbench.runs.record import SourceFile
+from reidbench.runs.provenance import SourceFile
 
 _HOW_TO_CHOOSE = "Save one alone: torch.save(reidbench.read_checkpoint(PATH, key={key!r}), 'weights.pt')"
 

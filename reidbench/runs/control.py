@@ -12,9 +12,6 @@ from reidbench.runs.fitter import Fitter
 from reidbench.runs.fold_distances import clip_distances, describe_folds
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import CONTROL
-from reidbench.runs.record import NOT_ABOVE_CONTROL as NOT_ABOVE_CONTROL  # moved
-from reidbench.runs.record import shares_scenery as shares_scenery  # moved
-from reidbench.runs.record import verdict as verdict  # moved
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
 

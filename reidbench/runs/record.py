@@ -14,20 +14,19 @@ from xxhash import xxh3_128_hexdigest
 
 from reidbench.errors import UserError, invalid
 from reidbench.runs.provenance import FORMAT as FORMAT
-from reidbench.runs.provenance import Cost as Cost  # moved
-from reidbench.runs.provenance import DataInfo as DataInfo  # moved
-from reidbench.runs.provenance import Hardware as Hardware  # moved
-from reidbench.runs.provenance import ModelInfo as ModelInfo  # moved
-from reidbench.runs.provenance import Note, with_settings
-from reidbench.runs.provenance import Part as Part  # moved
-from reidbench.runs.provenance import ProtocolInfo as ProtocolInfo  # moved
-from reidbench.runs.provenance import Provenance as Provenance  # moved
-from reidbench.runs.provenance import SourceFile as SourceFile  # moved
-from reidbench.runs.provenance import TrainingInfo as TrainingInfo  # moved
-from reidbench.runs.provenance import means_of as means_of  # moved
-from reidbench.runs.provenance import setting_text as setting_text  # moved
+from reidbench.runs.provenance import (
+    Cost,
+    ModelInfo,
+    Note,
+    Part,
+    ProtocolInfo,
+    Provenance,
+    SourceFile,
+    means_of,
+    with_settings,
+)
 from reidbench.runs.record_migrations import migrated
-from reidbench.runs.translation_record import TranslationRecord as TranslationRecord  # moved
+from reidbench.runs.translation_record import TranslationRecord
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.scores import Scores, summarise
 

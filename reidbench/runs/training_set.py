@@ -14,7 +14,7 @@ from reidbench.errors import UserError
 from reidbench.methods.model import Model, Need
 from reidbench.protocol.folds import Fold, make_folds
 from reidbench.protocol.schema import Protocol
-from reidbench.runs.record import DataInfo
+from reidbench.runs.provenance import DataInfo
 
 _HOW_TO_SUPPLY = (
     "Set `split` to train in some of the manifest's rows, or train on other data "

@@ -8,9 +8,8 @@ from reidbench._util.files import atomic_folder, cache_folder
 from reidbench._util.hashing import digest
 from reidbench.data.dataset import Dataset, Entry, Layout
 from reidbench.data.io.download import Remote, obtain
-from reidbench.data.io.export import write_manifest
 from reidbench.data.io.infrared import InfraredScale
-from reidbench.data.manifest import MANIFEST_NAME, Manifest
+from reidbench.data.manifest import MANIFEST_NAME, Manifest, write_manifest
 from reidbench.data.stored import FileReader
 from reidbench.data.times import with_tracks_from_names
 from reidbench.errors import UserError

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from reidbench import UserError
-from reidbench.api.data import check_data, fetch_data, import_data, simulate_data
+from reidbench.api.datasets import check_data, fetch_data, simulate_data
+from reidbench.api.import_data import import_data
 from reidbench.data.open import open_dataset
 
 

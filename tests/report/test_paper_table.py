@@ -15,7 +15,7 @@ from recorded import HOSTILE, changed, record, save
 from reidbench.protocol.schema import load_protocol
 from reidbench.report.published import all_published
 from reidbench.report.site import make_boards
-from reidbench.runs.record import Cost, SourceFile
+from reidbench.runs.provenance import Cost, SourceFile
 
 MULTI = "simulator (simulated), Multi-shot"
 SYSU, REGDB = "SYSU-MM01 (incomplete)", "RegDB (incomplete)"

@@ -13,7 +13,8 @@ import reidbench
 from made_up import reference
 from reidbench import UserError, score
 from reidbench.data.open import open_dataset
-from reidbench.report.boards.reid import conditions, reid_boards
+from reidbench.report.boards.reid import reid_boards
+from reidbench.report.rows import conditions
 from reidbench.runs.verification import load_sound_record
 from reidbench_plugins.hog import Hog
 

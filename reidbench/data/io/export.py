@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from reidbench.data.manifest import write_manifest as write_manifest  # moved
-
 
 def save_pixels(path: Path, pixels: np.ndarray) -> None:
     """Save pixels losslessly: as .npy or .tiff if the path ends so, and otherwise as PNG."""

@@ -12,8 +12,7 @@ from annotated_types import Ge
 
 from reidbench._util.threads import ahead, core_count
 from reidbench.data.dataset import Dataset, Entry
-from reidbench.data.image import Image, Modality, Resample
-from reidbench.data.image_resize import as_bytes
+from reidbench.data.image import Image, Modality, Resample, as_bytes
 from reidbench.data.io.infrared import has_equal_channels
 from reidbench.errors import Undefined, UserError
 from reidbench.methods.export_network import ExportNetwork

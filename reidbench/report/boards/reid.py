@@ -10,8 +10,14 @@ from reidbench._util.names import natural_order
 from reidbench.report.boards.board import Board, Ranking, annotated, outside_training_cell
 from reidbench.report.charts import cmc_chart, dir_chart
 from reidbench.report.descriptions import Descriptions
-from reidbench.report.rows import Row, conditions_digest, gather, grouped, has_earlier_draws, main_metrics
-from reidbench.report.rows import conditions as conditions  # moved
+from reidbench.report.rows import (
+    Row,
+    conditions_digest,
+    gather,
+    grouped,
+    has_earlier_draws,
+    main_metrics,
+)
 from reidbench.report.table import Column, Table, TableCell, numbers_text
 from reidbench.report.wording import (
     BACKGROUND_NOTE,

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnxruntime
 
-from reidbench.data.image import Image
-from reidbench.data.image_resize import resized
+from reidbench.data.image import Image, resized
 from reidbench.errors import UserError
 from reidbench.methods.method import EmbeddingMethod
 from reidbench.runs.check_outputs import check_images

@@ -13,8 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reidbench.data.image import Resample
-from reidbench.data.image_resize import pillow_resized
+from reidbench.data.image import Resample, pillow_resized
 
 
 def resized(images: Tensor, size: tuple[int, int], resize_filter: Resample | None) -> tuple[Tensor, Tensor]:

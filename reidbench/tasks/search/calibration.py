@@ -156,7 +156,7 @@ def _migrated(header: dict[str, Any]) -> dict[str, Any]:
 
 def image_statistics(image: Image) -> np.ndarray:
     """Brightness, contrast and texture, and for a colour image its cast and saturation."""
-    from reidbench.data.image_resize import resized
+    from reidbench.data.image import resized
 
     grey = resized(np.ascontiguousarray(image.grey(), np.float32), _SIZE, average="either")
     low, median, high = np.percentile(grey, [2, 50, 98])

@@ -19,7 +19,7 @@ from reidbench.data.io.decode import read_picture
 from reidbench.data.io.tables import read_text
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.yolo_layout import read_metadata, require_yolo_paths
-from reidbench.video.tracks import PERSON_NAMES
+from reidbench.video.boxes import PERSON_NAMES
 
 _LISTS = {"classes", "train", "val", "valid", "test"}
 _LARGEST_FRACTION = 2  # of the frame; larger numbers are pixels
@@ -183,6 +183,3 @@ def _row(line: str, where: str, has_keypoints: bool) -> list[float]:
         return [kind, *numbers]
     xs, ys = numbers[::2], numbers[1::2]
     return [kind, (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
-
-
-Frame = LabelledFrame  # moved

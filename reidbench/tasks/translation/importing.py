@@ -21,7 +21,7 @@ from reidbench.data.io.export import save_pixels
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.yolo import corners, read_labels
 from reidbench.tasks.synthesis.yolo_layout import read_metadata
-from reidbench.video.tracks import PERSON_NAMES
+from reidbench.video.boxes import PERSON_NAMES
 
 _MSRS_MASKS, _MSRS_PERSON = "Segmentation_labels", 2
 _LABEL_FOLDERS = (_MSRS_MASKS, "labels", "Annotation", "Annotations")

@@ -8,7 +8,7 @@ import torch
 from torchmetrics.functional.image.lpips import _LPIPS  # the public class takes no weights but torchvision's
 from torchmetrics.image.kid import poly_kernel
 
-from reidbench.data.image_resize import resized
+from reidbench.data.image import resized
 from reidbench.methods.model import Context
 from reidbench.runs.translation_record import Diversity
 from reidbench.tasks.translation.pairs import BenchPairs, Drawing

@@ -14,7 +14,7 @@ from reidbench._util.hashing import digest
 from reidbench._util.names import listed
 from reidbench.data.dataset import Entry
 from reidbench.data.folders import count_and_name, images_under
-from reidbench.data.image_resize import resized
+from reidbench.data.image import resized
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.data.problems import first_few
 from reidbench.data.stored import FileLayout, FileReader

@@ -25,7 +25,7 @@ from reidbench.video.importing import Clip
 from reidbench.video.paired import PairedFootage
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import ThermalFootage
-from reidbench.video.track_files.mot import read_mot
+from reidbench.video.track_formats import read_mot
 
 # Every example overwrites the one file that it breaks, so examples can share a folder.
 fuzzed = settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])

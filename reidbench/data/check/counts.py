@@ -1,1 +1,0 @@
-from reidbench.data.check import counts as counts  # moved

@@ -1,1 +1,0 @@
-from reidbench.data.io.decode import image_from as image_from  # moved

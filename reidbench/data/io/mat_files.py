@@ -1,1 +1,0 @@
-from reidbench.data.io.array_files import MatFile as MatFile  # moved

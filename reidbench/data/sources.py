@@ -1,1 +1,0 @@
-from reidbench.data.open import files_of as files_of  # moved

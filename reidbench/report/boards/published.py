@@ -1,1 +1,0 @@
-from reidbench.report.boards.detection import PUBLISHED_DETECTION as PUBLISHED_DETECTION  # moved

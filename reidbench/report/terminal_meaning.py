@@ -1,1 +1,0 @@
-from reidbench.report.meaning import print_meaning as print_meaning  # moved

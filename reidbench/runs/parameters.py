@@ -1,1 +1,0 @@
-from reidbench.runs.model_spec import files_in as files_in  # moved

@@ -1,1 +1,0 @@
-from reidbench.runs.provenance import ScoredSplit as ScoredSplit  # moved

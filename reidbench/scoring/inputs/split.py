@@ -1,1 +1,0 @@
-from reidbench.scoring.ranking import whole_trial as whole_trial  # moved

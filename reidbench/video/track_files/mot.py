@@ -1,1 +1,0 @@
-from reidbench.video.track_formats import read_mot as read_mot  # moved
