@@ -17,10 +17,9 @@ import PIL.Image
 from skimage.feature import hog
 
 from reidbench.data.dataset import Entry
-from reidbench.data.io.digests import SETTLED_SECONDS
 from reidbench.data.manifest import write_manifest
 from reidbench.data.open import open_dataset
-from reidbench.data.stored import read_images
+from reidbench.data.stored import SETTLED_SECONDS, read_images
 from reidbench_plugins.hog import Hog
 
 SIZES = (45_000, 450_000)

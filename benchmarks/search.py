@@ -23,7 +23,7 @@ import numpy as np
 from timing import best_of
 
 import reidbench
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.tasks.search.results import Match
 from reidbench.video.boxes import Box, iou
 from reidbench.video.crop import cut_crops

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reidbench.api.augment import augment as augment
-    from reidbench.api.augment_study import augment_study as augment_study
+    from reidbench.api.augment import augment_study as augment_study
     from reidbench.api.cache import cache as cache
     from reidbench.api.cache import clear_cache as clear_cache
     from reidbench.api.cache import prune_cache as prune_cache
@@ -60,7 +60,7 @@ _HOMES = {
     "Translator": "methods.translator",
     "UserError": "errors",
     "augment": "api.augment",
-    "augment_study": "api.augment_study",
+    "augment_study": "api.augment",
     "cache": "api.cache",
     "clear_cache": "api.cache",
     "prune_cache": "api.cache",

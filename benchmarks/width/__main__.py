@@ -17,7 +17,7 @@ from pathlib import Path
 from features import FEATURES
 from measuring import Cost, Trial, automatic_precision
 
-from reidbench.runs.environment import cpu_name
+from reidbench.runs.provenance import cpu_name
 
 _HEADINGS = ["Feature", "Input", "Command", "Plain script", "Python", "Plain call", "Times as fast"]
 _LONG_SECONDS, _VERY_LONG_SECONDS = 6, 40

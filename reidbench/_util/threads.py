@@ -1,9 +1,10 @@
-"""Spread work that releases the GIL over the cores."""
+"""The processor's cores and number formats, and spreading work that releases the GIL over the cores."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -42,3 +43,11 @@ def ahead(function: Callable[[Item], Result], items: Iterable[Item], workers: in
             if len(coming) == 2 * workers:
                 yield coming.popleft().result()
         yield from (future.result() for future in coming)
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor computes in bfloat16. Where it is emulated, float32 is faster."""
+    from llvmlite.binding import get_host_cpu_features
+
+    return bool(get_host_cpu_features().get("avx512bf16"))

@@ -1,22 +1,32 @@
-"""`reidbench.augment`."""
+"""`reidbench.augment` and `reidbench.augment_study`."""
 
+from collections.abc import Sequence
 from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
-from reidbench._util.files import atomic_folder, user_path
+from reidbench._util.files import atomic_folder, check_writable, user_path
+from reidbench._util.progress import notice
 from reidbench.api.resolve import Options, run_context
 from reidbench.errors import UserError
 from reidbench.methods.model import Precision
+from reidbench.report.boards.detection import detection_boards
 from reidbench.report.pictures.previews import save_preview
+from reidbench.report.table import Table
+from reidbench.runs.command import Command
 from reidbench.runs.model_spec import ModelSpec
+from reidbench.runs.record import DetectionRecord
+from reidbench.runs.subject import save_record
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
-from reidbench.tasks.synthesis.yolo import data_yaml, read_yolo
-from reidbench.tasks.synthesis.yolo_layout import check_outside_inputs
+from reidbench.tasks.synthesis.detection.detector import Detector
+from reidbench.tasks.synthesis.detection.study import DetectorStudy, StudyData
+from reidbench.tasks.synthesis.synthesiser import Synthesiser
+from reidbench.tasks.synthesis.yolo import check_outside_inputs, data_yaml, read_yolo
 
 _PREVIEWED = 4
 _MOST_FRAMES = 1_000_000
+_MOST_REPEATS = 100
 
 
 class Augmented(NamedTuple):
@@ -84,3 +94,80 @@ def augment(
         real = peopled[:: max(1, len(peopled) // _PREVIEWED)][:_PREVIEWED]
         save_preview(real, first, synthesiser.interpolation_strips(_PREVIEWED), scratch / "preview.png")
     return Augmented(out, count, people, out / "preview.png")
+
+
+class StudyResult(NamedTuple):
+    records: list[DetectionRecord]
+    table: Table  # its notes say whether each gain exceeds the spread of the seeds
+    files: list[Path]
+
+
+def augment_study(
+    path: str | Path,
+    *,
+    backgrounds: str | Path,
+    more: str | Path | None = None,
+    test: str | Path | Sequence[str | Path],
+    set: Options | None = None,
+    detector: Options | None = None,
+    person_class: int | None = None,
+    repeats: int = 3,
+    seed: int = 0,
+    device: str = "auto",
+    precision: Precision = "auto",
+    allow_lookalikes: bool = False,
+    cache: bool = True,
+    out: str | Path | None = None,
+) -> StudyResult:
+    """Test whether synthetic frames help a person detector.
+
+    Args:
+        path: A YOLO folder of real frames.
+        backgrounds: A folder of empty scenes, of videos, or of sub-folders of frames.
+        more: A YOLO folder of further real frames, to compare with.
+        test: YOLO folders to score the detectors on.
+        set: Parameters of the synthesis by name, and `preset`.
+        detector: Parameters of the detector by name.
+        person_class: The class number of people, if the folder's class names do not tell.
+        repeats: The number of seeds for the main conditions.
+        seed: The first seed.
+        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
+        precision: The precision of networks. `"auto"` is 16-bit where the hardware supports it.
+        allow_lookalikes: Continue when test frames resemble training frames. Use this only if they differ.
+        cache: Whether to reuse earlier trainings, and to keep new ones.
+        out: The folder for the records. Without one, nothing is written.
+
+    Returns:
+        A record for each detector, their table, and the files that were written.
+
+    Example:
+        ```python
+        study = reidbench.augment_study("street/train", backgrounds="street/empty", test=["street/test"])
+        print(study.table.notes)
+        ```
+    """
+    keywords = dict(locals())
+    if not 1 <= repeats <= _MOST_REPEATS:
+        raise UserError(f"Cannot run {repeats} repeats. Ask for 1 to {_MOST_REPEATS}.")
+    context = run_context(seed, device, precision, cache)
+    blocks = [user_path(block) for block in ([test] if isinstance(test, str | Path) else test)]
+    path, backgrounds, more = user_path(path), user_path(backgrounds), user_path(more) if more else None
+    if out is not None:
+        check_outside_inputs(user_path(out), backgrounds, [path, *blocks, *([more] if more else [])])
+    finder, maker = ModelSpec.of_core(Detector, detector or {}), ModelSpec.of_core(Synthesiser, set or {})
+    keywords |= {"set": maker.info.settings, "detector": finder.info.settings}
+    folders = StudyData(path, backgrounds, blocks, more, person_class, allow_lookalikes)
+    command = Command.of("augment-study", augment_study, keywords)
+    study = DetectorStudy(finder, maker, folders, context, command, repeats)
+    folder = None if out is None else check_writable(user_path(out))
+    conditions, records, files = study.conditions(), [], []
+    for number, condition in enumerate(conditions, 1):
+        notice(
+            f"Detector {number} of {len(conditions)}: {condition.real_frames:,} real and "
+            f"{condition.synthetic:,} synthetic frames, seed {condition.seed}."
+        )
+        records.append(study.run(condition))
+        if folder:
+            records[-1], file = save_record(records[-1], folder, study.work_name(condition))
+            files.append(file)
+    return StudyResult(records, detection_boards(records)[0].table, files)

@@ -32,7 +32,7 @@ def entry(kind: registry.Kind, name: str) -> dict[str, Any]:
         point = registry.find(kind, name)
         text = _built_in_docstring(point)
         if text is None:
-            from reidbench.api.plugin_classes import docstring_of, plugin_class
+            from reidbench.api.plugin_details import docstring_of, plugin_class
 
             text = docstring_of(plugin_class(kind, name))
     except UserError as error:

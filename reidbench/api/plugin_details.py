@@ -1,17 +1,26 @@
 """All that is known of one plugin: its parameters, types, defaults and presets."""
 
 import dataclasses
+import inspect
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from reidbench._util import registry
+from reidbench._util.settings import Configurable
 from reidbench.api.catalogue import entry
-from reidbench.api.plugin_classes import BASES, plugin_class
+from reidbench.data.dataset import Layout
 from reidbench.errors import UserError, unknown
+from reidbench.methods.method import Method
 from reidbench.methods.model import Model
+from reidbench.methods.translator import Translator
 from reidbench.protocol.schema import load_protocol, protocol_names
 
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+BASES: dict[registry.Kind, type[Configurable]] = {
+    "method": Method,
+    "translator": Translator,
+    "dataset": Layout,
+}
 
 
 def details(name: str) -> list[dict[str, Any]]:
@@ -75,3 +84,14 @@ def _type_text(hint: Any) -> str:
     if origin:
         return f"{origin.__name__}[{', '.join(map(_type_text, arguments))}]"
     return {type(None): "none", ...: "..."}.get(hint) or getattr(hint, "__name__", str(hint))
+
+
+def plugin_class(kind: registry.Kind, name: str) -> type[Configurable]:
+    return registry.load_class(kind, name, BASES[kind])
+
+
+def docstring_of(cls: type) -> str:
+    """The class's own docstring, or else its module's."""
+    # A class without a docstring is given its signature as one, by `dataclass`.
+    written = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__
+    return inspect.cleandoc(written or getattr(inspect.getmodule(cls), "__doc__", None) or "")

@@ -15,7 +15,7 @@ from reidbench._util.threads import thread_map
 from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.image import Image
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.data.open import open_images
 from reidbench.errors import UserError, unknown
 from reidbench.methods.method import Method

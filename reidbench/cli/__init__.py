@@ -14,7 +14,6 @@ from reidbench._util.progress import printable
 from reidbench.cli.output import PrintableOutput
 from reidbench.errors import UserError, out_of_memory
 
-# Each is `command` in the module of its name, which imports the heavy libraries only when it runs.
 _GROUPS = {
     "Score a model": ("run", "score", "suite", "reproduce"),
     "Report results": ("compare", "table", "leaderboard"),
@@ -24,11 +23,20 @@ _GROUPS = {
     "Look around": ("list", "cache"),
 }
 _COMMANDS = [name for names in _GROUPS.values() for name in names]
+# Each command is the function NAME_command, which imports the heavy libraries only when it runs. It is in the
+# module of its name, unless it is listed here.
+_MODULES = {
+    **dict.fromkeys(("run", "score", "suite", "reproduce", "train", "export"), "runs"),
+    **dict.fromkeys(("compare", "table", "leaderboard"), "reports"),
+    **dict.fromkeys(("list", "new", "check"), "plugins"),
+    **dict.fromkeys(("choose-method", "calibrate-search"), "search"),
+    "augment-study": "augment",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS  # here `list` is the submodule, once that is imported
+        return list(_COMMANDS)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _COMMANDS))
@@ -40,7 +48,10 @@ class _Commands(click.Group):
                 )
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return import_module(f"reidbench.cli.{name.replace('-', '_')}").command if name in _COMMANDS else None
+        if name not in _COMMANDS:
+            return None
+        module = import_module(f"reidbench.cli.{_MODULES.get(name, name)}")
+        return getattr(module, f"{name.replace('-', '_')}_command")
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.group("cache", invoke_without_command=True)
 @options.as_json
 @click.pass_context
-def command(context: click.Context, as_json: bool) -> None:
+def cache_command(context: click.Context, as_json: bool) -> None:
     """Show what the cache holds, or make it smaller."""
     from reidbench.api.cache import cache
 
@@ -31,7 +31,7 @@ def command(context: click.Context, as_json: bool) -> None:
     click.echo(f"It is kept under {usage.limit_gb:g} GB, apart from checkpoints and fetched data.")
 
 
-@command.command()
+@cache_command.command()
 @click.option(
     "--limit-gb", type=click.FloatRange(0), help="The size to shrink to, in place of the usual limit."
 )
@@ -43,7 +43,7 @@ def prune(**choices: Any) -> None:
     _print_removed(prune_cache(**choices))
 
 
-@command.command()
+@cache_command.command()
 @click.option("--checkpoints", is_flag=True, help="Also remove the checkpoints of unfinished trainings.")
 @click.option("--data", is_flag=True, help="Also remove what `reidbench data fetch` got.")
 def clear(**choices: Any) -> None:

@@ -17,11 +17,11 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.group(name="data", commands=[import_, review])
-def command() -> None:
+def data_command() -> None:
     """Check, import, review, simulate or fetch data."""
 
 
-@command.command()
+@data_command.command()
 @click.argument("data", metavar="NAME|PATH")
 @options.data_options
 @click.option(
@@ -47,7 +47,7 @@ def check(data: str, data_options: dict[str, str], sheet: Path | None, as_json: 
         raise SystemExit(1)
 
 
-@command.command()
+@data_command.command()
 @click.argument("out", type=_FOLDER)
 @click.option("--identities", type=int, help="Test identities. ThermalGAN's paper has 516.")
 @click.option("--pairs", type=int, help="Test pairs in all. ThermalGAN's paper has 15118.")
@@ -61,7 +61,7 @@ def simulate(out: Path, **settings: int | None) -> None:
     announce(simulate_data(out, **settings))
 
 
-@command.command()
+@data_command.command()
 @click.argument("name", type=click.Choice(["m3svd", "sysu-split"]))
 @click.option(
     "--from", "source", metavar="FOLDER|URL", help="A copy to use in place of the authors' repository."

@@ -1,8 +1,9 @@
-"""`reidbench search`."""
+"""`reidbench search`, and the commands that prepare a search: `choose-method` and `calibrate-search`."""
 
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -15,6 +16,7 @@ from reidbench._util.progress import printable
 from reidbench.cli import options
 
 if TYPE_CHECKING:
+    from reidbench.api.choose_method import ChosenMethod
     from reidbench.tasks.search.results import Answer, Match, SearchResults
 
 _MODALITY = click.Choice(["visible", "infrared"])
@@ -85,7 +87,7 @@ def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> li
     options.reuse,
     options.as_json,
 )
-def command(as_json: bool, **choices: Any) -> None:
+def search_command(as_json: bool, **choices: Any) -> None:
     """Find a person in images or videos.
 
     PROBES are pictures of the people to find, or folders of them. A picture that is upright and at most 200
@@ -194,3 +196,80 @@ def _print_answers(answers: list[Answer]) -> None:
     for answer in answers:
         if answer.outcome == "no person" or not is_shared:
             click.echo(f"{_name(answer)}: {answer.message}")
+
+
+@click.command("calibrate-search")
+@options.method
+@click.option(
+    "--weights",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A file from `reidbench train`. A method that learns nothing needs none.",
+)
+@click.option("--data", required=True, metavar="NAME|PATH", help="Labelled people, filmed by your cameras.")
+@click.option(
+    "--split",
+    type=click.Choice(["val", "train", "test"]),
+    default="val",
+    help="The people to use. The model must not have learnt from them.",
+)
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The .safetensors file to write.")
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists, even if it is --weights.")
+@options.together(options.data_options, options.settings, options.allow_lookalikes, options.no_cache)
+@options.together(options.device, options.precision)
+def calibrate_search_command(**choices: Any) -> None:
+    """Let `search` answer "found" or "not found".
+
+    It writes weights that hold a calibration for the cameras of --data. `reidbench train` does this by
+    itself for data that has validation people.
+    """
+    from reidbench.api.calibrate_search import calibrate_search
+
+    with redirect_stdout(sys.stderr):
+        path = calibrate_search(**choices)
+    options.report_files({"weights": path})
+
+
+@click.command("choose-method")
+@click.option("--data", required=True, metavar="NAME|PATH", help="The folder that `data import` wrote.")
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The .safetensors file to write.")
+@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
+@click.option("--protocol", default="later", metavar="NAME|FILE", help="Very short clips need multi-shot.")
+@click.option(
+    "--results", default="results", type=click.Path(path_type=Path), help="The folder for the records."
+)
+@options.together(options.data_options, options.allow_lookalikes, options.device, options.precision)
+def choose_method_command(**choices: Any) -> None:
+    """Find the best method to search your footage with.
+
+    It scores hog, backbone and dense, and saves the best one with a search calibration. dense learns from the
+    train split, or from the simulator if there is none.
+    """
+    from reidbench.api.choose_method import choose_method
+
+    with redirect_stdout(sys.stderr):
+        chosen = choose_method(**choices)
+    _print_scores(chosen)
+    options.report_files(
+        {"records": choices["results"], **({"weights": chosen.weights} if chosen.weights else {})}
+    )
+    weights = f" --weights {shlex.quote(str(chosen.weights))}" if chosen.weights else ""
+    click.echo(f"Next: reidbench search PROBE --gallery VIDEO --method {chosen.method}{weights}")
+
+
+def _print_scores(chosen: ChosenMethod) -> None:
+    records = {name: result.record for name, result in chosen.results.items()}
+    best = records[chosen.method]
+    click.echo(f"{'Method':14} Rank-1 %   95% interval")
+    for name, record in records.items():
+        interval = " to ".join(f"{100 * end:.1f}" for end in record.intervals.get("rank1") or ())
+        click.echo(f"{name:14} {100 * record.metrics['rank1']:8.1f}   {interval}")
+    rivals = {name: record.scores for name, record in records.items() if name != chosen.method}
+    if control := best.scores.control:
+        rivals["scenery alone"] = control
+        click.echo(f"{'scenery alone':14} {100 * control.metrics['rank1']:8.1f}")
+    click.echo(f"{'chance':14} {100 * best.scores.chance['rank1']:8.1f}")
+    if close := [name for name, scores in rivals.items() if not best.scores.is_clearly_above(scores)]:
+        click.echo(
+            f"{chosen.method} is first, but with so few people it is not clearly above: {', '.join(close)}."
+        )
+    click.echo("\n".join(best.notes))

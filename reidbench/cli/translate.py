@@ -31,11 +31,11 @@ _outputs_options = options.assignments(
 
 
 @click.group("translate")
-def command() -> None:
+def translate_command() -> None:
     """Turn colour images into thermal ones."""
 
 
-@command.command()
+@translate_command.command()
 @click.argument("images", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder.")
 @_translator
@@ -70,7 +70,7 @@ def apply(**choices: Any) -> None:
     click.echo(f"Images written to {choices['out']}: {len(written):,}. Their unit is in translation.json.")
 
 
-@command.command()
+@translate_command.command()
 @_translator
 @click.option("--outputs", type=_FOLDER, help="Score this folder of images, named as the colour images are.")
 @click.option("--name", help="What tables call --outputs.  [default: the folder's name]")
@@ -140,7 +140,7 @@ def _print_columns(table: Table) -> None:
             click.echo("  ".join([heading.ljust(widths[0]), *map(str.rjust, values, widths[1:])]).rstrip())
 
 
-@command.command()
+@translate_command.command()
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A PNG file.")
 @click.option("--translator", multiple=True, metavar="NAME|module:Class", help="Train on --data. Repeatable.")
 @click.option("--weights", multiple=True, type=_FILE, help="A file from `reidbench train`. Repeatable.")

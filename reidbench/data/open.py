@@ -12,8 +12,7 @@ from reidbench.data.dataset import Dataset, Entry, Layout
 from reidbench.data.folders import file_names, images_under, levels, nearby_folders
 from reidbench.data.image import Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
-from reidbench.data.manifest import MANIFEST_NAME, Manifest
-from reidbench.data.side_file import side_file
+from reidbench.data.manifest import MANIFEST_NAME, Manifest, side_file
 from reidbench.data.stored import FileLayout, FileReader
 from reidbench.errors import UserError, unknown
 

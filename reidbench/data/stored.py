@@ -1,8 +1,11 @@
-"""The reader and the base layout for data sets that are stored as image files."""
+"""Data sets that are stored as image files: their reader, their digests and their base layout."""
 
+import json
 import logging
 import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
 from logging.handlers import QueueHandler
@@ -15,13 +18,13 @@ import numpy as np
 import xxhash
 
 from reidbench._util.child_process import call_in_child
-from reidbench._util.hashing import digest
+from reidbench._util.files import cache_folder, write_file
+from reidbench._util.hashing import digest, file_digest
 from reidbench._util.progress import logger, notice, progress
 from reidbench._util.threads import ahead, core_count, thread_map
 from reidbench.data.dataset import Dataset, Entry, Layout, Reader
 from reidbench.data.image import Image, is_small
 from reidbench.data.io.decode import read_image, read_mask, usual_encoding
-from reidbench.data.io.digests import file_digests
 from reidbench.data.io.infrared import Encoding, InfraredScale
 from reidbench.data.samples import Sample
 from reidbench.errors import UserError
@@ -37,6 +40,8 @@ _UNCALIBRATED_COUNTS = (
 
 Outcome = TypeVar("Outcome")
 Work = Callable[[Reader, Entry], Outcome]
+# A file can change twice within one tick of a coarse clock, so digests of newer files are not cached.
+SETTLED_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -189,3 +194,43 @@ def _share(work: Work[Outcome], reader: Reader, entries: Sequence[Entry]) -> tup
     logger.addHandler(QueueHandler(records))
     results = [work(reader, entry) for entry in entries]
     return results, [records.get().getMessage() for _ in range(records.qsize())]
+
+
+def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
+    """Return the digest of each path, which is absolute or starts at `root`."""
+    cache_file = cache_folder("digests", digest(str(root.resolve())))
+    known = _load_cached(cache_file)
+    settled = time.time() - SETTLED_SECONDS
+    folder, wanted, digests, changed = os.fspath(root), set(paths), {}, False
+    with progress("Fingerprinting files", len(wanted)) as advance:
+        for path in sorted(wanted):
+            file = os.path.join(folder, path)
+            try:
+                status = os.stat(file)
+                # Unlike the modification time, the change time cannot be put back by a copying tool.
+                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+                known_stamp, _, content = known.get(path, "").rpartition(":")
+                if stamp != known_stamp:
+                    content = file_digest(file)
+                    if status.st_ctime < settled:
+                        known[path], changed = f"{stamp}:{content}", True
+            except OSError as error:
+                raise UserError(
+                    f"Cannot read {file}: {error.strerror}. Restore it, or leave it out."
+                ) from error
+            digests[path] = content
+            advance(1)
+    if changed:
+        with suppress(OSError):  # a read-only cache costs only time
+            body = json.dumps(known).encode()
+            write_file(cache_file, xxhash.xxh3_64_hexdigest(body).encode() + b"\n" + body)
+    return digests
+
+
+def _load_cached(cache_file: Path) -> dict[str, str]:
+    """Load each path's stamp and digest. A cache file whose checksum is wrong is ignored."""
+    with suppress(OSError), cache_file.open("rb") as file:
+        checksum, body = file.readline().strip(), file.read()
+        if checksum == xxhash.xxh3_64_hexdigest(body).encode():
+            return json.loads(body)
+    return {}

@@ -1,10 +1,13 @@
-"""The field's evaluation rules: what each hides from a query, and what its CMC counts."""
+"""The field's evaluation rules: what each hides from a query, and that one model serves only one fold."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
+
+from reidbench.errors import UserError
 
 if TYPE_CHECKING:
     from reidbench.data.dataset import Layout
@@ -55,3 +58,21 @@ def rule_layouts(first: Rule | None = None) -> list[type[Layout]]:
     """Return the layouts that the rules name, starting with that of the rule `first`."""
     rules = sorted(RULES.values(), key=lambda rule: rule != first)
     return [rule.layout for rule in rules if rule.layout]
+
+
+def shares_a_model(models: Sequence[Hashable]) -> bool:
+    """`models` holds a digest, or any other identifier, of the trained model that serves each fold."""
+    return len(set(models)) < len(models)
+
+
+def refuse_shared_model(models: Sequence[Hashable], protocol_name: str, unseen: bool) -> None:
+    """`unseen` is the user's statement that the model never saw this data set."""
+    if shares_a_model(models) and not unseen:
+        raise UserError(
+            f"One trained model cannot be scored on several folds of {protocol_name}, because the people who "
+            "train one fold are tested in the others. Choose one of these:\n"
+            "  - Give each fold its own model: put {fold} in the file's name, as in 'trial_{fold}.pt'. "
+            "`evaluate` takes a function from the fold's number to its model.\n"
+            "  - Score only the fold that the model was trained on, with --fold N (fold=N in Python).\n"
+            "  - If the model never saw this data set, say so with --unseen (unseen=True in Python)."
+        )

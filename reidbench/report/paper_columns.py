@@ -8,7 +8,7 @@ from typing import Any
 
 from reidbench._util.hashing import digest
 from reidbench._util.names import natural_order
-from reidbench.protocol.fold_rule import shares_a_model
+from reidbench.protocol.rules import shares_a_model
 from reidbench.protocol.schema import load_protocol, protocol_names
 from reidbench.report.published import published_results
 from reidbench.report.rows import conditions_digest, grouped, has_earlier_draws, is_named

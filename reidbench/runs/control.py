@@ -9,9 +9,9 @@ from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
 from reidbench.runs.fitter import Fitter
-from reidbench.runs.fold_distances import clip_distances, describe_folds
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import CONTROL
+from reidbench.runs.signatures import clip_distances, describe_folds
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
 

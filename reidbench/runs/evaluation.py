@@ -20,8 +20,8 @@ from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.methods.model import Context
-from reidbench.protocol.fold_rule import refuse_shared_model
 from reidbench.protocol.folds import Fold, typical_gap
+from reidbench.protocol.rules import refuse_shared_model
 from reidbench.protocol.schema import Protocol
 from reidbench.runs.cache.models import Fit
 from reidbench.runs.command import Command
@@ -79,7 +79,7 @@ class FoldAccount:
     fit: Fit | None = None
     file: SourceFile | None = None  # the checkpoint, network or features
     cost: Cost | None = None
-    machine: dict[str, Any] = field(default_factory=dict)  # from `environment.machine`
+    machine: dict[str, Any] = field(default_factory=dict)  # from `machine_of`
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,10 @@ from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
 from reidbench.runs.evaluation import DistanceSource, FoldDistances
 from reidbench.runs.fitter import CAME_TRAINED, FittedModel
-from reidbench.runs.fold_distances import described_items, pooling_notes
 from reidbench.runs.method_source import distances_of
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.provenance import Caveats, SourceFile
-from reidbench.runs.signatures import Described, frames_of, shuffled
+from reidbench.runs.signatures import Described, described_items, frames_of, pooling_notes, shuffled
 from reidbench.runs.subject import Subject
 from reidbench.scoring.rerank_options import Reranking
 

@@ -15,13 +15,11 @@ from reidbench.methods.distances import compares_vectors
 from reidbench.methods.method import Method
 from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
-from reidbench.runs import environment
 from reidbench.runs.evaluation import DistanceSource, FoldAccount, FoldDistances
 from reidbench.runs.fitter import FittedModel, Fitter
-from reidbench.runs.fold_distances import clip_distances, clip_vectors, describe_folds, pooling_notes
 from reidbench.runs.model_spec import files_in
-from reidbench.runs.provenance import Caveats, Cost, SourceFile
-from reidbench.runs.signatures import Described
+from reidbench.runs.provenance import Caveats, Cost, SourceFile, machine_of
+from reidbench.runs.signatures import Described, clip_distances, clip_vectors, describe_folds, pooling_notes
 from reidbench.runs.training_set import TrainingSet
 from reidbench.scoring.rerank_options import Reranking
 
@@ -89,7 +87,7 @@ def distances_of(
         "describe": described.seconds,
         "match": time.perf_counter() - started,
     }
-    machine, cost = environment.machine(method.context), _cost_of(method) if counts_cost else None
+    machine, cost = machine_of(method.context), _cost_of(method) if counts_cost else None
     account = FoldAccount(len(fold.frames), timings, fitted.fit, file, cost, machine)
     if not compares_vectors(method):
         return FoldDistances(distances, account, lambda: None)

@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import json
+import platform
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from reidbench._util import installation
 from reidbench._util.files import write_file
 from reidbench._util.hashing import digest
+from reidbench._util.threads import core_count
+
+if TYPE_CHECKING:
+    from reidbench.methods.model import Context
 
 FORMAT = 3  # `record_migrations.py` says how the earlier ones differ
 Seconds = Annotated[float, Field(ge=0, lt=1e12)]
 ScoredSplit = Literal["test", "val"]
 LearnsFrom = Literal["identities", "pairs", "neither"]
+_LIBRARIES = (
+    *("numpy", "scipy", "numba", "torch", "timm", "pillow"),
+    *("opencv-python-headless", "opencv-python", "faiss-cpu", "faiss-gpu"),
+)
 
 
 class Note(str):
@@ -203,3 +217,30 @@ class Provenance(Part):
         """Write a line for each top-level key, which keeps diffs readable and files small."""
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in self.model_dump().items()]
         write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")  # on Linux, platform.processor() gives only the architecture
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def machine_of(context: Context) -> dict[str, Any]:
+    """Return the fields of a record that describe where a model with this context ran."""
+    hardware = Hardware(
+        cpu=cpu_name(),
+        cores=core_count(),
+        system=f"{platform.system()} {platform.machine()}",
+        device=context.used.get("device"),
+        precision=context.used.get("precision"),
+    )
+    return {"hardware": hardware, "libraries": _libraries(), "model_libraries": dict(context.libraries)}
+
+
+@cache
+def _libraries() -> dict[str, str]:
+    found = {"python": platform.python_version(), "reidbench": installation.version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found

@@ -1,4 +1,4 @@
-"""Describe each image or clip once, a batch at a time, and keep the signatures that were slow to make."""
+"""From a fitted method to distances: describe each image or clip once, and compare the signatures."""
 
 from __future__ import annotations
 
@@ -8,18 +8,24 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 from reidbench._util.hashing import digest, hashed_number
 from reidbench._util.progress import notice, progress
 from reidbench.data.dataset import Dataset
 from reidbench.data.image import Image
 from reidbench.data.stored import read_images
 from reidbench.errors import UserError
-from reidbench.methods.distances import features
+from reidbench.methods.distances import compares_vectors, distances, features
 from reidbench.methods.method import Method
-from reidbench.protocol.tracks import Clip
+from reidbench.protocol.folds import Fold
+from reidbench.protocol.schema import FramePooling, Protocol
+from reidbench.protocol.tracks import Clip, Clips
 from reidbench.runs.cache.signature_store import SignatureStore
 from reidbench.runs.fitter import FittedModel
-from reidbench.scoring.pooling import mean_vector
+from reidbench.scoring.distances import Distances
+from reidbench.scoring.pooling import mean_vector, track_distances
+from reidbench.scoring.rerank_options import Reranking
 
 _FIRST_BATCH = 8  # small, because the size of the images is not yet known
 _BATCH, _BATCH_BYTES = 64, 256 << 20
@@ -124,3 +130,69 @@ def frames_of(item: Item) -> Clip:
 def _names(dataset: Dataset, items: Sequence[Item]) -> dict[Item, str]:
     keys = content_keys(dataset, items)
     return {item: f"{dataset.entries[frames_of(item)[0]].modality[0]}{keys[item]}" for item in items}
+
+
+def describe_folds(fitted: FittedModel[Method], folds: Sequence[Fold], protocol: Protocol) -> Described:
+    """Describe the folds' clips where each gets one signature, and otherwise their frames."""
+    is_averaged = _pooling(fitted.model, protocol) == "vectors" and not protocol.gap  # cut tracks overlap
+    items = {item for fold in folds for item in described_items(fitted.model, fold, is_averaged)}
+    return describe(fitted, folds[0].dataset, sorted(items))
+
+
+def described_items(method: Method, fold: Fold, is_averaged: bool = False) -> list[Any]:
+    """Return the keys of a fold's signatures: its frames, or its clips as tuples of frames."""
+    if fold.has_tracks and (is_averaged or method.takes_clips()):
+        return sorted({*fold.probe_clips.each, *fold.gallery_clips.each})
+    return fold.frames
+
+
+def clip_distances(
+    method: Method,
+    described: Described,
+    probes: Clips,
+    gallery: Clips,
+    protocol: Protocol,
+    reranking: Reranking | None = None,
+) -> Distances:
+    """Return the distances between some of a fold's clips, from their signatures or their frames'."""
+    if not protocol.has_tracks:
+        rows, columns = (described.of(side.frames.tolist()) for side in (probes, gallery))
+        return distances(method, rows, columns, reranking)
+    if probes.each[0] in described.signatures:
+        return distances(method, described.of(probes.each), described.of(gallery.each), reranking)
+    pooling = _pooling(method, protocol)
+
+    def signatures(frames: np.ndarray) -> Sequence[np.ndarray] | np.ndarray:
+        found = described.of(frames.tolist())
+        return features(found) if pooling == "vectors" else found
+
+    return track_distances(
+        probes,
+        gallery,
+        pooling,
+        signatures,
+        lambda rows, columns: distances(method, rows, columns, reranking),
+    )
+
+
+def clip_vectors(described: Described, clips: Clips, protocol: Protocol) -> list[Any]:
+    """Return each clip's vector, or all the vectors of its frames."""
+    if not protocol.has_tracks:
+        return described.of(clips.frames.tolist())
+    if clips.each[0] in described.signatures:
+        return described.of(clips.each)
+    return [[row for frame in described.of(clip) for row in np.atleast_2d(frame)] for clip in clips.each]
+
+
+def pooling_notes(method: Method, protocol: Protocol) -> list[str]:
+    """Say how a track's frames were pooled, where that is not how the protocol asks."""
+    if protocol.has_tracks and method.takes_clips():
+        return ["The method describes whole clips, so it pools a track's frames in its own way."]
+    if protocol.has_tracks and _pooling(method, protocol) != protocol.frame_pooling:
+        return ["The method has no vectors to average, so two tracks get the mean distance of their frames."]
+    return []
+
+
+def _pooling(method: Method, protocol: Protocol) -> FramePooling:
+    cannot_average = protocol.frame_pooling == "vectors" and not compares_vectors(method)
+    return "mean" if cannot_average else protocol.frame_pooling

@@ -20,7 +20,6 @@ from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.methods.model import Context
-from reidbench.runs import environment
 from reidbench.runs.cache.entries import exclusively
 from reidbench.runs.command import Command
 from reidbench.runs.provenance import (
@@ -32,6 +31,7 @@ from reidbench.runs.provenance import (
     Provenance,
     ScoredSplit,
     TrainingInfo,
+    machine_of,
 )
 from reidbench.runs.record import Origin, Record, load_record
 from reidbench.runs.verification import load_sound_record
@@ -84,7 +84,7 @@ class Subject:
             "calibration_differs": units_differ,
             "seed": self.context.seed,
             "note_codes": {note: note.code for note in caveats.notes if isinstance(note, Note)},
-            **environment.machine(context),
+            **machine_of(context),
             **vars(caveats),
         }
 

@@ -7,7 +7,7 @@ Read the modules in this order:
 3. `ranking` counts where each true match ranks, and `ranks` holds and stores the result.
 4. `metrics` computes each query's metrics from its ranks. A new metric goes there.
 5. `intervals` computes confidence intervals over identities.
-6. `false_alarms` and `open_set` add what needs a threshold, when some queries' people are not in the gallery.
+6. `open_set` adds what needs a threshold, when some queries' people are not in the gallery.
 7. `scores` gathers all of it in the `Scores` that users get.
 
 `inputs` reads and checks features made elsewhere. `rerank` and `clustering` build on `k_reciprocal`.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import nn
 
-from reidbench._util.processor import has_bfloat16
 from reidbench._util.progress import notice
+from reidbench._util.threads import has_bfloat16
 from reidbench.errors import UserError
 
 if TYPE_CHECKING:

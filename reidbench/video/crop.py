@@ -12,7 +12,7 @@ from reidbench._util.progress import notice, progress
 from reidbench._util.threads import ahead, core_count
 from reidbench.data.dataset import Entry
 from reidbench.data.image import Modality
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.errors import UserError
 from reidbench.video.align import geometry
 from reidbench.video.boxes import Box, areas, moved

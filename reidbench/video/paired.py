@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.video.align import geometry
 from reidbench.video.align.alignment import Alignment
 from reidbench.video.footage import Footage

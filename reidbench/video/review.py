@@ -22,9 +22,8 @@ from reidbench._util.progress import notice, printable
 from reidbench.data.dataset import Entry
 from reidbench.data.importing import write_checked_manifest
 from reidbench.data.io.tables import as_text, read_table, read_text
-from reidbench.data.manifest import MANIFEST_NAME, Manifest
+from reidbench.data.manifest import MANIFEST_NAME, Manifest, side_file, write_side_file
 from reidbench.data.problems import first_few
-from reidbench.data.side_file import side_file, write_side_file
 from reidbench.errors import UserError, invalid
 from reidbench.video.splitting import Splitting
 

@@ -11,7 +11,7 @@ import numpy as np
 from reidbench._util.progress import notice, progress
 from reidbench.data.dataset import Entry, Split
 from reidbench.data.importing import write_checked_manifest
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.video.boxes import Box, areas, distinct, iou, label_text, overlaps
 from reidbench.video.crop import save_pair
 from reidbench.video.paired import PairedFootage, PairedFrame

@@ -7,7 +7,7 @@ import pytest
 
 import outside
 from reidbench.api.catalogue import catalogue
-from reidbench.api.plugin_classes import BASES, docstring_of, plugin_class
+from reidbench.api.plugin_details import BASES, docstring_of, plugin_class
 from reidbench.protocol.schema import load_protocol
 
 

@@ -16,7 +16,6 @@ ctypes.CDLL(str(next(pathlib.Path(importlib.util.find_spec("torch").origin).pare
 """
 FAULTS = """
 import os, resource
-before = dict(os.environ)
 {}
 
 def faults():
@@ -24,7 +23,7 @@ def faults():
     blocks = [b"1" * 2**23 for _ in range(12)]
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
-print(faults(), faults(), int(any(name.startswith(("GOMP", "KMP")) for name in os.environ.keys() - before)))
+print(faults(), faults(), int("GOMP_SPINCOUNT" in os.environ))
 """
 OTHER_VARIABLES = {name: value for name, value in os.environ.items() if "OMP_" not in name}
 

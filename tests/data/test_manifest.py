@@ -10,7 +10,7 @@ import built
 from reidbench import UserError
 from reidbench._util import registry
 from reidbench._util.files import cache_folder
-from reidbench.data.io import digests
+from reidbench.data import stored
 from reidbench.data.open import open_dataset, open_images
 from reidbench.data.samples import samples
 
@@ -97,10 +97,10 @@ def test_the_fingerprint_ignores_where_the_data_is(manifest, tmp_path):
 
 
 def test_unchanged_files_are_not_read_again_and_a_disguised_change_is_seen(manifest, monkeypatch):
-    monkeypatch.setattr(digests, "SETTLED_SECONDS", -10)
+    monkeypatch.setattr(stored, "SETTLED_SECONDS", -10)
     before = open_dataset(manifest).fingerprint
-    read, real = [], digests.file_digest
-    monkeypatch.setattr(digests, "file_digest", lambda path: read.append(path) or real(path))
+    read, real = [], stored.file_digest
+    monkeypatch.setattr(stored, "file_digest", lambda path: read.append(path) or real(path))
     assert open_dataset(manifest).fingerprint == before
     assert not read
 
@@ -115,11 +115,11 @@ def test_unchanged_files_are_not_read_again_and_a_disguised_change_is_seen(manif
 
 @pytest.mark.parametrize("damage", ["another digest", "cut short", "other JSON"])
 def test_a_damaged_memo_of_digests_is_ignored(manifest, monkeypatch, damage):
-    monkeypatch.setattr(digests, "SETTLED_SECONDS", -10)
+    monkeypatch.setattr(stored, "SETTLED_SECONDS", -10)
     before = open_dataset(manifest).fingerprint
     (memo,) = cache_folder("digests").iterdir()
     text = memo.read_text()
-    altered = text.replace(digests.file_digest(manifest.parent / "visible/0_0.png"), "0" * 32)
+    altered = text.replace(stored.file_digest(manifest.parent / "visible/0_0.png"), "0" * 32)
     assert altered != text
     memo.write_text({"another digest": altered, "cut short": text[:99], "other JSON": "5"}[damage])
     assert open_dataset(manifest).fingerprint == before

@@ -8,7 +8,7 @@ import pytest
 
 from reidbench import UserError
 from reidbench.data.dataset import Entry
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.data.manifest import write_manifest
 from reidbench.data.open import open_dataset
 from reidbench.data.times import read_times

@@ -40,14 +40,14 @@ def warm_up(folder):
     import writers
 
     from fake_detector import FakeDetector
-    from reidbench.data.io import digests
+    from reidbench.data import stored
     from reidbench.runs import signatures
     from reidbench.training.clock import Clock
     from reidbench.video import people
 
     torch.set_num_threads(1)
     # Tiny inputs are to write all that large ones do.
-    signatures.WORTH_KEEPING_SECONDS = digests.SETTLED_SECONDS = 0
+    signatures.WORTH_KEEPING_SECONDS = stored.SETTLED_SECONDS = 0
     Clock.checkpoint_due = lambda clock: True
     people.PersonDetector = FakeDetector
     # Drawing would take most of the time.

@@ -172,7 +172,7 @@ DAMAGE = [flip, lambda data, rng: data[: rng.randrange(len(data))], lambda data,
 @pytest.mark.parametrize(
     ("name", "pattern"),
     [
-        ("suite", "cache/models/*/weights.safetensors"),
+        ("suite", "cache/models/*/*.safetensors"),
         ("suite", "cache/signatures/*/*.safetensors"),
         ("suite", "cache/digests/*"),
         ("search", "cache/indexes/*/*.npz"),

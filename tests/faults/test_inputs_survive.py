@@ -94,7 +94,7 @@ def test_every_command_that_is_given_a_target_is_tried():
         for name in COMMANDS.keys() - {"search video"}
         if not any(f"{command} ".startswith(f"{name} ") for command in AIMED)
     }
-    assert untried == {"leaderboard"}  # it names its own files, and replaces only those in its ledger
+    assert untried == {"leaderboard", "score"}  # they name their own files, and replace only those
 
 
 def test_a_sheet_replaces_an_earlier_sheet_unless_that_has_become_data(cli, inputs):

@@ -10,7 +10,7 @@ import pytest
 import reidbench
 from reidbench import Image, UserError
 from reidbench.data.dataset import Entry
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.data.manifest import write_manifest
 from reidbench.runs.record import NOT_ABOVE_CONTROL
 from reidbench.runs.verification import load_sound_record

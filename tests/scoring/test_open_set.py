@@ -12,7 +12,7 @@ import reidbench
 from made_up import reference
 from reidbench import UserError, score
 from reidbench.scoring.distances import MatrixDistances
-from reidbench.scoring.false_alarms import ModelQueries, threshold_at
+from reidbench.scoring.open_set import ModelQueries, threshold_at
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.scores import summarise
 

@@ -7,8 +7,7 @@ docs/reference/metrics.md.
 import numpy as np
 import pytest
 
-from reidbench.scoring.false_alarms import ModelQueries
-from reidbench.scoring.open_set import OpenSet
+from reidbench.scoring.open_set import ModelQueries, OpenSet
 
 DIMENSIONS = 16
 LEAST_COVERAGE, MOST_FALSE_FINDINGS = 0.93, 0.072  # 95% and 5%, give or take two standard errors

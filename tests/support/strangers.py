@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import reidbench
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.data.open import open_dataset
 
 BINS = (0.05, 0.2, 0.4, 0.6, 0.8)

@@ -7,7 +7,7 @@ import pytest
 
 from fake_detector import FakeDetector
 from reidbench import UserError, import_data
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.data.open import open_dataset
 from reidbench.video.align.alignment import Alignment
 from reidbench.video.boxes import Box

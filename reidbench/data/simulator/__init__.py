@@ -18,7 +18,7 @@ from reidbench._util.progress import progress
 from reidbench._util.threads import thread_map
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Layout, Reader, Split
 from reidbench.data.image import Image
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.data.manifest import write_manifest
 from reidbench.errors import UserError
 

@@ -17,7 +17,7 @@ from reidbench.report.pictures.drawing import LINE, MARGIN, RIGHT, Tile, font, s
 if TYPE_CHECKING:
     from reidbench.data.dataset import Dataset, Entry, Reader
     from reidbench.runs.record import Record
-    from reidbench.tasks.synthesis.yolo import Frame
+    from reidbench.tasks.synthesis.yolo import LabelledFrame
 
 _QUERIES_SHOWN, _PROBES_SHOWN = 8, 3
 _TRACKS_ON_A_SHEET = 20
@@ -70,7 +70,7 @@ def _track_row(crops: Sequence[Entry], reader: Reader) -> list[Tile | None]:
 
 
 def save_preview(
-    real: Sequence[Frame], made: Sequence[Frame], walks: Sequence[np.ndarray], path: Path
+    real: Sequence[LabelledFrame], made: Sequence[LabelledFrame], walks: Sequence[np.ndarray], path: Path
 ) -> None:
     """Real frames above synthetic ones, then strips that go from one real person to another."""
     rows = {
@@ -96,7 +96,7 @@ def _fitted(pixels: np.ndarray, size: tuple[int, int]) -> PIL.Image.Image:
     return PIL.ImageOps.contain(PIL.Image.fromarray(pixels.squeeze()).convert("RGB"), size)
 
 
-def _shown(frame: Frame, boxed: bool) -> PIL.Image.Image:
+def _shown(frame: LabelledFrame, boxed: bool) -> PIL.Image.Image:
     picture = _fitted(frame.read()[0], _PLACE)
     for box in frame.boxes * np.tile(picture.size, 2) if boxed else ():
         PIL.ImageDraw.Draw(picture).rectangle((*(box[:2].round() - 1), *box[2:].round()), outline="lime")

@@ -32,9 +32,8 @@ from reidbench.methods.parts import (
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
 from reidbench.runs.cache.size import CHECKPOINTS, limit_in_gb
 from reidbench.runs.check_outputs import TIGHT, agree, check_outputs, repeatable_outputs
-from reidbench.runs.environment import cpu_name
 from reidbench.runs.model_spec import settings_key
-from reidbench.runs.provenance import TrainingInfo
+from reidbench.runs.provenance import TrainingInfo, cpu_name
 from reidbench.runs.source_code import is_builtin, is_reusable, source_digest
 from reidbench.runs.training_set import TrainingSet, data_info
 

@@ -12,8 +12,7 @@ import xxhash
 
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
-from reidbench.protocol.fold_rule import refuse_shared_model
-from reidbench.protocol.rules import RULES
+from reidbench.protocol.rules import RULES, refuse_shared_model
 from reidbench.scoring.distances import Distances, MatrixDistances
 from reidbench.scoring.inputs import checks
 from reidbench.scoring.inputs.arrays import (

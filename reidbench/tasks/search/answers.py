@@ -16,7 +16,7 @@ from reidbench.methods.method import Method
 from reidbench.runs.cache.entries import CacheEntry, load_if_sound
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.signatures import describe_batch
-from reidbench.scoring.false_alarms import threshold_at
+from reidbench.scoring.open_set import threshold_at
 from reidbench.tasks.search import rules
 from reidbench.tasks.search.calibration import OTHER, SearchCalibration, Strangers
 from reidbench.tasks.search.gallery import Gallery, GalleryItem, spread_over

@@ -17,8 +17,7 @@ from reidbench.methods.method import Method
 from reidbench.protocol.tracks import Clips
 from reidbench.runs.cache.entries import CacheEntry
 from reidbench.runs.fitter import FittedModel
-from reidbench.runs.fold_distances import clip_distances
-from reidbench.runs.signatures import Described, Item, describe
+from reidbench.runs.signatures import Described, Item, clip_distances, describe
 from reidbench.scoring.neighbours import (
     DamagedIndex,
     Neighbours,

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reidbench.runs.provenance import Part
-from reidbench.scoring.false_alarms import threshold_at
+from reidbench.scoring.open_set import threshold_at
 
 USUAL_FALSE_ALARMS = 0.1
 FEWEST_FOR_PROBABILITIES = 50  # a share among this many people is still uncertain by 14 points

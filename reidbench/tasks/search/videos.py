@@ -16,8 +16,8 @@ from reidbench.data.dataset import Entry, Reader
 from reidbench.data.folders import file_names
 from reidbench.data.image import Image, Modality
 from reidbench.data.io.decode import IMAGE_SUFFIXES
-from reidbench.data.io.digests import file_digests
 from reidbench.data.io.infrared import Encoding, InfraredScale, tint
+from reidbench.data.stored import file_digests
 from reidbench.errors import UserError
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
 from reidbench.tasks.search.files import VIDEO_SUFFIXES

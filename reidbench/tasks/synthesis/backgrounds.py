@@ -12,7 +12,7 @@ from reidbench.data.folders import file_names, files_under, folders_under, repor
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.blending import without_tint
-from reidbench.tasks.synthesis.yolo_layout import find_yolo_paths
+from reidbench.tasks.synthesis.yolo import find_yolo_paths
 from reidbench.video.read import open_footage
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv")

@@ -13,8 +13,7 @@ from reidbench._util.files import user_path
 from reidbench._util.progress import notice
 from reidbench.data.folders import count_and_name, files_under, images_under
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.yolo import data_yaml
-from reidbench.tasks.synthesis.yolo_layout import read_metadata, require_yolo_paths
+from reidbench.tasks.synthesis.yolo import data_yaml, read_metadata, require_yolo_paths
 
 Format = Literal["png", "png8", "yolo", "npy", "tiff"]
 USUAL_CELSIUS_RANGE = (-10.0, 40.0)

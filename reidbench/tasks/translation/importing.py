@@ -17,10 +17,9 @@ from reidbench.data.folders import count_and_name, file_names
 from reidbench.data.image import Modality
 from reidbench.data.importing import SplitFractions, path_prefix, require_distinct, write_checked_manifest
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_image
-from reidbench.data.io.export import save_pixels
+from reidbench.data.io.raster import save_pixels
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.yolo import corners, read_labels
-from reidbench.tasks.synthesis.yolo_layout import read_metadata
+from reidbench.tasks.synthesis.yolo import corners, read_labels, read_metadata
 from reidbench.video.boxes import PERSON_NAMES
 
 _MSRS_MASKS, _MSRS_PERSON = "Segmentation_labels", 2

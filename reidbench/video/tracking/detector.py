@@ -15,8 +15,8 @@ import numpy as np
 
 from reidbench._util.files import user_path
 from reidbench._util.hashing import digest, file_digest
-from reidbench._util.processor import has_bfloat16
 from reidbench._util.progress import notice
+from reidbench._util.threads import has_bfloat16
 from reidbench.errors import UserError
 from reidbench.video.boxes import PERSON_NAMES
 from reidbench.video.tracking import tuning

@@ -1,11 +1,13 @@
-"""`reidbench list`."""
+"""The commands about plugins: `list`, `new` and `check`."""
 
 import json
+import shlex
 import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,7 +21,7 @@ _NAME_WIDTH = 28
 @click.command("list")
 @click.argument("name", required=False)
 @options.as_json
-def command(name: str | None, as_json: bool) -> None:
+def list_command(name: str | None, as_json: bool) -> None:
     """Show the methods, translators, data sets and protocols.
 
     With NAME, show that one's parameters, types, defaults and presets.
@@ -87,3 +89,48 @@ def _print_section(heading: str, rows: Sequence[tuple[str, str]]) -> None:
         line = f"  {name:{width}}  {text}"
         click.echo(textwrap.fill(line, max(columns, 2 * len(indent)), subsequent_indent=indent))
     click.echo()
+
+
+@click.command("new")
+@click.argument("name")
+@click.option("--out", type=click.Path(path_type=Path), help="A new folder for the package.  [default: NAME]")
+def new_command(name: str, out: Path | None) -> None:
+    """Start a package with a method and its test."""
+    from reidbench.api.new import new
+
+    folder = new(name, out=out)
+    location = folder.as_posix() if folder.is_absolute() else f"./{folder.as_posix()}"  # or pip looks it up
+    click.echo(
+        f"Wrote {folder}. The method is under src/. Next:\n\n"
+        f"  pip install -e {shlex.quote(location)}\n"
+        f"  reidbench check {name}\n"
+        f"  reidbench run --method {name} --protocol multi-shot\n"
+        "  reidbench leaderboard results"
+    )
+
+
+@click.command("check")
+@click.argument("method", metavar="NAME|module:Class")
+@click.option(
+    "--tolerance", type=click.FloatRange(0), default=0.03, help="The relative change that rounding may cause."
+)
+@options.together(options.settings, options.data_options, options.computing, options.as_json)
+def check_command(as_json: bool, **choices: Any) -> None:
+    """Test a method against the plugin contract.
+
+    It runs on a tiny simulator. A method that learns is trained twice, so --set few steps. Exits with 1 if
+    a check fails.
+    """
+    from reidbench.api.check import check
+
+    with redirect_stdout(sys.stderr):  # a plugin's prints must not land in the JSON
+        findings = check(**choices)
+    passed = all(finding.status != "failed" for finding in findings)
+    if as_json:
+        click.echo(json.dumps({"passed": passed, "checks": [vars(finding) for finding in findings]}))
+    else:
+        for finding in findings:
+            explanation = f": {finding.explanation}" if finding.explanation else ""
+            click.echo(f"{finding.status:8} {finding.name}{explanation}")
+    if not passed:
+        raise SystemExit(1)
