@@ -159,7 +159,7 @@ class Evaluation:
         timings: Counter[str] = Counter()
         for account in accounts:
             timings.update(account.timings)
-        found = {
+        found: dict[str, Any] = {
             "split_fingerprint": benchmark.fingerprint,
             "protocol": benchmark.protocol_info,
             "origin": self.subject.origin,

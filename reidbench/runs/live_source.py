@@ -48,6 +48,7 @@ class LiveSource(DistanceSource):
             )
         self._model, self._wrap, self._folds, self._kept_bytes = model, wrap, folds, kept_bytes
         self._files: dict[int, SourceFile] = {}  # by fold number, for the networks that have been loaded
+        self._described: Described | None = None  # by the current network
         self._first_number = min(fold.number for fold in folds)
         kind = self._load(self._first_number)
         spec = ModelSpec.find(self._method, Method).configured({})
@@ -89,7 +90,7 @@ class LiveSource(DistanceSource):
         self._served = [fold for fold in self._folds if serves_all or fold.number == number]
         file = SourceFile(file=type(plain).__name__, digest=_weights_digest(plain))
         self._files |= {fold.number: file for fold in self._served}
-        self._described: Described | None = None
+        self._described = None
         return type(plain)
 
     def _describe(self) -> Described:

@@ -32,7 +32,8 @@ def source_digest(model: Model, without: tuple[str, ...] = ()) -> str | None:
 
     It is None if the running code is not what the files hold, as for a class from a notebook.
     """
-    digests = {_package_digest(cls) for cls in _classes_of(model) if _package_of(cls) not in without}
+    classes: list[type] = [cls for cls in _classes_of(model) if _package_of(cls) not in without]
+    digests = set(map(_package_digest, classes))
     return None if None in digests else digest(sorted(map(str, digests)))
 
 

@@ -120,8 +120,9 @@ def save_record(record: AnyRecord, folder: Path, name: str) -> tuple[AnyRecord, 
         record = record.model_copy(update={"method": record.method.model_copy(update={"key": key})})
     with exclusively(digest(name), "saving a record of the same work"):
         earlier = dict(earlier_records(folder, name))
-        path = next((path for path, other in earlier.items() if _result(other) == _result(record)), None)
-        if path is None and (path := folder / f"{name}.json") in earlier:
+        same = [path for path, other in earlier.items() if _result(other) == _result(record)]
+        path = same[0] if same else folder / f"{name}.json"
+        if path in earlier and not same:
             notice(f"{path} has another result, or is from other code. It is kept beside the new record.")
             path = folder / f"{name}-{_result(record)[:6]}.json"
         elif isinstance(replaced := earlier.get(path), Record) and not getattr(record, "row", None):

@@ -1,9 +1,9 @@
 import re
-import tomllib
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import tomli
 import yaml
 from pages import PAGES, ROOT, tokens
 
@@ -58,7 +58,7 @@ def test_the_paths_that_contributors_are_sent_to_exist(page):
 
 
 def test_the_citation_is_of_this_version():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    project = tomli.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     assert (
         yaml.safe_load((ROOT / "CITATION.cff").read_text(encoding="utf-8"))["version"] == project["version"]
     )
