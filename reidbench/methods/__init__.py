@@ -59,9 +59,9 @@ _HOMES = {
     "hashed_number": "_util.hashing",
     "is_small": "data.image",
     "load_translator": "methods.translator",
-    "pillow_resized": "data.image_resize",
+    "pillow_resized": "data.image",
     "progress": "_util.progress",
-    "resized": "data.image_resize",
+    "resized": "data.image",
     "thread_map": "_util.threads",
 }
 __all__ = [

@@ -1,12 +1,15 @@
 """What methods and translators share: parameters, presets, learning, and the run's context."""
 
 import secrets
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +23,7 @@ Need = Literal["identities", "some identities", "pairs"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Curves = dict[str, dict[str, list[float]]]  # by stage, then by loss; "step" holds the x axis
 State = dict[str, np.ndarray]
+_IMPORTED_AT: WeakKeyDictionary[ModuleType, float] = WeakKeyDictionary()
 
 
 @dataclass
@@ -87,7 +91,9 @@ class Model(Configurable):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls._defined_at = time.time()
+        # Reloading a module leaves the modules that it imports as they were, so its first import counts.
+        module = sys.modules.get(cls.__module__)
+        cls._defined_at = _IMPORTED_AT.setdefault(module, time.time()) if module else time.time()
 
     @classmethod
     def with_preset(
