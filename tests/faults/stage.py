@@ -23,7 +23,7 @@ class Stage:
     @classmethod
     def set(cls, folder, inputs, server, with_boards):
         shutil.copytree(inputs, folder, ignore=shutil.ignore_patterns("cache", *["out"] * (not with_boards)))
-        (folder / "tmp").mkdir()
+        (folder / "tmp").mkdir(exist_ok=True)
         return cls(folder, server)
 
     def run(self, command, fault=NO_FAULT):

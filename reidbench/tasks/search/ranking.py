@@ -168,5 +168,5 @@ def _vectors(method: Method, signatures: Sequence[Any]) -> np.ndarray:
 def _with_faiss(function: Callable[..., Neighbours], *arguments: Any) -> Neighbours:
     """pip's FAISS and torch each bring an OpenMP runtime, and on macOS the two crash in one process."""
     if "torch" in sys.modules or sys.platform == "darwin":
-        return call_in_child(function, *arguments)
+        return call_in_child(function, *arguments, quiet=True)
     return function(*arguments)
