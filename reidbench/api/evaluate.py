@@ -20,7 +20,7 @@ from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.command import PythonCall
 from reidbench.runs.evaluation import Benchmark, Evaluation, FoldResult
 from reidbench.runs.provenance import ScoredSplit
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 if TYPE_CHECKING:
     from torch import nn

@@ -19,7 +19,7 @@ from reidbench.runs.evaluation import Benchmark, Evaluation
 from reidbench.runs.fitter import Fitter
 from reidbench.runs.method_source import MethodSource
 from reidbench.runs.provenance import ScoredSplit
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 if TYPE_CHECKING:
     from reidbench.training import Report

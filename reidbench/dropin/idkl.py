@@ -8,7 +8,7 @@ import numpy as np
 from reidbench.dropin._from_features import Images, Measure, Percentages, score_gallery, score_sysu
 from reidbench.scoring.distances import pairwise_distances
 from reidbench.scoring.rerank import RerankedDistances
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 __all__ = ["eval_llcm", "eval_regdb", "eval_sysu"]
 

@@ -9,7 +9,7 @@ from reidbench.errors import UserError
 from reidbench.methods.method import EmbeddingMethod, Method
 from reidbench.scoring.distances import BlockDistances, Distances, FeatureDistances
 from reidbench.scoring.neighbours import Neighbours, nearest_in_block
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 
 def compares_vectors(method: Method) -> TypeGuard[EmbeddingMethod]:

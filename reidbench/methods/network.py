@@ -370,7 +370,7 @@ class NetworkMethod(EmbeddingMethod):
             "epochs": None if self.epochs is None else math.ceil(self.epochs * per_epoch),
         }
         steps, limit = min((count, name) for name, count in limits.items() if count is not None)
-        notice(f"Training ends after {steps:,} steps, as {limit}={getattr(self, limit):g} comes first.")
+        notice(f"Training for {steps:,} steps, because {limit}={getattr(self, limit):g}.")
         return steps, per_epoch
 
     def _validation(self, people: ValidationSet | None, steps_per_epoch: float) -> Validation | None:

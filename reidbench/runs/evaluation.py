@@ -35,7 +35,7 @@ from reidbench.runs.training_set import data_info
 from reidbench.scoring.distances import Distances
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 from reidbench.scoring.scores import summarise
 
 _UNSEEN = Caveats(["Its user states that the model never saw this data set."], ["unseen"])

@@ -24,7 +24,7 @@ from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.provenance import Caveats, SourceFile
 from reidbench.runs.signatures import Described, described_items, frames_of, pooling_notes, shuffled
 from reidbench.runs.subject import Subject
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 
 class LiveSource(DistanceSource):

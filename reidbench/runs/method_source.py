@@ -21,7 +21,7 @@ from reidbench.runs.model_spec import files_in
 from reidbench.runs.provenance import Caveats, Cost, SourceFile, machine_of
 from reidbench.runs.signatures import Described, clip_distances, clip_vectors, describe_folds, pooling_notes
 from reidbench.runs.training_set import TrainingSet
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 
 class MethodSource(DistanceSource):

@@ -25,7 +25,7 @@ from reidbench.runs.cache.signature_store import SignatureStore
 from reidbench.runs.fitter import FittedModel
 from reidbench.scoring.distances import Distances
 from reidbench.scoring.pooling import mean_vector, track_distances
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 _FIRST_BATCH = 8  # small, because the size of the images is not yet known
 _BATCH, _BATCH_BYTES = 64, 256 << 20

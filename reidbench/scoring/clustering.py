@@ -11,7 +11,7 @@ from reidbench.errors import UserError
 from reidbench.scoring.distances import FeatureDistances
 from reidbench.scoring.k_reciprocal import as_sparse, expanded_sets, nearest_neighbours, set_weights
 from reidbench.scoring.kernels import jaccard_dbscan, squared_lengths
-from reidbench.scoring.rerank_options import MAX_NEIGHBOURS
+from reidbench.scoring.reranking import MAX_NEIGHBOURS
 from reidbench.scoring.validation import check_count, cuda_device, refuse_out_of_memory
 from reidbench.scoring.vectors import Vectors
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from reidbench.protocol.folds import Fold
     from reidbench.protocol.schema import Protocol
 
-_SMALL_MATRIX = 10_000_000
+SMALL_MATRIX = 10_000_000
 _SORT_FROM = 2000  # matches; with fewer, counting the nearer items for each is quicker than one sort
 
 
@@ -144,7 +144,7 @@ def rank_trials(
 def _cheaper_one_by_one(trials: Sequence[Trial], shape: tuple[int, int]) -> bool:
     """Whether a large matrix holds more distances than the trials would compute one by one."""
     needed = sum(len(trial.probes) * len(trial.gallery) for trial in trials)
-    return shape[0] * shape[1] > max(_SMALL_MATRIX, needed)
+    return shape[0] * shape[1] > max(SMALL_MATRIX, needed)
 
 
 def _renumbered(trial: Trial, rows: np.ndarray, columns: np.ndarray) -> Trial:

@@ -11,7 +11,7 @@ from reidbench.errors import UserError
 from reidbench.scoring import kernels
 from reidbench.scoring.distances import Distances, FeatureDistances
 from reidbench.scoring.k_reciprocal import as_sparse, expanded_sets, nearest_neighbours, set_weights
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 from reidbench.scoring.validation import cuda_device
 from reidbench.scoring.vectors import Vectors
 

@@ -177,7 +177,7 @@ def test_trials_that_share_few_images_are_computed_apart_with_the_same_ranks(met
     features = random.normal(100, size=(9, 2, 5))[random.integers(9, size=len(data.entries))]  # with repeats
     distances = FeatureDistances(features[fold.probe_images] + 1, features[fold.gallery_images], metric)
     together, widths, block = rank_fold(fold, data, protocol, distances), [], FeatureDistances.block
-    monkeypatch.setattr("reidbench.scoring.ranking._SMALL_MATRIX", 0)
+    monkeypatch.setattr("reidbench.scoring.ranking.SMALL_MATRIX", 0)
     monkeypatch.setattr(
         FeatureDistances, "block", lambda self, rows: widths.append(self.shape[1]) or block(self, rows)
     )

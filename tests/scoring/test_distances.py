@@ -10,7 +10,7 @@ from made_up import reference
 from reidbench import UserError, score
 from reidbench.scoring.distances import BlockDistances, FeatureDistances, pairwise_distances
 from reidbench.scoring.rerank import RerankedDistances
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 
 every_metric = pytest.mark.parametrize("metric", ["cosine", "euclidean", "dot"])
 

@@ -16,7 +16,7 @@ from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
 from reidbench.scoring.inputs.arrays import ARRAY_NAMES, MATRICES, SIDE_FEATURES
-from reidbench.scoring.rerank_options import Reranking
+from reidbench.scoring.reranking import Reranking
 from reidbench.scoring.validation import as_numbers, check_choice, cuda_device, is_tensor
 from reidbench.scoring.vectors import Metric, Vectors
 
