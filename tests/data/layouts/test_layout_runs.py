@@ -138,7 +138,8 @@ def test_sysu_at_its_real_size(queries, shared, cli, tmp_path):
     splits["val"] = sorted(visible & infrared - {*splits["train"], *splits["test"]})
     data = built.sysu(tmp_path / "copy", splits, images)
     cli("data", "fetch", "sysu-split", "--from", split_files)
-    assert open_dataset(data).notes == ()
+    (left_out,) = open_dataset(data).notes  # the people whom only one modality saw are in no list
+    assert "exp/ does not list their person" in left_out and open_dataset(data).complete
     for form, gallery, valid in [
         ("all-single", 301, 3_803),
         ("all-multi", 3_010, 3_803),
