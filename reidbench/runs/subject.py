@@ -119,12 +119,12 @@ def save_record(record: AnyRecord, folder: Path, name: str) -> tuple[AnyRecord, 
     if key := vouched_key(record.method, folder, "reuse" in record.overrides):
         record = record.model_copy(update={"method": record.method.model_copy(update={"key": key})})
     with exclusively(digest(name), "saving a record of the same work"):
-        earlier = dict(earlier_records(folder, name))
-        same = [path for path, other in earlier.items() if _result(other) == _result(record)]
+        earlier, result = dict(earlier_records(folder, name)), _result(record)
+        same = [path for path, other in earlier.items() if _result(other) == result]
         path = same[0] if same else folder / f"{name}.json"
         if path in earlier and not same:
             notice(f"{path} has another result, or is from other code. It is kept beside the new record.")
-            path = folder / f"{name}-{_result(record)[:6]}.json"
+            path = folder / f"{name}-{result[:6]}.json"
         elif isinstance(replaced := earlier.get(path), Record) and not getattr(record, "row", None):
             record = record.model_copy(update={"row": replaced.row, "chosen": replaced.chosen})
         scores = ", ".join(f"{metric} {value:.4f}" for metric, value in record.metrics.items())
@@ -148,10 +148,10 @@ def vouched_key(model: ModelInfo, folder: Path, reuse: bool) -> str | None:
         found = _model_in(path.absolute(), path.stat().st_mtime_ns)
         if found and found[0].model_dump(include=settings) == model.model_dump(include=settings):
             alike.append(found)
-    current = [
-        (other, was_reused) for other, was_reused in alike if model.source and other.source == model.source
-    ]
-    return next((other.key for other, was_reused in (current or alike * reuse) if was_reused or reuse), None)
+    current = [found for found in alike if model.source and found[0].source == model.source]
+    if reuse:
+        return next((other.key for other, _ in current or alike), None)
+    return next((other.key for other, was_reused in current if was_reused), None)
 
 
 @lru_cache(maxsize=4096)  # a suite asks for each of its cells
