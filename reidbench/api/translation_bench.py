@@ -262,15 +262,6 @@ def _check(fitter: Fitter[Model], test: BenchPairs, split: ScoredSplit, allow_sc
 
 def _subject_of(saved: SavedOutputs, name: str, context: Context) -> Subject:
     """Nothing is known of the program but its name, so all seeds of that name share a row."""
-    info = ModelInfo(
-        name=name,
-        reference="outputs",
-        version="unknown",
-        distribution="another program",
-        preset=None,
-        parameters={},
-        changed={},
-        key=digest("outputs", name),
-    )
+    info = ModelInfo.of_another_program(name, "outputs", {}, digest("outputs", name))
     caveats = Caveats([_MADE_ELSEWHERE, *saved.notes])
     return Subject(info, context, trained_by=saved.fingerprint, caveats=caveats)

@@ -82,6 +82,20 @@ class ModelInfo(Part):
     source: str | None = None  # a digest of its package's source code, where that is known
     learns_from: LearnsFrom | None = None  # None if it learns nothing here, or if it does not say
 
+    @classmethod
+    def of_another_program(cls, name: str, reference: str, parameters: dict[str, Any], key: str) -> ModelInfo:
+        """Describe a model that is known only by the name that its user gave it."""
+        return cls(
+            name=name,
+            reference=reference,
+            version="unknown",
+            distribution="another program",
+            preset=None,
+            parameters=parameters,
+            changed={},
+            key=key,
+        )
+
     @property
     def settings(self) -> dict[str, Any]:
         """What `--set` must say to get these parameters again."""

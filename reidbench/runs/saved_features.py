@@ -39,16 +39,7 @@ def evaluation_of(
     """`inputs` are one seed's. Only the model's name is known, so all seeds of that name share a key."""
     name, is_matrix = str(options.name), any(ranked.is_matrix for ranked in inputs)
     parameters = {"metric": "function" if options.function else "given" if is_matrix else options.metric}
-    info = ModelInfo(
-        name=name,
-        reference="features",
-        version="unknown",
-        distribution="another program",
-        preset=None,
-        parameters=parameters,
-        changed={},
-        key=digest("features", name, parameters),
-    )
+    info = ModelInfo.of_another_program(name, "features", parameters, digest("features", name, parameters))
     notes = [_GIVEN_DISTANCES] * is_matrix + [caveat for ranked in inputs for caveat in ranked.caveats]
     context, files = Context(seed=inputs[0].input.seed), [(one.file_name, one.digest) for one in inputs]
     subject = Subject(info, context, "features", files, Caveats(notes, options.overrides))
