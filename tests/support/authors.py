@@ -78,7 +78,13 @@ def checkpoint(method, size):
     """The tensors that the authors' network uses, under their names."""
     shapes, width = _network_shapes(method, size)
     shapes |= _batch_norm("bottleneck", width) | {"classifier.weight": (IDENTITIES, width)}
-    return {name: torch.from_numpy(_values(name, shape)) for name, shape in shapes.items() if shape}
+    tensors = {name: torch.from_numpy(_values(name, shape)) for name, shape in shapes.items() if shape}
+    # DEEN's channel attention is cubic in its input and sums over all positions. At full size, three in a row
+    # overflow float32 unless their BatchNorms scale them down, as trained ones do.
+    for name in tensors:
+        if name.endswith("CNL.W.1.running_var") and size != SMALL[method]:
+            tensors[name] *= 1e4
+    return tensors
 
 
 def batch(method, step):
