@@ -34,10 +34,11 @@ def _pool() -> list[tuple[np.ndarray, np.ndarray]]:
     ]
 
 
-def people(folder: Path, images: int, splits: tuple[str, ...] = ("test",)) -> None:
+def people(folder: Path, images: int, splits: tuple[str, ...] = ("test",), filmed: bool = False) -> None:
     """JPEGs in MODALITY/IDENTITY/ folders, and a manifest. The identities go to the splits by turns.
 
     A split repeats its own share of the pool, with another mark in the corner each time.
+    With `filmed`, each person passes one camera for 7 s, and another person arrives every second.
     """
     entries, share = [], _POOL // len(splits)
     for pair in range(images // 2):
@@ -49,7 +50,8 @@ def people(folder: Path, images: int, splits: tuple[str, ...] = ("test",)) -> No
             marked[:4, :4], marked[:4, 4:8] = 16 * (repeat % 16), 16 * (repeat // 16)
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(folder / path), marked)
-            entries.append(Entry(path, f"{identity:05d}", modality, str(take % 4), splits[split], f"p{pair}"))
+            entry = Entry(path, f"{identity:05d}", modality, str(take % 4), splits[split], f"p{pair}")
+            entries.append(entry._replace(camera="0", track="0", time=identity + take) if filmed else entry)
     write_manifest(folder, entries, {})
 
 
@@ -98,6 +100,17 @@ def features(path: Path, queries: int, gallery: int) -> None:
         path,
         **{f"{side}_{name}": column[at] for side, at in sides.items() for name, column in columns.items()},
     )
+
+
+def scenes(folder: Path, pairs: int) -> None:
+    """Aligned 640×480 frames in `vi/` and `ir/`, and another program's guesses at the latter in `drawn/`."""
+    scene = _scene()
+    for number in range(pairs):
+        colour = np.roll(scene, (number, 3 * number), axis=(0, 1))
+        for name, pixels in (("vi", colour), ("ir", colour[..., 1]), ("drawn", colour.mean(axis=2))):
+            (folder / name).mkdir(exist_ok=True)
+            cv2.imwrite(str(folder / name / f"{number:05d}.png"), pixels.astype("u1"))
+    reidbench.import_data(folder / "vi", folder / "ir", pairs="name", out=folder / "data")
 
 
 def _write_video(path: Path, frames: Iterable[np.ndarray], rate: int) -> None:
@@ -205,8 +218,20 @@ def records(folder: Path, count: int, identities: int) -> None:
         record = _hog_record(identities, 8 + 8 * (number % 2))
         method = record.method.model_copy(update={"name": f"method-{number}"})
         path = folder / "records" / f"board{number // 20}" / f"{number}.json"
-        record.model_copy(update={"method": method}).save(path)
-        ranks = [
-            {"identity": trial.identities, "rank": trial.identity_ranks} for trial in record.scores.trials
-        ]
-        pd.concat(map(pd.DataFrame, ranks)).to_csv(path.with_suffix(".csv"), index=False)
+        _save_with_ranks(record.model_copy(update={"method": method}), path)
+
+
+def ablation(folder: Path, identities: int) -> None:
+    """Records of three values of a parameter with three seeds each, and their ranks as CSV."""
+    people(folder / "data", 2 * PAIRS_EACH * identities)
+    for cell, seed in product((8, 16, 32), range(3)):
+        result = reidbench.run(
+            "hog", "multi-shot", folder / "data", set={"cell": cell}, seed=seed, out="runs"
+        )
+        _save_with_ranks(result.record, folder / "records" / f"{cell}.{seed}.json")
+
+
+def _save_with_ranks(record: Record, path: Path) -> None:
+    record.save(path)
+    ranks = [{"identity": trial.identities, "rank": trial.identity_ranks} for trial in record.scores.trials]
+    pd.concat(map(pd.DataFrame, ranks)).to_csv(path.with_suffix(".csv"), index=False)

@@ -1,5 +1,6 @@
-"""Train a network, and use it. It is `agw` but for `evaluate`."""
+"""Train a network, and use it. It is `agw` unless the feature names another."""
 
+import inspect
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 from plain import networks as plain
 
 import reidbench
-from features.feature import HERE, Feature, inputs, with_weights
+from features.feature import HERE, Feature, flags, inputs, with_weights
 
 _PROBE, _THERMAL_PROBE = "data/visible/00000/0.jpg", "data/infrared/00000/0.jpg"
 _IMAGES_A_STEP = 320
+_OUTSIDE = {"factory": "model.py:_resnet", "size": "128,64", "resample": "bilinear"}
+_PGM = {"epochs": 1, "matching_epochs": 1}
 
 
 def _steps(images: int) -> int:
@@ -39,6 +42,16 @@ def _resnet() -> Any:
     model = resnet18().eval()
     model.fc = torch.nn.Identity()
     return model
+
+
+def _with_checkpoint(images: int) -> None:
+    import torch
+
+    inputs().people(HERE / "data", images)
+    torch.save(_resnet().state_dict(), "resnet.pt")
+    Path("model.py").write_text(
+        inspect.getsource(_resnet.__wrapped__).replace("@cache", "from typing import Any")
+    )
 
 
 def _with_video(seconds: int) -> None:
@@ -77,6 +90,26 @@ def _video_search(sizes: tuple[int, ...], later: bool) -> Feature:
 FEATURES = {
     "train": _training((320, 24_000), "auto"),
     "train --precision float32": _training((320, 6_400), "float32"),
+    "train pgm": Feature(
+        "images",
+        (480, 2_400),
+        lambda n: inputs().people(HERE / "data", n, ("train",)),
+        lambda n: f"train --method pgm --data data {flags('--set', _PGM)} --out out",
+        lambda n: reidbench.train("pgm", data="data", set=_PGM, out="out"),
+        precision="auto",
+    ),
+    "run pytorch": Feature(
+        "images",
+        (160, 2_400),
+        _with_checkpoint,
+        lambda n: (
+            "run --method pytorch --protocol multi-shot --data data --weights resnet.pt --out out "
+            + flags("--set", _OUTSIDE)
+        ),
+        None,
+        lambda n: plain.evaluate(_resnet(), "data"),
+        precision="float32",
+    ),
     "evaluate": Feature(
         "images",
         (160, 2_400),

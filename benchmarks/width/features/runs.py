@@ -31,6 +31,22 @@ FEATURES = {
         lambda n: reidbench.run("hog", "multi-shot", data="data", out="out"),
         lambda n: plain.run_hog("data"),
     ),
+    "run hog --protocol later": Feature(
+        "images",
+        (320, 4_000),
+        lambda n: inputs().people(HERE / "data", n, filmed=True),
+        lambda n: "run --method hog --protocol later --data data --out out",
+        lambda n: reidbench.run("hog", "later", data="data", out="out"),
+        lambda n: plain.run_later("data"),
+    ),
+    "choose-method": Feature(
+        "images",
+        (128, 640),
+        lambda n: inputs().people(HERE / "data", n, ("train", "test"), filmed=True),
+        lambda n: "choose-method --data data --out out.safetensors --results out",
+        lambda n: reidbench.choose_method("data", out="out.safetensors", results="out"),
+        precision="auto",
+    ),
     "run dense": Feature(
         "images",
         (64, 800),

@@ -47,6 +47,16 @@ FEATURES = {
         ),
         precision="auto",
     ),
+    "translate bench --outputs": Feature(
+        "pairs",
+        (8, 200),
+        lambda n: inputs().scenes(HERE, n),
+        lambda n: "translate bench --outputs drawn --name other --data data --pixels-only --out out",
+        lambda n: reidbench.translation_bench(
+            outputs="drawn", name="other", data="data", pixels_only=True, out="out"
+        ),
+        lambda n: plain.score_outputs(),
+    ),
     "augment": Feature(
         "frames",
         (30, 3_000),

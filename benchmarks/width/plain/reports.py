@@ -28,6 +28,27 @@ def compare(first: str, second: str) -> None:
     print(_interval(_by_identity(first) - _by_identity(second)))
 
 
+def compare_seeds(*sides: list[str]) -> None:
+    """A bootstrap over the people, and Welch's test over the seeds."""
+    from scipy.stats import ttest_ind
+
+    first, second = ([_by_identity(Path(file).with_suffix(".csv")) for file in side] for side in sides)
+    print(_interval(sum(first) / len(first) - sum(second) / len(second)))
+    print(ttest_ind(*([run.mean() for run in side] for side in (first, second)), equal_var=False))
+
+
+def sensitivity(folder: str) -> None:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    runs = pd.DataFrame({file.stem: _by_identity(file).mean() for file in Path(folder).glob("*.csv")}).T
+    by_value, figure = runs.groupby(lambda name: int(name.split(".")[0])), Figure(layout="constrained")
+    for axes, metric in zip(figure.subplots(1, 3), ("rank1", "map", "minp"), strict=True):
+        axes.errorbar(list(by_value.groups), by_value[metric].mean(), by_value[metric].std())
+        axes.set(xlabel="cell", ylabel=metric)
+    figure.savefig("out.pdf")
+
+
 def leaderboard(folder: str) -> None:
     import pandas as pd
 

@@ -10,20 +10,45 @@ import numpy as np
 from plain.common import MATCHES_SHOWN, drawn_images, draws, multi_shot, plot, sheet, trained_model
 
 
-def run_hog(folder: str) -> None:
-    import pandas as pd
+def _hog_vectors(folder: str, table: Any, used: Any) -> np.ndarray:
     import PIL.Image
     from skimage.feature import hog
 
-    def describe(path: str) -> np.ndarray:
-        return hog(np.asarray(PIL.Image.open(f"{folder}/{path}").convert("L")), 9, (8, 8), (2, 2))
+    vectors = np.zeros((len(table), 3780), np.float32)
+    for row in used:
+        vectors[row] = hog(
+            np.asarray(PIL.Image.open(f"{folder}/{table.path[row]}").convert("L")), 9, (8, 8), (2, 2)
+        )
+    return vectors
+
+
+def run_hog(folder: str) -> None:
+    import pandas as pd
 
     table = pd.read_csv(f"{folder}/manifest.csv")
-    used, vectors = drawn_images(trials := draws(table)), np.zeros((len(table), 3780), np.float32)
-    vectors[used] = [describe(path) for path in table.path[used]]
+    vectors = _hog_vectors(folder, table, drawn_images(trials := draws(table)))
     squares = (vectors**2).sum(axis=1)
     hits = multi_shot(trials, lambda a, b: squares[a, None] + squares[b] - 2 * vectors[a] @ vectors[b].T)
     plot(hits, "out.png")
+    sheet([f"{folder}/{path}" for path in table.path[:MATCHES_SHOWN]], 13)
+
+
+def run_later(folder: str) -> None:
+    """Twenty trials. Each probe ranks the mean vectors of what is left of the thermal tracks 2 s after it."""
+    import pandas as pd
+
+    table, hits = pd.read_csv(f"{folder}/manifest.csv"), []
+    vectors, thermal = _hog_vectors(folder, table, table.index), table[table.modality == "infrared"]
+    ends = table.groupby("identity").time.transform("max")
+    early = table[(table.modality == "visible") & (table.time + 2 <= ends)]
+    probes = pd.concat(early.groupby("identity").sample(random_state=trial) for trial in range(20))
+    for time, together in probes.groupby("time"):
+        later = thermal[thermal.time >= time + 2]
+        people, starts, counts = np.unique(later.identity, return_index=True, return_counts=True)
+        tracks = np.add.reduceat(vectors[later.index], starts) / counts[:, None].astype(np.float32)
+        distances = (tracks**2).sum(axis=1) - 2 * vectors[together.index] @ tracks.T
+        hits += list(people[np.argsort(distances, axis=1)[:, 0]] == together.identity)
+    plot([np.mean(hits)], "out.png")
     sheet([f"{folder}/{path}" for path in table.path[:MATCHES_SHOWN]], 13)
 
 

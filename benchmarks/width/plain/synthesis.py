@@ -27,6 +27,25 @@ def translate(folder: str, weights: str) -> None:
         figure.savefig(f"out/{number}.png", dpi=130)
 
 
+def score_outputs() -> None:
+    """L1, PSNR and SSIM of the outputs, and of the same three controls."""
+    import PIL.Image
+    from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+
+    def read(folder: str, name: str) -> np.ndarray:
+        return np.asarray(PIL.Image.open(f"{folder}/{name}").convert("L"), np.float32) / 255
+
+    names, scores = sorted(path.name for path in Path("ir").iterdir()), []
+    mean_image = sum(read("ir", name) for name in names) / len(names)
+    for name in names:
+        real, grey = read("ir", name), read("vi", name)
+        for drawn in (read("drawn", name), grey, 1 - grey, mean_image):
+            ssim = structural_similarity(real, drawn, data_range=1, gaussian_weights=True)
+            scores.append((np.abs(real - drawn).mean(), peak_signal_noise_ratio(real, drawn), ssim))
+    print(np.reshape(scores, (-1, 4, 3)).mean(axis=0))
+    sheet([f"{folder}/{name}" for name in names[:4] for folder in ("vi", "ir", "drawn")], 3)
+
+
 def augment(count: int, settings: dict[str, int]) -> None:
     """Decode and clone one person at a time, with the same VAE."""
     import cv2
