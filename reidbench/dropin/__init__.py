@@ -13,7 +13,7 @@ from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES, Rule
 from reidbench.scoring.distances import MatrixDistances
 from reidbench.scoring.inputs.arrays import ground_truth_in
-from reidbench.scoring.inputs.checks import compare_with_chance, suspect_labels, unknown_cameras
+from reidbench.scoring.inputs.checks import is_far_below_chance, suspect_labels, unknown_cameras
 from reidbench.scoring.ranking import rank_trials, whole_trial
 from reidbench.scoring.scores import summarise
 from reidbench.scoring.validation import check_count, refuse_out_of_memory
@@ -117,7 +117,7 @@ def _evaluate(rule: Rule, max_rank: int, distances: Any, *labels: Any) -> CmcMap
     scores = summarise(trials)
     # The original functions accept such input, so warn of what `score` would refuse.
     notes = [problem for problem in (unknown_cameras(truth), suspect_labels(truth)) if problem]
-    if compare_with_chance(trials[0]) < 0:
+    if is_far_below_chance(trials[0]):
         notes.append("Matches rank far below chance. If the distances are similarities, negate them.")
     if skipped := scores.queries["skipped"]:
         notes.append(f"{skipped} of {matrix.shape[0]} queries have no match in the gallery, and are skipped.")

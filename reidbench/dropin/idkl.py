@@ -62,7 +62,9 @@ def eval_regdb(
     gallery_img_paths: Any,
     rerank: bool = False,
 ) -> Percentages:
-    """Score features by Euclidean distance. CMC counts identities, where RegDB's usual one counts images.
+    """Score features by Euclidean distance against the whole gallery, for RegDB or, as `eval_llcm`, LLCM.
+
+    CMC counts identities, where RegDB's usual one counts images. LLCM's own evaluator draws ten galleries.
 
     Args:
         query_feats: Queries × dimensions.
@@ -82,34 +84,7 @@ def eval_regdb(
     return score_gallery(queries, gallery, _measure("euclidean", rerank))
 
 
-def eval_llcm(
-    query_feats: Any,
-    query_ids: Any,
-    query_cam_ids: Any,
-    gallery_feats: Any,
-    gallery_ids: Any,
-    gallery_cam_ids: Any,
-    gallery_img_paths: Any,
-    rerank: bool = False,
-) -> Percentages:
-    """Score features by Euclidean distance against the whole gallery, where LLCM's own evaluator draws ten.
-
-    Args:
-        query_feats: Queries × dimensions.
-        query_ids: Each query's identity.
-        query_cam_ids: Each query's camera.
-        gallery_feats: Gallery images × dimensions.
-        gallery_ids: Each gallery image's identity.
-        gallery_cam_ids: Each gallery image's camera.
-        gallery_img_paths: Ignored.
-        rerank: Apply k-reciprocal re-ranking.
-
-    Returns:
-        mAP, and the CMC at ranks 1, 5, 10 and 20, all in percent.
-    """
-    queries = Images.of("query", query_feats, query_ids, query_cam_ids)
-    gallery = Images.of("gallery", gallery_feats, gallery_ids, gallery_cam_ids)
-    return score_gallery(queries, gallery, _measure("euclidean", rerank))
+eval_llcm = eval_regdb  # IDKL scores both data sets in the same way
 
 
 def _measure(metric: str, rerank: bool, among_probes: bool = False) -> Measure:

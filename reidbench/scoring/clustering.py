@@ -1,22 +1,16 @@
 """`reidbench.pseudo_labels`: cluster features, for unsupervised training."""
 
-from __future__ import annotations
-
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reidbench.errors import UserError
-from reidbench.scoring.distances import FeatureDistances
-from reidbench.scoring.k_reciprocal import as_sparse, expanded_sets, nearest_neighbours, set_weights
+from reidbench.scoring.distances import FeatureDistances, Vectors
 from reidbench.scoring.kernels import jaccard_dbscan, squared_lengths
+from reidbench.scoring.rerank import as_sparse, encode, nearest_neighbours
 from reidbench.scoring.reranking import MAX_NEIGHBOURS
 from reidbench.scoring.validation import check_count, cuda_device, refuse_out_of_memory
-from reidbench.scoring.vectors import Vectors
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 _LONGEST = 1.01  # a unit vector that was rounded to half precision
 
@@ -66,5 +60,5 @@ def pseudo_labels(
     def costs(owners: np.ndarray, members: np.ndarray, squares: np.ndarray) -> np.ndarray:
         return 2 + squares - squared[owners] - squared[members]  # 2 − 2a·b
 
-    weights = set_weights(expanded_sets(neighbours, k1), neighbours[:, :k2], points, costs)
+    weights = encode(points, neighbours, k1, k2, costs)
     return jaccard_dbscan(as_sparse(weights), as_sparse(weights.T), float(eps), int(min_samples))

@@ -7,22 +7,30 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import copy
 from functools import cache
-from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
+import xxhash
 from threadpoolctl import ThreadpoolController
 
 from reidbench._util.progress import progress
 from reidbench._util.threads import core_count, thread_map
 from reidbench.errors import UserError
 from reidbench.scoring import kernels
-from reidbench.scoring.validation import as_floats, as_numbers, cuda_device
-from reidbench.scoring.vectors import Vectors, repeats_among
+from reidbench.scoring.validation import (
+    as_floats,
+    as_numbers,
+    check_choice,
+    cuda_device,
+    without_trailing_ones,
+)
+
+Metric = Literal["cosine", "euclidean", "dot"]
 
 _VALUES_IN_FLIGHT = 80 << 20  # over all threads: 320 MB in float32
 _QUICK_VALUES = 200_000_000  # a smaller matrix is done before a progress bar could be read
-_TILE = 1536  # rows and columns
+_VALUES_FOR_ONE_THREAD = 1 << 20
+_SHORTEST, _LONGEST = 1e-15, 1e15  # with vectors beyond these lengths, float32 products underflow or overflow
 
 
 class Distances(ABC):
@@ -42,22 +50,8 @@ class Distances(ABC):
     def rows_per_block(self) -> int:
         return _even_blocks(self.shape[0], max(1, (1 << 20) // self.shape[1]))
 
-    def each_block(
-        self,
-        use: Callable[[int, np.ndarray], None],
-        blocks: Sequence[np.ndarray],
-        label: str,
-    ) -> None:
-        """Call `use(number, distances)` for each array of rows in `blocks`, on all cores if allowed."""
-
-        def work(number: int) -> int:
-            use(number, self.block(blocks[number]))
-            return len(blocks[number])
-
-        self._spread(work, range(len(blocks)), self.shape[0], label)
-
-    def _spread(self, work: Callable[[Any], int], parts: Sequence[Any], total: int, label: str) -> None:
-        """Call `work` on each part, and show progress. `work` returns how much of `total` it has done."""
+    def spread(self, work: Callable[[Any], int], parts: Sequence[Any], total: int, label: str) -> None:
+        """Call `work` on each part, on all cores if allowed. It returns how much of `total` it has done."""
         with ExitStack() as stack:
             is_slow = not self.concurrent or self.shape[0] * self.shape[1] > _QUICK_VALUES
             advance = stack.enter_context(progress(label, total)) if is_slow else lambda done: None
@@ -90,11 +84,9 @@ class MatrixDistances(Distances):
         self.shape = (len(part[0]), len(part[1])) if part else (shape[0], shape[1])
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        if self._part:
-            rows, columns = self._part[0][rows], self._part[1]
-            block = _finite(self._matrix[np.ix_(rows, columns)], rows, "distances", columns)
-        else:
-            block = _finite(_take(self._matrix, rows), rows, "distances")
+        rows, columns = (self._part[0][rows], self._part[1]) if self._part else (rows, None)
+        values = _take(self._matrix, rows) if columns is None else self._matrix[np.ix_(rows, columns)]
+        block = _finite(values, rows, "distances", columns)
         return -block if self._are_similarities else block
 
 
@@ -123,6 +115,92 @@ class BlockDistances(Distances):
         return _finite(block, rows, name)
 
 
+class Vectors:
+    """The checked features of N images with V vectors each, as N·V rows."""
+
+    def __init__(self, features: Any, metric: str, name: str) -> None:
+        check_choice("metric", metric, get_args(Metric))
+        array = without_trailing_ones(as_floats(features, name))
+        if array.ndim not in (2, 3) or 0 in array.shape:
+            raise UserError(f"{name} has shape {array.shape}. It must be images × dimensions, and not empty.")
+        self.name, self.is_cosine, self.is_dot = name, metric == "cosine", metric == "dot"
+        self.images, self.dimensions = len(array), array.shape[-1]
+        self.rows = np.ascontiguousarray(array).reshape(-1, self.dimensions)
+        self.per_image = len(self.rows) // self.images
+        parts = np.array_split(self.rows, core_count() if self.rows.size > _VALUES_FOR_ONE_THREAD else 1)
+        self.squares = np.concatenate(thread_map(kernels.squared_lengths, parts))
+        self._check_lengths()
+
+    def _check_lengths(self) -> None:
+        usable = self.squares <= _LONGEST**2
+        if self.is_cosine:
+            usable &= self.squares >= _SHORTEST**2
+        elif self.squares.max() < _SHORTEST**2:
+            usable &= ~self.rows.any(axis=1)
+        if usable.all():
+            return
+        row = int(np.argmin(usable))
+        if not np.isfinite(self.rows[row]).all():
+            problem = "holds NaN or an infinite value. Fix the model or the export that made it"
+        elif not self.rows[row].any():
+            problem = "is a zero vector, which has no cosine distance. Fix it, or use the euclidean metric"
+        else:
+            problem = f"has a length outside {_SHORTEST:g} to {_LONGEST:g}. Rescale the features"
+        raise UserError(f"Row {row // self.per_image} of {self.name} (counting from 0) {problem}.")
+
+    def check_comparable(self, dimensions: int) -> None:
+        if self.dimensions != dimensions:
+            raise UserError(
+                f"{self.name} has {self.dimensions} dimensions and the gallery has {dimensions}. "
+                "Both must come from one model, with one row for each image."
+            )
+
+    def _points(self, rows: slice) -> np.ndarray:
+        """Some rows in float64, as unit vectors under cosine, so that it too is Euclidean."""
+        points = self.rows[rows].astype(np.float64)
+        if self.is_cosine:
+            points /= np.sqrt(self.squares[rows, None])
+        return points
+
+    def far_centre(self) -> np.ndarray | None:
+        """Return the vectors' median if it is so far from the origin that products lose precision."""
+        sample = self._points(slice(None, None, max(1, len(self.rows) // 32)))
+        # A median is one of the values, so whole-number features stay whole and their ties stay exact.
+        centre = np.sort(sample, axis=0)[len(sample) // 2]
+        spread = np.sort(np.square(sample - centre).sum(axis=1))[len(sample) // 2]
+        return centre if np.square(centre).sum() > 8 * spread else None
+
+    def moved(self, centre: np.ndarray | None) -> np.ndarray:
+        """Return all rows in float32, as unit vectors under cosine, with `centre` subtracted."""
+        result = np.empty(self.rows.shape, np.float32)
+        step = max(1, _VALUES_FOR_ONE_THREAD // 8 // self.dimensions)
+
+        def move(start: int) -> None:
+            points = self._points(slice(start, start + step))
+            result[start : start + step] = points if centre is None else points - centre
+
+        thread_map(move, range(0, len(result), step))
+        return result
+
+    @property
+    def by_image(self) -> np.ndarray:
+        """The features as N × D, or as N × V × D if there are several for each image."""
+        return self.rows if self.per_image == 1 else self.rows.reshape(self.images, self.per_image, -1)
+
+    def products_with(self, vector: np.ndarray) -> np.ndarray:
+        """Return each row's inner product with `vector`, in float64."""
+        return np.einsum("ij,j->i", self.rows, vector, dtype=np.float64)
+
+    def repeats(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that equal an earlier row, and for each the first such row."""
+        _, groups, sizes = np.unique(self.squares, return_inverse=True, return_counts=True)
+        suspects = np.flatnonzero(sizes[groups] > 1)  # equal rows have equal lengths
+        # Adding zero turns −0.0 into 0.0.
+        keys = [xxhash.xxh3_128_digest((self.rows[row] + 0.0).data) for row in suspects]
+        repeats, originals = _repeats_among(np.array(keys, "S16"))
+        return suspects[repeats], suspects[originals]
+
+
 class FeatureDistances(Distances):
     """Cosine or Euclidean distances, or negated inner products, between (N, D) or (N, V, D) features.
 
@@ -145,7 +223,6 @@ class FeatureDistances(Distances):
         self._is_centred = centre is not None
         self._probes, self._probe_terms = self._prepared(probes, centre)
         self._gallery, self._gallery_terms = self._prepared(gallery, centre)
-
         self._place_on(device or cuda_device(probe_features, gallery_features))
 
     def _place_on(self, device: Any) -> None:
@@ -162,23 +239,9 @@ class FeatureDistances(Distances):
         part._gallery, part._gallery_terms = _take(self._gallery, gallery), self._gallery_terms[gallery]
         kinds = np.arange(len(self._gallery))
         kinds[self.repeats] = self.originals
-        part.repeats, part.originals = repeats_among(kinds[gallery])
+        part.repeats, part.originals = _repeats_among(kinds[gallery])
         part._place_on(self._device)
         return part
-
-    def each_tile(self, use: Callable[[np.ndarray, np.ndarray, np.ndarray], None], label: str) -> None:
-        """Call `use(rows, columns, distances)` for the square tiles on and above the diagonal.
-
-        When the probes are the gallery, these hold every distance, for half the work.
-        """
-        bands = np.split(np.arange(self.shape[0]), range(_TILE, self.shape[0], _TILE))
-        tiles = list(combinations_with_replacement(bands, 2))
-
-        def work(tile: tuple[np.ndarray, np.ndarray]) -> int:
-            use(*tile, self.within(*tile).block(np.arange(len(tile[0]))))
-            return 1
-
-        self._spread(work, tiles, len(tiles), label)
 
     def widened(self, probe_slack: np.ndarray, gallery_slack: np.ndarray) -> FeatureDistances:
         """Return Euclidean distances with each vector's slack added to all its squared distances."""
@@ -235,6 +298,13 @@ def pairwise_distances(a: Any, b: Any, metric: str) -> np.ndarray:
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
+
+
+def _repeats_among(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the keys that equal an earlier key, and for each the first such place."""
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(firsts[kinds] != np.arange(len(keys)))
+    return repeats, firsts[kinds[repeats]]
 
 
 def _even_blocks(rows: int, most: int) -> int:

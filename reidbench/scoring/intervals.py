@@ -29,12 +29,6 @@ class IdentityMeans:
     shares: np.ndarray  # its weight in the overall mean; they sum to 1
 
     @classmethod
-    def of(cls, identities: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> IdentityMeans:
-        """Build from each trial's query identities and metrics × queries values. Trials weigh equally."""
-        weights = query_weights([len(trial) for trial in identities])
-        return cls.weighted(np.concatenate(identities), np.concatenate(values, axis=1), weights)
-
-    @classmethod
     def weighted(cls, identities: np.ndarray, values: np.ndarray, weights: np.ndarray) -> IdentityMeans:
         """Build from metrics × queries values, with each query's identity and weight. Weights sum to 1."""
         _, owners = np.unique(identities, return_inverse=True)
@@ -63,8 +57,7 @@ class IdentityMeans:
     def interval(self, correction: np.ndarray | float = 1.0) -> Bounds:
         """Return Wilson's interval for the number of independent queries with this mean and variance.
 
-        `correction` scales the two corrections that act near 0 and 1. Covering 95% takes the full value,
-        1.
+        `correction` scales the two corrections that act near 0 and 1. It must be 1 to cover 95%.
         """
         # The mean and both bounds are measured from the nearer end, 0 or 1.
         distance, extremity = np.minimum(self.mean, 1 - self.mean), (2 * self.mean - 1) ** 2
@@ -73,9 +66,8 @@ class IdentityMeans:
         size = self._effective_queries(unseen=_TINY)
         near = _wilson(np.maximum(distance - correction * extremity / (2 * size), 0), critical / size)[0]
         # Near 0 or 1, a sample often misses the few identities that differ, so its variance is too low.
-        far = _wilson(distance, critical / self._effective_queries(unseen=correction * extremity**2 + _TINY))[
-            1
-        ]
+        size = self._effective_queries(unseen=correction * extremity**2 + _TINY)
+        far = _wilson(distance, critical / size)[1]
         low, high = np.where(self.mean < 0.5, (near, far), (1 - far, 1 - near))
         return low.clip(0, self.mean), high.clip(self.mean, 1)
 
@@ -100,24 +92,20 @@ def difference_interval(a: IdentityMeans, b: IdentityMeans, hit_rates: np.ndarra
     correlation = covariance / np.sqrt(a.variance * b.variance + _TINY**2)
     error = np.sqrt(np.square(a.residuals - b.residuals).sum(axis=-1))
     paired = t_quantile(a.effective_identities, _PAIRED_QUANTILE) * error
-
-    def margin(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.maximum(recovered_margin(first, second, correlation), paired)
-
-    correction = np.where(hit_rates, HIT_RATE_CORRECTION, 1.0)
-    (a_low, a_high), (b_low, b_high), difference = (
-        a.interval(correction),
-        b.interval(correction),
-        a.mean - b.mean,
-    )
-    low = difference - margin(a.mean - a_low, b_high - b.mean)
-    high = difference + margin(a_high - a.mean, b.mean - b_low)
+    correction, difference = np.where(hit_rates, HIT_RATE_CORRECTION, 1.0), a.mean - b.mean
+    below, above = mover_margins(a.mean, a.interval(correction), b.mean, b.interval(correction), correlation)
+    low, high = difference - np.maximum(below, paired), difference + np.maximum(above, paired)
     return low.clip(-1, 1), high.clip(-1, 1)
 
 
-def recovered_margin(first: np.ndarray, second: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """Return MOVER's margin for a difference, from one margin of each of its two terms."""
-    return np.sqrt(np.abs(first**2 + second**2 - 2 * correlation * first * second))
+def mover_margins(
+    a: np.ndarray, a_bounds: Bounds, b: np.ndarray, b_bounds: Bounds, correlation: np.ndarray
+) -> Bounds:
+    """Return MOVER's margins below and above a − b, from the intervals of a and of b."""
+    (a_low, a_high), (b_low, b_high) = a_bounds, b_bounds
+    margins = ((a - a_low, b_high - b), (a_high - a, b - b_low))
+    below, above = (np.sqrt(np.abs(x**2 + y**2 - 2 * correlation * x * y)) for x, y in margins)
+    return below, above
 
 
 def by_name(names: Sequence[str], bounds: Bounds) -> dict[str, tuple[float, float]]:

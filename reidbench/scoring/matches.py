@@ -38,16 +38,11 @@ class Labels(NamedTuple):
 
 def numbered(probes: np.ndarray, gallery: np.ndarray, kind: str) -> Labels:
     """Number the probes' and the gallery's labels together. `kind`, such as "ids", is for messages."""
-    (probe_names, probe_codes), (gallery_names, gallery_codes) = (
-        distinct_text(probes, f"query_{kind}"),
-        distinct_text(gallery, f"gallery_{kind}"),
-    )
+    probe_names, probe_codes = distinct_text(probes, f"query_{kind}")
+    gallery_names, gallery_codes = distinct_text(gallery, f"gallery_{kind}")
     names = np.union1d(probe_names, gallery_names)
-    return Labels(
-        names,
-        np.searchsorted(names, probe_names)[probe_codes],
-        np.searchsorted(names, gallery_names)[gallery_codes],
-    )
+    of_probes, of_gallery = names.searchsorted(probe_names), names.searchsorted(gallery_names)
+    return Labels(names, of_probes[probe_codes], of_gallery[gallery_codes])
 
 
 def distinct_text(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -179,24 +174,21 @@ class Matches:
 
         count = len(self.query_identities)
         self.match_counts = np.bincount(queries[is_match], minlength=count)
-        excluded_counts = np.bincount(queries[is_excluded], minlength=count)
         self.match_starts, self.matches = starts_of(self.match_counts), places[is_match]
-        self.excluded_starts, self.excluded = starts_of(excluded_counts), places[is_excluded]
+        if trial.hidden is None:
+            self.excluded = places[is_excluded]
+            excluded_counts = np.bincount(queries[is_excluded], minlength=count)
+            self.kept_identities = np.where(
+                self.in_room,
+                np.count_nonzero(np.bincount(self.gallery_identities[~is_room])),
+                np.count_nonzero(np.bincount(self.gallery_identities)),
+            )
+        else:  # its protocol has the plain rule, so nothing else is excluded
+            excluded_counts, self.excluded = trial.hidden.sum(axis=1), np.nonzero(trial.hidden)[1].copy()
+            seen = (self.gallery_identities[~row] for row in trial.hidden)
+            self.kept_identities = np.array([len(np.unique(identities)) for identities in seen])
+        self.excluded_starts = starts_of(excluded_counts)
         self.kept_images = len(self.columns) - excluded_counts - self.in_room * len(self.room)
-        self.kept_identities = np.where(
-            self.in_room,
-            np.count_nonzero(np.bincount(self.gallery_identities[~is_room])),
-            np.count_nonzero(np.bincount(self.gallery_identities)),
-        )
-        if trial.hidden is not None:  # its protocol has the plain rule, so nothing else is excluded
-            self.excluded_starts, self.excluded = (
-                starts_of(trial.hidden.sum(1)),
-                np.nonzero(trial.hidden)[1].copy(),
-            )
-            self.kept_images = (~trial.hidden).sum(axis=1)
-            self.kept_identities = np.array(
-                [len(np.unique(self.gallery_identities[~row])) for row in trial.hidden]
-            )
 
     @cached_property
     def is_absent(self) -> np.ndarray:

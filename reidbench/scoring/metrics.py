@@ -37,9 +37,8 @@ def query_metrics(ranks: TrialRanks, ap: AveragePrecision, nauc_ranks: int) -> d
     area = np.maximum(nauc_ranks + 1.0 - first, 0)
     for queries, places, probabilities in _tied_places(first, ties, held):
         for rank in RANKS:
-            values[f"rank{rank}"][queries] = (
-                1.0 if places[-1] <= rank else probabilities[places <= rank].sum()
-            )
+            is_within = places <= rank
+            values[f"rank{rank}"][queries] = 1.0 if is_within[-1] else probabilities[is_within].sum()
         area[queries] = (probabilities * np.maximum(nauc_ranks + 1 - places, 0)).sum()
     return values | {"map": _average_precision(ranks, ap), "minp": _inp(ranks), "nauc": area / nauc_ranks}
 
@@ -90,15 +89,13 @@ def _inp(ranks: TrialRanks) -> np.ndarray:
     firsts, held = ranks.tie_groups
     last = ranks.match_starts[1:] - 1
     rank, ties = ranks.match_ranks[last], ranks.match_ties[last]
+    held_by_last = held[np.searchsorted(firsts, last, "right") - 1]
     end = rank + ties - 1
     inp = ranks.match_counts / end
-    for queries, places, probabilities in _tied_places(
-        rank, ties, held[np.searchsorted(firsts, last, "right") - 1]
-    ):
+    for queries, places, probabilities in _tied_places(rank, ties, held_by_last):
         # The last match lies as far from the tie's end as the first does from its start.
-        inp[queries] = (
-            ranks.match_counts[queries] * (probabilities / (end[queries[0]] - (places - places[0]))).sum()
-        )
+        last_places = end[queries[0]] - (places - places[0])
+        inp[queries] = ranks.match_counts[queries] * (probabilities / last_places).sum()
     return inp
 
 
@@ -125,7 +122,6 @@ def _ratio_sums(above: np.ndarray, slope: np.ndarray, below: np.ndarray, count: 
     if len(tied):
         above, slope, below, count = above[tied], slope[tied], below[tied], count[tied]
         harmonic = np.concatenate([[0.0], np.cumsum(1 / np.arange(1, (below + count).max()))])
-        sums[tied] = (above - slope * below) * (
-            harmonic[below + count - 1] - harmonic[below - 1]
-        ) + slope * count
+        reciprocal_sums = harmonic[below + count - 1] - harmonic[below - 1]
+        sums[tied] = (above - slope * below) * reciprocal_sums + slope * count
     return sums

@@ -16,7 +16,7 @@ import numpy as np
 
 from reidbench._util.files import atomic_file, optional_write
 from reidbench.errors import UserError
-from reidbench.scoring.vectors import Vectors
+from reidbench.scoring.distances import Vectors
 
 _GPU_MAX_K = 2048
 _FORMAT = 1
@@ -34,14 +34,9 @@ class Neighbours(NamedTuple):
     indices: np.ndarray
 
 
-def nearest(probe_features: Any, gallery_features: Any, k: int, metric: str) -> Neighbours:
-    """The exact k nearest gallery images, for (N, D) or (N, V, D) features."""
-    return VectorIndex.build(gallery_features, metric).search(probe_features, k)
-
-
 def nearest_in_block(block: np.ndarray, k: int) -> Neighbours:
     """The k smallest in each row of finite distances. Ties go to the earlier column."""
-    k = _list_length(k, block.shape[1])
+    k = min(k, block.shape[1])
     near = block <= np.partition(block, k - 1)[:, k - 1 : k]
     tied = np.count_nonzero(near, axis=1) > k
     near[tied] = False
@@ -82,21 +77,12 @@ class VectorIndex:
         else:
             index = faiss.IndexFlat(vectors.dimensions, kind)
         index.add(points)
-        return cls(
-            index, metric, vectors.per_image, np.zeros(vectors.dimensions) if centre is None else centre
-        )
-
-    def __len__(self) -> int:
-        return self.index.ntotal // self.per_image
-
-    @property
-    def approximate(self) -> bool:
-        return hasattr(self.index, "nprobe")
+        return cls(index, metric, vectors.per_image, np.zeros(index.d) if centre is None else centre)
 
     def search(self, features: Any, k: int) -> Neighbours:
         probes = Vectors(features, self.metric, "query_features")
         probes.check_comparable(self.index.d)
-        k = _list_length(k, len(self))
+        k = min(k, self.index.ntotal // self.per_image)
         # The k nearest images are sure to be among the owners of the k·V nearest vectors.
         values, found = self._search(probes.moved(None if probes.is_dot else self.centre), k * self.per_image)
         if probes.is_dot:  # p·g = p·(g − c) + p·c
@@ -132,14 +118,9 @@ class VectorIndex:
     def save(self, path: Path) -> None:
         import faiss
 
-        np.savez(
-            content := BytesIO(),  # NumPy 1 prints a traceback if a full disk stops it
-            format=_FORMAT,
-            index=faiss.serialize_index(self.index),
-            metric=self.metric,
-            per_image=self.per_image,
-            centre=self.centre,
-        )
+        about: dict[str, Any] = {"metric": self.metric, "per_image": self.per_image, "centre": self.centre}
+        content = BytesIO()  # NumPy 1 prints a traceback if a full disk stops it
+        np.savez(content, format=_FORMAT, index=faiss.serialize_index(self.index), **about)
         with atomic_file(path) as scratch:
             scratch.write_bytes(content.getbuffer())
 
@@ -172,12 +153,6 @@ def search_new_index(
         with optional_write("The index is not kept."):
             index.save(path)
     return index.search(probe_features, k)
-
-
-def _list_length(k: int, gallery: int) -> int:
-    if k < 1:
-        raise UserError(f"Cannot list {k} matches. Ask for at least 1.")
-    return min(int(k), gallery)
 
 
 def _in_order(distances: np.ndarray, indices: np.ndarray) -> Neighbours:

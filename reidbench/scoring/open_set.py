@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +15,8 @@ from reidbench.scoring.intervals import (
     Bounds,
     IdentityMeans,
     by_name,
+    mover_margins,
     query_weights,
-    recovered_margin,
     t_quantile,
 )
 from reidbench.scoring.metrics import FALSE_ALARM_RATES
@@ -43,26 +43,27 @@ class OpenSet:
     @classmethod
     def of(cls, trials: Sequence[TrialRanks], hits: Sequence[np.ndarray]) -> OpenSet | None:
         """Pool the trials of each model. `hits` has each query's rank-1. Return None if no one is absent."""
-        groups = _by_model(trials)
-        if not all(any(len(trials[i].absent_identities) for i in group) for group in groups):
-            return None
-        names = np.unique(
-            np.concatenate([np.r_[trial.identities, trial.absent_identities] for trial in trials])
-        )
+        # Each fold has its own model, and a trial that recurs is another seed's.
+        seen: Counter[tuple[int, int]] = Counter()
+        by_model = defaultdict(list)
+        for place, trial in enumerate(trials):
+            seen[trial.fold, trial.trial] += 1
+            by_model[trial.fold, seen[trial.fold, trial.trial]].append(place)
+        ids = [ids for trial in trials for ids in (trial.identities, trial.absent_identities)]
+        names, groups = np.unique(np.concatenate(ids)), by_model.values()
         models = [_pooled([trials[i] for i in group], [hits[i] for i in group], names) for group in groups]
-        return cls(models, len(names))
+        return cls(models, len(names)) if all(len(model.absent_people) for model in models) else None
 
     @cached_property
     def curve(self) -> np.ndarray:
         """DIR at each of `CURVE_RATES`."""
-        return np.mean([model.identified(CURVE_RATES) @ model.weights for model in self.models], axis=0).clip(
-            0, 1
-        )
+        return np.mean([model.identified() @ model.weights for model in self.models], axis=0).clip(0, 1)
 
     @property
     def accepted_by_chance(self) -> np.ndarray:
         """The share of mated queries that random distances would have accepted, along the curve."""
-        return np.mean([model.accepted_by_chance(CURVE_RATES) for model in self.models], axis=0)
+        absent = [len(model.absent_people) for model in self.models]
+        return np.mean([(allowed_alarms(count, CURVE_RATES) + 1) / (count + 1) for count in absent], axis=0)
 
     @property
     def thresholds(self) -> dict[str, list[float]]:
@@ -105,14 +106,12 @@ class OpenSet:
         covariance = ((a - a.mean(axis=0)) * (b - b.mean(axis=0))).mean(axis=0)
         spread = a.std(axis=0) * b.std(axis=0)
         correlation = np.divide(covariance, spread, out=np.zeros_like(spread), where=spread > 1e-12)
-        (a_low, a_high), (b_low, b_high) = self._paired_bounds, other._paired_bounds
+        ours, theirs = self._paired_bounds, other._paired_bounds
+        below, above = mover_margins(self.curve, ours, other.curve, theirs, correlation)
         difference = self.curve - other.curve
         low, high = np.quantile(a - b, [self._tail, 1 - self._tail], axis=0)
-        below = recovered_margin(self.curve - a_low, b_high - other.curve, correlation)
-        above = recovered_margin(a_high - self.curve, other.curve - b_low, correlation)
-        return _reported_bounds(
-            np.minimum(low, difference - below).clip(-1, 1), np.maximum(high, difference + above).clip(-1, 1)
-        )
+        low, high = np.minimum(low, difference - below), np.maximum(high, difference + above)
+        return _reported_bounds(low.clip(-1, 1), high.clip(-1, 1))
 
     def notes(self, transductive: bool) -> list[str]:
         """Say what makes these figures less than they seem."""
@@ -127,7 +126,8 @@ class OpenSet:
             )
         if people == 1:
             notes.append("If one id stands for all who are absent, give each of them their own.")
-        if any(map(_is_mostly_tied, self.models)):
+        nearest_first = [model.absent_distances for model in self.models]
+        if any(len(ordered) > 1 and ordered[0] == ordered[len(ordered) // 2] for ordered in nearest_first):
             notes.append(
                 "Most absent queries tie at the least distance, so every threshold rejects them together "
                 "with the matches there. DIR needs distances that are not ranked or scaled query by query."
@@ -143,7 +143,7 @@ class OpenSet:
     def _at_fixed_thresholds(self) -> IdentityMeans:
         return IdentityMeans.weighted(
             np.concatenate([model.people for model in self.models]),
-            np.concatenate([model.identified(CURVE_RATES) for model in self.models], axis=1),
+            np.concatenate([model.identified() for model in self.models], axis=1),
             np.concatenate([model.weights for model in self.models]) / len(self.models),
         )
 
@@ -178,16 +178,6 @@ def _reported_bounds(low: np.ndarray, high: np.ndarray) -> dict[str, tuple[float
     return by_name(_NAMES, (low[_REPORTED], high[_REPORTED]))
 
 
-def _by_model(trials: Sequence[TrialRanks]) -> list[list[int]]:
-    """Group the trials' positions. Each fold has its own model, and a trial that recurs is another seed's."""
-    seen: Counter[tuple[int, int]] = Counter()
-    groups: dict[tuple[int, int], list[int]] = {}
-    for place, trial in enumerate(trials):
-        groups.setdefault((seen[trial.fold, trial.trial], trial.fold), []).append(place)
-        seen[trial.fold, trial.trial] += 1
-    return list(groups.values())
-
-
 def _pooled(trials: Sequence[TrialRanks], hits: Sequence[np.ndarray], names: np.ndarray) -> ModelQueries:
     absent = np.searchsorted(names, np.concatenate([trial.absent_identities for trial in trials]))
     distances = np.concatenate([trial.absent_distances for trial in trials])
@@ -200,11 +190,6 @@ def _pooled(trials: Sequence[TrialRanks], hits: Sequence[np.ndarray], names: np.
         absent_people=absent[order],
         absent_distances=distances[order],
     )
-
-
-def _is_mostly_tied(model: ModelQueries) -> bool:
-    distances = model.absent_distances
-    return len(distances) > 1 and bool(distances[0] == distances[len(distances) // 2])
 
 
 def threshold_at(absent_distances: ArrayLike, false_alarm_rate: float) -> float:
@@ -233,15 +218,10 @@ class ModelQueries:
     absent_people: np.ndarray
     absent_distances: np.ndarray  # to its nearest gallery item
 
-    def identified(self, false_alarm_rates: np.ndarray) -> np.ndarray:
-        """Return rates × mated queries: 1 where the query is accepted and right."""
-        thresholds = np.array([threshold_at(self.absent_distances, rate) for rate in false_alarm_rates])
+    def identified(self) -> np.ndarray:
+        """Return `CURVE_RATES` × mated queries: 1 where the query is accepted and right."""
+        thresholds = np.array([threshold_at(self.absent_distances, rate) for rate in CURVE_RATES])
         return self.hits * (self.match_distances < thresholds[:, None])
-
-    def accepted_by_chance(self, false_alarm_rates: np.ndarray) -> np.ndarray:
-        """Return the probability that a query with random distances falls below each rate's threshold."""
-        absent = len(self.absent_distances)
-        return (allowed_alarms(absent, false_alarm_rates) + 1) / (absent + 1)
 
     def resampled(self, counts: np.ndarray, false_alarm_rates: np.ndarray) -> np.ndarray:
         """Return DIR with the threshold set afresh in each resample, as 2 × resamples × rates.

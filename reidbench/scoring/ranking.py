@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from operator import attrgetter
 from typing import TYPE_CHECKING, get_args
@@ -42,9 +41,8 @@ def rank_fold(
         raise ValueError(f"The fold needs {len(rows)} × {len(columns)} distances, not {distances.shape}.")
     trials, truth = trials_of(fold), truth or ground_truth_of_fold(fold, protocol)
     modalities = [np.array([dataset.entries[i].modality for i in side.tolist()]) for side in (rows, columns)]
-    if all((side == side[0]).all() for side in modalities):
-        return rank_trials(trials, truth, distances, fold.number)
-    parts = [_by_modality(trial, truth, *modalities) for trial in trials]
+    is_mixed = any((side != side[0]).any() for side in modalities)
+    parts = [_by_modality(trial, truth, *modalities) if is_mixed else {} for trial in trials]
     every = [*trials, *(part for by_name in parts for part in by_name.values())]
     ranks = rank_trials(every, truth, distances, fold.number)
     of_parts = iter(ranks[len(trials) :])
@@ -61,9 +59,8 @@ def _by_modality(trial: Trial, truth: GroundTruth, rows: np.ndarray, columns: np
         is_kept = rows[trial.probes[trial.starts[:-1]]] == source
         gallery = trial.gallery[columns[trial.gallery] == target]
         if is_kept.any() and len(gallery):
-            part = Trial(
-                trial.number, trial.probes[np.repeat(is_kept, sizes)], starts_of(sizes[is_kept]), gallery
-            )
+            probes = trial.probes[np.repeat(is_kept, sizes)]
+            part = Trial(trial.number, probes, starts_of(sizes[is_kept]), gallery)
             with suppress(UserError):  # a pair without any true match has no result
                 Matches(part, truth)
                 parts[f"{source}-to-{target}"] = part
@@ -72,13 +69,23 @@ def _by_modality(trial: Trial, truth: GroundTruth, rows: np.ndarray, columns: np
 
 def ground_truth_of_fold(fold: Fold, protocol: Protocol) -> GroundTruth:
     """Return the ground truth of a fold's distances, with what tells the kinds of query apart."""
-    rows, columns, scenery = fold.probe_images, fold.gallery_images, fold.scenery
-    labels = partial(_labels, fold.dataset, rows, columns)
-    truth, passages = ground_truth_of(fold.dataset, protocol, rows, columns), labels(scenery.passage, "track")
-    return replace(
-        truth,
-        pairs=truth.pairs and (passages if protocol.has_tracks else truth.pairs),
-        viewpoints=labels(scenery.viewpoint, "camera"),
+    entries = fold.dataset.entries
+    sides = [[entries[image] for image in side.tolist()] for side in (fold.probe_images, fold.gallery_images)]
+
+    def labels(kind: str, label: Callable[[Entry], str]) -> Labels:
+        probes, gallery = (np.array(list(map(label, side))) for side in sides)
+        return numbered(probes, gallery, kind)
+
+    passages, pairs = labels("track", fold.scenery.passage), None
+    if protocol.exclude_twins:
+        pairs = passages if protocol.has_tracks else labels("pair", attrgetter("pair"))
+    return GroundTruth(
+        RULES[protocol.rule],
+        identities=labels("identity", attrgetter("identity")),
+        cameras=labels("camera", attrgetter("camera")),
+        pairs=pairs,
+        pooling=protocol.probes.pooling,
+        viewpoints=labels("camera", fold.scenery.viewpoint),
         passages=passages,
         leaves_gaps=protocol.leaves_gaps,
         ranks_tracks=protocol.gallery.unit == "track",
@@ -95,28 +102,6 @@ def whole_trial(shape: tuple[int, int]) -> Trial:
 def trials_of(fold: Fold) -> list[Trial]:
     """Return the fold's trials, with images renumbered as rows and columns of its distances."""
     return [_renumbered(trial, fold.probe_images, fold.gallery_images) for trial in fold.trials]
-
-
-def ground_truth_of(
-    dataset: Dataset, protocol: Protocol, rows: np.ndarray, columns: np.ndarray
-) -> GroundTruth:
-    """Return the ground truth of a matrix whose rows and columns are these entries of the data set."""
-
-    def labels(field: str) -> Labels:
-        return _labels(dataset, rows, columns, attrgetter(field), field)
-
-    pairs = labels("pair") if protocol.exclude_twins else None
-    return GroundTruth(
-        RULES[protocol.rule], labels("identity"), labels("camera"), pairs, protocol.probes.pooling
-    )
-
-
-def _labels(
-    dataset: Dataset, rows: np.ndarray, columns: np.ndarray, label: Callable[[Entry], str], kind: str
-) -> Labels:
-    entries = dataset.entries
-    probes, gallery = (np.array([label(entries[i]) for i in side.tolist()]) for side in (rows, columns))
-    return numbered(probes, gallery, kind)
 
 
 def rank_trials(
@@ -148,9 +133,7 @@ def _cheaper_one_by_one(trials: Sequence[Trial], shape: tuple[int, int]) -> bool
 
 
 def _renumbered(trial: Trial, rows: np.ndarray, columns: np.ndarray) -> Trial:
-    return replace(
-        trial, probes=np.searchsorted(rows, trial.probes), gallery=np.searchsorted(columns, trial.gallery)
-    )
+    return replace(trial, probes=rows.searchsorted(trial.probes), gallery=columns.searchsorted(trial.gallery))
 
 
 def _rank_together(
@@ -165,11 +148,13 @@ def _rank_together(
         block_of[rows], place_of[rows] = number, np.arange(len(rows))
     counters = [_RankCounter(trial, truth, block_of, place_of) for trial in trials]
 
-    def count(number: int, block: np.ndarray) -> None:
+    def count(number: int) -> int:
+        block = distances.block(blocks[number])
         for counter in counters:
             counter.count(number, block)
+        return len(block)
 
-    distances.each_block(count, blocks, "Matching")
+    distances.spread(count, range(len(blocks)), distances.shape[0], "Matching")
     return [counter.ranks(fold) for counter in counters]
 
 
@@ -189,7 +174,7 @@ class _RankCounter:
         self._places = place_of[trial.probes]
         self._match_ranks = np.zeros((len(self._found.matches), 2), np.int32)
         self._identity_ranks = np.zeros((len(self._query_blocks), 2), np.int32)
-        self._nearest = np.full(len(self._query_blocks) if truth.open_set else 0, np.nan)
+        self._nearest = np.full(len(self._query_blocks), np.nan)  # filled only in an open set
 
     def count(self, number: int, block: np.ndarray) -> None:
         trial, found = self._trial, self._found
@@ -242,18 +227,19 @@ class _RankCounter:
 
     def ranks(self, fold: int) -> TrialRanks:
         found, camera_names = self._found, self._truth.cameras.names
+        identities = self._truth.identities.names[found.query_identities]
         valid, absent = found.match_counts > 0, found.is_absent
         ranks, ties = self._match_ranks.T
         cameras = found.gallery_cameras[found.matches]
         # By query, rank and camera, so that the gallery's order leaves no trace in a record.
         query_offsets = np.repeat(np.arange(len(valid)) * (len(found.columns) + 1), found.match_counts)
         order = np.argsort((query_offsets + ranks) * len(camera_names) + cameras)
-        ranked = TrialRanks(
+        return TrialRanks(
             fold=fold,
             trial=self._trial.number,
             level=self._truth.rule.level,
             skipped=int((~valid & ~absent).sum()) + len(self._trial.unprobed),
-            identities=self._truth.identities.names[found.query_identities[valid]],
+            identities=identities[valid],
             cameras=found.query_cameras()[valid],
             kept_images=found.kept_images[valid],
             kept_identities=found.kept_identities[valid],
@@ -263,14 +249,9 @@ class _RankCounter:
             match_ranks=ranks[order],
             match_ties=ties[order],
             match_cameras=camera_names[cameras[order]],
+            match_distances=self._nearest[valid & self._truth.open_set],
+            absent_identities=identities[absent],
+            absent_distances=self._nearest[absent],
             ranks_tracks=self._truth.ranks_tracks,
             kinds=found.query_kinds(),
-        )
-        if not self._truth.open_set:
-            return ranked
-        return replace(
-            ranked,
-            match_distances=self._nearest[valid],
-            absent_identities=self._truth.identities.names[found.query_identities[absent]],
-            absent_distances=self._nearest[absent],
         )

@@ -105,9 +105,8 @@ class TrialRanks:
 
     def to_dict(self) -> dict[str, Any]:
         identity_names, identities = np.unique(self.identities, return_inverse=True)
-        camera_names, cameras = np.unique(
-            np.concatenate([self.cameras, self.match_cameras]), return_inverse=True
-        )
+        all_cameras = np.concatenate([self.cameras, self.match_cameras])
+        camera_names, cameras = np.unique(all_cameras, return_inverse=True)
         gaps = np.diff(self.match_ranks, prepend=0)  # small numbers compress better than ranks
         firsts = self.match_starts[:-1]
         gaps[firsts] = self.match_ranks[firsts]
@@ -146,6 +145,7 @@ class TrialRanks:
             if sizes.sum() != len(gaps) or not sizes.all():
                 raise ValueError("the queries and the matches do not agree in number")
             camera_names, climbed = _names(stored["cameras"]), starts_of(gaps)
+            parts = stored.get("by_modality", {})
             ranks = cls(
                 fold=stored["fold"],
                 trial=stored["trial"],
@@ -158,9 +158,7 @@ class TrialRanks:
                 match_cameras=camera_names[match_cameras],
                 ranks_tracks=stored.get("ranks_tracks") is True,
                 kinds=dict(stored.get("kinds", {})),
-                by_modality={
-                    name: cls.from_dict(part) for name, part in stored.get("by_modality", {}).items()
-                },
+                by_modality={name: cls.from_dict(part) for name, part in parts.items()},
                 control=_control_from(stored["control"]) if "control" in stored else None,
                 **per_query,
                 **(_open_set_arrays(stored["open_set"], len(sizes)) if "open_set" in stored else {}),
@@ -219,11 +217,7 @@ def _control_from(stored: Any) -> TrialRanks:
 def joined(trials: Sequence[TrialRanks]) -> Sequence[TrialRanks]:
     """Put small trials' ranks end to end, so that work on each query takes one NumPy call for all."""
     first, matches = trials[0], sum(len(trial.match_ranks) for trial in trials)
-    if (
-        len(trials) == 1
-        or matches > _MOST_JOINED_MATCHES
-        or any(trial.level != first.level for trial in trials)
-    ):
+    if len(trials) == 1 or matches > _MOST_JOINED_MATCHES or len({trial.level for trial in trials}) > 1:
         return trials
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(trial, name) for trial in trials]) for name in _CLOSED_SET_ARRAYS
@@ -237,11 +231,8 @@ def _open_set_arrays(stored: Any, mated: int) -> dict[str, Any]:
     distances = np.ascontiguousarray(halves.T, "<u4").view("<f8").ravel()
     if len(distances) != mated + len(absent) or not np.isfinite(distances).all():
         raise ValueError("the open-set distances are not one number for each query")
-    return {
-        "match_distances": distances[:mated],
-        "absent_identities": absent,
-        "absent_distances": distances[mated:],
-    }
+    of_mated, of_absent = np.split(distances, [mated])
+    return {"match_distances": of_mated, "absent_identities": absent, "absent_distances": of_absent}
 
 
 def _names(stored: Any) -> np.ndarray:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from reidbench.errors import UserError
 from reidbench.protocol.scenery import QUERY_KINDS
-from reidbench.scoring.intervals import IdentityMeans, by_name, difference_interval
+from reidbench.scoring.intervals import IdentityMeans, by_name, difference_interval, query_weights
 from reidbench.scoring.metrics import HIT_RATES, METRICS, AveragePrecision, cmc_curve, query_metrics
 from reidbench.scoring.open_set import CURVE_RATES, OpenSet, reported
 from reidbench.scoring.ranks import TrialRanks, joined
@@ -102,8 +102,9 @@ class Scores:
     @cached_property
     def by_identity(self) -> IdentityMeans:
         """Each identity's mean of each metric, as metrics × identities in sorted order."""
-        values = [np.stack([trial[name] for name in METRICS]) for trial in self.per_query]
-        return IdentityMeans.of([trial.identities for trial in self.trials], values)
+        values = np.array([np.concatenate([trial[name] for trial in self.per_query]) for name in METRICS])
+        identities = np.concatenate([trial.identities for trial in self.trials])
+        return IdentityMeans.weighted(identities, values, query_weights(list(map(len, self.trials))))
 
     @property
     def identities(self) -> int:

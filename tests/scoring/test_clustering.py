@@ -9,7 +9,7 @@ from sklearn.cluster import DBSCAN
 
 from reidbench import UserError, pseudo_labels
 from reidbench.scoring.distances import FeatureDistances
-from reidbench.scoring.k_reciprocal import nearest_neighbours
+from reidbench.scoring.rerank import nearest_neighbours
 
 
 def unit_features(images, people=15, noise=0.9):

@@ -99,7 +99,8 @@ def test_a_methods_function_gets_each_row_once_in_small_blocks_on_one_thread():
         calls.append((threading.get_ident(), rows))
         return np.zeros((len(rows), 5), np.uint8)
 
-    BlockDistances(function, (700, 5)).each_block(lambda *_: None, [np.arange(600), np.arange(600, 700)], "")
+    distances = BlockDistances(function, (700, 5))
+    distances.spread(lambda rows: len(distances.block(rows)), [np.arange(600), np.arange(600, 700)], 700, "")
     assert {thread for thread, _ in calls} == {threading.get_ident()}
     assert max(len(rows) for _, rows in calls) <= 256
     assert np.array_equal(np.concatenate([rows for _, rows in calls]), np.arange(700))

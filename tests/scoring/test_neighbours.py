@@ -7,7 +7,11 @@ import pytest
 
 import brute_force
 from reidbench import UserError
-from reidbench.scoring.neighbours import VectorIndex, nearest, nearest_in_block
+from reidbench.scoring.neighbours import VectorIndex, nearest_in_block
+
+
+def nearest(probes, gallery, k, metric):
+    return VectorIndex.build(gallery, metric).search(probes, k)
 
 
 def normal(*shape):
@@ -67,7 +71,7 @@ def test_a_gpu_is_used_only_up_to_its_longest_list(monkeypatch):
 def test_the_approximate_index_finds_most_neighbours_and_never_pads(metric):
     probes, gallery = normal(30, 6), normal(3000, 6)
     index = VectorIndex.build(gallery, metric, approximate=True)
-    assert index.approximate
+    assert index.index.nprobe < index.index.nlist
     assert np.mean(index.search(probes, 5).indices == nearest(probes, gallery, 5, metric).indices) > 0.8
     assert sorted(index.search(probes[:1], 5000).indices[0]) == list(range(3000))
 
@@ -78,7 +82,7 @@ def test_a_saved_index_answers_as_before_and_a_damaged_one_is_refused(approximat
     index = VectorIndex.build(normal(1100, 2, 6) + 50, "euclidean", approximate)
     index.save(path)
     loaded = VectorIndex.load(path)
-    assert (len(loaded), loaded.approximate) == (1100, approximate)
+    assert (loaded.index.ntotal, loaded.per_image, hasattr(loaded.index, "nprobe")) == (2200, 2, approximate)
     assert np.array_equal(loaded.search(probes, 30), index.search(probes, 30))
     with pytest.raises(UserError, match="5 dimensions and the gallery has 6"):
         loaded.search(normal(1, 5), 1)

@@ -15,7 +15,8 @@ from reidbench.scoring.validation import as_array, as_column, as_numbers, withou
 MATRICES = ("distances", "similarities")
 SIDE_FEATURES = ("query_features", "gallery_features")
 SIDE_PATHS = ("query_paths", "gallery_paths")
-MODEL_OUTPUTS = frozenset({"features", *SIDE_FEATURES, *MATRICES})  # the other arrays are labels
+FEATURES = (*SIDE_FEATURES, "features")
+MODEL_OUTPUTS = frozenset(FEATURES + MATRICES)  # the other arrays are labels
 
 _SIDES = {"query": "q|query|queries|probes?", "gallery": "g|gall?|gallery"}
 _KINDS = {
@@ -40,12 +41,6 @@ _SPELLINGS = {
 ARRAY_NAMES = tuple(_SPELLINGS)
 KNOWN_NAME = f"(?i:{'|'.join(_SPELLINGS.values())})"
 _ZHENG_NAMES = {f"{side}_{kind}" for side in _SIDES for kind in ("f", "label", "cam")}
-
-_COUNTED_BY = {
-    "query_features": ("query_ids", "query_paths"),
-    "gallery_features": ("gallery_ids", "gallery_paths"),
-    "features": ("ids", "paths"),
-}
 
 
 def chosen_names(stored: Sequence[str], file: str, is_pool: bool) -> dict[str, str]:
@@ -73,30 +68,24 @@ def chosen_names(stored: Sequence[str], file: str, is_pool: bool) -> dict[str, s
     meant = [name for name in sources if chosen[name] == name or chosen[name] in _ZHENG_NAMES]
     if set(meant) & set(SIDE_FEATURES):
         meant += SIDE_FEATURES
-    return {
-        name: theirs for name, theirs in chosen.items() if not meant or name in meant or name not in sources
-    }
+    passed_over = set(sources) - set(meant) if meant else set()
+    return {name: theirs for name, theirs in chosen.items() if name not in passed_over}
 
 
 def name_in_file_name(path: Path, array: np.ndarray, is_pool: bool, matrix: str | None) -> str:
     """Tell what a file's only array is from the words of the file's name, as in `agw_query_feats.npy`."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.stem)
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.stem)]
 
     def named(spellings: Mapping[str, str]) -> list[str]:
-        return [
-            name
-            for name, spelling in spellings.items()
-            if any(re.fullmatch(spelling, word, re.IGNORECASE) for word in words)
-        ]
+        return [name for name in spellings if any(re.fullmatch(spellings[name], word) for word in words)]
 
     is_table = array.dtype.kind not in "US" and array.squeeze().ndim > 1
+    may_be_distances = is_pool and array.ndim == 2 and array.shape[0] == array.shape[1]
     kinds = [name for name in named(_SPELLINGS) if (name in MODEL_OUTPUTS) == is_table]
     if len(kinds) == 2 and "ids" in kinds:  # as in `cam_ids`
         kinds.remove("ids")
-    elif not kinds and is_table:
-        kinds = [matrix] if matrix else ["features"]
-        if not matrix and is_pool and array.ndim == 2 and array.shape[0] == array.shape[1]:
-            kinds = []  # it may be distances
+    elif not kinds and is_table and (matrix or not may_be_distances):
+        kinds = [matrix or "features"]
     elif not kinds and array.dtype.kind == "U" and array.size and Path(array.flat[0]).suffix:
         kinds = ["paths"]
     if len(kinds) == 1:
@@ -116,8 +105,8 @@ def oriented(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """
 
     def images_of(features: str) -> int | None:
-        labels = (name for name in _COUNTED_BY[features] if name in arrays)
-        return next((as_array(arrays[name], name).size for name in labels), None)
+        labels = (features.replace("features", kind) for kind in ("ids", "paths"))
+        return next((as_array(arrays[name], name).size for name in labels if name in arrays), None)
 
     result, turned = dict(arrays), []
     for name in (name for name in MATRICES if name in arrays):
@@ -127,7 +116,7 @@ def oriented(arrays: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         result[name] = matrix
         if matrix.shape != shape and matrix.shape[::-1] == shape:
             turned.append(name)
-    for name in (name for name in _COUNTED_BY if name in arrays):
+    for name in (name for name in FEATURES if name in arrays):
         features, images = without_trailing_ones(as_numbers(arrays[name], name)), images_of(name)
         while features.ndim > 2 and len(features) == 1 and images != 1:
             features = features[0]

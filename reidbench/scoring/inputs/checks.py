@@ -11,11 +11,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from reidbench._util.names import listed
+from reidbench.scoring.intervals import t_quantile
 from reidbench.scoring.matches import GroundTruth, Labels, Matches
 from reidbench.scoring.ranks import TrialRanks
 
 _MISSING_LABELS = {"nan", "None", "<NA>", "-1"}
 _UNIFORM_VARIANCE = 1 / 12
+_SHORTEST_FEATURE = 128  # dimensions, in re-identification networks
+
+
+def parts_on_last_axis(name: str, shape: tuple[int, ...]) -> str | None:
+    """Detect features that may be images × dimensions × parts, as PCB gives. The shape cannot settle it."""
+    if len(shape) != 3 or shape[1] < _SHORTEST_FEATURE or shape[1] <= shape[2]:
+        return None
+    return (
+        f"{name} has shape {shape}, which means {shape[1]} vectors of {shape[2]} dimensions for each image. "
+        "If the last axis holds body parts or positions, flatten or pool it."
+    )
 
 
 def unknown_cameras(truth: GroundTruth) -> str | None:
@@ -33,14 +45,11 @@ def suspect_labels(truth: GroundTruth) -> str | None:
     rule, (in_queries, in_gallery) = truth.rule, _query_and_gallery_names(truth.identities)
     if problem := _two_spellings(in_queries, in_gallery, "ids"):
         return problem
-    if missing := in_queries & in_gallery & (_MISSING_LABELS - {rule.junk}):
-        return (
-            f"The id {listed(missing)} looks like a missing label, and all its images would match. Drop them."
-        )
-    if rule.junk and (
-        junk := [name for name in in_gallery - {rule.junk} if normalised_label(name, "ids") == rule.junk]
-    ):
-        return f"The gallery has the id {junk[0]!r}. If those images are junk, write it as {rule.junk}."
+    if missing := listed(in_queries & in_gallery & (_MISSING_LABELS - {rule.junk})):
+        return f"The id {missing} looks like a missing label, and all its images would match. Drop them."
+    for name in in_gallery:
+        if rule.junk and name != rule.junk and normalised_label(name, "ids") == rule.junk:
+            return f"The gallery has the id {name!r}. If those images are junk, write it as {rule.junk}."
     return _two_spellings(*_query_and_gallery_names(truth.cameras), "cameras") if rule.needs_cameras else None
 
 
@@ -65,9 +74,8 @@ def _two_spellings(in_queries: set[str], in_gallery: set[str], kind: str) -> str
 
 
 def _query_and_gallery_names(labels: Labels) -> tuple[set[str], set[str]]:
-    return set(labels.names[np.unique(labels.probes)].tolist()), set(
-        labels.names[np.unique(labels.gallery)].tolist()
-    )
+    in_queries, in_gallery = labels.names[np.unique(labels.probes)], labels.names[np.unique(labels.gallery)]
+    return set(in_queries.tolist()), set(in_gallery.tolist())
 
 
 def normalised_label(name: str, kind: str) -> str:
@@ -99,22 +107,18 @@ def undrawn_gallery(truth: GroundTruth) -> str | None:
     )
 
 
-def compare_with_chance(ranks: TrialRanks) -> int:
-    """Return 1 if true matches rank clearly better than chance, −1 if clearly worse, and otherwise 0."""
+def is_far_below_chance(ranks: TrialRanks) -> bool:
+    """Whether true matches rank clearly worse than chance, as they do if the distances are similarities."""
     # Each match's place in its list, from 0 to 1. One person's images are correlated, so people are counted.
     places = (ranks.match_ranks - 1 + ranks.match_ties / 2) / np.repeat(ranks.kept_images, ranks.match_counts)
     people = np.repeat(np.unique(ranks.identities, return_inverse=True)[1], ranks.match_counts)
-    leads = 0.5 - np.bincount(people, places) / np.bincount(people)
-    count, lead = len(leads), float(leads.mean())
-    if count < 5 or abs(lead) < 0.1:
-        return 0
-    if abs(lead) < 4 * np.sqrt(_UNIFORM_VARIANCE / count):
-        from scipy.special import stdtrit
-
-        # A few identities are enough evidence if they agree closely.
-        if abs(lead) < stdtrit(count - 1, 1 - 3e-5) * leads.std(ddof=1) / np.sqrt(count):
-            return 0
-    return int(np.sign(lead))
+    lags = np.bincount(people, places) / np.bincount(people) - 0.5
+    count, lag = len(lags), float(lags.mean())
+    if count < 5 or lag < 0.1:
+        return False
+    # A few identities are enough evidence if they agree closely.
+    by_spread = t_quantile(count, 1 - 3e-5) * lags.std(ddof=1) / np.sqrt(count)
+    return bool(lag >= min(4 * np.sqrt(_UNIFORM_VARIANCE / count), by_spread))
 
 
 def notes_on_skipped(trials: Sequence[Matches], truth: GroundTruth) -> list[str]:
@@ -123,12 +127,8 @@ def notes_on_skipped(trials: Sequence[Matches], truth: GroundTruth) -> list[str]
     in_queries = np.concatenate([found.query_identities for found in trials])
     is_skipped = np.concatenate([found.match_counts == 0 for found in trials])
     is_absent = np.concatenate([found.is_absent for found in trials])
-    is_in_gallery = np.concatenate(
-        [np.isin(found.query_identities, found.gallery_identities) for found in trials]
-    )
-    cause = (
-        f"the {truth.rule.name} rule hides" if truth.pairs is None else "the rule and hidden copies remove"
-    )
+    is_in_gallery = np.concatenate([np.isin(one.query_identities, one.gallery_identities) for one in trials])
+    cause = "the rule and hidden copies remove" if truth.pairs else f"the {truth.rule.name} rule hides"
     reasons = {
         "they are labelled as junk": in_queries == junk,
         "their identity is not in the gallery": ~is_in_gallery & ~is_absent & (in_queries != junk),

@@ -14,11 +14,10 @@ from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench._util.files import user_path
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
-from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances
-from reidbench.scoring.inputs.arrays import ARRAY_NAMES, MATRICES, SIDE_FEATURES
+from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances, Metric, Vectors
+from reidbench.scoring.inputs.arrays import ARRAY_NAMES, FEATURES, MATRICES
 from reidbench.scoring.reranking import Reranking
 from reidbench.scoring.validation import as_numbers, check_choice, cuda_device, is_tensor
-from reidbench.scoring.vectors import Metric, Vectors
 
 _CHOICES = {"rule": RULES, "each": ("fold", "seed"), "matrix": MATRICES, "self_matches": ("hide", "keep")}
 _ROUNDING = 1e-3  # of a row's range of distances
@@ -81,7 +80,7 @@ class ScoreOptions:
         if self.function:
             sides = Vectors(probes, "dot", "query_features"), Vectors(gallery, "dot", "gallery_features")
             return _FunctionDistances(self.function, *(side.by_image for side in sides))
-        device = cuda_device(*(self.arrays.get(name) for name in ("features", *SIDE_FEATURES)))
+        device = cuda_device(*map(self.arrays.get, FEATURES))
         if not self.reranking:
             return FeatureDistances(probes, gallery, self.metric, device)
         from reidbench.scoring.rerank import RerankedDistances

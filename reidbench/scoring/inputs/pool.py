@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -170,14 +170,15 @@ def _pool_without_images(labels: _Labels, protocol: Protocol, split_folder: Path
     identities = list(map(cache(layout.identity_name), identities))
     modalities = labels.modalities() or _modalities(cameras, protocol)
     tracks = labels.text("tracks") if "tracks" in labels.arrays else [""] * count
-    folders = list(map("/".join, zip(modalities, cameras, identities, strict=True)))
-    columns = zip(folders, names, identities, modalities, cameras, tracks, strict=True)
-    entries = [
-        Entry(f"{folder}/{name}", identity, modality, camera, track=track)
-        for folder, name, identity, modality, camera, track in columns
-    ]
+    entries, names_in = [], defaultdict(list)
+    columns = zip(names, identities, modalities, cameras, tracks, strict=True)
+    for name, identity, modality, camera, track in columns:
+        folder = f"{modality}/{camera}/{identity}"
+        names_in[folder].append(name)
+        entries.append(Entry(f"{folder}/{name}", identity, modality, camera, track=track))
     if is_labelled:
-        _check_places(folders, names)
+        for folder, places in names_in.items():
+            _check_places(folder, places)
     elif len(set(entries)) < count:
         raise UserError("Some images are in `paths` twice. Give each image one row.")
 
@@ -250,7 +251,7 @@ def _pool_by_places(labels: _Labels, dataset: Dataset) -> Pool:
                 f"In {dataset.name}, `ids` and `cameras` do not tell which folder an image is in. "
                 "Add `modalities` (visible or infrared) to the pool, or give `paths`."
             )
-        _check_places([folder] * len(rows[folder]), [places[row] for row in rows[folder]])
+        _check_places(folder, [places[row] for row in rows[folder]])
         if len(rows[folder]) != len(folders[folder]):
             raise UserError(
                 f"The pool has {len(rows[folder])} images of identity {first.identity} in camera "
@@ -279,13 +280,10 @@ def _modalities(cameras: list[str], protocol: Protocol) -> list[Modality]:
     return ["visible" if camera in visible else "infrared" for camera in cameras]
 
 
-def _check_places(folders: list[str], places: list[str]) -> None:
+def _check_places(folder: str, places: list[str]) -> None:
     """Refuse an `index` with gaps or from 0, which would make the draws pick the wrong images."""
-    sizes, given = Counter(folders), set(zip(folders, places, strict=True))
-    counting = [f"{place:09d}" for place in range(1, max(sizes.values()) + 1)]
-    for folder, size in sizes.items():
-        if not given.issuperset(zip(repeat(folder), counting[:size])):
-            raise UserError(
-                f"`index` does not run from 1 to {size} in {folder} (modality/camera/identity). "
-                "Give every image once, with its place among its folder's sorted names, from 1."
-            )
+    if sorted(places) != [str(place).zfill(9) for place in range(1, len(places) + 1)]:
+        raise UserError(
+            f"`index` does not run from 1 to {len(places)} in {folder} (modality/camera/identity). "
+            "Give every image once, with its place among its folder's sorted names, from 1."
+        )

@@ -13,7 +13,7 @@ import xxhash
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES, refuse_shared_model
-from reidbench.scoring.distances import Distances, MatrixDistances
+from reidbench.scoring.distances import Distances, MatrixDistances, Vectors
 from reidbench.scoring.inputs import checks
 from reidbench.scoring.inputs.arrays import (
     MATRICES,
@@ -24,8 +24,7 @@ from reidbench.scoring.inputs.arrays import (
     oriented,
     require,
 )
-from reidbench.scoring.inputs.file_sets import Input, inputs_of
-from reidbench.scoring.inputs.files import read_feature_files
+from reidbench.scoring.inputs.files import Input, inputs_of, read_feature_files
 from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.inputs.self_matches import copies_in_features, copies_in_matrix
 from reidbench.scoring.matches import GroundTruth, Matches
@@ -33,7 +32,6 @@ from reidbench.scoring.pooling import track_distances
 from reidbench.scoring.ranking import ground_truth_of_fold, rank_fold, rank_trials, trials_of, whole_trial
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.validation import as_array, as_column
-from reidbench.scoring.vectors import Vectors
 
 if TYPE_CHECKING:  # these are slow to import, and a rule needs none of them
     from reidbench.protocol.folds import Fold
@@ -41,7 +39,6 @@ if TYPE_CHECKING:  # these are slow to import, and a rule needs none of them
     from reidbench.protocol.tracks import Clips
     from reidbench.scoring.inputs.pool import Pool, PoolSource
 
-_SHORTEST_FEATURE = 128  # dimensions, in re-identification networks
 _POOLED_ELSEWHERE = (
     "The features have one row for each track, so its frames were sampled and pooled elsewhere."
 )
@@ -107,43 +104,33 @@ def _digest(arrays: Mapping[str, Any]) -> str:
     return hasher.hexdigest()
 
 
-class _Outputs:
-    """What the model gave: the feature arrays with these names, or a matrix in their place."""
+def _matrix_name(arrays: Mapping[str, Any], features: Sequence[str], options: ScoreOptions) -> str | None:
+    """Check that the input has either these features or one matrix. Return the matrix's name, if any."""
+    matrices = [name for name in MATRICES if name in arrays]
+    rivals = ["a function"] if options.function else ["features"] if arrays.keys() & features else []
+    if len(given := rivals + matrices) > 1:
+        raise UserError(f"Both {given[0]} and {given[1]} were given, and they may disagree. Keep one.")
+    if matrices and options.reranking:
+        raise UserError("Re-ranking needs features, and not a matrix. Give features, or drop --rerank.")
+    if matrices:
+        return matrices[0]
+    require(arrays, *features, why="Add that, or `distances`.")
+    if options.matrix and not options.function:
+        raise UserError("--matrix describes a queries × gallery matrix. With features, leave it out.")
+    for name in features:
+        options.refuse("axes", checks.parts_on_last_axis(name, arrays[name].shape))
+    return None
 
-    def __init__(self, arrays: Mapping[str, Any], names: Sequence[str], options: ScoreOptions) -> None:
-        self._options, matrices = options, [name for name in MATRICES if name in arrays]
-        rivals = ["a function"] if options.function else ["features"] if arrays.keys() & names else []
-        if len(given := rivals + matrices) > 1:
-            raise UserError(f"Both {given[0]} and {given[1]} were given, and they may disagree. Keep one.")
-        self.matrix_name = matrices[0] if matrices else None
-        self.matrix: np.ndarray | None = arrays[matrices[0]] if matrices else None
-        self.are_similarities = (options.matrix or self.matrix_name) == "similarities"
-        if not matrices:
-            require(arrays, *names, why="Add that, or `distances`.")
-        if not matrices and options.matrix and not options.function:
-            raise UserError("--matrix describes a queries × gallery matrix. With features, leave it out.")
-        if matrices and options.reranking:
-            raise UserError("Re-ranking needs features, and not a matrix. Give features, or drop --rerank.")
-        self.features = tuple(arrays[name] for name in names if not matrices)
-        for name, features in zip(names, self.features, strict=False):
-            # The shape cannot show whether this is images × dimensions × parts, as PCB gives, so ask.
-            if features.ndim == 3 and features.shape[1] >= max(_SHORTEST_FEATURE, features.shape[2] + 1):
-                options.refuse(
-                    "axes",
-                    f"{name} has shape {features.shape}, which means {features.shape[1]} vectors of "
-                    f"{features.shape[2]} dimensions for each image. If the last axis holds body parts or "
-                    "positions, flatten or pool it.",
-                )
 
-    def check_sign(self, ranks: TrialRanks) -> None:
-        """Refuse distances that seem to be similarities, or the reverse, from a matrix or a function."""
-        name = "distances" if self._options.function else self.matrix_name
-        if name and not self._options.matrix and checks.compare_with_chance(ranks) < 0:
-            (other,) = set(MATRICES) - {name}
-            raise UserError(
-                f"True matches rank far below chance, so these {name} are probably {other}. "
-                f"Say which they are, with --matrix {other} or --matrix {name}."
-            )
+def _check_sign(ranks: TrialRanks, matrix_name: str | None, options: ScoreOptions) -> None:
+    """Refuse distances that seem to be similarities, or the reverse, from a matrix or a function."""
+    name = "distances" if options.function else matrix_name
+    if name and not options.matrix and checks.is_far_below_chance(ranks):
+        (other,) = set(MATRICES) - {name}
+        raise UserError(
+            f"True matches rank far below chance, so these {name} are probably {other}. "
+            f"Say which they are, with --matrix {other} or --matrix {name}."
+        )
 
 
 def _rank_split(ranked: Ranked, arrays: Mapping[str, Any], junk: str | None, options: ScoreOptions) -> None:
@@ -152,11 +139,10 @@ def _rank_split(ranked: Ranked, arrays: Mapping[str, Any], junk: str | None, opt
     rule = replace(rule, junk=junk or rule.junk)
     if "features" in arrays and not arrays.keys() & {*SIDE_FEATURES, *MATRICES}:
         raise UserError("This is a pool of features: score it with --protocol, and not --rule.")
-    outputs = _Outputs(arrays, SIDE_FEATURES, options)
-    if outputs.matrix is None:
-        distances = options.distances(*outputs.features)
-    else:
-        distances = MatrixDistances(outputs.matrix, outputs.are_similarities)
+    name = _matrix_name(arrays, SIDE_FEATURES, options)
+    are_similarities = (options.matrix or name) == "similarities"
+    sides = () if name else (arrays["query_features"], arrays["gallery_features"])
+    distances = MatrixDistances(arrays[name], are_similarities) if name else options.distances(*sides)
     truth = replace(ground_truth_in(arrays, rule, distances.shape), open_set=options.open_set)
     if problem := checks.unknown_cameras(truth):
         raise UserError(problem)
@@ -171,16 +157,15 @@ def _rank_split(ranked: Ranked, arrays: Mapping[str, Any], junk: str | None, opt
             f"--open-set needs queries whose identity is not in the gallery, and there are none.{aside} Add "
             "such queries with ids of their own, or save a pool of features and use --protocol open-set."
         )
-    outputs.check_sign(ranks)
+    _check_sign(ranks, name, options)
     if options.self_matches != "keep":
-        if outputs.matrix is None:
-            probes, gallery = outputs.features
-            copies = copies_in_features(probes, gallery, options.metric == "cosine", found)
+        if name:
+            copies = copies_in_matrix(arrays[name], are_similarities, truth.identities, found)
         else:
-            copies = copies_in_matrix(outputs.matrix, outputs.are_similarities, truth.identities, found)
+            copies = copies_in_features(sides, options.metric == "cosine", found)
         counted = f"{len(np.unique(copies.queries)):,} of {distances.shape[0]:,} queries"
         if options.self_matches == "hide":
-            if ranked.is_matrix and not len(copies.queries) and not rule.excludes_same_camera:
+            if name and not len(copies.queries) and not rule.excludes_same_camera:
                 raise UserError(
                     "The matrix does not show which gallery images are the queries themselves, so none can "
                     "be hidden. Give features, or drop --self-matches hide if no query is in the gallery."
@@ -198,8 +183,7 @@ def _rank_split(ranked: Ranked, arrays: Mapping[str, Any], junk: str | None, opt
                 f"{copies.queries[0]} is gallery image {copies.columns[0]}, counting from 0. "
                 "Add --self-matches hide, or --self-matches keep if they are different images."
             )
-    ranked.trials, ranked.truth = [ranks], truth
-    ranked.distances, ranked.vectors = distances, outputs.features or None
+    ranked.trials, ranked.truth, ranked.distances, ranked.vectors = [ranks], truth, distances, sides or None
     ranked.caveats += checks.notes_on_skipped([found], truth)
 
 
@@ -223,7 +207,7 @@ def _rank_pool(ranked: Ranked, arrays: Mapping[str, Any], source: PoolSource, op
         clips = pool.clips(fold)
         distances = outputs.distances(clips, pool, protocol)
         trials = rank_fold(fold, pool.dataset, protocol, distances, truth)
-        outputs.check_sign(trials[0])
+        _check_sign(trials[0], outputs.matrix_name, options)
         ranked.trials += trials
         if fold is folds[0]:
             ranked.distances, ranked.vectors = distances, outputs.vectors(clips, pool)
@@ -242,7 +226,7 @@ def _rank_pool(ranked: Ranked, arrays: Mapping[str, Any], source: PoolSource, op
             notes.append(f"{count:,} images of the pool are not used, because {reason}.")
 
 
-class _PoolOutputs(_Outputs):
+class _PoolOutputs:
     """A pool's features, or the distances between its images. They may come as a query and a gallery side."""
 
     def __init__(self, arrays: Mapping[str, Any], protocol: Protocol, options: ScoreOptions) -> None:
@@ -253,32 +237,31 @@ class _PoolOutputs(_Outputs):
                 f"gallery_paths. For a ready split, use --rule {protocol.rule}."
             )
         names = SIDE_FEATURES if has_sides else ("features",)
-        super().__init__(arrays, names, options)
-        if self.matrix is None:
+        self._options, self.matrix_name = options, _matrix_name(arrays, names, options)
+        self._matrix = arrays[self.matrix_name] if self.matrix_name else None
+        if self._matrix is None:
             sides = [Vectors(arrays[name], options.metric, name).by_image for name in names]
             if sides[0].shape[1:] != sides[-1].shape[1:]:
                 raise UserError(
                     "query_features and gallery_features differ in shape. Take both from one model."
                 )
             self._rows, sizes = np.concatenate(sides) if has_sides else sides[0], list(map(len, sides))
-        elif self.matrix.ndim == 2 and (has_sides or len(self.matrix) == self.matrix.shape[1]):
-            sizes = list(self.matrix.shape[: len(names)])
+        elif self._matrix.ndim == 2 and (has_sides or len(self._matrix) == self._matrix.shape[1]):
+            sizes = list(self._matrix.shape[: len(names)])
         else:
             raise UserError(
-                f"{self.matrix_name} has shape {self.matrix.shape}. For a pool it must be images × images. "
+                f"{self.matrix_name} has shape {self._matrix.shape}. For a pool it must be images × images. "
                 "If it is queries × gallery, give query_paths and gallery_paths."
             )
         self.labels, self.images, self._queries = arrays, sum(sizes), sizes[0] if has_sides else 0
         if has_sides:
             require(arrays, *SIDE_PATHS, why="A protocol identifies images by their paths.")
-            paths = (
-                as_column(arrays[name], name, size) for name, size in zip(SIDE_PATHS, sizes, strict=True)
-            )
-            self.labels = {"paths": np.concatenate([side.astype(object) for side in paths])}
+            paths = [as_column(arrays[name], name, sizes[side]) for side, name in enumerate(SIDE_PATHS)]
+            self.labels = {"paths": np.concatenate(paths, dtype=object)}
 
     def vectors(self, clips: tuple[Clips, Clips], pool: Pool) -> tuple[list[np.ndarray], ...] | None:
         """All the vectors behind each row of a fold's distances, and behind each column, for figures."""
-        if self.matrix is not None or not self._options.figures:
+        if self._matrix is not None or not self._options.figures:
             return None
         return tuple(
             [self._rows[pool.rows(np.array(clip))].reshape(-1, self._rows.shape[-1]) for clip in side.each]
@@ -287,7 +270,7 @@ class _PoolOutputs(_Outputs):
 
     def distances(self, clips: tuple[Clips, Clips], pool: Pool, protocol: Protocol) -> Distances:
         pooled = partial(track_distances, *clips, protocol.frame_pooling)
-        if self.matrix is None:
+        if self._matrix is None:
             return pooled(lambda images: self._rows[pool.rows(images)], self._options.distances)
         has_frames = any(len(side.frames) >= len(side.starts) for side in clips)
         if has_frames and protocol.frame_pooling == "vectors":
@@ -298,10 +281,11 @@ class _PoolOutputs(_Outputs):
         return pooled(pool.rows, self._submatrix)
 
     def _submatrix(self, rows: np.ndarray, columns: np.ndarray) -> Distances:
-        assert self.matrix is not None
-        if rows.max() >= len(self.matrix) or columns.min() < self._queries:
+        assert self._matrix is not None
+        if rows.max() >= len(self._matrix) or columns.min() < self._queries:
             raise UserError(
                 f"The rows of {self.matrix_name} are not this protocol's queries, or its columns are not the "
                 "gallery. Choose the protocol of the other direction, or swap the two sides."
             )
-        return MatrixDistances(self.matrix, self.are_similarities, (rows, columns - self._queries))
+        are_similarities = (self._options.matrix or self.matrix_name) == "similarities"
+        return MatrixDistances(self._matrix, are_similarities, (rows, columns - self._queries))

@@ -5,6 +5,7 @@ nothing, since softmax or scaling by row gives one too. The evidence there is sy
 are the gallery images a' and b', then a is as far from b' as b is from a'.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -63,14 +64,14 @@ class Copies(NamedTuple):
         return Labels(np.arange(rows + 1).astype(str), probes, gallery)
 
 
-def copies_in_features(probes: np.ndarray, gallery: np.ndarray, is_cosine: bool, found: Matches) -> Copies:
-    pairs = Copies.all_matches(found)
+def copies_in_features(sides: Sequence[np.ndarray], is_cosine: bool, found: Matches) -> Copies:
+    pairs, (probes, gallery) = Copies.all_matches(found), sides
     if probes.shape[1:] != gallery.shape[1:]:
         return pairs.only(np.arange(0))
     random, width = np.random.default_rng(0), probes[0].size
     directions = random.standard_normal((width, _SKETCH), np.float32) / np.float32(np.sqrt(width * _SKETCH))
     sketches = []
-    for side in (probes, gallery):
+    for side in sides:
         rows = as_floats(side, "features").reshape(len(side), -1)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] if is_cosine else 1
         sketches.append((rows @ directions / lengths).astype(np.float32))
