@@ -1,6 +1,6 @@
 """`data check`: read every file of a data set, gather all that is wrong, and count what it holds."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from reidbench._util.hashing import hashed_number
 from reidbench._util.names import natural_order
-from reidbench.data.dataset import SPLITS, Dataset, Entry, Reader
+from reidbench.data.dataset import SPLITS, Dataset, Entry, Reader, grouped
 from reidbench.data.fingerprints import Fingerprints, Summary
 from reidbench.data.image import Image
 from reidbench.data.io.infrared import PLAUSIBLE_MEAN_CELSIUS
@@ -86,10 +86,10 @@ def _note_overlaps(findings: Findings, summaries: Mapping[int, Summary]) -> None
     dataset, problems, warnings = findings.dataset, [], []
     for splits in dataset.splits_by_fold:
         train, val, test = ([index for index in summaries if splits[index] == name] for name in SPLITS)
-        problems += [overlap.message for overlap in overlaps(dataset, train + val, test, prints)]
-        in_val = list(overlaps(dataset, train, val, prints))
-        problems += [overlap.message for overlap in in_val if overlap.certain]
-        warnings += [f"{overlap.message} {_TUNING}" for overlap in in_val if not overlap.certain]
+        certain, doubtful = overlaps(dataset, train + val, test, prints)
+        certain_in_val, doubtful_in_val = overlaps(dataset, train, val, prints)
+        problems += certain + doubtful + certain_in_val
+        warnings += [f"{message} {_TUNING}" for message in doubtful_in_val]
     findings.problems += dict.fromkeys(problems)
     findings.warnings += dict.fromkeys(warnings)
 
@@ -114,27 +114,22 @@ def _odd_images(dataset: Dataset, summaries: Mapping[int, Summary]) -> Iterator[
 
 def _unmatched(dataset: Dataset) -> Iterator[str]:
     """Report pairs and test identities that have only one modality."""
-    pair_sizes = Counter(entry.pair for entry in dataset.entries)
-    modalities = defaultdict(set)
-    for entry in dataset.entries:
-        if entry.pair and pair_sizes[entry.pair] == 1:
-            yield f"Pair '{entry.pair}' has only one image: {place(dataset, entry)}."
-        if entry.split == "test" and entry.identity:
-            modalities[entry.identity].add(entry.modality)
-    for identity, found in sorted(modalities.items()):
-        if len(found) == 1:
-            yield f"Test identity '{identity}' has only {found.pop()} images, so it can never be matched."
+    for pair, twins in grouped((entry.pair, entry) for entry in dataset.entries if entry.pair).items():
+        if len(twins) == 1:
+            yield f"Pair '{pair}' has only one image: {place(dataset, twins[0])}."
+    seen = {(entry.identity, entry.modality) for entry in dataset.entries if entry.split == "test"}
+    for identity, modalities in grouped(sorted(seen)).items():
+        if identity and len(modalities) == 1:
+            yield f"Test identity '{identity}' has only {modalities[0]} images, so it can never be matched."
 
 
 def _similar_labels(dataset: Dataset) -> Iterator[str]:
     """Report labels that differ only in spelling, since a typing slip makes a new person or camera."""
     for column in ("identity", "camera"):
-        spellings = defaultdict(list)
-        for label in sorted({getattr(entry, column) for entry in dataset.entries} - {""}):
-            spellings[plain_spelling(label).lstrip("0")].append(label)
-        for labels in spellings.values():
-            if len(labels) > 1:
-                yield f"The {column} labels {' and '.join(map(repr, labels))} look alike, yet differ."
+        labels = sorted({getattr(entry, column) for entry in dataset.entries} - {""})
+        for alike in grouped((plain_spelling(label).lstrip("0"), label) for label in labels).values():
+            if len(alike) > 1:
+                yield f"The {column} labels {' and '.join(map(repr, alike))} look alike, yet differ."
 
 
 class Count(NamedTuple):
@@ -148,15 +143,11 @@ class Count(NamedTuple):
 
 def counts(entries: Sequence[Entry], *, by_camera: bool = True) -> list[Count]:
     """Count each split as a whole, and then camera by camera."""
-    rows = []
-    for split in SPLITS:
-        cameras = defaultdict(list)
-        for entry in entries:
-            if entry.split == split:
-                cameras[entry.camera].append(entry)
-        if cameras:
-            rows.append(_count(split, "all", [entry for group in cameras.values() for entry in group]))
-        if by_camera and any(cameras):
+    rows, by_split = [], grouped((entry.split, entry) for entry in entries)
+    for split in sorted(by_split, key=SPLITS.index):
+        rows.append(_count(split, "all", by_split[split]))
+        cameras = grouped((entry.camera, entry) for entry in by_split[split] if by_camera)
+        if any(cameras):
             ordered = sorted(cameras, key=natural_order)
             rows += [_count(split, camera or "none", cameras[camera]) for camera in ordered]
     return rows
@@ -171,19 +162,16 @@ def _count(split: str, camera: str, entries: Sequence[Entry]) -> Count:
 
 def sheet_rows(reader: Reader, entries: Sequence[Entry]) -> list[list[tuple[Image, str] | None]]:
     """Choose the contact sheet: a visible and an infrared image of some people. None is an empty cell."""
-    places = [entry and _tile(reader, entry) for person in _chosen(entries) for entry in [*person, None][:2]]
-    width = 2 * _PEOPLE_PER_ROW
-    return [places[start : start + width] for start in range(0, len(places), width)]
-
-
-def _chosen(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    people: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: hashed_number(entry.pair or entry.path)):
-        people[entry.split, entry.identity or entry.pair or entry.path].append(entry)
+    shuffled = sorted(entries, key=lambda entry: hashed_number(entry.pair or entry.path))
+    cells = []
     for split in SPLITS:
-        for person in [group for key, group in people.items() if key[0] == split][:_PEOPLE_PER_SPLIT]:
+        people = grouped((e.identity or e.pair or e.path, e) for e in shuffled if e.split == split)
+        for person in list(people.values())[:_PEOPLE_PER_SPLIT]:
             first = {entry.modality: entry for entry in reversed(person)}
-            yield [first[modality] for modality in sorted(first, reverse=True)]
+            tiles = [_tile(reader, first[modality]) for modality in sorted(first, reverse=True)]
+            cells += [*tiles, None][:2]
+    width = 2 * _PEOPLE_PER_ROW
+    return [cells[start : start + width] for start in range(0, len(cells), width)]
 
 
 def _tile(reader: Reader, entry: Entry) -> tuple[Image, str]:

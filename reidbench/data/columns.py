@@ -5,11 +5,12 @@ is asked.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
+from reidbench.data.dataset import grouped
 from reidbench.data.times import seconds
 from reidbench.errors import UserError
 
@@ -48,10 +49,8 @@ class Column(NamedTuple):
 
     def joins_twins(self, keys: Iterable[Hashable]) -> bool:
         """Whether equal keys join one visible and one infrared image of one person, and nothing else."""
-        groups = defaultdict(list)
-        for key, cell, (identity, modality, _) in zip(keys, self.cells, self.labels, strict=True):
-            if cell:
-                groups[key].append((identity, modality))
+        keyed = zip(keys, self.cells, self.labels, strict=True)
+        groups = grouped((key, (identity, modality)) for key, cell, (identity, modality, _) in keyed if cell)
         joined = [rows for rows in groups.values() if len(rows) > 1]
         if not all(len(rows) == 2 and rows[0][0] == rows[1][0] and rows[0] != rows[1] for rows in joined):
             return False

@@ -1,11 +1,12 @@
 """A data set in memory: manifest entries, and a reader that fetches their pixels on demand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple, get_args
+from typing import ClassVar, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -18,6 +19,16 @@ TrainOn = Literal["train", "train+val"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 # For each (camera, identity), a trials × images matrix of positions, from 1, among its sorted file names.
 OfficialDraws = Mapping[tuple[str, str], np.ndarray]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
+    """Gather the values that share a key, in their order."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
 
 
 class Entry(NamedTuple):
@@ -93,6 +104,7 @@ class Dataset:
     unverified_split: bool = False  # one person may be in two splits, under two identities
     times_assumed: bool = False  # the times come from frame numbers, at a nominal frame rate
     person_class: int | None = None  # the mask value of people, if the masks have several classes
+    _known_keys: dict[int, str] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def splits_by_fold(self) -> Sequence[Sequence[Split | None]]:
@@ -101,10 +113,6 @@ class Dataset:
     @cached_property
     def content_keys(self) -> list[str]:
         return self.reader.content_keys(self.entries)
-
-    @cached_property
-    def _known_keys(self) -> dict[int, str]:
-        return {}
 
     def keys_of(self, indices: Sequence[int]) -> list[str]:
         """Return these entries' content keys. Data with a `listing` reads no other file for them."""

@@ -71,14 +71,6 @@ class Fingerprints(NamedTuple):
         return cls(pixels, mirrored, _sketches(terms.reshape(-1, SKETCH_LENGTH)))
 
 
-class Copy(NamedTuple):
-    """A tested image and the seen image that it copies, as rows of their `Fingerprints`."""
-
-    tested: int
-    seen: int
-    exact: bool
-
-
 def _hash(pixels: np.ndarray) -> int:
     return xxhash.xxh3_64_intdigest(pixels.data, seed=len(pixels))
 
@@ -149,21 +141,21 @@ def unit_sketches(sketches: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
 
 
-def copies(tested: Fingerprints, seen_pixels: np.ndarray, seen_sketches: np.ndarray) -> list[Copy]:
-    """Find the tested images that equal or resemble a seen image, as they are or mirrored.
+def copies(
+    tested: Fingerprints, seen_pixels: np.ndarray, seen_sketches: np.ndarray
+) -> tuple[dict[int, int], dict[int, int]]:
+    """Find the tested images that equal a seen image, and the others that resemble one, mirrored or not.
 
-    If `seen_sketches` is empty, only exact copies are found.
+    Each result maps a tested row to its seen row. If `seen_sketches` is empty, none resembles another.
     """
-    found = _lookalikes(unit_sketches(tested.sketches), unit_sketches(seen_sketches))
-    place_of = {pixels: place for place, pixels in enumerate(seen_pixels.tolist()) if pixels}
-    for hashes in (tested.mirrored, tested.pixels):
-        for place, pixels in enumerate(hashes.tolist()):
-            if pixels in place_of:
-                found[place] = Copy(place, place_of[pixels], exact=True)
-    return sorted(found.values())
+    row_of = {pixels: row for row, pixels in enumerate(seen_pixels.tolist()) if pixels}
+    hashes = enumerate(zip(tested.mirrored.tolist(), tested.pixels.tolist(), strict=True))
+    exact = {row: row_of[pixels] for row, both in hashes for pixels in both if pixels in row_of}
+    alike = _lookalikes(unit_sketches(tested.sketches), unit_sketches(seen_sketches))
+    return exact, {row: original for row, original in alike.items() if row not in exact}
 
 
-def _lookalikes(tested: np.ndarray, seen: np.ndarray) -> dict[int, Copy]:
+def _lookalikes(tested: np.ndarray, seen: np.ndarray) -> dict[int, int]:
     """Find nearly equal sketches. Their lowest frequencies rule out most, so few are compared whole."""
     if not len(seen):
         return {}
@@ -188,5 +180,5 @@ def _lookalikes(tested: np.ndarray, seen: np.ndarray) -> dict[int, Copy]:
             candidates = seen[columns].T
             cosines = np.maximum(tested[rows] @ candidates, (tested[rows] * _MIRROR) @ candidates)
             for row in np.flatnonzero(cosines.max(axis=1) >= LOOKALIKE_COSINE).tolist():
-                found[start + row] = Copy(start + row, int(columns[cosines[row].argmax()]), exact=False)
+                found[start + row] = int(columns[cosines[row].argmax()])
     return found

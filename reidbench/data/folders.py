@@ -2,15 +2,18 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from operator import attrgetter
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from reidbench._util.progress import notice
+from reidbench.data.dataset import grouped
 from reidbench.data.io.decode import HEIC_SUFFIXES, IMAGE_SUFFIXES, READABLE_FORMATS
 from reidbench.errors import UserError
+
+Locator = Callable[[str], str | None]
 
 _WRAPPING_DEPTH = 3
 _MOST_SIBLINGS_OF_A_WRAPPER = 12
@@ -117,45 +120,38 @@ def nearby_folders(folder: Path) -> Iterator[Path]:
     return chain.from_iterable(levels(folder))
 
 
-class Locator:
-    """Finds listed files as Windows and macOS would: whatever the slash, case or form of accents."""
+def locator(root: Path) -> Locator:
+    """Make a function that finds files as Windows and macOS would: whatever the slash, case or accent form.
 
-    def __init__(self, root: Path) -> None:
-        self._root = os.fspath(root)
-        self._files: dict[str, set[str]] = {}
-        self._spellings: dict[str, dict[str, list[str]]] = {}
+    It returns the path as it is spelt on disk, with forward slashes, or None if there is no such file.
+    """
 
-    def find(self, listed: str) -> str | None:
-        """Return the path as it is spelt on disk, with forward slashes, or None if there is no file."""
+    @cache  # to list a folder once is far faster than to test for each of its files
+    def files_in(folder: str) -> set[str]:
+        try:
+            return {item.name for item in listing(root / folder) if item.is_file()}
+        except (OSError, ValueError):  # `find` then asks for each file
+            return set()
+
+    @cache
+    def spellings_in(folder: Path) -> dict[str, list[str]]:
+        return grouped((_folded(item.name), item.name) for item in listing(root / folder))
+
+    def find(listed: str) -> str | None:
         path = os.path.normpath(listed.replace("\\", "/")).replace(os.sep, "/")
         name = path.rpartition("/")[2]
-        return path if name in self._files_in(path.removesuffix(name)) else self._respelt(path)
-
-    def _files_in(self, folder: str) -> set[str]:
-        """List a folder once, which is far faster than testing for each of its files."""
-        if folder not in self._files:
-            self._files[folder] = set()
-            with suppress(OSError, ValueError):  # `_respelt` then asks for each file
-                items = listing(os.path.join(self._root, folder))
-                self._files[folder] = {item.name for item in items if item.is_file()}
-        return self._files[folder]
-
-    def _respelt(self, path: str) -> str | None:
-        found = ""
-        for name in PurePath(path).parts:
-            exists = os.path.exists(os.path.join(self._root, found, name))
-            matches = [name] if exists else self._spellings_in(found).get(_folded(name), [])
+        if name in files_in(path.removesuffix(name)):
+            return path
+        found = Path()
+        for name in Path(path).parts:
+            exists = os.path.exists(root / found / name)
+            matches = [name] if exists else spellings_in(found).get(_folded(name), [])
             if len(matches) != 1:
                 return None
-            found = os.path.join(found, matches[0])
-        return found.replace(os.sep, "/") if os.path.isfile(os.path.join(self._root, found)) else None
+            found /= matches[0]
+        return found.as_posix() if os.path.isfile(root / found) else None
 
-    def _spellings_in(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self._spellings:
-            self._spellings[folder] = {}
-            for item in listing(os.path.join(self._root, folder)):
-                self._spellings[folder].setdefault(_folded(item.name), []).append(item.name)
-        return self._spellings[folder]
+    return find
 
 
 def _folded(name: str) -> str:

@@ -4,8 +4,7 @@ import math
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 
 from reidbench._util.hashing import hashed_number
 from reidbench._util.names import listed
-from reidbench.data.dataset import Dataset, Entry
+from reidbench.data.dataset import Dataset, Entry, grouped
 from reidbench.data.fingerprints import SKETCH_LENGTH, Fingerprints, copies, folder_of, prints_of
 from reidbench.data.folders import IMAGE_SUFFIXES, file_names
 from reidbench.data.problems import first_entries, first_few, place, require_separate_identities
@@ -46,11 +45,6 @@ class LeakReport(NamedTuple):
     overrides: list[str]
 
 
-class Overlap(NamedTuple):
-    message: str
-    certain: bool = False
-
-
 @dataclass(frozen=True)
 class TrainingFingerprints:
     """What a weights file knows of its training data. A check is skipped if its array is missing.
@@ -74,7 +68,7 @@ class TrainingFingerprints:
             arrays[_LABELS.format(split)] = _hashes(people.union(files))
             arrays[_PIXELS.format(split)] = prints.pixels
             arrays[_SKETCHES.format(split)] = prints.sketches
-            arrays[_STRETCHES.format(split)] = _stored_stretches(dataset, indices)
+            arrays[_STRETCHES.format(split)] = _stretches(dataset, indices)[1]
         return cls(arrays)
 
     @classmethod
@@ -113,14 +107,14 @@ class TrainingFingerprints:
         """Refuse an overlap with the `test` entries. `trained_on` names the training data in messages."""
         labels, pixels = set(self._seen(_LABELS, tuning).tolist()), self._seen(_PIXELS, tuning)
         sketches, entries = self._seen(_SKETCHES, tuning), dataset.entries
-        copied = copies(prints_of(dataset, test), pixels, sketches) if len(pixels) else []
+        exact, alike = copies(prints_of(dataset, test), pixels, sketches) if len(pixels) else ({}, {})
         people, folder = first_entries(dataset, test), folder_of(dataset)
         names = dataset.name, dataset.name.removesuffix("-val") if tuning else ""
         by_name = {person for person in people if _has_any(labels, _scoped(names, [person]))}
         by_folder = {person for person in people if _has_any(labels, _scoped([folder], [person]))}
 
-        exact = [test[copy.tested] for copy in copied if copy.exact] or _same_files(dataset, test, labels)
-        certain = [place(dataset, entries[index]) for index in exact]
+        copied = [test[row] for row in exact] or _same_files(dataset, test, labels)
+        certain = [place(dataset, entries[index]) for index in copied]
         # The same name and the same folder mean the same data set, in which an identity is one person.
         certain += [person for person in by_name & by_folder if _has_any(labels, [f"{folder}\n{person}"])]
         training = f"The training data ({trained_on})"
@@ -130,8 +124,8 @@ class TrainingFingerprints:
                 f"{listed(certain, 3)}. The scores would mean nothing. Train on other people."
             )
         _refuse_shared_footage(training, dataset, test, self._seen(_STRETCHES, tuning))
-        if copied and not allow_lookalikes:
-            examples = listed((place(dataset, entries[test[copy.tested]]) for copy in copied), 3)
+        if alike and not allow_lookalikes:
+            examples = listed((place(dataset, entries[test[row]]) for row in alike), 3)
             raise UserError(
                 f"{training} seems to hold copies of some test images of {dataset.name}: {examples}. "
                 f"Train on other people, or if these only look alike, {_OVERRIDE}."
@@ -144,7 +138,7 @@ class TrainingFingerprints:
                 f"If each manifest numbers its own people, {_OVERRIDE}."
             )
 
-        report = _allowed(len(copied) + len(by_name | by_folder))
+        report = _allowed(len(alike) + len(by_name | by_folder))
         trained_names = set(self.arrays.get(_NAMES, _NO_HASHES).tolist())
         if namesakes := sum(_has_any(trained_names, _spellings([person])) for person in people):
             report.notes.append(
@@ -165,14 +159,13 @@ def check_own_splits(
 ) -> LeakReport:
     """Refuse an overlap between the splits of one data set."""
     require_separate_identities(dataset, seen, test)
-    found = list(overlaps(dataset, seen, test, partial(_prints_of_files, dataset)))
-    certain = [overlap.message for overlap in found if overlap.certain]
-    if refused := certain or [overlap.message for overlap in found if not allow_lookalikes]:
+    certain, doubtful = overlaps(dataset, seen, test, partial(_prints_of_files, dataset))
+    if refused := certain or ([] if allow_lookalikes else doubtful):
         raise UserError(
             f"The training split of {dataset.name} overlaps the split that is scored.\n"
             + first_few(refused, " `reidbench data check` lists all.")
         )
-    return _allowed(len(found))
+    return _allowed(len(doubtful))
 
 
 def overlaps(
@@ -180,30 +173,34 @@ def overlaps(
     seen: Sequence[int],
     tested: Sequence[int],
     prints: Callable[[Sequence[int]], Fingerprints],
-) -> Iterator[Overlap]:
-    """Yield copied images, and identities spelt in two ways. `prints` fingerprints entries by index."""
+) -> tuple[list[str], list[str]]:
+    """Describe the certain overlaps, and those that may only look so. `prints` fingerprints by index."""
     if not (seen and tested):
-        return
+        return [], []
+
+    def where(tested_row: int, seen_row: int) -> str:
+        both = (dataset.entries[index] for index in sorted([seen[seen_row], tested[tested_row]]))
+        places = " and ".join(place(dataset, entry) for entry in both)
+        return f"or its mirror image, is at {places}, in different splits"
+
     seen_prints = prints(seen)
-    copied = copies(prints(tested), seen_prints.pixels, seen_prints.sketches)
-    copied_exactly = {copy.seen for copy in copied if copy.exact}
-    for copy in copied:
-        both = sorted([seen[copy.seen], tested[copy.tested]])
-        places = " and ".join(place(dataset, dataset.entries[index]) for index in both)
-        where = f"or its mirror image, is at {places}, in different splits"
-        if copy.exact:
-            yield Overlap(f"The same picture, {where}. Keep one.", certain=True)
-        elif copy.seen not in copied_exactly:
-            yield Overlap(f"What looks like one picture, {where}. Keep one, or if they differ, {_OVERRIDE}.")
+    exact, alike = copies(prints(tested), seen_prints.pixels, seen_prints.sketches)
+    copied_exactly = set(exact.values())
+    doubtful = [
+        f"What looks like one picture, {where(row, original)}. Keep one, or if they differ, {_OVERRIDE}."
+        for row, original in alike.items()
+        if original not in copied_exactly
+    ]
     in_seen, in_tested = first_entries(dataset, seen), first_entries(dataset, tested)
     spellings = {plain_spelling(identity): entry for identity, entry in in_seen.items()}
     for identity in sorted(in_tested.keys() - in_seen.keys()):
         if other := spellings.get(plain_spelling(identity)):
-            yield Overlap(
+            doubtful.append(
                 f"{other.identity!r} at {place(dataset, other)} and {identity!r} at "
                 f"{place(dataset, in_tested[identity])} look like one identity in different splits. "
                 f"Keep each person in one split, or if they are two people, {_OVERRIDE}."
             )
+    return [f"The same picture, {where(*rows)}. Keep one." for rows in exact.items()], doubtful
 
 
 def plain_spelling(label: str) -> str:
@@ -259,35 +256,24 @@ def _has_any(hashes: set[int], texts: Iterable[str]) -> bool:
     return not hashes.isdisjoint(map(hashed_number, texts))
 
 
-class _Stretch(NamedTuple):
-    """The time that one track spans in its recording, or the instant of one image without a track."""
-
-    recording: int  # a hash
-    first: Entry
-    start: int  # in microseconds
-    end: int
+def _track_or_instant(entry: Entry) -> tuple[object, ...]:
+    return entry.camera, (entry.identity, entry.track) if entry.identity or entry.track else entry.time
 
 
-def _stretches(dataset: Dataset, indices: Sequence[int]) -> Iterator[_Stretch]:
-    groups = defaultdict(list)
-    for entry in (dataset.entries[index] for index in indices):
-        if entry.camera in dataset.recordings:
-            key = (entry.identity, entry.track) if entry.identity or entry.track else entry.time
-            groups[entry.camera, key].append(entry)
-    for (camera, _), entries in groups.items():
-        times = [entry.time for entry in entries if entry.time is not None] or [0, math.inf]
+def _stretches(dataset: Dataset, indices: Sequence[int]) -> tuple[list[Entry], np.ndarray]:
+    """Find the time that each track spans in its recording. An image without a track has only its instant.
+
+    Return each stretch's first entry, and its row: hashes of the recording and of that first image, and
+    its start and end in microseconds.
+    """
+    recorded = (entry for index in indices if (entry := dataset.entries[index]).camera in dataset.recordings)
+    tracks = grouped((_track_or_instant(entry), entry) for entry in recorded).values()
+    firsts, rows = [track[0] for track in tracks], []
+    for track, image in zip(tracks, _image_hashes(dataset, firsts), strict=True):
+        times = [entry.time for entry in track if entry.time is not None] or [0, math.inf]
         start, end = (round(np.clip(1e6 * time, 0, 2**62)) for time in (min(times), max(times)))
-        yield _Stretch(hashed_number(dataset.recordings[camera]) >> 1, entries[0], start, end)
-
-
-def _stored_stretches(dataset: Dataset, indices: Sequence[int]) -> np.ndarray:
-    """Return a row for each stretch, with a hash in place of its first image."""
-    stretches = list(_stretches(dataset, indices))
-    images = _image_hashes(dataset, [stretch.first for stretch in stretches])
-    rows = [
-        (recording, image, *times) for (recording, _, *times), image in zip(stretches, images, strict=True)
-    ]
-    return np.array(rows, np.int64).reshape(-1, 4)
+        rows.append((hashed_number(dataset.recordings[track[0].camera]) >> 1, image, start, end))
+    return firsts, np.array(rows, np.int64).reshape(-1, 4)
 
 
 def _image_hashes(dataset: Dataset, entries: Sequence[Entry]) -> list[int]:
@@ -296,13 +282,12 @@ def _image_hashes(dataset: Dataset, entries: Sequence[Entry]) -> list[int]:
 
 def _refuse_shared_footage(training: str, dataset: Dataset, test: Sequence[int], seen: np.ndarray) -> None:
     """Refuse test entries that overlap in time with a `seen` stretch of the same recording."""
-    tested = list(_stretches(dataset, test))
     recordings, images, starts, ends = seen.T
-    if not np.isin(recordings, [stretch.recording for stretch in tested]).any():
+    if not np.isin(recordings, [hashed_number(name) >> 1 for name in dataset.recordings.values()]).any():
         return
     # Within one import the labels tell people apart, so its splits may hold people who pass together.
     of_another_import = ~np.isin(images, _image_hashes(dataset, _images_of_the_import(dataset)))
-    for recording, first, start, end in tested:
+    for first, (recording, _, start, end) in zip(*_stretches(dataset, test), strict=True):
         if (of_another_import & (recordings == recording) & (starts <= end) & (ends >= start)).any():
             raise UserError(
                 f"{training} was cut from the same recording as the test data ({dataset.name}), and from the "

@@ -14,9 +14,9 @@ from typing import Any
 from reidbench._util.progress import notice
 from reidbench.data.columns import Column, find_substitutes
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
-from reidbench.data.folders import Locator
+from reidbench.data.folders import Locator, locator
 from reidbench.data.image import Modality
-from reidbench.data.io.tables import as_texts, column_names, read_table, read_text
+from reidbench.data.io.tables import as_text, column_names, read_json, read_table
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
 from reidbench.data.times import read_times, with_tracks_from_names
@@ -66,13 +66,12 @@ class Manifest(FileLayout):
     def read_file(self, manifest: Path, root: Path | None = None) -> Dataset:
         """Open a manifest whose relative paths start at `root`, which is by default its own folder."""
         root = root or manifest.parent
-        locator = Locator(root)
-        problems: list[str] = []
+        find, problems = locator(root), list[str]()
         entries, time_cells, rows = [], [], dict[str, int]()
         header = column_names(manifest, _REQUIRED)
         columns = _optional_columns(manifest, header)
         for number, (*cells, time) in read_table(manifest, _REQUIRED, list(columns.values()), problems):
-            entry, faults = _entry(cells, locator)
+            entry, faults = _entry(cells, find)
             if entry and entry.path in rows:
                 faults.append(f"{entry.path} is already in row {rows[entry.path]}. List each image once.")
             elif entry:
@@ -132,7 +131,7 @@ def write_manifest(folder: Path, entries: Iterable[Entry], options: Mapping[str,
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(Entry._fields)
         try:
-            writer.writerows(as_texts(entry.cells()) for entry in entries)
+            writer.writerows(map(as_text, entry.cells()) for entry in entries)
         except UnicodeEncodeError as error:
             raise UserError(f"A file's name is not UTF-8: {error.object.strip()!a}. Rename it.") from error
     if options:
@@ -185,14 +184,14 @@ def _default_name(manifest: Path) -> str:
     return (named_by_folder and folder.name) or manifest.stem
 
 
-def _entry(cells: list[str], locator: Locator) -> tuple[Entry | None, list[str]]:
+def _entry(cells: list[str], find: Locator) -> tuple[Entry | None, list[str]]:
     """Parse a row. Return its entry, or None if its image cannot be used, and all its faults."""
     listed, identity, modality_text, camera, split_text, pair, mask, segmentation, track = cells
     faults: list[str] = []
 
     def found(path: str) -> str:
         """Return the path as it is spelt on disk, or "" and note a fault."""
-        if (file := path and locator.find(path)) is None:
+        if (file := path and find(path)) is None:
             faults.append(f"no such file: {path}. A path is absolute, or starts at the manifest's folder.")
         return file or ""
 
@@ -220,28 +219,17 @@ def write_side_file(manifest: Path, options: Mapping[str, Any]) -> None:
 def read_side_file(manifest: Path) -> dict[str, Any]:
     """Return the options that are stored with a manifest, in today's form. It need not have a side file."""
     path = side_file(manifest)
-    options = _parsed(path) if os.path.lexists(path) else {}
+    options = read_json(path, _MOST_BYTES) if os.path.lexists(path) else {"format": FORMAT}
+    if not isinstance(options, dict) or options.pop("format", None) != FORMAT:
+        raise UserError(
+            f'{path} must be a JSON object with "format": {FORMAT}. A higher format needs a newer reidbench.'
+        )
     if isinstance(cameras := options.get("dark_cameras"), list):
         options["dark_cameras"] = [str(camera) for camera in cameras]
     if "recordings" not in options:
         options["recordings"] = _recordings_in_alignments(manifest.absolute().parent)
     if isinstance(options.get("notes"), list):
         _read_facts_from_notes(options)
-    return options
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    from pydantic_core import from_json
-
-    text = read_text(path, _MOST_BYTES)
-    try:
-        options = from_json(text)  # unlike `json`, it refuses half a character and endless nesting
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(options, dict) or options.pop("format", None) != FORMAT:
-        raise UserError(
-            f'{path} must be a JSON object with "format": {FORMAT}. A higher format needs a newer reidbench.'
-        )
     return options
 
 
@@ -252,7 +240,7 @@ def _recordings_in_alignments(folder: Path) -> dict[str, str]:
     if (imported / "review" / "import.json").is_file():
         for path in sorted((imported / "alignment").glob("*.json")):
             with suppress(ValueError, LookupError, TypeError):  # a file that the import did not write
-                if footage := json.loads(read_text(path, _MOST_BYTES))["footage"]:
+                if footage := read_json(path, _MOST_BYTES)["footage"]:
                     recordings[path.stem] = str(footage)
     return recordings
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from reidbench._util.names import listed
-from reidbench.data.dataset import Dataset, Entry, Split
+from reidbench.data.dataset import Dataset, Entry, Split, grouped
 from reidbench.errors import UserError
 
 _MOST_SHOWN = 5
@@ -81,10 +81,7 @@ def _unlabelled_test_images(dataset: Dataset) -> Iterator[str]:
 
 
 def _broken_pairs(dataset: Dataset) -> Iterator[str]:
-    pairs: dict[str, list[Entry]] = {}
-    for entry in dataset.entries:
-        if entry.pair:
-            pairs.setdefault(entry.pair, []).append(entry)
+    pairs = grouped((entry.pair, entry) for entry in dataset.entries if entry.pair)
     for pair, (first, *others) in pairs.items():
         if not others:
             continue

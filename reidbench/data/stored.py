@@ -1,24 +1,24 @@
 """Data sets that are stored as image files: their reader, their digests and their base layout."""
 
 import json
-import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
-from logging.handlers import QueueHandler
+from logging.handlers import BufferingHandler
 from math import ceil
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
 
+from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench._util.child_process import call_in_child
-from reidbench._util.files import cache_folder, write_file
+from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest, file_digest
 from reidbench._util.progress import logger, notice, progress
 from reidbench._util.threads import ahead, core_count, thread_map
@@ -190,16 +190,16 @@ def each_image(work: Work[Outcome], reader: Reader, entries: Sequence[Entry], la
 
 def _share(work: Work[Outcome], reader: Reader, entries: Sequence[Entry]) -> tuple[list[Outcome], list[str]]:
     """Do the work in another process. Return its notices too, for the caller to log."""
-    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
-    logger.addHandler(QueueHandler(records))
-    results = [work(reader, entry) for entry in entries]
-    return results, [records.get().getMessage() for _ in range(records.qsize())]
+    logger.addHandler(notices := BufferingHandler(capacity=sys.maxsize))
+    return [work(reader, entry) for entry in entries], [record.getMessage() for record in notices.buffer]
 
 
 def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
     """Return the digest of each path, which is absolute or starts at `root`."""
     cache_file = cache_folder("digests", digest(str(root.resolve())))
-    known = _load_cached(cache_file)
+    known: dict[str, str] = {}  # each path's stamp and digest
+    with suppress(UserError):  # missing or damaged
+        known = json.loads(load_arrays(cache_file)[0]["json"].tobytes())
     settled = time.time() - SETTLED_SECONDS
     folder, wanted, digests, changed = os.fspath(root), set(paths), {}, False
     with progress("Fingerprinting files", len(wanted)) as advance:
@@ -221,16 +221,6 @@ def file_digests(root: Path, paths: Iterable[str]) -> dict[str, str]:
             digests[path] = content
             advance(1)
     if changed:
-        with suppress(OSError):  # a read-only cache costs only time
-            body = json.dumps(known).encode()
-            write_file(cache_file, xxhash.xxh3_64_hexdigest(body).encode() + b"\n" + body)
+        with suppress(OSError, UserError):  # a read-only cache costs only time
+            save_arrays(cache_file, {"json": np.frombuffer(json.dumps(known).encode(), np.uint8)}, {})
     return digests
-
-
-def _load_cached(cache_file: Path) -> dict[str, str]:
-    """Load each path's stamp and digest. A cache file whose checksum is wrong is ignored."""
-    with suppress(OSError), cache_file.open("rb") as file:
-        checksum, body = file.readline().strip(), file.read()
-        if checksum == xxhash.xxh3_64_hexdigest(body).encode():
-            return json.loads(body)
-    return {}

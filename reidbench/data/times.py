@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from operator import attrgetter
@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from reidbench._util.progress import notice
-from reidbench.data.dataset import Entry
+from reidbench.data.dataset import Entry, grouped
 from reidbench.errors import UserError
 
 NOMINAL_FRAME_RATE = 30.0  # assumed where only frame numbers are known
@@ -34,6 +34,7 @@ _MOMENT = re.compile(
     r" ?(?:(?P<half>[ap])\.? ?m\.?)?"
     r" ?(?:z|utc|(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?"
 )
+_MAYBE_THOUSANDS = re.compile(r"0|[1-9]\d{0,2}(,\d{3})*")
 _CROP_NAME = re.compile(r"(?P<track>(?P<clip>.+)_-?\d+)_(?P<frame>\d{4,15})")
 
 
@@ -44,6 +45,12 @@ def read_times(cells: Sequence[str], entries: Sequence[Entry]) -> list[float | N
     or whether a number counts seconds or days.
     """
     numbers = {cell: _number(cell) for cell in set(cells)}
+    with_comma = [cell for cell in numbers if "," in cell]
+    if with_comma and all(_MAYBE_THOUSANDS.fullmatch(cell) for cell in numbers if cell):
+        raise UserError(
+            f"In the column 'time', the comma in '{min(with_comma)}' could mark decimals or thousands. "
+            "Write the numbers with a decimal point and no thousands separator, as in 1.2 or 1200."
+        )
     texts = [cell for cell, number in numbers.items() if number is None]
     readings = [{cell: _clock_or_date(cell, order) for cell in texts} for order in _DATE_ORDERS]
     columns = [np.array([reading.get(cell, numbers[cell]) for cell in cells], float) for reading in readings]
@@ -133,7 +140,7 @@ def _one_reading(columns: Sequence[np.ndarray], entries: Sequence[Entry], exampl
 
 def _changes_results(times: np.ndarray, others: np.ndarray, entries: Sequence[Entry]) -> bool:
     """Results depend on the order of a person's images, and on the time between those that are close."""
-    for rows in _timed_rows(times, entries, attrgetter("identity", "camera")):
+    for rows in _timed_rows(times, entries):
         steps, other_steps = (np.diff(reading[rows]).clip(-_HOUR, _HOUR) for reading in (times, others))
         if not np.allclose(steps, other_steps, atol=_SHORTEST_FRAME):
             return True
@@ -147,7 +154,7 @@ def _from_numbers(numbers: np.ndarray, entries: Sequence[Entry]) -> np.ndarray:
     if not (are_dates or ((known >= 0) & (known < 1)).all()):
         return numbers
     from_days = ((numbers - (_SERIAL_EPOCH if are_dates else 0)) * _DAY).round(3)
-    tracks = _timed_rows(numbers, entries, attrgetter("identity", "camera", "modality", "track"))
+    tracks = _timed_rows(numbers, entries, "modality", "track")
     steps = np.concatenate([[], *(np.diff(numbers[rows]) for rows in tracks)])
     shortest = steps[steps > 0].min(initial=np.inf)
     if shortest < 0.9 * _SHORTEST_FRAME:
@@ -167,7 +174,7 @@ def _from_numbers(numbers: np.ndarray, entries: Sequence[Entry]) -> np.ndarray:
 
 def _check_clock_runs_on(times: np.ndarray, entries: Sequence[Entry]) -> None:
     """Without a date, the frames after midnight would be put a day before those that they follow."""
-    for rows in _timed_rows(times, entries, attrgetter("identity", "camera")):
+    for rows in _timed_rows(times, entries):
         for sides in _CLOCK_RESTARTS:
             if all(((start <= times[rows]) & (times[rows] < end)).any() for start, end in sides):
                 raise UserError(
@@ -177,14 +184,11 @@ def _check_clock_runs_on(times: np.ndarray, entries: Sequence[Entry]) -> None:
                 )
 
 
-def _timed_rows(
-    times: np.ndarray, entries: Sequence[Entry], key: Callable[[Entry], Hashable]
-) -> list[list[int]]:
-    """Group the rows that have a time by `key`, with each group in order of time."""
-    groups = defaultdict(list)
-    for row in np.argsort(times)[: np.count_nonzero(~np.isnan(times))].tolist():
-        groups[key(entries[row])].append(row)
-    return list(groups.values())
+def _timed_rows(times: np.ndarray, entries: Sequence[Entry], *more: str) -> Iterable[list[int]]:
+    """Group the rows that have a time by identity, camera and `more` columns, each in order of time."""
+    key = attrgetter("identity", "camera", *more)
+    in_order = np.argsort(times)[: np.count_nonzero(~np.isnan(times))].tolist()
+    return grouped((key(entries[row]), row) for row in in_order).values()
 
 
 def with_tracks_from_names(

@@ -293,7 +293,8 @@ def test_the_quick_search_finds_what_comparing_everything_finds():
     noisy[::2, 1::2] *= -1  # mirrored
     tested = Fingerprints(np.arange(500, 900), np.arange(900, 1300), noisy)
     assert 100 < len(expected) < 300
-    assert [[copy.tested, copy.seen] for copy in copies(tested, np.arange(1, 401), sketches)] == expected
+    exact, alike = copies(tested, np.arange(1, 401), sketches)
+    assert (exact, [list(rows) for rows in alike.items()]) == ({}, expected)
 
 
 def test_identities_in_one_modality_are_only_some_identities(table):

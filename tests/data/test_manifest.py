@@ -76,6 +76,7 @@ def test_other_text_encodings_are_named(manifest, encoding):
         ("007,visible,2", ",visible,2", r"No identity for the test image row 4"),
         ("007,visible,2,test,0_1,", "007,visible,2,test,0_1,,x", "row 4: more cells"),
         ("007,visible,2", '"007,visible,2', "row 4: a cell spans lines"),
+        ("007,", "#N/A,", "row 2: #N/A is a failed formula"),
         ("007,visible,2", "7,visible,2", "Pair '0_1' has two identities"),
         ("test,0_1", "test,0_0", "Pair '0_0' is not one visible and one infrared"),
         ("test,0_1", "train,0_1", "Identity '007' is in both train and test: row 4 .* and row 2"),
@@ -118,10 +119,10 @@ def test_a_damaged_memo_of_digests_is_ignored(manifest, monkeypatch, damage):
     monkeypatch.setattr(stored, "SETTLED_SECONDS", -10)
     before = open_dataset(manifest).fingerprint
     (memo,) = cache_folder("digests").iterdir()
-    text = memo.read_text()
-    altered = text.replace(stored.file_digest(manifest.parent / "visible/0_0.png"), "0" * 32)
+    text = memo.read_bytes()
+    altered = text.replace(stored.file_digest(manifest.parent / "visible/0_0.png").encode(), b"0" * 32)
     assert altered != text
-    memo.write_text({"another digest": altered, "cut short": text[:99], "other JSON": "5"}[damage])
+    memo.write_bytes({"another digest": altered, "cut short": text[:99], "other JSON": b"5"}[damage])
     assert open_dataset(manifest).fingerprint == before
 
 

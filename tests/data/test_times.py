@@ -98,6 +98,14 @@ def test_numbers_count_days_only_if_no_camera_is_that_fast():
     assert read(["46137.5", "46137.504", ""]) == [46137.5, 46137.504, None]
 
 
+def test_a_comma_is_decimal_only_if_some_cell_shows_that():
+    for cells in (["1,200", "1,201"], ["999", "1,000", ""]):
+        with pytest.raises(UserError, match="decimals or thousands"):
+            read(cells)
+    assert read(["0,800", "1,200"]) == [0.8, 1.2]
+    assert read(["1,200", "1,24"]) == [1.2, 1.24]
+
+
 def test_a_clock_may_have_am_and_pm():
     assert read(["12:00:01 AM", "10:00:01 am", "12:00:01 PM", "1:30 p.m."]) == [1, 36001, 43201, 48600]
 

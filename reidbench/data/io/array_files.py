@@ -45,8 +45,9 @@ class MatFile:
     """A file's variable names, and the values of those that match the regular expression `wanted`."""
 
     def __init__(self, path: Path, wanted: str = ".*", most_bytes: int = MAX_BYTES) -> None:
+        check_is_data(path)
         self._path = path
-        self.names, self.size, self._arrays = _read_safely(_read_mat, "MATLAB", path, most_bytes, wanted)
+        self.names, self._arrays = _read_in_child(_read_mat, "MATLAB", path, most_bytes, wanted)
 
     def __getitem__(self, name: str) -> np.ndarray:
         array = self._arrays[name]
@@ -57,29 +58,18 @@ class MatFile:
 
 def open_mats(paths: Sequence[Path], wanted: str) -> list[MatFile]:
     """Read the variables whose names match `wanted`. Each file gets an equal share of the size limit."""
-    for path in paths:
-        check_is_data(path)
-    return list(thread_map(lambda path: MatFile(path, wanted, MAX_BYTES // len(paths)), paths))
+    return thread_map(lambda path: MatFile(path, wanted, MAX_BYTES // len(paths)), paths)
 
 
 def read_hdf5(path: Path) -> dict[str, np.ndarray]:
     """Return every array by its full name, such as `query/features`."""
-    return _read_safely(_read_hdf5, "HDF5", path, MAX_BYTES)
+    return _read_in_child(_read_hdf5, "HDF5", path, MAX_BYTES)
 
 
-def _read_safely(read: Callable[..., Any], kind: str, path: Path, most_bytes: int, *arguments: Any) -> Any:
+def _read_in_child(read: Callable[..., Any], kind: str, path: Path, *arguments: Any) -> Any:
     one_thread = {"OPENBLAS_NUM_THREADS": "1"}  # each thread reserves memory
     try:
-        return call_in_child(
-            _read_in_child, read, kind, str(path), most_bytes, *arguments, environment=one_thread, quiet=True
-        )
-    except ChildCrashed as error:
-        raise _damaged(path, kind, "it crashed the reader") from error
-
-
-def _read_in_child(read: Callable[..., Any], kind: str, path: str, most_bytes: int, *arguments: Any) -> Any:
-    try:
-        return read(path, most_bytes, *arguments)
+        return call_in_child(read, str(path), *arguments, environment=one_thread, quiet=True)
     except (UserError, ModuleNotFoundError):
         raise
     except MemoryError as error:
@@ -89,11 +79,8 @@ def _read_in_child(read: Callable[..., Any], kind: str, path: str, most_bytes: i
     except (ImportError, PermissionError, FileNotFoundError) as error:
         raise UserError(f"{path} cannot be read: {error}.") from error
     except Exception as error:  # SciPy and h5py raise many kinds of error on a damaged file
-        raise _damaged(path, kind, error) from error
-
-
-def _damaged(path: Path | str, kind: str, cause: object) -> UserError:
-    return UserError(f"{path} is not a whole {kind} file ({cause}). Save it again.")
+        cause = "it crashed the reader" if isinstance(error, ChildCrashed) else error
+        raise UserError(f"{path} is not a whole {kind} file ({cause}). Save it again.") from error
 
 
 def _check_size(path: str, size: int, most_bytes: int) -> None:
@@ -121,24 +108,18 @@ def _read_hdf5(path: str, most_bytes: int) -> dict[str, np.ndarray]:
     }
 
 
-def _read_mat(path: str, most_bytes: int, wanted: str) -> tuple[list[str], int, dict[str, np.ndarray | None]]:
-    """Return the names of all variables, their unpacked size in bytes, and the wanted arrays."""
+def _read_mat(path: str, most_bytes: int, wanted: str) -> tuple[list[str], dict[str, np.ndarray | None]]:
+    """Return the names of all variables, and the wanted arrays. One that is not plain is None."""
     from scipy.io.matlab import loadmat, matfile_version, whosmat
 
     _cap_memory(path, most_bytes)
-    hdf5 = None
-    if matfile_version(path, appendmat=False)[0] == 2:
+    if is_hdf5 := matfile_version(path, appendmat=False)[0] == 2:
         import h5py
 
-        hdf5 = h5py.File(path)
-        variables = [
-            (name, getattr(item, "shape", ()), _matlab_class(item))
-            for name, item in hdf5.items()
-            if not name.startswith("#")
-        ]
+        items = {name: item for name, item in h5py.File(path).items() if not name.startswith("#")}
+        variables = [(name, getattr(item, "shape", ()), _matlab_class(item)) for name, item in items.items()]
     else:
         variables = whosmat(path, appendmat=False, chars_as_strings=False)
-
     size = sum(prod(map(int, shape)) * _VALUE_BYTES.get(kind, 0) for _, shape, kind in variables)
     _check_size(path, size, most_bytes)
     arrays: dict[str, np.ndarray | None] = {}
@@ -149,12 +130,12 @@ def _read_mat(path: str, most_bytes: int, wanted: str) -> tuple[list[str], int, 
             raise UserError(f"{path} has over {MAX_CELLS:,} cells in {name}. Save a plain matrix.")
         if kind not in _VALUE_BYTES:
             value = None
-        elif hdf5 is not None:
-            value = _from_hdf5(hdf5[name])
+        elif is_hdf5:
+            value = _from_hdf5(items[name])
         else:
             value = loadmat(path, appendmat=False, variable_names=[name])[name]
         arrays[name] = value if _is_plain(value) else None
-    return [name for name, _, _ in variables], size, arrays
+    return [name for name, _, _ in variables], arrays
 
 
 def _matlab_class(item: Any) -> str:

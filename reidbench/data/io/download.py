@@ -18,22 +18,18 @@ class Remote(NamedTuple):
     sha256: Mapping[str, str]  # by path from the address
 
 
-def _has_hash(path: Path, sha256: str) -> bool:
-    from pooch import file_hash
-
-    return path.is_file() and file_hash(str(path)) == sha256
-
-
 def obtain(remote: Remote, folder: Path, source: str | None = None) -> Path:
     """Make `folder` hold the files. `source` is a mirror's address or a local folder."""
+    from pooch import file_hash
+
     source = source or remote.address
     transfer = _download if source.startswith(("http://", "https://")) else _copy
     with progress("Fetching", len(remote.sha256)) as advance:
         for name, sha256 in remote.sha256.items():
-            if not _has_hash(folder / name, sha256):
+            if not (folder / name).is_file() or file_hash(str(folder / name)) != sha256:
                 with atomic_file(folder / name) as scratch:
                     transfer(source, name, scratch)
-                    if not _has_hash(scratch, sha256):
+                    if file_hash(str(scratch)) != sha256:
                         raise UserError(
                             f"{name} from {source} is not the published file: its SHA-256 should be "
                             f"{sha256}. Try again, or give another copy with --from."

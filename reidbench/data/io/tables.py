@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from reidbench.data.problems import first_few
 from reidbench.errors import UserError
@@ -14,7 +15,7 @@ MOST_TEXT_BYTES = 256 * 2**20
 MOST_LINE_CHARACTERS = 2**17
 MOST_PROBLEMS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_FORMULA = re.compile(rf"\n'*[{re.escape(''.join(_FORMULA_STARTS))}]")  # among cells that follow line ends
+_FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
 _DELIMITERS = ",;\t"
 _LINES_SEARCHED_FOR_THE_HEADER = 100
 
@@ -33,6 +34,16 @@ def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def read_json(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> Any:
+    from pydantic_core import from_json  # unlike `json`, it refuses half a character and endless nesting
+
+    text = read_text(path, most_bytes)
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}. Correct it, or get a whole copy.") from error
+
+
 def read_lines(path: Path, problems: Sequence[str] = ()) -> Iterator[str]:
     """Yield lines with their line ends. Raise once the caller's list of `problems` grows too long."""
     for number, line in enumerate(re.finditer(r".*\n|.+", read_text(path)), 1):
@@ -47,11 +58,6 @@ def read_lines(path: Path, problems: Sequence[str] = ()) -> Iterator[str]:
 def as_text(cell: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would take for a formula. Reading removes it."""
     return f"'{cell}" if cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
-
-
-def as_texts(cells: list[str]) -> list[str]:
-    """Apply `as_text` to a row."""
-    return list(map(as_text, cells)) if _FORMULA.search("\n" + "\n".join(cells)) else cells
 
 
 def _unquoted(cell: str) -> str:
@@ -108,5 +114,7 @@ def read_table(
             problems.append(f"{path.name}, row {number}: more cells than the header has. {advice}")
         elif "\n" in joined:
             problems.append(f"{path.name}, row {number}: a cell spans lines. Is a quote left open?")
+        elif "#" in joined and (errors := _FORMULA_ERRORS.intersection(row)):
+            problems.append(f"{path.name}, row {number}: {min(errors)} is a failed formula. Give the value.")
         elif any(cells):
             yield number, list(map(_unquoted, row)) if "'" in joined else row

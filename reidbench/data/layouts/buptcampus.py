@@ -1,6 +1,5 @@
 """BUPTCampus: four lists of tracks, `data_paths.json` with their frames, and the frames in `DATA/`."""
 
-import json
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -11,9 +10,8 @@ from annotated_types import Ge
 
 from reidbench.data.dataset import Dataset, Entry, Split
 from reidbench.data.image import Modality
-from reidbench.data.io.tables import read_text
+from reidbench.data.io.tables import read_json
 from reidbench.data.layouts.published import VideoLayout, completeness, frame_time, list_file, rows_of
-from reidbench.errors import UserError
 
 _TITLE, _PATHS = "BUPTCampus", "data_paths.json"
 _MODALITIES: dict[str, Modality] = {"RGB": "visible", "IR": "infrared"}
@@ -41,7 +39,7 @@ class BuptCampus(VideoLayout):
     def read(self, folder: Path) -> Dataset:
         roles = ["train", *(["train_auxiliary"] if self.auxiliary else []), "query", "gallery"]
         files = {role: list_file(_TITLE, f"{role}.txt", folder) for role in roles}
-        paths, problems = _frame_paths(list_file(_TITLE, _PATHS, folder)), list[str]()
+        paths, problems = read_json(list_file(_TITLE, _PATHS, folder)), list[str]()
         tracks = {role: dict(_listed_tracks(file, paths, problems)) for role, file in files.items()}
         counts = {
             "train identities": (len({track.identity for track in tracks["train"]}), 1074),
@@ -55,18 +53,18 @@ class BuptCampus(VideoLayout):
             notes = [f"Visible test tracks past the last whole batch of {self.visible_batch} are left out."]
 
         entries: list[Entry] = []
-        lists: dict[str, list[int]] = {role: [] for role in ("query", "gallery")}
         places: dict[_Track, range] = {}  # a track that is on both test lists gets its entries once
+        lists: dict[str, list[int]] = {"query": [], "gallery": []}
         contents = xxhash.xxh3_128()
         for role, listed in tracks.items():
             for track, frames in listed.items():
-                contents.update(" ".join([role, *track, *frames]).encode(errors="replace"))
+                contents.update(" ".join([role, *track, *frames]).encode())
                 if role not in lists:
-                    entries += _entries(track, frames, "train", _has_twin(track, listed))
+                    entries += _entries(track, "train", listed)
                     continue
                 if track not in places:
                     places[track] = range(len(entries), len(entries) + len(frames))
-                    entries += _entries(track, frames, "test", _has_twin(track, listed))
+                    entries += _entries(track, "test", listed)
                 lists[role] += places[track]
         fields = completeness(_TITLE, counts, *notes) | {"lists": lists}
         return self.listed_dataset(
@@ -77,13 +75,6 @@ class BuptCampus(VideoLayout):
         visible = [track for track in tracks if track.side == "RGB"]
         dropped = set(visible[len(visible) - len(visible) % self.visible_batch :])
         return {track: frames for track, frames in tracks.items() if track not in dropped}
-
-
-def _frame_paths(path: Path) -> Any:
-    try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON: {error}. Is the copy complete?") from error
 
 
 def _listed_tracks(path: Path, paths: Any, problems: list[str]) -> Iterator[tuple[_Track, list[str]]]:
@@ -104,20 +95,17 @@ def _listed_tracks(path: Path, paths: Any, problems: list[str]) -> Iterator[tupl
                 problems.append(f"{where}: {_PATHS} has no {side} frames for '{' '.join(words)}'.")
 
 
-def _has_twin(track: _Track, listed: dict[_Track, list[str]]) -> bool:
-    twin = track._replace(side="IR" if track.side == "RGB" else "RGB")
-    return len(listed.get(twin, ())) == len(listed[track])
-
-
 @lru_cache(maxsize=16)  # twins are listed close together, and sharing their keys saves 50 MB
 def _pair_keys(identity: str, camera: str, track: str, frames: int) -> list[str]:
     return [f"{identity}_{camera}_{track}_{place}" for place in range(frames)]
 
 
-def _entries(track: _Track, frames: list[str], split: Split, has_twin: bool) -> list[Entry]:
-    identity, side, camera, name = track
-    labels = identity, _MODALITIES[side], camera, split
+def _entries(track: _Track, split: Split, listed: dict[_Track, list[str]]) -> list[Entry]:
+    """A track's frames are paired if its list has as many of the same track in the other modality."""
+    (identity, side, camera, name), frames = track, listed[track]
+    has_twin = len(listed.get(track._replace(side="IR" if side == "RGB" else "RGB"), ())) == len(frames)
     pairs = _pair_keys(identity, camera, name, len(frames)) if has_twin else [""] * len(frames)
+    labels = identity, _MODALITIES[side], camera, split
     return [
         Entry(path, *labels, pairs[place], "", "", name, frame_time(place))
         for place, path in enumerate(frames)

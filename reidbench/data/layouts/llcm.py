@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from reidbench.data.dataset import Dataset, Entry
-from reidbench.data.folders import Locator
+from reidbench.data.folders import locator
 from reidbench.data.image import Modality
 from reidbench.data.layouts import published
 from reidbench.data.problems import people_without_images, sound
@@ -25,14 +25,14 @@ class Llcm(FileLayout):
         )
 
     def read(self, folder: Path) -> Dataset:
-        locator, problems = Locator(folder), list[str]()
+        find, problems = locator(folder), list[str]()
         test_identities = published.listed_identities(folder / "idx" / "test_id.txt")
         train: list[Entry] = []
         test: list[Entry] = []
         for side, (modality, cameras) in _SIDES.items():
             listing = folder / "idx" / f"train_{side}.txt"
             labels: dict[str, int] = {}
-            for path, label in published.listed_images(listing, locator, problems):
+            for path, label in published.listed_images(listing, find, problems):
                 if labels.setdefault(path, label) != label:
                     problems.append(f"{listing.name} gives {path} two labels. Keep one.")
             for path, label in sorted(labels.items()):

@@ -34,7 +34,7 @@ def listed_identities(path: Path) -> list[str]:
     return sorted({f"{int(number):04d}" for number in numbers})
 
 
-def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator[tuple[str, int]]:
+def listed_images(path: Path, find: Locator, problems: list[str]) -> Iterator[tuple[str, int]]:
     """Yield the image and label of each `<path> <label>` line. Bad lines are added to `problems`."""
     for number, line in enumerate(read_lines(path, problems), 1):
         words = line.strip().rsplit(maxsplit=1)
@@ -43,7 +43,7 @@ def listed_images(path: Path, locator: Locator, problems: list[str]) -> Iterator
         if len(words) != 2 or not is_number(words[1]):
             shown = line.strip()[:80]
             problems.append(f"{path.name}, line {number}: expected '<path> <label>', not '{shown}'.")
-        elif image := locator.find(words[0]):
+        elif image := find(words[0]):
             yield image, int(words[1])
         else:
             problems.append(f"{path.name}, line {number}: no such file: {words[0]}. Is the copy complete?")

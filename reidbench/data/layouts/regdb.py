@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from reidbench.data.dataset import Dataset, Entry, Split
-from reidbench.data.folders import Locator, file_names
+from reidbench.data.folders import file_names, locator
 from reidbench.data.image import Modality
 from reidbench.data.layouts.published import completeness, left_out, listed_images, top_folders
 from reidbench.data.problems import sound
@@ -29,7 +29,7 @@ class RegDb(FileLayout):
         return bool(_split_numbers(folder))
 
     def read(self, folder: Path) -> Dataset:
-        locator, problems = Locator(folder), list[str]()
+        find, problems = locator(folder), list[str]()
         images: dict[str, Entry] = {}
         folds: list[dict[str, Split]] = []
         for number in _split_numbers(folder):
@@ -37,7 +37,7 @@ class RegDb(FileLayout):
             for split in _SPLITS:
                 for side, (modality, camera) in _SIDES.items():
                     listing = folder / "idx" / f"{split}_{side}_{number}.txt"
-                    for path, _ in listed_images(listing, locator, problems):
+                    for path, _ in listed_images(listing, find, problems):
                         if path not in images:
                             images[path] = _entry(path, modality, camera)
                         if fold.setdefault(path, split) != split:

@@ -95,10 +95,8 @@ class Sysu(FileLayout):
         for place in _split_folders(folder):
             if (place / "test_id.txt").is_file():
                 return set(listed_identities(place / "test_id.txt"))
-            if (place / "test_id.mat").is_file():
-                (stored,) = open_mats([place / "test_id.mat"], "id")
-                if "id" in stored.names:
-                    return _identity_names(stored["id"], place / "test_id.mat")
+            if (file := place / "test_id.mat").is_file() and "id" in (stored := MatFile(file, "id")).names:
+                return _identity_names(stored["id"], file)
         raise UserError(
             "The pool holds more identities than SYSU-MM01's test set, and the list of test identities is "
             "not at hand. Run `reidbench data fetch sysu-split`, or give the data set's folder with --data."
@@ -113,8 +111,9 @@ class Sysu(FileLayout):
                 "Run `reidbench data fetch sysu-split`, or put that file in the data folder."
             )
         try:
-            if path.stat().st_size > _MOST_DRAWS_BYTES or (stored := MatFile(path)).size > _MOST_DRAWS_BYTES:
+            if path.stat().st_size > _MOST_DRAWS_BYTES:
                 raise ValueError(f"it is past the limit of {_MOST_DRAWS_BYTES >> 20} MiB")
+            stored = MatFile(path, most_bytes=_MOST_DRAWS_BYTES)
             draws = {
                 (camera, f"{identity:04d}"): np.asarray(matrix, np.int64)
                 for camera, cells in zip(_CAMERAS, stored["rand_perm_cam"].ravel(), strict=True)

@@ -14,7 +14,7 @@ import numpy as np
 from reidbench._util.files import user_path
 from reidbench._util.hashing import digest, hashed_number
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
-from reidbench.data.folders import Locator, file_names, subfolders
+from reidbench.data.folders import Locator, file_names, locator, subfolders
 from reidbench.data.io.tables import read_table
 from reidbench.data.layouts.published import completeness, is_number, left_out, top_folders
 from reidbench.data.problems import people_without_images, sound
@@ -71,7 +71,7 @@ class ThermalWorld(FileLayout):
         ]
         labels = user_path(self.cameras) if self.cameras else folder / "cameras.csv"
         if labelled := bool(self.cameras) or labels.exists():
-            entries = _with_cameras(entries, labels, Locator(folder), problems)
+            entries = _with_cameras(entries, labels, locator(folder), problems)
         else:
             notes.append(_NO_CAMERAS)
         dataset = self.dataset(
@@ -114,11 +114,11 @@ class ThermalWorld(FileLayout):
         return {identity: splits.get(identity, "val") for identity in identities}
 
 
-def _with_cameras(entries: list[Entry], labels: Path, locator: Locator, problems: list[str]) -> list[Entry]:
+def _with_cameras(entries: list[Entry], labels: Path, find: Locator, problems: list[str]) -> list[Entry]:
     pairs = {entry.path: entry.pair for entry in entries}
     cameras: dict[str, str] = {}
     for number, (path, camera) in read_table(labels, ("path", "camera"), (), problems):
-        where, pair = f"{labels.name}, row {number}", pairs.get(locator.find(path) or "")
+        where, pair = f"{labels.name}, row {number}", pairs.get(find(path) or "")
         if pair is None:
             problems.append(f"{where}: {path} is not an image of the archive. Name one under {_COLOUR}/.")
         elif not is_number(camera):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from annotated_types import Ge
 
@@ -18,14 +18,6 @@ from reidbench.errors import UserError
 _TITLE = "HITSZ-VCM"
 _LISTS = ("train_name.txt", "track_train_info.txt", "test_name.txt", "track_test_info.txt", "query_IDX.txt")
 _FRAME_NAME, _EXAMPLE = re.compile(r"(\d{4})M(\d)(D\d+)T\d+F([\w.-]+)"), "0001M2D3T1F1.jpg"
-
-
-class _Track(NamedTuple):
-    number: int  # from 1, as query_IDX.txt counts
-    modality: Modality
-    identity: str
-    camera: str
-    paths: list[str]
 
 
 class Vcm(VideoLayout):
@@ -44,20 +36,20 @@ class Vcm(VideoLayout):
         files = [published.list_file(_TITLE, name, folder / "info", folder) for name in _LISTS]
         train_names, train_info, test_names, test_info, query_file = files
         problems: list[str] = []
-        train = list(self._tracks(train_names, train_info, _prefix(folder, "Train"), problems))
-        test = list(self._tracks(test_names, test_info, _prefix(folder, "Test"), problems))
+        train = list(self._tracks(folder, "train", train_names, train_info, problems))
+        test = list(self._tracks(folder, "test", test_names, test_info, problems))
         queried = _track_numbers(query_file, len(rows_of(test_info)))
 
-        entries = [entry for track in train for entry in _entries(track, "train")]
+        entries = [entry for track in train for entry in track]
         lists: dict[str, list[int]] = {"query_IDX": [], "rest": []}
         for track in test:
-            role = "query_IDX" if track.number in queried else "rest"
-            lists[role] += range(len(entries), len(entries) + len(track.paths))
-            entries += _entries(track, "test")
-        queries = sum(track.number in queried for track in test)
+            role = "query_IDX" if track[0].track in queried else "rest"
+            lists[role] += range(len(entries), len(entries) + len(track))
+            entries += track
+        queries = sum(track[0].track in queried for track in test)
         counts = {
-            "train identities": (len({track.identity for track in train}), 500),
-            "test identities": (len({track.identity for track in test}), 427),
+            "train identities": (len({track[0].identity for track in train}), 500),
+            "test identities": (len({track[0].identity for track in test}), 427),
             "train tracks": (len(train), 9751),
             "query tracks": (queries, 4584),
             "gallery tracks": (len(test) - queries, 5099),
@@ -66,7 +58,12 @@ class Vcm(VideoLayout):
         fields = published.completeness(_TITLE, counts)
         return self.listed_dataset("vcm", folder, entries, contents, problems, lists=lists, **fields)
 
-    def _tracks(self, names_file: Path, info: Path, prefix: str, problems: list[str]) -> Iterator[_Track]:
+    def _tracks(
+        self, folder: Path, split: Split, names_file: Path, info: Path, problems: list[str]
+    ) -> Iterator[list[Entry]]:
+        """Yield the frames of each track. Its name is its number, from 1, as query_IDX.txt counts."""
+        # The two archives unpack into Train/ and Test/, and the authors then move their contents up.
+        prefix = next((f"{name}/" for name in (split.title(), split) if (folder / name).is_dir()), "")
         names = read_text(names_file).rstrip().splitlines()
         for number, (line, words) in enumerate(rows_of(info), 1):
             where = f"{info.name}, line {line}"
@@ -85,22 +82,13 @@ class Vcm(VideoLayout):
                 person, side, view, file = parts.groups()
                 paths.append(f"{prefix}{person}/{'ir' if side == '1' else 'rgb'}/{view}/{file}")
             modality: Modality = "infrared" if code == 1 else "visible"
+            labels = f"{identity:04d}", modality, str(camera), split, "", "", "", str(number)
             if len(paths) >= self.least_frames:
-                yield _Track(number, modality, f"{identity:04d}", str(camera), paths)
+                yield [Entry(path, *labels, frame_time(place)) for place, path in enumerate(paths)]
 
 
-def _prefix(folder: Path, part: str) -> str:
-    """The two archives unpack into Train/ and Test/, and the authors then move their contents up."""
-    return next((f"{name}/" for name in (part, part.lower()) if (folder / name).is_dir()), "")
-
-
-def _track_numbers(path: Path, tracks: int) -> set[int]:
+def _track_numbers(path: Path, tracks: int) -> set[str]:
     words = read_text(path).split()
     if bad := [word for word in words if not (is_number(word) and 1 <= int(word) <= tracks)]:
         raise UserError(f"{path} must hold track numbers from 1 to {tracks:,}, but has '{bad[0][:40]}'.")
-    return set(map(int, words))
-
-
-def _entries(track: _Track, split: Split) -> list[Entry]:
-    labels = track.identity, track.modality, track.camera, split, "", "", "", str(track.number)
-    return [Entry(path, *labels, frame_time(place)) for place, path in enumerate(track.paths)]
+    return {str(int(word)) for word in words}

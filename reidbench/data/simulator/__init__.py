@@ -45,12 +45,8 @@ class _World(Layout):
         for split, size in zip(SPLITS, sizes, strict=True):
             for number in range(size):
                 identity = f"{split}{number:04d}"
-                yield (
-                    split,
-                    number,
-                    identity,
-                    sorted(CAMERAS, key=partial(hashed_number, self.seed, identity)),
-                )
+                route = sorted(CAMERAS, key=partial(hashed_number, self.seed, identity))
+                yield split, number, identity, route
 
     def _dataset(self, name: str, entries: list[Entry]) -> Dataset:
         reader, dark = _Renderer(self.seed), frozenset(map(str, DARK_CAMERAS))
@@ -83,28 +79,27 @@ class SimulatorTracks(_World):
     frames: Annotated[int, Interval(ge=1, le=200)] = 12  # in each track
 
     def open(self, folder: Path | None) -> Dataset:
-        entries = []
+        entries: list[Entry] = []
         for split, _, identity, route in self._people():
             for camera, frame in product(route[: self.cameras], range(self.frames)):
-                track = f"{identity}_c{camera:02d}"
-                for entry in _twins(f"{track}_t{frame:03d}", identity, camera, split):
-                    entries.append(entry._replace(track=track, time=frame / _TRACK_FRAME_RATE))
+                track, time = f"{identity}_c{camera:02d}", frame / _TRACK_FRAME_RATE
+                entries += _twins(f"{track}_t{frame:03d}", identity, camera, split, track, time)
         return self._dataset("simulator-tracks", entries)
 
 
-def _twins(pair: str, identity: str, camera: int, split: Split) -> tuple[Entry, Entry]:
-    labels = str(camera), split, pair, f"mask/{pair}.png"
-    return (
-        Entry(f"colour/{pair}.png", identity, "visible", *labels),
-        Entry(f"thermal/{pair}.npy", identity, "infrared", *labels),
-    )
+def _twins(
+    pair: str, identity: str, camera: int, split: Split, track: str = "", time: float | None = None
+) -> Iterator[Entry]:
+    labels = str(camera), split, pair, f"mask/{pair}.png", "", track, time
+    yield Entry(f"colour/{pair}.png", identity, "visible", *labels)
+    yield Entry(f"thermal/{pair}.npy", identity, "infrared", *labels)
 
 
 @lru_cache(maxsize=64)  # a pair's colour, thermal and mask are usually read one after another
 def _instant(seed: int, identity: str, camera: str, pair: str, track: str, time: float) -> "Instant":
     from reidbench.data.simulator.render import Instant
 
-    return Instant(seed, identity, int(camera), pair, int(camera) in DARK_CAMERAS, track, time)
+    return Instant(seed, identity, int(camera), pair, track, time)
 
 
 class _Renderer(Reader):

@@ -94,9 +94,8 @@ class Figure:
     def _leg(self, side: int) -> None:
         person, swing = self.person, 0.36 * self.stride * side
         hip = (side * person.hips * 0.52, person.waist + 0.04, 0)
-        joints = self._chain(
-            hip, (0.92 - person.waist) / 2, (swing, swing - 0.08 - max(0, -swing)), side * 0.003
-        )
+        angles = swing, swing - 0.08 - max(0, -swing)
+        joints = self._chain(hip, (0.92 - person.waist) / 2, angles, side * 0.003)
         thigh, calf = 0.04 * person.limbs, 0.027 * person.limbs
         self._jointed(Part.LEG, joints, (thigh, calf))
         if person.bottom != "skirt":
@@ -141,9 +140,8 @@ class Figure:
         if self.facing > 0.1:
             front = 0.85 * depth
             if person.open_front:
-                self._column(
-                    Part.INNER, [(0.165, 0.028, 0.004), (min(hem, waist), 0.04, 0.004)], forward=front
-                )
+                rings = [(0.165, 0.028, 0.004), (min(hem, waist), 0.04, 0.004)]
+                self._column(Part.INNER, rings, forward=front)
             elif person.top in ("shirt", "jacket", "coat", "puffer"):
                 self._limb(Part.SEAM, (0, 0.18, front), (0, hem - 0.005, front), 0.004)
         if person.top == "hoodie":
@@ -152,9 +150,8 @@ class Figure:
             for side in (-1, 1):
                 self._limb(Part.BAG, (side * 0.06, 0.175, 0.02), (side * 0.078, 0.35, 0.04), 0.009)
         elif person.bag == "shoulder":
-            self._limb(
-                Part.BAG, (-person.bag_side * 0.06, 0.175, 0), (person.bag_side * hips, waist, 0), 0.006
-            )
+            side = person.bag_side
+            self._limb(Part.BAG, (-side * 0.06, 0.175, 0), (side * hips, waist, 0), 0.006)
 
     def _decorate_top(self) -> None:
         person = self.person
@@ -174,9 +171,8 @@ class Figure:
 
         def back_hair() -> None:
             if fall:
-                self._column(
-                    Part.HAIR, [(middle, wide * 1.15, wide * 0.8), (fall, wide * 1.1, 0.03)], 0, -0.028
-                )
+                rings = [(middle, wide * 1.15, wide * 0.8), (fall, wide * 1.1, 0.03)]
+                self._column(Part.HAIR, rings, forward=-0.028)
             elif person.hair == "ponytail":
                 self._limb(Part.HAIR, (0, middle, -wide * 1.2), (0, 0.2, -wide * 1.5), 0.015)
 
@@ -194,9 +190,8 @@ class Figure:
         if showing > 0.15:
             self._oval(Part.FACE, (0, middle + 0.014, 0.4 * wide), (0.9 * wide * showing**0.6, 0.78 * tall))
             if person.glasses:
-                self._column(
-                    Part.GLASSES, [(middle + d, wide * 0.85, 0.018) for d in (-0.004, 0.012)], 0, 0.028
-                )
+                rings = [(middle + down, wide * 0.85, 0.018) for down in (-0.004, 0.012)]
+                self._column(Part.GLASSES, rings, forward=0.028)
         if self.facing <= 0.3:
             back_hair()
         if person.hat != "none":

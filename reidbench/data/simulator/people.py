@@ -2,9 +2,8 @@
 
 import math
 import random
-from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, lru_cache
+from functools import cache
 
 import cv2
 import numpy as np
@@ -70,109 +69,69 @@ def _gaussian_sample() -> np.ndarray:
     return np.random.RandomState(0).standard_normal(1 << 21).astype(np.float32)
 
 
-@dataclass(frozen=True, eq=False)
 class Person:
-    """Lengths are fractions of the person's height."""
+    """Lengths are fractions of the person's height. To reorder the draws would change every person."""
 
-    head: float
-    shoulders: float
-    hips: float
-    depth: float
-    limbs: float
-    waist: float
-    hem: float
-    sleeve: float  # how much of the arm is covered
-    trouser: float  # how much of the leg is covered
-    bulk: float
-    hair: str
-    hat: str
-    top: str
-    bottom: str
-    shoes: str
-    bag: str
-    bag_side: int
-    bag_size: float
-    pattern: str
-    open_front: bool
-    scarf: bool
-    glasses: bool
-    skin_celsius: float
-    colours: np.ndarray  # RGB from 0 to 1, by Part
-    warmth: np.ndarray  # by Part: where its surface lies between the air (0) and the skin (1)
-    drape: np.ndarray  # where the clothes touch the body or hang loose; unseen in colour
+    def __init__(self, seed: int, identity: str) -> None:
+        rng = NamedRandom("person", seed, identity)
+        top = rng.pick(vest=5, tee=15, shirt=14, sweater=14, hoodie=12, jacket=17, coat=10, puffer=13)
+        self.top, is_light = top, top in _LIGHT_TOPS
+        self.bottom = rng.pick(shorts=25 if is_light else 4, skirt=14, leggings=14, jeans=34, trousers=26)
+        self.shoes = rng.pick(sandals=25 if is_light else 2, trainers=55, boots=30)
+        self.hair = rng.pick(bald=8, short=42, bob=15, long=22, ponytail=13)
+        self.hat = rng.pick(none=78, cap=11, beanie=11)
+        self.gloves = not is_light and rng.happens(0.15)
+        girth = rng.normal(1, 0.11)
+        self.waist = rng.normal(0.48, 0.015)
+        short_bottoms = {"shorts": rng.uniform(0.3, 0.5), "skirt": rng.uniform(0.35, 0.8)}
+        self.trouser = short_bottoms.get(self.bottom, 0.97)  # how much of the leg is covered
+        self.head = rng.normal(0.066, 0.003)
+        self.shoulders = rng.normal(0.108, 0.008) * girth**0.6
+        self.hips = rng.normal(0.092, 0.007) * girth
+        self.depth = 0.068 * girth**1.4
+        self.limbs = girth * rng.normal(1, 0.05)
+        self.hem = self.waist + (rng.uniform(0.14, 0.26) if top == "coat" else rng.uniform(-0.03, 0.07))
+        short_sleeves = {"vest": 0, "tee": rng.uniform(0.25, 0.42), "shirt": rng.uniform(0.6, 1)}
+        self.sleeve = short_sleeves.get(top, 1)  # how much of the arm is covered
+        self.bulk = _BULK.get(top, 0)
+        self.bag = rng.pick(none=45, backpack=22, shoulder=20, hand=13)
+        self.bag_side = 1 if rng.happens(0.5) else -1
+        self.bag_size = rng.uniform(0.8, 1.25)
+        self.pattern = rng.pick(plain=60, stripes=16, logo=14, band=10) if top != "puffer" else "plain"
+        self.open_front = top in ("jacket", "coat", "puffer", "hoodie") and rng.happens(0.4)
+        self.scarf = not is_light and rng.happens(0.22)
+        self.glasses = rng.happens(0.25)
+        self.skin_celsius = rng.normal(34.6, 0.45)
+        self.colours = self._colours(rng)  # RGB from 0 to 1, by Part
+        self.warmth = self._warmth(rng)  # by Part: its surface's place between the air (0) and the skin (1)
+        self.drape = rng.noise(10, 5)  # where the clothes touch the body or hang loose; unseen in colour
 
+    def _colours(self, rng: NamedRandom) -> np.ndarray:
+        colours = np.stack([rng.colour() for _ in Part])
+        skin = rng.uniform(0.4, 0.97) * np.array([1, 0.77, 0.63])
+        colours[[Part.FACE, Part.ARM, Part.LEG, Part.HAIR]] = skin
+        if self.hair != "bald":
+            colours[Part.HAIR] = rng.uniform(0.25, 0.9) ** 2 * np.array([1, 0.78, 0.5])
+        colours[Part.GLASSES] = 0.08
+        colours[Part.SLEEVE] = colours[Part.TOP]
+        colours[Part.SEAM] = 0.6 * colours[Part.TOP]
+        if not self.gloves:
+            colours[Part.HAND] = skin
+        if self.bottom == "jeans":
+            colours[Part.BOTTOM] = rng.uniform(0.3, 0.8) * np.array([0.45, 0.6, 0.9])
+        elif self.bottom == "leggings":
+            colours[Part.BOTTOM] = rng.colour(0.05, 0.35)
+        if self.shoes != "trainers":
+            colours[Part.SHOE] = 0.8 * skin if self.shoes == "sandals" else rng.colour(0.05, 0.4)
+        return colours
 
-@lru_cache(maxsize=2048)
-def person(seed: int, identity: str) -> Person:
-    rng = NamedRandom("person", seed, identity)
-    top = rng.pick(vest=5, tee=15, shirt=14, sweater=14, hoodie=12, jacket=17, coat=10, puffer=13)
-    lightly_dressed = top in _LIGHT_TOPS
-    bottom = rng.pick(shorts=25 if lightly_dressed else 4, skirt=14, leggings=14, jeans=34, trousers=26)
-    shoes = rng.pick(sandals=25 if lightly_dressed else 2, trainers=55, boots=30)
-    hair = rng.pick(bald=8, short=42, bob=15, long=22, ponytail=13)
-    hat = rng.pick(none=78, cap=11, beanie=11)
-    gloves = not lightly_dressed and rng.happens(0.15)
-    girth = rng.normal(1, 0.11)
-    waist = rng.normal(0.48, 0.015)
-    covered_leg = {"shorts": rng.uniform(0.3, 0.5), "skirt": rng.uniform(0.35, 0.8)}.get(bottom, 0.97)
-    return Person(
-        head=rng.normal(0.066, 0.003),
-        shoulders=rng.normal(0.108, 0.008) * girth**0.6,
-        hips=rng.normal(0.092, 0.007) * girth,
-        depth=0.068 * girth**1.4,
-        limbs=girth * rng.normal(1, 0.05),
-        waist=waist,
-        hem=waist + (rng.uniform(0.14, 0.26) if top == "coat" else rng.uniform(-0.03, 0.07)),
-        sleeve={"vest": 0, "tee": rng.uniform(0.25, 0.42), "shirt": rng.uniform(0.6, 1)}.get(top, 1),
-        trouser=covered_leg,
-        bulk=_BULK.get(top, 0),
-        hair=hair,
-        hat=hat,
-        top=top,
-        bottom=bottom,
-        shoes=shoes,
-        bag=rng.pick(none=45, backpack=22, shoulder=20, hand=13),
-        bag_side=1 if rng.happens(0.5) else -1,
-        bag_size=rng.uniform(0.8, 1.25),
-        pattern=rng.pick(plain=60, stripes=16, logo=14, band=10) if top != "puffer" else "plain",
-        open_front=top in ("jacket", "coat", "puffer", "hoodie") and rng.happens(0.4),
-        scarf=not lightly_dressed and rng.happens(0.22),
-        glasses=rng.happens(0.25),
-        skin_celsius=rng.normal(34.6, 0.45),
-        colours=_colours(rng, bottom, shoes, hair, gloves),
-        warmth=_warmth(rng, top, bottom, shoes, hair, hat, gloves),
-        drape=rng.noise(10, 5),
-    )
-
-
-def _colours(rng: NamedRandom, bottom: str, shoes: str, hair: str, gloves: bool) -> np.ndarray:
-    colours = np.stack([rng.colour() for _ in Part])
-    skin = rng.uniform(0.4, 0.97) * np.array([1, 0.77, 0.63])
-    colours[[Part.FACE, Part.ARM, Part.LEG]] = skin
-    colours[Part.HAIR] = skin if hair == "bald" else rng.uniform(0.25, 0.9) ** 2 * np.array([1, 0.78, 0.5])
-    colours[Part.GLASSES] = 0.08
-    colours[Part.SLEEVE] = colours[Part.TOP]
-    colours[Part.SEAM] = 0.6 * colours[Part.TOP]
-    if not gloves:
-        colours[Part.HAND] = skin
-    if bottom == "jeans":
-        colours[Part.BOTTOM] = rng.uniform(0.3, 0.8) * np.array([0.45, 0.6, 0.9])
-    elif bottom == "leggings":
-        colours[Part.BOTTOM] = rng.colour(0.05, 0.35)
-    if shoes != "trainers":
-        colours[Part.SHOE] = 0.8 * skin if shoes == "sandals" else rng.colour(0.05, 0.4)
-    return colours
-
-
-def _warmth(
-    rng: NamedRandom, top: str, bottom: str, shoes: str, hair: str, hat: str, gloves: bool
-) -> np.ndarray:
-    clo = np.ones(len(Part))
-    clo[[Part.FACE, Part.ARM, Part.LEG, Part.HAND]] = 0.04, 0.1, 0.16, 1.2 if gloves else 0.2
-    clo[[Part.GLASSES, Part.SCARF, Part.INNER, Part.BAG]] = 2.5, 1.9, 0.35, 9
-    worn = [Part.TOP, Part.BOTTOM, Part.SHOE, Part.HAIR, Part.HAT]
-    clo[worn] = [_INSULATION[kind] for kind in (top, bottom, shoes, hair, hat)]
-    clo *= [math.exp(rng.normal(0, _HIDDEN_SPREAD)) for _ in Part]
-    # Dye does not insulate, and stitching lets heat through.
-    clo[[Part.PRINT, Part.SLEEVE, Part.SEAM]] = clo[Part.TOP] * np.array([1, 1.15, 0.55])
-    return (_AIR_LAYER / (_AIR_LAYER + clo)).astype(np.float32)
+    def _warmth(self, rng: NamedRandom) -> np.ndarray:
+        clo = np.ones(len(Part))
+        clo[[Part.FACE, Part.ARM, Part.LEG, Part.HAND]] = 0.04, 0.1, 0.16, 1.2 if self.gloves else 0.2
+        clo[[Part.GLASSES, Part.SCARF, Part.INNER, Part.BAG]] = 2.5, 1.9, 0.35, 9
+        worn = [Part.TOP, Part.BOTTOM, Part.SHOE, Part.HAIR, Part.HAT]
+        clo[worn] = [_INSULATION[kind] for kind in (self.top, self.bottom, self.shoes, self.hair, self.hat)]
+        clo *= [math.exp(rng.normal(0, _HIDDEN_SPREAD)) for _ in Part]
+        # Dye does not insulate, and stitching lets heat through.
+        clo[[Part.PRINT, Part.SLEEVE, Part.SEAM]] = clo[Part.TOP] * np.array([1, 1.15, 0.55])
+        return (_AIR_LAYER / (_AIR_LAYER + clo)).astype(np.float32)

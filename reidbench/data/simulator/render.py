@@ -1,14 +1,14 @@
 """The 16 cameras, and what their colour and thermal sensors record of a person at one instant."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from reidbench.data.simulator import DARK_CAMERAS
 from reidbench.data.simulator.figure import CANVAS, Figure
-from reidbench.data.simulator.people import NamedRandom, Part, person
+from reidbench.data.simulator.people import NamedRandom, Part, Person
 
 SHAPE = (128, 64)
 _CLOTH = np.isin(np.arange(256), [Part.TOP, Part.SLEEVE, Part.SEAM, Part.PRINT, Part.INNER, Part.BOTTOM])
@@ -26,60 +26,48 @@ _AIR_CELSIUS = _HALLS | _ENTRANCES | _UNDERGROUND_PASSAGES | _GARDEN
 _PANORAMA = (160, 640)
 
 
-@dataclass(frozen=True, eq=False)
 class Camera:
-    air_celsius: float
-    bias_celsius: float  # the thermal sensor's calibration error
-    light: np.ndarray  # RGB gain
-    heading: float  # the way that most people walk past it
-    colours: np.ndarray  # a panorama, RGB from 0 to 1
-    above_air: np.ndarray  # the same panorama, in °C above the air
+    """Its scenery is a panorama: `colours` in RGB from 0 to 1, and `above_air` in °C above the air."""
+
+    def __init__(self, seed: int, number: int) -> None:
+        rng = NamedRandom("camera", seed, number)
+        height, width = _PANORAMA
+        colours = np.empty((height, width, 3), np.float32)
+        above_air = np.empty(_PANORAMA, np.float32)
+        horizon = int(rng.uniform(0.45, 0.7) * height)
+        colours[:horizon], above_air[:horizon] = rng.colour(0.45, 0.85), rng.normal(0.2, 0.3)
+        colours[horizon:], above_air[horizon:] = rng.colour(0.3, 0.7), rng.normal(-0.7, 0.4)
+        for _ in range(int(rng.uniform(18, 40))):  # doors, pillars, windows and signs; a few are lit and warm
+            left, top = int(rng.uniform(0, width)), int(rng.uniform(0, 0.7 * horizon))
+            bottom = horizon if rng.happens(0.6) else min(horizon, top + int(rng.uniform(6, 35)))
+            celsius = rng.uniform(2, 5) if rng.happens(0.08) else rng.normal(0, 0.7)
+            area = slice(top, bottom), slice(left, left + int(rng.uniform(4, 45)))
+            colours[area], above_air[area] = rng.colour(0.2, 0.9), celsius
+        tile = int(rng.uniform(9, 22))
+        colours[horizon::tile] *= 0.8
+        colours[horizon:, :: 2 * tile] *= 0.85
+        colours *= 1 + 0.05 * rng.smooth_noise((20, 80), _PANORAMA)[..., None]
+        above_air += 0.25 * rng.smooth_noise((5, 20), _PANORAMA)
+        self.colours = cv2.GaussianBlur(colours, (0, 0), 0.8)
+        self.above_air = cv2.GaussianBlur(above_air, (0, 0), 1.5)
+        self.bias_celsius = rng.normal(0, 0.25)  # the thermal sensor's calibration error
+        self.rgb_gain = np.array([rng.normal(1, 0.05) for _ in range(3)], np.float32) * rng.uniform(0.8, 1.1)
+        self.heading = rng.uniform(0, 2 * np.pi)  # the way that most people walk past it
 
 
-@lru_cache(maxsize=64)
-def camera(seed: int, number: int) -> Camera:
-    rng = NamedRandom("camera", seed, number)
-    height, width = _PANORAMA
-    colours = np.empty((height, width, 3), np.float32)
-    above_air = np.empty(_PANORAMA, np.float32)
-
-    def paint(rows: slice, columns: slice, colour: np.ndarray, celsius: float) -> None:
-        colours[rows, columns], above_air[rows, columns] = colour, celsius
-
-    horizon = int(rng.uniform(0.45, 0.7) * height)
-    paint(slice(0, horizon), slice(None), rng.colour(0.45, 0.85), rng.normal(0.2, 0.3))
-    paint(slice(horizon, None), slice(None), rng.colour(0.3, 0.7), rng.normal(-0.7, 0.4))
-    for _ in range(int(rng.uniform(18, 40))):  # doors, pillars, windows and signs; a few are lit and warm
-        left, top = int(rng.uniform(0, width)), int(rng.uniform(0, 0.7 * horizon))
-        bottom = horizon if rng.happens(0.6) else min(horizon, top + int(rng.uniform(6, 35)))
-        celsius = rng.uniform(2, 5) if rng.happens(0.08) else rng.normal(0, 0.7)
-        paint(slice(top, bottom), slice(left, left + int(rng.uniform(4, 45))), rng.colour(0.2, 0.9), celsius)
-    tile = int(rng.uniform(9, 22))
-    colours[horizon::tile] *= 0.8
-    colours[horizon:, :: 2 * tile] *= 0.85
-    colours *= 1 + 0.05 * rng.smooth_noise((20, 80), _PANORAMA)[..., None]
-    above_air += 0.25 * rng.smooth_noise((5, 20), _PANORAMA)
-    return Camera(
-        air_celsius=_AIR_CELSIUS[number],
-        bias_celsius=rng.normal(0, 0.25),
-        light=np.array([rng.normal(1, 0.05) for _ in range(3)], np.float32) * rng.uniform(0.8, 1.1),
-        heading=rng.uniform(0, 2 * np.pi),
-        colours=cv2.GaussianBlur(colours, (0, 0), 0.8),
-        above_air=cv2.GaussianBlur(above_air, (0, 0), 1.5),
-    )
+_person = lru_cache(maxsize=2048)(Person)
+_camera = lru_cache(maxsize=64)(Camera)
 
 
 class Instant:
     """The frames of one `track` share their random draws, and `time` moves the walk and the scenery on."""
 
-    def __init__(
-        self, seed: int, identity: str, camera_number: int, pair: str, dark: bool, track: str, time: float
-    ) -> None:
-        self._name, self._dark = (seed, pair), dark
-        self._person, self._camera = person(seed, identity), camera(seed, camera_number)
-        visit = NamedRandom("visit", seed, identity, camera_number)
+    def __init__(self, seed: int, identity: str, camera: int, pair: str, track: str, time: float) -> None:
+        self._name, self._dark = (seed, pair), camera in DARK_CAMERAS
+        self._person, self._camera = _person(seed, identity), _camera(seed, camera)
+        visit = NamedRandom("visit", seed, identity, camera)
         rng = NamedRandom("frame", seed, track or pair)
-        self._air = self._camera.air_celsius + visit.normal(0, 0.6)
+        self._air = _AIR_CELSIUS[camera] + visit.normal(0, 0.6)
         self._daylight = visit.uniform(0.75, 1.15)
         heading = self._camera.heading + math.pi * visit.happens(0.4) + visit.normal(0, 0.5)
         turned = time * NamedRandom("turn", seed, track).normal(0, _TURN_RADIANS) if track else 0.0
@@ -107,7 +95,7 @@ class Instant:
         shading = 1 - 0.5 * self._rim + 0.06 * self._folds
         behind = self._camera.colours[self._window] * (1 - self._cover)[..., None]
         scene = self._surface(self._person.colours) * shading[..., None] + behind
-        light = self._camera.light * (self._daylight * (_DARK_GAIN if self._dark else 1))
+        light = self._camera.rgb_gain * (self._daylight * (_DARK_GAIN if self._dark else 1))
         noise = _COLOUR_NOISE * NamedRandom("colour", *self._name).noise(*SHAPE, 3)
         recorded = cv2.GaussianBlur(scene, (0, 0), _COLOUR_BLUR) * light + noise
         return np.clip(255 * recorded + 0.5, 0, 255).astype(np.uint8)

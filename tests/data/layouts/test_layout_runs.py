@@ -10,11 +10,12 @@ from scipy.io import loadmat
 
 import built
 import reidbench
-from reidbench import EmbeddingMethod, UserError
+from reidbench import EmbeddingMethod, Image, UserError
 from reidbench.data.layouts.sysu import Sysu
 from reidbench.data.open import open_dataset
 from reidbench.protocol.folds import make_folds
 from reidbench.protocol.schema import load_protocol
+from reidbench_plugins.background import Background
 
 TINY_HOG = ("--method", "hog", "--set", "height=16", "--set", "width=8", "--set", "cell=2")
 TRAINED_ON = []
@@ -105,6 +106,7 @@ def test_thermalgan_trains_on_thermalworlds_other_archives(tmp_path, archive):
 
 @pytest.mark.verify
 def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
+    """Only the signatures may grow. The background control's are the larger: 1,080 floats each."""
     side = 256
 
     def peak_bytes(people):
@@ -124,8 +126,10 @@ def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
     peak_bytes(4)  # imports and compiles
     few, many = peak_bytes(600), peak_bytes(1_800)
     print(f"Peak: {few / 1e6:.1f} MB for 1,200 images, {many / 1e6:.1f} MB for 3,600")
-    extra_infrared_pixels = 1_200 * side * side * 4
-    assert many - few < 0.05 * extra_infrared_pixels
+    signature = Background().embed([Image(np.zeros((side, side), np.float32), "infrared")]).nbytes
+    # Ranking holds a signature as it was made, stacked, and centred.
+    beyond_signatures = (many - few) / 2_400 - 3 * signature
+    assert beyond_signatures < 0.05 * side * side  # of an image at one byte a pixel
 
 
 @pytest.mark.verify
