@@ -7,7 +7,7 @@ from typing import Any
 
 from reidbench._util.files import user_path
 from reidbench.errors import UserError, unknown
-from reidbench.report.rows import Row, conditions, gather, main_metrics, named_groups, origin_text
+from reidbench.report.rows import Row, conditions, gather, main_metrics, named_groups, origin_of
 from reidbench.runs.record import Record
 from reidbench.runs.verification import load_sound_record
 from reidbench.scoring.metrics import ALL_HEADINGS
@@ -160,12 +160,10 @@ def _may_depend_on_seed(row: Row[Record]) -> bool:
 def _scope(identities: int, repeated: Sequence[str], lone: Sequence[str]) -> str:
     """`repeated` are the sides with several seeds, and `lone` those that were trained only once."""
     covered = f"The intervals cover the choice of {identities} test identities"
+    if not (lone or repeated):
+        return f"{covered}. Neither result depends on the luck of training."
     if not lone:
-        return (
-            f"{covered} and the luck of training."
-            if repeated
-            else f"{covered}. Neither result depends on the luck of training."
-        )
+        return f"{covered} and the luck of training."
     if repeated:
         return (
             f"{covered} and the luck of training. {lone[0]} has one seed, so its luck is unknown, and is "
@@ -182,8 +180,8 @@ def _names(first: Record, second: Record) -> dict[str, str]:
     groups, names = named_groups([first, second]), {}
     for side, record in (("a", first), ("b", second)):
         name = next(name for name, group in groups.items() if any(member is record for member in group))
-        is_said = record.origin == "run" or origin_text(record) in name.removeprefix(record.label)
-        names[side] = name if is_said else f"{name} (from {origin_text(record)})"
+        is_said = record.origin == "run" or origin_of(record) in name.removeprefix(record.label)
+        names[side] = name if is_said else f"{name} (from {origin_of(record)})"
     return names
 
 

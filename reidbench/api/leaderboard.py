@@ -64,15 +64,13 @@ def leaderboard(
         return Leaderboard({}, len(records), problems)
     records = dict(zip(records, with_same_code(list(records.values()), settings.same_code), strict=True))
     sections: dict[str, list[Provenance]] = {}
+    links = {}
     for path, record in records.items():
         parts = path.parent.relative_to(folder).parts
         sections.setdefault("/".join(parts[1:] if parts[:1] == (RECORDS,) else parts), []).append(record)
+        links[id(record)] = quote(os.fsencode(path.relative_to(folder).as_posix()))
     boards = make_boards(sections, settings)
-    links = {
-        id(record): quote(os.fsencode(path.relative_to(folder).as_posix()))
-        for path, record in records.items()
-    }
-    outputs = site(boards, settings, lambda record: links[id(record)])
+    outputs = site(boards, settings, links)
     standings = _stale_standings(folder, boards, settings)
     if check or methods:
         stale = [*(folder / name for name in GeneratedFolder(folder, outputs).stale()), *standings]
@@ -83,9 +81,8 @@ def leaderboard(
             GeneratedFolder(folder, outputs).update()
             for path, text in standings.items():
                 write_file(path, text)
-    return Leaderboard(
-        {board.table.title: len(board.rows) for board in boards.values()}, len(records), problems
-    )
+    sizes = {board.table.title: len(board.rows) for board in boards.values()}
+    return Leaderboard(sizes, len(records), problems)
 
 
 def _stale_standings(folder: Path, boards: Mapping[str, Board], settings: Settings) -> dict[Path, str]:
@@ -113,8 +110,6 @@ def _rerun(records: dict[Path, Provenance], method: str, tolerance: float) -> li
                 problems += [f"{path}: {text}." for text in rerun_differences(record, tolerance)]
         except ValueError as error:  # a UserError, or a command or protocol that does not parse
             problems.append(f"{path} cannot be run again: {explain(error)}")
-    return (
-        problems
-        if tried or problems
-        else [f"There is no record of '{method}' on the simulator to run again."]
-    )
+    if not (tried or problems):
+        problems.append(f"There is no record of '{method}' on the simulator to run again.")
+    return problems

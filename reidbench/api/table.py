@@ -10,18 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench._util.names import listed
-from reidbench._util.progress import notice
 from reidbench.errors import UserError, unknown
+from reidbench.report import paper
+from reidbench.report.benchmarks import benchmarks_of, with_folds_joined
 from reidbench.report.latex import latex, latex_document
-from reidbench.report.paper import paper_table
-from reidbench.report.paper_columns import Benchmark, benchmarks_of, with_folds_joined
-from reidbench.report.paper_rows import (
-    PaperRow,
-    in_order_of_values,
-    measured_rows,
-    parameter_value,
-    value_text,
-)
 from reidbench.report.rows import with_same_code, without_copies
 from reidbench.report.table import csv_text, markdown
 from reidbench.runs.provenance import Provenance, setting_text
@@ -108,13 +100,19 @@ def table(
     found = with_same_code(found, [tags.replace(",", " ").split() for tags in _as_list(same_code)])
     found = with_folds_joined(without_copies(found))
     benchmarks = benchmarks_of(found)
-    rows = measured_rows(benchmarks, found)
+    rows = paper.measured_rows(benchmarks, found)
 
+    if plot_path or ranking_path:
+        from reidbench.report.pictures import ablation  # it imports matplotlib
     if plot_path:
-        _save_plot(plot_path, rows, benchmarks, names, parameter)
+        ablation.save_sensitivity(rows, benchmarks, names, parameter, plot_path)
     if ranking_path:
-        _save_ranking(ranking_path, rows, benchmarks, _as_list(query), data, data_options)
-    made = paper_table(rows, benchmarks, names, published)
+        shown = ablation.ranked_records(rows, benchmarks)
+        dataset = _images_of(benchmarks[0].first, data, data_options)
+        ablation.save_ranking(shown, dataset, _as_list(query), ranking_path)
+    if published:
+        rows += paper.published_rows(benchmarks)
+    made = paper.paper_table(rows, benchmarks, names, has_caption=format != "csv")
     if format != "latex":
         return markdown(made) if format == "markdown" else csv_text(made)
     return latex_document(latex(made, "reid")) if standalone else latex(made, "reid")
@@ -153,12 +151,12 @@ def _records_in(source: Any) -> Iterator[Provenance]:
         raise UserError(f"A table is made from records, results or their paths, not {type(source).__name__}.")
 
 
-def _stored_records(path: Path) -> list[Record]:
+def _stored_records(path: Path) -> Iterable[Record]:
     if path.is_dir():
         records, problems = read_records(path, load_figures)
         if problems:
             raise UserError("\n".join(problems))
-        return in_order_of_values([record for record in records.values() if isinstance(record, Record)])
+        return paper.in_order_of_values([record for record in records.values() if isinstance(record, Record)])
     if not path.exists():
         raise UserError(f"{path} does not exist. Give .json records, or folders that hold them.")
     record = load_figures(path)
@@ -169,8 +167,8 @@ def _stored_records(path: Path) -> list[Record]:
 
 def _with_values(records: Sequence[Record], name: str, given: Any) -> list[Record]:
     """Keep the records whose parameter has one of the given values, and those without the parameter."""
-    values = [parameter_value(record, name) for record in records]
-    known = {value_text(value) for value in values if value is not None}
+    values = [paper.parameter_value(record, name) for record in records]
+    known = {paper.value_text(value) for value in values if value is not None}
     if not known:
         raise unknown("parameter", name, {key for record in records for key in record.method.parameters})
     text = setting_text(list(given) if isinstance(given, tuple) else given)
@@ -178,69 +176,15 @@ def _with_values(records: Sequence[Record], name: str, given: Any) -> list[Recor
     if missing := wanted - known:
         raise UserError(f"No record has {name}={listed(missing)}. Its values are: {listed(known)}.")
     pairs = zip(records, values, strict=True)
-    return [record for record, value in pairs if value is None or value_text(value) in wanted]
+    return [record for record, value in pairs if value is None or paper.value_text(value) in wanted]
 
 
 def _as_shown(text: str) -> str:
     """Spell a number as a table does, so that 1e-3 finds 0.001."""
     try:
-        return value_text(float(text))
+        return paper.value_text(float(text))
     except ValueError:
         return text
-
-
-def _save_plot(
-    path: Path,
-    rows: Sequence[PaperRow],
-    benchmarks: Sequence[Benchmark],
-    metrics: Sequence[str] | None,
-    parameter: str | None,
-) -> None:
-    from reidbench.report.pictures.ablation import sensitivity_figure, varied_parameter
-    from reidbench.report.pictures.plots import save_for_print
-
-    parameter = varied_parameter(rows, parameter)
-    save_for_print(sensitivity_figure(rows, benchmarks, metrics, parameter), path)
-    notice(f"Wrote {path}: the mean over seeds against {parameter}, with bars of ± 1 s.d. if seeds differ.")
-
-
-def _save_ranking(
-    path: Path,
-    rows: Sequence[PaperRow],
-    benchmarks: Sequence[Benchmark],
-    queries: Sequence[str],
-    data: str | Path | None,
-    data_options: Mapping[str, Any] | None,
-) -> None:
-    from reidbench.report.pictures.ablation import chosen_queries, ranking_figure
-    from reidbench.report.pictures.plots import save_for_print
-    from reidbench.runs.examples import read_examples
-
-    if len(benchmarks) > 1:
-        raise UserError(
-            "A ranking figure shows one data set and protocol, and these records have several: "
-            f"{'; '.join(benchmark.title for benchmark in benchmarks)}. Give the records of one."
-        )
-    columns = [name for row in rows for name in row.parameters]
-    # The lowest seed, and never the best one.
-    shown = {
-        row.name_with(columns): seeds.first for row in rows if (seeds := row.figures[benchmarks[0]].seeds)
-    }
-    if without := [name for name, record in shown.items() if not record.examples]:
-        raise UserError(
-            f"The records of {listed(without)} hold no ranked matches. Records have them from 0.4.0 on, "
-            "if they were written to --out with the images at hand. Run these again, or leave them out."
-        )
-    dataset = _images_of(benchmarks[0].first, data, data_options)
-    every = {name: read_examples(record.examples, dataset) for name, record in shown.items()}
-    chosen = [example.probes for example in chosen_queries(next(iter(every.values())), dataset, queries)]
-    lists = {}
-    for name, examples in every.items():
-        by_probes = {tuple(example.probes): example for example in examples}
-        lists[name] = [by_probes[tuple(probes)] for probes in chosen]
-    save_for_print(ranking_figure(lists, dataset), path)
-    people = ", ".join(dataset.entries[probes[0]].identity for probes in chosen)
-    notice(f"Wrote {path}: each row's lowest seed in the first trial, for the queries of {people}.")
 
 
 def _images_of(record: Record, data: str | Path | None, options: Mapping[str, Any] | None) -> Dataset:

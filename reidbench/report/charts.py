@@ -48,6 +48,7 @@ class Scatter:
     x_label: str
     y_label: str  # of an axis that falls, so that the best are at the top
     rows: Mapping[str, tuple[float, float]]
+    digits: Sequence[int | None]  # of each coordinate, as in the board's table
     kind: str = "scatter"
 
 

@@ -102,7 +102,10 @@ class Settings(Descriptions):
     @staticmethod
     def of_folder(folder: Path) -> "Settings":
         path = folder / "leaderboard.toml"
-        return _read_checked(path, Settings, "leaderboard") if path.exists() else Settings()
+        return _read_checked(path, Settings, "leaderboard") if path.exists() else NO_SETTINGS
+
+
+NO_SETTINGS = Settings()
 
 
 def _read_checked(path: Path, model: type[Parsed], kind: str) -> Parsed:

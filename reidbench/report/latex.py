@@ -7,38 +7,31 @@ from functools import cache
 from itertools import groupby
 from textwrap import wrap
 
-from reidbench.report.table import Column, Table, TableCell, one_line
+from reidbench.report.table import Cell, Column, Table, one_line
 
-_ESCAPES = (
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # they would be read as options of \\
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        "`": r"\textasciigrave{}",
-        "†": r"\dag{}",
-        "°": r"\textdegree{}",
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "→": r"$\rightarrow$",
-        "✓": r"\checkmark{}",
-        "✗": r"$\times$",
-    }
-)
+_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # they would be read as options of \\
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "†": r"\dag{}",
+    "°": r"\textdegree{}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "→": r"$\rightarrow$",
+    "✓": r"\checkmark{}",
+    "✗": r"$\times$",
+}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # those that LaTeX has a command for
 _IN_EVERY_FONT = "¹²³µ·§ßøØæÆœŒłŁ–—‘’“”…"
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
-)
+_COMBINING_MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_COMBINING_MARKS, "`'^~=u.\"rHvc", strict=True))  # LaTeX's command for each
 _LETTERS_IN_A_COLUMN = 66  # about what fits one column of a two-column paper, in small type
 _HEADING_LETTERS = 12
 _DOCUMENT = r"""\documentclass{article}
@@ -76,8 +69,8 @@ def latex(table: Table, label: str) -> str:
 
     A narrow table takes one column of a two-column paper, and a wide one takes both.
     """
-    printed = table.with_columns(lambda index: table.columns[index].in_print)
-    environment = "table" if _width(printed) <= _LETTERS_IN_A_COLUMN else "table*"
+    printed = [column for column in table.columns if column.in_print]
+    environment = "table" if sum(map(_width, printed)) <= _LETTERS_IN_A_COLUMN else "table*"
     footnotes = [
         *map(latex_text, table.shared_caveats),
         *(f"{_raised([number])}{latex_text(text)}" for text, number in table.footnote_numbers.items()),
@@ -92,7 +85,8 @@ def latex(table: Table, label: str) -> str:
         rf"\label{{tab:{label}}}",
         r"\smallskip\small\setlength{\tabcolsep}{4pt}",
         r"\providecommand{\checkmark}{$\surd$}% amssymb has a better one",
-        *_tabular(printed),
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # it only ever shrinks
+        *_tabular(table, printed),
         *(below if footnotes else ()),
         rf"\end{{{environment}}}",
         *(f"% {one_line(text)}" for text in [*table.all_details, *_unprinted_cells(table)]),
@@ -113,7 +107,7 @@ def _unprinted_cells(table: Table) -> Iterator[str]:
         texts = [
             f"{column.heading} {column.text(cell.value)} {cell.link}".strip()
             for column, cell in zip(table.columns, row, strict=True)
-            if not column.in_print and cell.value not in (None, "")
+            if not column.in_print and not cell.is_empty
         ]
         if texts:
             yield f"{row[0].value}: {'; '.join(texts)}"
@@ -123,47 +117,37 @@ def _heading_lines(column: Column) -> list[str]:
     return wrap(one_line(column.heading), _HEADING_LETTERS, break_long_words=False, break_on_hyphens=False)
 
 
-def _width(table: Table) -> int:
-    """Estimate the table's width, in letters."""
-
-    def letters(column: Column, cell: TableCell) -> int:
-        small_type = 5 if cell.spread is not None else 12 if column.headline else 0
-        return len(column.text(cell.value)) + small_type
-
-    return sum(
-        2 + max([*map(len, _heading_lines(column)), *(letters(column, row[index]) for row in table.rows)])
-        for index, column in enumerate(table.columns)
+def _width(column: Column) -> int:
+    """Estimate a column's width, in letters. Deviations and intervals are in small type."""
+    cells = (
+        len(column.text(cell.value)) + (5 if cell.spread is not None else 12 if column.headline else 0)
+        for cell in column.cells
     )
+    return 2 + max([*map(len, _heading_lines(column)), *cells])
 
 
-def _tabular(table: Table) -> list[str]:
-    """The grid, shrunk if it is wider than its float."""
-    levels = max(len(column.groups) for column in table.columns)
-    alignment = "".join("c" if levels else "r" if column.numeric else "l" for column in table.columns[1:])
-    headings = [list(map(latex_text, _heading_lines(column))) for column in table.columns]
-    body = []
-    for number, row in enumerate(table.rows):
-        if number in table.section_starts:
-            body.append(r"\midrule")
-        place = rf"\makebox[1.5em][r]{{{number + 1}}}\enspace{{}}" if table.numbered else ""
-        name = place + latex_text(str(row[0].value)) + _raised(table.footnotes_of(number))
-        cells = zip(table.columns[1:], row[1:], strict=True)
-        body.append(_line([name, *(_cell(table, column, cell) for column, cell in cells)]))
-    return [
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{alignment}}}",
-        r"\toprule",
-        *(line for level in range(levels) for line in _group_headings(table.columns, level)),
-        _line(list(map(_stacked, headings))),
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}",
-    ]
+def _tabular(table: Table, columns: Sequence[Column]) -> Iterator[str]:
+    names, *others = columns
+    levels = max(len(column.groups) for column in columns)
+    alignment = "".join("c" if levels else "r" if column.numeric else "l" for column in others)
+    yield rf"\begin{{tabular}}{{l{alignment}}}"
+    yield r"\toprule"
+    for level in range(levels):
+        yield from _group_headings(columns, level)
+    yield _line(list(map(_heading, columns)))
+    for row, name in enumerate(names.cells):
+        if row == 0 or row in table.section_starts:
+            yield r"\midrule"
+        place = rf"\makebox[1.5em][r]{{{row + 1}}}\enspace{{}}" if table.numbered else ""
+        marked_name = place + latex_text(str(name.value)) + _raised(table.footnotes_of(row))
+        yield _line([marked_name, *(_cell(column, column.cells[row]) for column in others)])
+    yield r"\bottomrule"
+    yield r"\end{tabular}}"
 
 
-def _stacked(lines: Sequence[str]) -> str:
-    joined = r"\\".join(lines)
+def _heading(column: Column) -> str:
+    lines = _heading_lines(column)
+    joined = r"\\".join(map(latex_text, lines))
     return rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}{joined}\end{{tabular}}" if len(lines) > 1 else joined
 
 
@@ -181,11 +165,11 @@ def _group_headings(columns: Sequence[Column], level: int) -> list[str]:
     return [_line(headings), " ".join(rules)]
 
 
-def _cell(table: Table, column: Column, cell: TableCell) -> str:
-    if cell.value in (None, ""):
+def _cell(column: Column, cell: Cell) -> str:
+    if cell.is_empty:
         return "--"
     text = latex_text(column.text(cell.value))
-    text = rf"\textbf{{{text}}}" if table.is_best(column, cell) else text
+    text = rf"\textbf{{{text}}}" if column.is_best(cell) else text
     if cell.spread is not None:
         return rf"{text}\,{{\scriptsize$\pm$\,{column.text(cell.spread)}}}"
     if column.headline and cell.interval:

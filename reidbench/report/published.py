@@ -4,7 +4,7 @@ They were not measured here, so they never share a board with records.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,7 +13,7 @@ from typing import Any
 from reidbench._util.toml_files import read_toml
 from reidbench.protocol.schema import load_protocol, protocol_names
 from reidbench.report.rows import grouped
-from reidbench.report.table import Column, Table, TableCell
+from reidbench.report.table import Cell, Column, Table
 from reidbench.scoring.metrics import METRIC_HEADINGS
 
 TITLE = "Paper-reported figures"
@@ -37,12 +37,8 @@ class Published:
     metrics: Mapping[str, float]
     source: str
     url: str
-    notes: tuple[str, ...]
-    caveats: tuple[str, ...]
-
-    @property
-    def citation(self) -> str:
-        return ", ".join(filter(None, [self.source, self.url]))
+    notes: Sequence[str]
+    caveats: Sequence[str]
 
 
 @cache
@@ -68,19 +64,18 @@ def _published(
         aids.append(f"with {method['extra']}")
     variant = f", in {source['variant']}" if "variant" in source else ""
     unsupervised = ["unsupervised"] if method.get("learns_from") == "neither" else []
-    metrics = dict(zip(source["metrics"], values, strict=True))
-    notes = [entry["note"] for entry in (method, source) if "note" in entry]
+    metrics = zip(source["metrics"], values, strict=True)
     return Published(
         label=", ".join([f"{name} ({method['venue']} {method['year']}){variant}", *unsupervised, *aids]),
         year=method["year"],
         assisted=bool(aids),
         learns_from=method.get("learns_from", "identities") or None,
         protocol=protocol,
-        metrics={metric: value for metric, value in metrics.items() if not math.isnan(value)},
+        metrics={metric: value for metric, value in metrics if not math.isnan(value)},
         source=source["source"],
         url=source.get("url", ""),
-        notes=tuple(notes),
-        caveats=() if name in source.get("own", ()) else ("Second-hand: quoted from other authors' table.",),
+        notes=[entry["note"] for entry in (method, source) if "note" in entry],
+        caveats=[] if name in source.get("own", ()) else ["Second-hand: quoted from other authors' table."],
     )
 
 
@@ -95,28 +90,18 @@ def published_tables() -> dict[str, dict[str, Table]]:
     for name, results in sorted(grouped(all_published(), lambda found: found.protocol).items()):
         protocol = load_protocol(name)
         data = protocol.expects.name if protocol.expects else name
-        notes = [f"The figures are paper-reported, in %. The protocol is {name}: {protocol.description}."]
-        tables.setdefault(data, {})[name] = _table(f"{data}: {protocol.heading}", results, notes, False)
+        note = f"The figures are paper-reported, in %. The protocol is {name}: {protocol.description}."
+        tables.setdefault(data, {})[name] = published_table(results, f"{data}: {protocol.heading}", note)
     return tables
 
 
-def all_published_table() -> Table:
-    return _table(TITLE, all_published(), [INTRODUCTION], with_protocol=True)
-
-
-def _table(title: str, results: list[Published], notes: list[str], with_protocol: bool) -> Table:
+def published_table(results: Sequence[Published], title: str = TITLE, note: str = INTRODUCTION) -> Table:
     results = sorted(results, key=lambda found: (found.protocol, found.assisted, -found.metrics["rank1"]))
-    metrics = [Column(METRIC_HEADINGS[name], 2) for name in _METRICS]
-    columns = [Column("Method"), Column("Protocol"), *metrics, Column("Source", in_print=False)]
-    rows = [
-        [
-            TableCell(found.label),
-            TableCell(found.protocol if with_protocol else None),
-            *(TableCell(found.metrics.get(name)) for name in _METRICS),
-            TableCell(found.source, link=found.url),
-        ]
-        for found in results
+    protocols = [found.protocol for found in results]
+    columns = [
+        Column("Method", [found.label for found in results]),
+        Column("Protocol", protocols if len(set(protocols)) > 1 else ()),
+        *(Column(METRIC_HEADINGS[name], [row.metrics.get(name) for row in results], 2) for name in _METRICS),
+        Column("Source", [Cell(found.source, link=found.url) for found in results], in_print=False),
     ]
-    return Table(
-        title, columns, rows, notes, caveats=[found.caveats + found.notes for found in results]
-    ).without_empty_columns()
+    return Table(title, columns, [note], caveats=[[*found.caveats, *found.notes] for found in results])

@@ -5,6 +5,7 @@ Boards, a paper's table, `compare` and the end of `run` all get their rows from 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -24,8 +25,11 @@ Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 Trait = Callable[[Provenance], str]
 
-ORIGINS = {"run": "a run", "checkpoint": "a checkpoint", "model": "a live model", "features": "features"}
+RUN = "a run"
+_ORIGINS = {"run": RUN, "checkpoint": "a checkpoint", "model": "a live model", "features": "features"}
 _LABEL = attrgetter("label")
+# A record's `overrides` are named after their options, except for these.
+_OPTIONS = {"lookalikes": "allow-lookalikes", "trust-offset": "trust-alignment"}
 
 
 @dataclass(frozen=True)
@@ -58,25 +62,21 @@ class Row(Generic[Kind]):
     def mean(self, metric: str) -> float:
         return fmean(self.values(metric))
 
-    def spread(self, metric: str) -> float | None:
+    def spread_in_percent(self, metric: str) -> float | None:
         """The sample standard deviation over the seeds, if there are several."""
-        return stdev(self.values(metric)) if len(self.records) > 1 else None
+        return 100 * stdev(self.values(metric)) if len(self.records) > 1 else None
 
     @property
-    def notes(self) -> list[str]:
-        """The notes of its records, its `caveats`, and which runs were not counted."""
+    def notes(self) -> dict[str, str | None]:
+        """The notes of its records, its `caveats`, and which runs were not counted, each with any code."""
         written = [note for record in self.all_records for note in record.notes]
-        return list(dict.fromkeys([*written, *self.caveats, *self.repeats_note]))
+        codes = {note: code for record in self.all_records for note, code in record.note_codes.items()}
+        return {note: codes.get(note) for note in [*written, *self.caveats, *self.repeats_note]}
 
     @property
     def repeats_note(self) -> list[str]:
         seeds = ", ".join(dict.fromkeys(str(record.seed) for record in self.repeats))
         return [f"Runs that only repeat a result are not counted as seeds (--seed {seeds})."] if seeds else []
-
-    def note_code(self, note: str) -> str | None:
-        return next(
-            (record.note_codes[note] for record in self.all_records if note in record.note_codes), None
-        )
 
     @property
     def caveats(self) -> list[str]:
@@ -88,8 +88,11 @@ class Row(Generic[Kind]):
 
 
 def _caveats(record: Provenance) -> Iterator[str]:
-    if record.overrides:
-        yield f"The user overruled these checks: {', '.join(record.overrides)}."
+    for code in record.overrides:
+        if code == "reuse":
+            yield "With --reuse, the user states that no edit since an earlier run affects the results."
+        else:
+            yield f"The user turned off a check with --{_OPTIONS.get(code, code).replace('_', '-', 1)}."
     if record.unchecked:
         yield f"These checks for test data in the training could not be made: {', '.join(record.unchecked)}."
     if isinstance(record, Record) and record.chosen:
@@ -128,29 +131,22 @@ def has_earlier_draws(record: Record) -> bool:
     probes = record.protocol.resolved.get("probes") or {}
     if record.data.simulated or "unit" in probes or not probes.get("prefer_other_cameras"):
         return False
-    return any(
-        camera in cameras.split("+")
-        for trial in record.scores.trials
-        for cameras, camera in zip(
-            np.repeat(trial.cameras, trial.match_counts), trial.match_cameras, strict=True
-        )
-    )
+    for trial in record.scores.trials:
+        pairs = zip(np.repeat(trial.cameras, trial.match_counts), trial.match_cameras, strict=True)
+        if any(of_match in of_probes.split("+") for of_probes, of_match in pairs):
+            return True
+    return False
 
 
 def seed_text(record: Provenance) -> str:
     """The seed of the run, and that of its training where `--weights` made them differ."""
     trained = ", ".join(dict.fromkeys(str(fold.seed) for fold in record.training))
-    if trained in ("", str(record.seed)):
-        return str(record.seed)
-    return f"{trained} (tested with {record.seed})"
+    return str(record.seed) if trained in ("", str(record.seed)) else f"{trained} (tested with {record.seed})"
 
 
 def origin_of(record: Provenance) -> str:
-    return record.origin if isinstance(record, Record) else "run"
-
-
-def origin_text(record: Provenance) -> str:
-    return ORIGINS[origin_of(record)]
+    """Where its results came from, in words."""
+    return _ORIGINS[record.origin] if isinstance(record, Record) else RUN
 
 
 def sources_of(record: Provenance) -> Sequence[SourceFile]:
@@ -220,25 +216,24 @@ def named_groups(
     `column` tells apart the protocols, under each of which a model has one record for each seed.
     """
     records = sorted(records, key=_seeds)
-    counts = grouped(set(filter(None, map(_trained_identities, records))), lambda trained: trained[0])
+    trainings = [fold for record in records for fold in record.training[:1] if fold.identities]
+    sizes = Counter(data for data, _ in {(fold.data.fingerprint, fold.identities) for fold in trainings})
 
     def size(record: Kind) -> list[str]:
-        trained = _trained_identities(record)
-        return [f"{trained[1]:,} identities"] if trained and len(counts[trained[0]]) > 1 else []
+        """Its number of training identities, if another record has another number from the same data."""
+        folds = [fold for fold in record.training[:1] if fold.identities and sizes[fold.data.fingerprint] > 1]
+        return [f"{fold.identities:,} identities" for fold in folds]
 
     groups: dict[str, list[Kind]] = {}
     for same_label in grouped(records, lambda record: (label(record), *size(record))).values():
-        name = label(same_label[0])
         for traits, alike in _split_by_traits(same_label, _traits(same_label)):
             for model, group in _split_by_model(alike, column):
                 tags = ", ".join(filter(None, [*size(group[0]), *traits, *model]))
-                groups[_unused(f"{name} [{tags}]" if tags else name, groups)] = group
+                name = f"{label(group[0])} [{tags}]" if tags else label(group[0])
+                while name in groups:  # a user may have chosen the very name that another model's traits give
+                    name += "'"
+                groups[name] = group
     return groups
-
-
-def _unused(name: str, taken: Iterable[str]) -> str:
-    """A user may have chosen the very name that another model gets from its traits."""
-    return _unused(f"{name}'", taken) if name in taken else name
 
 
 def _traits(records: Sequence[Provenance]) -> list[Trait]:
@@ -254,7 +249,7 @@ def _traits(records: Sequence[Provenance]) -> list[Trait]:
     }
 
     def is_told_by_name(record: Provenance) -> bool:
-        return is_named(record) or origin_of(record) == "features"
+        return is_named(record) or origin_of(record) == _ORIGINS["features"]
 
     def parameters(record: Provenance) -> str:
         names = () if is_told_by_name(record) else differing
@@ -268,7 +263,7 @@ def _traits(records: Sequence[Provenance]) -> list[Trait]:
         return f"code {tags.get(record.method.key) or digest(code_tag(record), record.method.parameters)[:6]}"
 
     return [
-        lambda record: f"from {origin_text(record)}",
+        lambda record: f"from {origin_of(record)}",
         lambda record: f"preset {record.method.preset}",
         lambda record: f"trained on {record.training[0].data.name if record.training else 'nothing'}",
         lambda record: record.hardware.precision or "no network",
@@ -330,7 +325,7 @@ def _are_seeds_of_one_model(records: Sequence[Kind], column: Callable[[Kind], Ha
     if any(len(set(map(_source_digests, group))) > 1 for group in by_seed):
         return False
     # A class or a model passed in from Python may have no key. Then its code may differ between records.
-    is_known = all(record.method.key for record in records) and origin_of(records[0]) != "model"
+    is_known = all(record.method.key for record in records) and origin_of(records[0]) != _ORIGINS["model"]
     files = set(map(_source_digests, records))
     return len(by_seed) == 1 or is_known or (len(files) == 1 and all(files))
 
@@ -343,12 +338,6 @@ def _outcome(record: Provenance) -> Hashable:
     if isinstance(record, Record):
         return tuple((trial["queries"], trial["matches"]) for trial in record.trials)
     return tuple(record.metrics.items())
-
-
-def _trained_identities(record: Provenance) -> tuple[str, int] | None:
-    """The training data's fingerprint and number of identities, if they are known."""
-    first = record.training[0] if record.training else None
-    return (first.data.fingerprint, first.identities) if first and first.identities else None
 
 
 def _source_digests(record: Provenance) -> tuple[str, ...]:

@@ -1,12 +1,14 @@
 """Explanations of scores that the terminal, the boards and a paper's table share."""
 
+from collections.abc import Iterable, Sequence
+
 from reidbench.protocol.scenery import QUERY_KINDS
 from reidbench.scoring.metrics import HIT_RATES
 from reidbench.scoring.scores import Scores
 
 BACKGROUND_NOTE = "The background control sees only the left and right quarters of each crop."
 RERANKING_NOTE = "Re-ranking uses the other test images."
-LEARNS_FROM = {"identities": "identities", "pairs": "aligned pairs", "neither": "neither"}
+LEARNS_FROM = {None: "", "identities": "identities", "pairs": "aligned pairs", "neither": "neither"}
 LEARNS_FROM_NOTE = (
     "A method learns from identity labels, from aligned pairs of images, or from neither (unsupervised)."
 )
@@ -34,8 +36,17 @@ def gallery_note(scores: Scores) -> str:
     return f"A query is ranked against up to {scores.gallery:,} gallery {scores.gallery_unit}."
 
 
-def gap_note(seconds: float) -> str:
-    return f"A probe and its match are typically {seconds:,.1f} s apart in the same track."
+def gap_note(gaps: Iterable[float | None]) -> list[str]:
+    """State the first of some records' `gap_seconds` that is known, if any is."""
+    known = [seconds for seconds in gaps if seconds is not None]
+    return (
+        [f"A probe and its match are typically {known[0]:,.1f} s apart in the same track."] if known else []
+    )
+
+
+def joined(names: Sequence[str], conjunction: str) -> str:
+    """For example, "a, b and c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def certain_ranks(scores: Scores) -> list[str]:

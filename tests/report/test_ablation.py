@@ -16,8 +16,8 @@ import built
 import reidbench
 from recorded import changed, record, save
 from reidbench.data.open import open_dataset
-from reidbench.report.paper_columns import benchmarks_of
-from reidbench.report.paper_rows import measured_rows
+from reidbench.report.benchmarks import benchmarks_of
+from reidbench.report.paper import measured_rows
 from reidbench.report.pictures.ablation import (
     chosen_queries,
     ranking_figure,
@@ -108,6 +108,19 @@ def test_what_changes_the_reading_is_printed_and_the_rest_is_a_comment():
     assert "% The data is simulated" in comments and "The data is simulated" not in printed
     assert [row["Learns from"] for row in rows(records)] == ["neither", "aligned pairs"]
     assert "The data is simulated" in rows(records)[0]["Notes"]
+
+
+def test_the_number_of_seeds_is_stated_once_unless_it_differs_between_rows():
+    assert reidbench.table(grid(), format="markdown").count("over 2 seeds") == 1
+    three = [record("Learner", seed=seed) for seed in range(3)]
+    text = reidbench.table(grid(), three, format="markdown")
+    assert text.count("s.d.") == 1 and "Row 4: Averaged over 3 seeds." in text
+
+
+def test_an_override_is_told_in_words_with_its_option():
+    overruled = record().model_copy(update={"overrides": ["reuse", "lookalikes", "self_matches keep"]})
+    for text in ("With --reuse, the user states", "with --allow-lookalikes.", "with --self-matches keep."):
+        assert text in rows(overruled)[0]["Notes"]
 
 
 def test_under_later_the_gallerys_size_is_printed():

@@ -93,6 +93,9 @@ window.onload = async () => {
   seen.restored = [pairedRows[2], pairedRows[0], texts(paired(".outcome"))];
   seen.bands = within("simulator.open-set")("polygon").length;
   seen.marks = [".point", ".dots circle"].map((kind) => frame.document.querySelectorAll(kind).length);
+  seen.point = frame.document.querySelector(".scatter .legend .number").textContent;
+  const scattered = frame.document.querySelector(".scatter").closest("section");
+  seen.pointsTable = scattered.querySelector("table").innerText;
   seen.overflow = frame.document.documentElement.scrollWidth - frame.innerWidth;
   seen.requests = frame.performance.getEntriesByType("resource").length;
   document.querySelector("pre").textContent = JSON.stringify(seen);
@@ -155,6 +158,10 @@ def test_the_verdict_follows_menus_that_the_browser_restores(seen):
 def test_every_kind_of_chart_is_drawn_and_a_name_keeps_its_colour(seen):
     assert seen["marks"] == [1, 3] and seen["bands"] == 1
     assert seen["colours"][0] == seen["colours"][1] and len(set(seen["colours"][0].values())) == 3
+
+
+def test_a_points_legend_has_the_digits_of_its_table(seen):
+    assert set(seen["point"].split(", ")) <= set(seen["pointsTable"].split())
 
 
 def test_every_pair_has_the_verdict_of_compare(seen):

@@ -102,7 +102,7 @@ def test_columns_that_say_nothing_are_left_out():
     for heading, is_shown in (("Rank-5", True), ("Rank-10", False), ("Rank-20", False), ("mINP", False)):
         assert (f"| {heading} |" in files["README.md"].partition("## Paper")[0]) == is_shown
         assert (f",{heading}," in files["tables/simulator.multi-shot.csv"]) == is_shown
-    assert Column("gain", 3).text(-0.0002) == "0.000"
+    assert Column("gain", digits=3).text(-0.0002) == "0.000"
 
 
 def test_an_open_set_board_leads_with_its_own_metrics():

@@ -1,7 +1,5 @@
 """A board: its table, the paired tests between its rows, and how each row was made."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,19 +11,16 @@ import numpy as np
 from reidbench._util import registry
 from reidbench.report.charts import Chart
 from reidbench.report.descriptions import Descriptions
-from reidbench.report.rows import ORIGINS, Row, code_tag, origin_text, outside_training, seed_text, sources_of
-from reidbench.report.table import Column, Table, TableCell
+from reidbench.report.rows import RUN, Row, code_tag, origin_of, seed_text, sources_of
+from reidbench.report.table import Column, Table
 from reidbench.runs.provenance import DataInfo, Provenance, setting_text
 from reidbench.scoring.intervals import IdentityMeans, difference_interval
 from reidbench.scoring.metrics import ALL_HEADINGS, HIT_RATES, METRICS
 from reidbench.scoring.scores import Scores
 
-GROUPS = REAL, SIMULATED, STUDIES, EARLIER = (
-    "Real data",
-    "Simulated data",
-    "Ablations and side studies",
-    "Earlier draws",
-)
+REAL, SIMULATED = "Real data", "Simulated data"
+STUDIES, EARLIER = "Ablations and side studies", "Earlier draws"
+GROUPS = (REAL, SIMULATED, STUDIES, EARLIER)
 # Options that name the user's own files, and what those must be.
 _INPUTS = {
     "path": "a YOLO folder of real training frames",
@@ -113,7 +108,7 @@ def _one_by_one(rows: Sequence[Scores], metrics: Sequence[str]) -> np.ndarray:
     return bounds
 
 
-@dataclass(frozen=True)
+@dataclass
 class Board:
     table: Table
     rows: Sequence[Row]  # in the table's order
@@ -139,9 +134,8 @@ class Board:
     @property
     def short_title(self) -> str:
         """For places that say already whether the data is simulated."""
-        return self.table.title.replace(
-            self.data.title, self.data.model_copy(update={"simulated": False}).title
-        )
+        unmarked = self.data.model_copy(update={"simulated": False})
+        return self.table.title.replace(self.data.title, unmarked.title)
 
     @property
     def group(self) -> str:
@@ -151,33 +145,30 @@ class Board:
         return self.kind_of_data if self.ranking and not self.is_study else STUDIES
 
 
-def annotated(table: Table, rows: Sequence[Row]) -> Table:
+def annotated(table: Table, rows: Sequence[Row], without_code: str = "") -> Table:
     """Add the rows' notes to a table, and their origins and seeds unless these are all the usual ones.
 
-    The table may end with further rows that have no records.
+    The table may end with further rows that have no records. Notes that have `without_code` are left out.
     """
-    notes = [row.notes for row in rows]
+    notes = [[note for note, code in row.notes.items() if code != without_code] for row in rows]
     shared = [note for note in notes[0] if all(note in of_row for of_row in notes)]
-    caveats = [[note for note in of_row if note not in shared] for of_row in notes]
-    table = replace(table, shared_caveats=[*table.shared_caveats, *shared], caveats=caveats)
-    table = _with_column(table, "From", [origin_text(row.first) for row in rows], ORIGINS["run"])
-    return _with_column(table, "Seed", [row.seeds for row in rows], "0")
-
-
-def _with_column(table: Table, heading: str, texts: Sequence[str], usual: str) -> Table:
-    if all(text == usual for text in texts):
-        return table
-    cells = [[*row, TableCell(text)] for row, text in zip_longest(table.rows, texts)]
-    return replace(table, columns=[*table.columns, Column(heading)], rows=cells)
-
-
-def outside_training_cell(record: Provenance) -> TableCell:
-    return TableCell(outside_training(record))
+    caveats = [
+        [*(note for note in of_row if note not in shared), *given]
+        for of_row, given in zip_longest(notes, table.caveats, fillvalue=())
+    ]
+    origins, seeds = [origin_of(row.first) for row in rows], [row.seeds for row in rows]
+    columns, blanks = list(table.columns), [""] * (len(table.rows) - len(rows))
+    if set(origins) != {RUN}:
+        columns.append(Column("From", origins + blanks))
+    if set(seeds) != {"0"}:
+        columns.append(Column("Seed", seeds + blanks))
+    return replace(table, columns=columns, shared_caveats=[*table.shared_caveats, *shared], caveats=caveats)
 
 
 def provenance(record: Provenance) -> dict[str, str]:
     """Describe how a record was made, as headings and text."""
     method, machine = record.method, record.hardware
+    hardware = [machine.cpu, f"{machine.cores} cores", machine.system, machine.device, machine.precision]
     facts = {
         "Method": f"{method.reference}, version {method.version}, from {method.distribution}",
         "Preset": method.preset,
@@ -189,17 +180,12 @@ def provenance(record: Provenance) -> dict[str, str]:
             f"weights {(fold.weights or 'unknown')[:12]}"
             for fold in record.training
         ),
-        f"From {origin_text(record)}": "; ".join(
+        f"From {origin_of(record)}": "; ".join(
             f"{source.file}, fingerprint {source.digest[:12]}" for source in sources_of(record)
         ),
         "Seed": seed_text(record),
         "Code": "" if method.builtin or not method.key else code_tag(record),
-        "Hardware": ", ".join(
-            filter(
-                None,
-                [machine.cpu, f"{machine.cores} cores", machine.system, machine.device, machine.precision],
-            )
-        ),
+        "Hardware": ", ".join(filter(None, hardware)),
         "Libraries": ", ".join(f"{name} {version}" for name, version in record.libraries.items()),
         "Created": record.created,
         "Notes": " ".join(record.notes),
@@ -216,25 +202,18 @@ def command_lines(record: Provenance, descriptions: Descriptions) -> list[str]:
 
 def prerequisites(record: Provenance, descriptions: Descriptions) -> list[str]:
     """Say which files the command reads, and where they come from if that is known."""
+    options = record.options
+    if record.kind == "detection":  # format 1 kept only the options that have flags
+        options = {"path": "".join(record.command.split()[2:3])} | options
     inputs = [
-        f"{_listed(value)} ({meaning})"
+        f"{', '.join(map(setting_text, value if isinstance(value, list) else [value]))} ({meaning})"
         for option, meaning in _INPUTS.items()
-        if (value := _value(record, option)) and not _is_built_in(option, value)
+        if (value := options.get(option)) and not _is_built_in(option, value)
     ]
     names = dict.fromkeys([record.data.name, *(fold.data.name for fold in record.training)])
     setup = [descriptions.data_named(name).setup for name in names]
     reads = f"First provide these, in the folder where you run the command: {'; '.join(inputs)}."
     return list(filter(None, [reads if inputs else "", *setup]))
-
-
-def _value(record: Provenance, option: str) -> object:
-    if option == "path" and record.kind == "detection" and option not in record.options:
-        return "".join(record.command.split()[2:3])  # format 1 kept only the options that have flags
-    return record.options.get(option)
-
-
-def _listed(value: object) -> str:
-    return ", ".join(map(setting_text, value if isinstance(value, list) else [value]))
 
 
 def _is_built_in(option: str, value: object) -> bool:

@@ -1,15 +1,15 @@
 """Boards of re-identification records."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
 
 from reidbench._util.names import natural_order
-from reidbench.report.boards.board import Board, Ranking, annotated, outside_training_cell
+from reidbench.report import wording
+from reidbench.report.boards.board import Board, Ranking, annotated
 from reidbench.report.charts import cmc_chart, dir_chart
-from reidbench.report.descriptions import Descriptions
+from reidbench.report.descriptions import NO_SETTINGS, Descriptions
 from reidbench.report.rows import (
     Row,
     conditions_digest,
@@ -17,20 +17,11 @@ from reidbench.report.rows import (
     grouped,
     has_earlier_draws,
     main_metrics,
+    outside_training,
 )
-from reidbench.report.table import Column, Table, TableCell, numbers_text
-from reidbench.report.wording import (
-    BACKGROUND_NOTE,
-    LEARNS_FROM,
-    LEARNS_FROM_NOTE,
-    RERANKING_NOTE,
-    certain_ranks,
-    gallery_note,
-    gap_note,
-    kinds_note,
-)
-from reidbench.runs.record import CONTROL, Record, shares_scenery, verdict
-from reidbench.scoring.metrics import ALL_HEADINGS, METRIC_HEADINGS, METRICS, OPEN_SET_HEADINGS
+from reidbench.report.table import Cell, Column, Table, numbers_text
+from reidbench.runs.record import CONTROL, NOT_ABOVE_CONTROL, Record, shares_scenery, verdict
+from reidbench.scoring.metrics import ALL_HEADINGS, METRICS, OPEN_SET_HEADINGS
 from reidbench.scoring.ranks import TrialRanks, joined
 from reidbench.scoring.scores import Scores, summarise
 
@@ -41,9 +32,8 @@ _EARLIER_DRAWS_NOTE = (
 )
 
 
-def reid_boards(records: Sequence[Record], descriptions: Descriptions | None = None) -> list[Board]:
-    groups = grouped(records, conditions_digest).values()
-    return [_board(group, descriptions or Descriptions()) for group in groups]
+def reid_boards(records: Sequence[Record], descriptions: Descriptions = NO_SETTINGS) -> list[Board]:
+    return [_board(group, descriptions) for group in grouped(records, conditions_digest).values()]
 
 
 def _board(records: list[Record], descriptions: Descriptions) -> Board:
@@ -57,27 +47,26 @@ def _board(records: list[Record], descriptions: Descriptions) -> Board:
         title = f"{title} ({_EARLIER_DRAWS})"
         words[1:] = [_EARLIER_DRAWS, first.protocol.name]
     left_out = _uninformative_metrics(first.scores)
-    metrics = [name for name in order if name not in METRICS]  # an open set's come first
-    metrics += [name for name in METRICS if name not in left_out]
     table = Table(
         title,
-        _columns(ranking, metrics),
-        [_cells(rows, number, ranking, metrics, descriptions) for number in range(len(rows))],
+        list(_columns(rows, ranking, left_out, descriptions)),
         _caption(ranking),
         [_EARLIER_DRAWS_NOTE] * superseded + _shared_caveats(records),
-        details=_details(records, rows, ranking) + _paired_test_details(ranking) + _not_shown(left_out),
+        [_caveats(row, ranking, descriptions) for row in rows],
+        list(_details(records, rows, ranking, left_out)),
         numbered=len(rows) > 1,
     )
     description = str(first.protocol.resolved.get("description") or "").rstrip(".")
     return Board(
-        _with_row_caveats(annotated(table.without_empty_columns(), rows), rows, ranking, descriptions),
+        # The verdict on all of a row's seeds together replaces those on each of them.
+        annotated(table, rows, NOT_ABOVE_CONTROL.code if ranking.control else ""),
         rows,
         words,
         conditions_digest(first),
         (dir_chart if first.dir_curve else cmc_chart)(ranking.scores),
         f"{description[:1].upper()}{description[1:]}." if description else "",
         ranking,
-        breakdowns=[*_modalities(ranking.scores), *_cameras(ranking.scores)],
+        breakdowns=list(_breakdowns(ranking.scores)),
         superseded=superseded,
     )
 
@@ -100,84 +89,48 @@ def _control(records: Sequence[Record]) -> Scores | None:
 
 def _uninformative_metrics(scores: Scores) -> dict[str, str]:
     """The metrics that can tell nothing under this protocol, whatever the method, each with the reason."""
-    found = dict.fromkeys(certain_ranks(scores), "100% for any ranking")
+    found = dict.fromkeys(wording.certain_ranks(scores), "100% for any ranking")
     if scores.ap == "step" and all(trial.match_counts.max() == 1 for trial in scores.trials):
         found["minp"] = "equal to mAP, since each query has one true match"
     return found
 
 
-def _columns(ranking: Ranking, metrics: Sequence[str]) -> list[Column]:
-    with_intervals = {ranking.metric, *OPEN_SET_HEADINGS}
-    printed = {*with_intervals, "rank1", "rank10", "map", "minp"}
-    return [
-        Column("Method"),
-        *(
-            Column(ALL_HEADINGS[name], 1, "high", name in with_intervals, (), name in printed)
-            for name in metrics
-        ),
-        Column("Clearly beats", in_print=False),
-        Column("Learns from"),
-        Column("Starts from", in_print=False),
-        Column("Outside training data", in_print=False),
-        Column("Seeds", 0),
-        Column(f"{ranking.heading} s.d.", 1),
-        Column("Train (s)", 0, in_print=False),
-        Column("Test (s)", 1, in_print=False),
-    ]
+def _columns(
+    rows: Sequence[Row[Record]], ranking: Ranking, left_out: Mapping[str, str], descriptions: Descriptions
+) -> Iterator[Column]:
+    def percent(scores: Scores, metric: str) -> Cell:
+        low, high = scores.intervals[metric]
+        return Cell(100 * scores.metrics[metric], (100 * low, 100 * high))
 
-
-def _cells(
-    rows: Sequence[Row[Record]],
-    number: int,
-    ranking: Ranking,
-    metrics: Sequence[str],
-    descriptions: Descriptions,
-) -> list[TableCell]:
-    row = rows[number]
-    scores, spread = ranking.scores[row.name], row.spread(ranking.metric)
-
-    def percent(name: str) -> TableCell:
-        low, high = scores.intervals[name]
-        return TableCell(100 * scores.metrics[name], (100 * low, 100 * high))
-
-    def seconds(*stages: str) -> float:
+    def seconds(row: Row[Record], *stages: str) -> float:
         return fmean(sum(record.timings.get(stage, 0) for stage in stages) for record in row.records)
 
-    return [
-        TableCell(row.name),
-        *map(percent, metrics),
-        TableCell(numbers_text([beaten + 1 for beaten in ranking.beaten_by(number)], "#")),
-        TableCell(LEARNS_FROM.get(row.first.method.learns_from or "")),
-        TableCell(descriptions.starting_point(row.first)),
-        outside_training_cell(row.first),
-        TableCell(len(row.records) if _has_seeds(rows) else None),
-        TableCell(None if spread is None else 100 * spread),
-        TableCell(seconds("train") if row.first.training else None),
-        TableCell(seconds("describe", "match") if row.first.timings else None),
-    ]
+    yield Column("Method", [row.name for row in rows])
+    of_open_set = [metric for metric in ranking.metrics if metric not in METRICS]
+    for metric in [*of_open_set, *(metric for metric in METRICS if metric not in left_out)]:
+        cells = [percent(scores, metric) for scores in ranking.scores.values()]
+        headline = metric in (ranking.metric, *of_open_set)
+        in_print = headline or metric in ("rank1", "rank10", "map", "minp")
+        yield Column(ALL_HEADINGS[metric], cells, 1, "high", headline=headline, in_print=in_print)
+    beaten = ([other + 1 for other in ranking.beaten_by(number)] for number in range(len(rows)))
+    yield Column("Clearly beats", [numbers_text(places, "#") for places in beaten], in_print=False)
+    yield Column("Learns from", [wording.LEARNS_FROM[row.first.method.learns_from] for row in rows])
+    yield Column("Starts from", [descriptions.starting_point(row.first) for row in rows], in_print=False)
+    yield Column("Outside training data", [outside_training(row.first) for row in rows], in_print=False)
+    if any(len(row.records) > 1 for row in rows):
+        yield Column("Seeds", [len(row.records) for row in rows], 0)
+        yield Column(f"{ranking.heading} s.d.", [row.spread_in_percent(ranking.metric) for row in rows], 1)
+    training = [seconds(row, "train") if row.first.training else None for row in rows]
+    testing = [seconds(row, "describe", "match") if row.first.timings else None for row in rows]
+    yield Column("Train (s)", training, 0, in_print=False)
+    yield Column("Test (s)", testing, 1, in_print=False)
 
 
-def _has_seeds(rows: Sequence[Row[Record]]) -> bool:
-    return any(len(row.records) > 1 for row in rows)
-
-
-def _with_row_caveats(
-    table: Table, rows: Sequence[Row[Record]], ranking: Ranking, descriptions: Descriptions
-) -> Table:
-    """Judge each row against the background by all its seeds together, and add its method's caveat."""
-
-    def kept(row: Row[Record], notes: Sequence[str]) -> list[str]:
-        return [
-            note for note in notes if not (ranking.control and row.note_code(note) == "not_above_control")
-        ]
-
-    caveats = []
-    for row, notes in zip(rows, table.caveats, strict=True):
-        control = None if row.first.method.reference == CONTROL else ranking.control
-        described = descriptions.method_of(row.first).caveats.get(row.first.data.name)
-        judged = verdict(ranking.scores[row.name], control)
-        caveats.append([*kept(row, notes), *judged, *([described] if described else [])])
-    return replace(table, caveats=caveats, shared_caveats=kept(rows[0], table.shared_caveats))
+def _caveats(row: Row[Record], ranking: Ranking, descriptions: Descriptions) -> list[str]:
+    """Judge a row against the background, and add its method's caveat on this data set."""
+    control = None if row.first.method.reference == CONTROL else ranking.control
+    described = descriptions.method_of(row.first).caveats.get(row.first.data.name)
+    return verdict(ranking.scores[row.name], control) + ([described] if described else [])
 
 
 def _caption(ranking: Ranking) -> list[str]:
@@ -191,8 +144,7 @@ def _caption(ranking: Ranking) -> list[str]:
 
 def _shared_caveats(records: Sequence[Record]) -> list[str]:
     scores = records[0].scores
-    caveats = [gallery_note(scores)]
-    caveats += [gap_note(record.gap_seconds) for record in records if record.gap_seconds is not None][:1]
+    caveats = [wording.gallery_note(scores), *wording.gap_note(record.gap_seconds for record in records)]
     if scores.dir_curve:
         chance = " and ".join(f"{scores.chance[name]:.2%} {text}" for name, text in OPEN_SET_HEADINGS.items())
         caveats.append(
@@ -200,90 +152,72 @@ def _shared_caveats(records: Sequence[Record]) -> list[str]:
             f"the absent people's queries is accepted too. Chance is {chance}."
         )
     if any(record.rerank for record in records):
-        caveats.append(RERANKING_NOTE)
+        caveats.append(wording.RERANKING_NOTE)
     return caveats
 
 
-def _details(records: Sequence[Record], rows: Sequence[Row[Record]], ranking: Ranking) -> list[str]:
+def _details(
+    records: Sequence[Record], rows: Sequence[Row[Record]], ranking: Ranking, left_out: Mapping[str, str]
+) -> Iterator[str]:
     scores = max((record.scores for record in records), key=lambda found: len(found.query_kinds))
     queries, trials = scores.queries, len(scores.trials)
     over_trials = f" over {trials} trials" if trials > 1 else ""
-    details = [f"Queries: {queries['valid']:,} valid and {queries['skipped']:,} skipped{over_trials}."]
-    if scores.dir_curve:
-        details.append(
-            f"{queries['absent']:,} more queries are of people who are absent from the gallery. "
-            "Only DIR counts them."
+    yield f"Queries: {queries['valid']:,} valid and {queries['skipped']:,} skipped{over_trials}."
+    if absent := queries.get("absent"):
+        yield f"{absent:,} more queries are of people who are absent from the gallery. Only DIR counts them."
+    yield from wording.kinds_note(scores)
+    if ranking.control:
+        yield wording.BACKGROUND_NOTE
+    if any(record.method.learns_from == "neither" for record in records):
+        yield wording.LEARNS_FROM_NOTE
+    if any(len(row.records) > 1 for row in rows):
+        yield (
+            f"A row of several seeds shows their mean, and their standard deviation in {ranking.heading}. "
+            "The paired test takes that mean."
         )
-    details += kinds_note(scores)
     timed = [record.hardware for record in records if record.timings]
     processors = {(hardware.cpu, hardware.cores) for hardware in timed}
-    devices = {hardware.device for hardware in timed} - {None}
-    seeds = f"A row of several seeds shows their mean, and their standard deviation in {ranking.heading}."
-    remarks = {
-        BACKGROUND_NOTE: ranking.control,
-        LEARNS_FROM_NOTE: any(record.method.learns_from == "neither" for record in records),
-        f"{seeds} The paired test takes that mean.": _has_seeds(rows),
-        "The rows were timed on different hardware.": len(processors) > 1 or len(devices) > 1,
-    }
-    return details + [text for text, holds in remarks.items() if holds]
-
-
-def _paired_test_details(ranking: Ranking) -> list[str]:
-    details, rows = [], len(ranking.scores)
-    if any(map(ranking.beaten_by, range(rows))):
-        details.append(
+    if len(processors) > 1 or len({hardware.device for hardware in timed} - {None}) > 1:
+        yield "The rows were timed on different hardware."
+    if any(map(ranking.beaten_by, range(len(rows)))):
+        yield (
             f"A row clearly beats another if the 95% interval of their difference in {ranking.heading}, "
             "paired by person, lies above 0. That can be so where their own intervals overlap. Neither kind "
             "of interval covers the luck of training."
         )
-    elif ranking.lower_bounds:
-        details.append("No row clearly beats another, by the paired test.")
-    if rows > ranking.paired_rows > 0:
-        details.append(f"Only the first {ranking.paired_rows:,} rows are compared in pairs.")
-    return details
+    elif ranking.paired_rows:
+        yield "No row clearly beats another, by the paired test."
+    if len(rows) > ranking.paired_rows > 0:
+        yield f"Only the first {ranking.paired_rows:,} rows are compared in pairs."
+    if by_reason := grouped(left_out, left_out.__getitem__).items():
+        parts = [f"{', '.join(ALL_HEADINGS[name] for name in names)} ({why})" for why, names in by_reason]
+        yield f"Not shown: {'; '.join(parts)}."
 
 
-def _not_shown(reasons: Mapping[str, str]) -> list[str]:
-    by_reason = grouped(reasons, reasons.__getitem__).items()
-    parts = [f"{', '.join(ALL_HEADINGS[name] for name in names)} ({why})" for why, names in by_reason]
-    return [f"Not shown: {'; '.join(parts)}."] if parts else []
-
-
-def _modalities(ranked: Mapping[str, Scores]) -> list[Table]:
-    pairs = list(dict.fromkeys(pair for scores in ranked.values() for pair in scores.by_modality))
-    shown = [(pair, metric) for pair in pairs for metric in ("rank1", "map")]
-    if not shown:
-        return []
-    columns = [
-        Column(f"{pair.replace('-', ' ').capitalize()}, {METRIC_HEADINGS[name]}", 1, "high")
-        for pair, name in shown
-    ]
-    rows = []
-    for name, scores in ranked.items():
-        parts = scores.by_modality
-        cells = (
-            TableCell(100 * parts[pair].metrics[metric] if pair in parts else None) for pair, metric in shown
-        )
-        rows.append([TableCell(name), *cells])
-    note = "Each pair's queries are ranked against the gallery of one modality alone."
-    return [Table("By pair of modalities", [Column("Method"), *columns], rows, [note])]
-
-
-def _cameras(ranked: Mapping[str, Scores]) -> list[Table]:
-    rates = {name: rank1_by_camera(scores.trials) for name, scores in ranked.items()}
-    cameras = list(next(iter(rates.values())))
-    if len(cameras) < 2:
-        return []
-    columns = [Column("Method"), *(Column(camera or "unknown", 1, "high") for camera in cameras)]
-    rows = [
-        [
-            TableCell(name),
-            *(TableCell(100 * by_camera[camera] if camera in by_camera else None) for camera in cameras),
+def _breakdowns(ranked: Mapping[str, Scores]) -> Iterator[Table]:
+    def table(title: str, rates: Sequence[Mapping[str, float]], note: str) -> Table:
+        """`rates` has each row's figures, by the heading of their column."""
+        columns = [
+            Column(heading, [100 * row[heading] if heading in row else None for row in rates], 1, "high")
+            for heading in dict.fromkeys(heading for row in rates for heading in row)
         ]
-        for name, by_camera in rates.items()
+        return Table(title, [Column("Method", list(ranked)), *columns], [note])
+
+    by_modality = [
+        {
+            f"{pair.replace('-', ' ').capitalize()}, {ALL_HEADINGS[metric]}": part.metrics[metric]
+            for pair, part in scores.by_modality.items()
+            for metric in ("rank1", "map")
+        }
+        for scores in ranked.values()
     ]
-    note = "Only the true matches from one camera count, against the wrong images from all cameras."
-    return [Table("Rank-1 by gallery camera", columns, rows, [note])]
+    if any(by_modality):
+        note = "Each pair's queries are ranked against the gallery of one modality alone."
+        yield table("By pair of modalities", by_modality, note)
+    by_camera = [rank1_by_camera(scores.trials) for scores in ranked.values()]
+    if len(by_camera[0]) > 1:
+        note = "Only the true matches from one camera count, against the wrong images from all cameras."
+        yield table("Rank-1 by gallery camera", by_camera, note)
 
 
 def rank1_by_camera(trials: Sequence[TrialRanks]) -> dict[str, float]:
@@ -295,7 +229,7 @@ def rank1_by_camera(trials: Sequence[TrialRanks]) -> dict[str, float]:
     cameras, which, counts = np.unique(names, return_inverse=True, return_counts=True)
     rates = np.bincount(which, probabilities) / counts
     found = zip(cameras.tolist(), rates.tolist(), strict=True)
-    return dict(sorted(found, key=lambda item: natural_order(item[0])))
+    return {name or "unknown": rate for name, rate in sorted(found, key=lambda item: natural_order(item[0]))}
 
 
 def _rank1_probabilities(ranks: TrialRanks) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,14 @@
 """Who leads, how surely, and with which caveats. Every word follows from the records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from reidbench._util.progress import duration
 from reidbench.report.boards.board import REAL, SIMULATED, Board, Ranking
 from reidbench.report.descriptions import DataDescription, Descriptions, MethodDescription
-from reidbench.report.rows import grouped, outside_training
+from reidbench.report.rows import Row, grouped, outside_training
 from reidbench.report.table import fixed
-from reidbench.report.wording import gap_note
+from reidbench.report.wording import gap_note, joined
 from reidbench.runs.record import CONTROL, Record
 
 FEW_IDENTITIES = 50
@@ -74,25 +74,20 @@ def described_methods(
     records = (row.first for board in boards.values() for row in board.rows)
     described = ((record.method.name, descriptions.method_of(record)) for record in records)
     found = {(name, about.title, about.url): (name, about) for name, about in described}
-    return sorted(
-        ((name, about) for name, about in found.values() if about.title or about.url), key=lambda at: at[0]
-    )
+    named = [(name, about) for name, about in found.values() if about.title or about.url]
+    return sorted(named, key=lambda item: item[0])
 
 
 def training_data(board: Board, descriptions: Descriptions) -> list[tuple[str, DataDescription]]:
     """The other data sets that a board's rows learnt from, if there is anything to say of them."""
-    names = dict.fromkeys(
-        row.first.training[0].data.name for row in board.rows if outside_training(row.first)
-    )
-    found = ((name, descriptions.data_named(name)) for name in names if name != board.data.name)
-    return [(name, data) for name, data in found if data.about or data.setup or data.url]
+    names = (row.first.training[0].data.name for row in board.rows if outside_training(row.first))
+    found = {name: descriptions.data_named(name) for name in names if name != board.data.name}
+    return [(name, data) for name, data in found.items() if data.about or data.setup or data.url]
 
 
 def headline(ranking: Ranking) -> str:
-    verb = "leads, with" if len(ranking.scores) > 1 else "scores"
-    return (
-        f"{next(iter(ranking.scores))} {verb} {ranking.leader.metrics[ranking.metric]:.1%} {ranking.heading}."
-    )
+    (name, *others), value = ranking.scores, ranking.leader.metrics[ranking.metric]
+    return f"{name} {'leads, with' if others else 'scores'} {value:.1%} {ranking.heading}."
 
 
 def certainty(ranking: Ranking) -> str:
@@ -115,71 +110,54 @@ def certainty(ranking: Ranking) -> str:
     if rivals == names[1:2]:
         return f"The lead may be luck: it is {lead}.{rest}"
     further, either = (rivals[1:], " either") if rivals[0] == names[1] else (rivals, "")
-    return f"The lead may be luck: it is {lead}, and does not clearly beat {_some(further)}{either}.{rest}"
-
-
-def _some(names: Sequence[str]) -> str:
-    if len(names) > _MOST_RIVALS_NAMED:
-        return f"{len(names)} of the rows"
-    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    named = f"{len(further)} of the rows" if len(further) > _MOST_RIVALS_NAMED else joined(further, "or")
+    return f"The lead may be luck: it is {lead}, and does not clearly beat {named}{either}.{rest}"
 
 
 def _finding(slug: str, board: Board, descriptions: Descriptions) -> Finding:
     ranking = board.ranking
     assert ranking
-    metric, leader = ranking.metric, ranking.leader
-    bars = []
-    for row in board.rows[:_BARS]:
-        scores, start = ranking.scores[row.name], descriptions.starting_point(row.first)
-        start = "scenery alone" if row.first.method.reference == CONTROL else start
-        low, high = scores.intervals[metric]
-        bars.append(Bar(row.name, 100 * scores.metrics[metric], (100 * low, 100 * high), start))
-    if ranking.control and all(row.first.method.reference != CONTROL for row in board.rows[:_BARS]):
-        bars.append(Bar("Scenery alone", 100 * ranking.control.metrics[metric]))
-    bars.append(Bar("Chance", 100 * leader.chance[metric]))
-    row = board.rows[0]
-    notes = {f"About the leader: {note}": row.note_code(note) for note in board.table.caveats[0]}
-    caveats = _data_caveats(board, ranking) + [
-        note for note, code in notes.items() if code not in _OF_TRAINING
-    ]
-    details = [note for note in notes if note not in caveats] + _training_times(board)
+    caveats, codes = list(_data_caveats(board, ranking)), board.rows[0].notes
+    details: list[str] = []
+    for note in board.table.caveats[0]:
+        (details if codes.get(note) in _OF_TRAINING else caveats).append(f"About the leader: {note}")
+    if folds := [fold for row in board.rows for fold in row.first.training if fold.has_network]:
+        seconds = [fold.seconds for fold in folds]
+        span = " to ".join(dict.fromkeys(map(duration, (min(seconds), max(seconds)))))
+        where = " on a CPU" if all(fold.device in (None, "cpu") for fold in folds) else ""
+        details.append(f"Each network trained for {span}{where}.")
+    bars = list(_bars(board.rows[:_BARS], ranking, descriptions))
     return Finding(slug, board, headline(ranking), certainty(ranking), bars, caveats, details)
 
 
-def _data_caveats(board: Board, ranking: Ranking) -> list[str]:
-    metric, leader = ranking.metric, ranking.leader
-    low, high = leader.intervals[metric]
-    caveats = []
+def _bars(rows: Sequence[Row], ranking: Ranking, descriptions: Descriptions) -> Iterator[Bar]:
+    metric = ranking.metric
+    for row in rows:
+        scores, is_control = ranking.scores[row.name], row.first.method.reference == CONTROL
+        start = "scenery alone" if is_control else descriptions.starting_point(row.first)
+        low, high = scores.intervals[metric]
+        yield Bar(row.name, 100 * scores.metrics[metric], (100 * low, 100 * high), start)
+    if ranking.control and all(row.first.method.reference != CONTROL for row in rows):
+        yield Bar("Scenery alone", 100 * ranking.control.metrics[metric])
+    yield Bar("Chance", 100 * ranking.leader.chance[metric])
+
+
+def _data_caveats(board: Board, ranking: Ranking) -> Iterator[str]:
+    leader = ranking.leader
+    low, high = leader.intervals[ranking.metric]
     if board.data.simulated:
-        caveats.append(
-            f"The {leader.identities:,} people are simulated, which says nothing about real cameras."
-        )
+        yield f"The {leader.identities:,} people are simulated, which says nothing about real cameras."
     elif leader.identities < FEW_IDENTITIES:
         people = "1 person" if leader.identities == 1 else f"{leader.identities} people"
-        caveats.append(
-            f"Only {people}: the leader's true rate may lie anywhere from {low:.0%} to {high:.0%}."
-        )
+        yield f"Only {people}: the leader's true rate may lie anywhere from {low:.0%} to {high:.0%}."
     if leader.dir_curve:
-        caveats.append(f"{ranking.heading} is the share accepted and right, at that rate of false alarms.")
+        yield f"{ranking.heading} is the share accepted and right, at that rate of false alarms."
     if not board.data.complete:
-        caveats.append("This copy of the data set is incomplete.")
+        yield "This copy of the data set is incomplete."
     if board.rows[0].first.split == "val":
-        caveats.append("These are the validation identities, not the test ones.")
-    if low <= leader.chance[metric]:
-        caveats.append("Even the leader is not clearly above chance.")
+        yield "These are the validation identities, not the test ones."
+    if low <= leader.chance[ranking.metric]:
+        yield "Even the leader is not clearly above chance."
     if ranking.control:
-        caveats.append("Matches share a camera, so the scenery behind a person helps.")
-    caveats += [gap_note(row.first.gap_seconds) for row in board.rows if row.first.gap_seconds is not None][
-        :1
-    ]
-    return caveats
-
-
-def _training_times(board: Board) -> list[str]:
-    folds = [fold for row in board.rows for fold in row.first.training if fold.has_network]
-    if not folds:
-        return []
-    seconds = [fold.seconds for fold in folds]
-    span = " to ".join(dict.fromkeys(map(duration, (min(seconds), max(seconds)))))
-    where = " on a CPU" if all(fold.device in (None, "cpu") for fold in folds) else ""
-    return [f"Each network trained for {span}{where}."]
+        yield "Matches share a camera, so the scenery behind a person helps."
+    yield from gap_note(row.first.gap_seconds for row in board.rows)

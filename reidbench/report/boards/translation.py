@@ -1,49 +1,43 @@
 """Boards of translation records."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean, stdev
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from reidbench._util.hashing import digest
-from reidbench.report.boards.board import Board, annotated, outside_training_cell
+from reidbench.report.boards.board import Board, annotated
 from reidbench.report.charts import Scatter
-from reidbench.report.rows import Row, gather, grouped
-from reidbench.report.table import Column, Table, TableCell
-from reidbench.runs.translation_record import PairValues, TranslationRecord, means_over
+from reidbench.report.rows import Row, gather, grouped, outside_training
+from reidbench.report.table import Cell, Column, Table
+from reidbench.runs.translation_record import TranslationRecord, means_over
 from reidbench.scoring.resampling import interval, resampled_means
 
-
-class _Metric(NamedTuple):
-    heading: str
-    best: Literal["high", "low"] | None  # None sets no value in bold
-    digits: int = 3
-
-
 _ONE_OUTPUT = {
-    "balanced_error": _Metric("Balanced error ({unit})", "low"),
-    "people_contrast": _Metric("People's contrast (real = 1)", None, 2),
-    "false_figures": _Metric("False figures per image", "low", 2),
-    "image_error": _Metric("Image error ({unit})", "low"),
-    "psnr": _Metric("PSNR (dB)", "high", 2),
-    "ssim": _Metric("SSIM", "high"),
-    "lpips": _Metric("LPIPS (VGG)", "low"),
+    "balanced_error": Column("Balanced error ({unit})", best="low"),
+    "people_contrast": Column("People's contrast (real = 1)", digits=2),
+    "false_figures": Column("False figures per image", digits=2, best="low"),
+    "image_error": Column("Image error ({unit})", best="low"),
+    "psnr": Column("PSNR (dB)", digits=2, best="high"),
+    "ssim": Column("SSIM", best="high"),
+    "lpips": Column("LPIPS (VGG)", best="low"),
 }
 _METRICS = _ONE_OUTPUT | {
-    "people_error": _Metric("Error on people ({unit})", "low"),
-    "realism": _Metric("Realism distance (DINOv2 MMD²)", "low"),
-    "diversity_lpips": _Metric("Diversity (LPIPS)", "high"),
-    "diversity_dinov2": _Metric("Diversity (DINOv2 distance)", "high"),
-    "body_error_any": _Metric("Body error, mean of 16 ({unit})", "low"),
-    "image_error_any": _Metric("Image error, mean of 16 ({unit})", "low"),
-    "body_error_best": _Metric("Body error, best of 16* ({unit})", None),
-    "image_error_best": _Metric("Image error, best of 16* ({unit})", None),
-    "contrast_error": _Metric("Contrast error, best of 16* ({unit})", None),
-    "ssim_best": _Metric("SSIM, best of 16*", None),
-    "body_error_true_t": _Metric("Body error, true T* ({unit})", None),
-    "image_error_true_t": _Metric("Image error, true T* ({unit})", None),
-    "body_error_painted": _Metric("Body error, T painted on mask* ({unit})", None),
+    "people_error": Column("Error on people ({unit})", best="low"),
+    "realism": Column("Realism distance (DINOv2 MMD²)", best="low"),
+    "diversity_lpips": Column("Diversity (LPIPS)", best="high"),
+    "diversity_dinov2": Column("Diversity (DINOv2 distance)", best="high"),
+    "body_error_any": Column("Body error, mean of 16 ({unit})", best="low"),
+    "image_error_any": Column("Image error, mean of 16 ({unit})", best="low"),
+    "body_error_best": Column("Body error, best of 16* ({unit})"),
+    "image_error_best": Column("Image error, best of 16* ({unit})"),
+    "contrast_error": Column("Contrast error, best of 16* ({unit})"),
+    "ssim_best": Column("SSIM, best of 16*"),
+    "body_error_true_t": Column("Body error, true T* ({unit})"),
+    "image_error_true_t": Column("Image error, true T* ({unit})"),
+    "body_error_painted": Column("Body error, T painted on mask* ({unit})"),
 }
 # The values that each of these is the mean of, or the ratio of.
 _WITH_INTERVALS = {
@@ -86,12 +80,14 @@ def _conditions(record: TranslationRecord) -> str:
     return digest(record.data.fingerprint, record.split_fingerprint, record.benchmark, record.person_classes)
 
 
+def _means(row: Row[TranslationRecord]) -> dict[str, float]:
+    return _averaged(list(map(_figures, row.records)))
+
+
 def _figures(record: TranslationRecord) -> dict[str, float]:
     """A record's metrics, under the names of their columns."""
-    names = {
-        "diversity": f"diversity_{record.diversity}",
-        "ssim": "ssim" if record.benchmark == 2 else "ssim_best",
-    }
+    ssim = "ssim" if record.benchmark == 2 else "ssim_best"
+    names = {"diversity": f"diversity_{record.diversity}", "ssim": ssim}
     return {names.get(name, name): value for name, value in record.metrics.items()}
 
 
@@ -100,16 +96,22 @@ def _averaged(seeds: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(figures[name] for figures in seeds) for name in shared}
 
 
-def _interval(
-    metric: str, seeds: Sequence[PairValues], clusters: Sequence[int]
-) -> tuple[float, float] | None:
+def _cell(row: Row[TranslationRecord], metric: str) -> Cell:
+    seeds = list(map(_figures, row.records))
+    if not all(metric in figures for figures in seeds):
+        return Cell()
+    values = [figures[metric] for figures in seeds]
+    return Cell(fmean(values), _interval(row, metric), spread=stdev(values) if len(values) > 1 else None)
+
+
+def _interval(row: Row[TranslationRecord], metric: str) -> tuple[float, float] | None:
     """A bootstrap over the test pairs, in which one person's pairs stay together."""
-    names = _WITH_INTERVALS.get(metric)
+    names, seeds = _WITH_INTERVALS.get(metric), [record.values for record in row.records]
     if not names or not all(name in values for values in seeds for name in names):
         return None
     table = np.mean([np.array([values[name] for name in names], float).T for values in seeds], axis=0)
     known = np.isfinite(table).all(axis=1)
-    units = np.array(clusters)[known]
+    units = np.array(row.first.clusters)[known]
     if len(set(units)) < 2:
         return None
     means = resampled_means([units], [table[known]])
@@ -118,89 +120,74 @@ def _interval(
     return interval(means[:, 0] / means[:, 1]) if means[:, 1].all() else None
 
 
-def _column(metric: str, record: TranslationRecord) -> Column:
-    heading, best, digits = _METRICS[metric]
-    digits = 2 if record.unit == "°C" and "{unit}" in heading else digits
-    in_print = metric in _ONE_OUTPUT if record.benchmark == 2 else best is not None
-    headline = record.benchmark == 2 and metric in (*_rule(record).metrics, "people_contrast")
-    return Column(heading.format(unit=record.unit), digits, best, headline=headline, in_print=in_print)
+def _column(metric: str, record: TranslationRecord, cells: Sequence[Cell] = ()) -> Column:
+    column = _METRICS[metric]
+    return replace(
+        column,
+        heading=column.heading.format(unit=record.unit),
+        values=cells,
+        digits=2 if record.unit == "°C" and "{unit}" in column.heading else column.digits or 3,
+        headline=record.benchmark == 2 and metric in (*_rule(record).metrics, "people_contrast"),
+        in_print=metric in _ONE_OUTPUT if record.benchmark == 2 else column.best is not None,
+    )
 
 
-def _cells(
-    name: str, figures: Sequence[Mapping[str, float]], values: Sequence[PairValues], clusters: Sequence[int]
-) -> list[TableCell]:
-    """`figures` and `values` have an item for each seed."""
-    means, cells = _averaged(figures), [TableCell(name)]
-    for metric in _METRICS:
-        spread = stdev(seed[metric] for seed in figures) if figures[1:] and metric in means else None
-        cells.append(TableCell(means.get(metric), _interval(metric, values, clusters), spread=spread))
-    return cells
-
-
-def _controls(rows: Sequence[Row[TranslationRecord]]) -> dict[str, PairValues]:
-    """The stored controls, apart from those that have been run in full."""
-    run = {row.first.method.reference for row in rows}
-    return {name: values for name, values in rows[0].first.controls.items() if name not in run}
+def _with_controls(rows: Sequence[Row[TranslationRecord]]) -> list[Row[TranslationRecord]]:
+    """Add a row for each control that the records store, unless it has been run in full."""
+    first, run, controls = rows[0].first, {row.first.method.reference for row in rows}, []
+    for name, values in first.controls.items():
+        if name not in run:
+            own = {"values": values, "metrics": means_over(values), "training": [], "timings": {}}
+            controls.append(Row(f"Control: {name}", [first.model_copy(update=own)]))
+    return [*rows, *controls]
 
 
 def translation_table(rows: Sequence[Row[TranslationRecord]]) -> Table:
-    first = rows[0].first
-    cells = [
-        [
-            *_cells(row.name, [*map(_figures, row.records)], [r.values for r in row.records], first.clusters),
-            outside_training_cell(row.first),
-            TableCell(len(row.records) if len(row.records) > 1 else None),
-            TableCell(fmean(record.timings.get("train", 0) for record in row.records) or None),
-        ]
-        for row in rows
+    first, shown = rows[0].first, _with_controls(rows)
+    seconds = [fmean(record.timings.get("train", 0) for record in row.records) or None for row in shown]
+    columns = [
+        Column("Translator", [row.name for row in shown]),
+        *(_column(metric, first, [_cell(row, metric) for row in shown]) for metric in _METRICS),
+        Column("Outside training data", [outside_training(row.first) for row in shown]),
+        Column("Seeds", [len(row.records) if len(row.records) > 1 else None for row in shown], 0),
+        Column("Train (s)", seconds, 0, in_print=False),
     ]
-    for name, values in _controls(rows).items():
-        cells.append(
-            [*_cells(f"Control: {name}", [means_over(values)], [values], first.clusters), *[TableCell()] * 3]
-        )
-    columns = [Column("Translator"), *(_column(metric, first) for metric in _METRICS)]
-    columns += [Column("Outside training data"), Column("Seeds", 0), Column("Train (s)", 0, in_print=False)]
     intervals, rule = ", with 95% bootstrap intervals" * (first.benchmark == 2), _rule(first)
     notes = [f"Errors are mean absolute differences over {first.pairs} test pairs{intervals}.", rule.note]
     details = [_TRUTH_NOTE] * any("image_error_best" in row.first.metrics for row in rows)
-    starts = [len(rows)] if cells[len(rows) :] else []
     title = f"{first.data.title}, translation{rule.title}"
-    return Table(title, columns, cells, notes, details=details, section_starts=starts).without_empty_columns()
+    return Table(title, columns, notes, details=details, section_starts=[len(rows)])
 
 
 def camera_tables(rows: Sequence[Row[TranslationRecord]], with_controls: bool = True) -> list[Table]:
-    """One table with a row for each translator and camera, or none if there is only one camera."""
-    first = rows[0].first
+    """One table with a row for each camera and translator, or none if there is only one camera."""
+    first, shown = rows[0].first, _with_controls(rows) if with_controls else rows
     if len(set(first.cameras)) < 2:
         return []
-    seeds = {row.name: [record.by_camera() for record in row.records] for row in rows}
-    seeds |= {f"Control: {name}": [first.by_camera(name)] for name in _controls(rows) if with_controls}
-    cells = []
-    for camera in sorted(set(first.cameras)):
-        for name, by_seed in seeds.items():
-            means = _averaged([by_camera.get(camera, {}) for by_camera in by_seed])
-            figures = (TableCell(means.get(metric), league=camera) for metric in _BY_CAMERA)
-            cells.append(
-                [TableCell(name), TableCell(camera), TableCell(first.cameras.count(camera)), *figures]
-            )
-    columns = [Column("Translator"), Column("Camera"), Column("Pairs", 0)]
-    columns += [_column(metric, first) for metric in _BY_CAMERA]
-    starts = range(len(seeds), len(cells), len(seeds))
-    return [Table("By camera", columns, cells, section_starts=starts).without_empty_columns()]
+    seeds = {row.name: [record.by_camera() for record in row.records] for row in shown}
+    lines = [(camera, name) for camera in sorted(set(first.cameras)) for name in seeds]
+    means = [(camera, _averaged([seed.get(camera, {}) for seed in seeds[name]])) for camera, name in lines]
+    columns = [
+        Column("Translator", [name for _, name in lines]),
+        Column("Camera", [camera for camera, _ in lines]),
+        Column("Pairs", [first.cameras.count(camera) for camera, _ in lines], 0),
+    ]
+    for metric in _BY_CAMERA:
+        cells = [Cell(figures.get(metric), league=camera) for camera, figures in means]
+        columns.append(_column(metric, first, cells))
+    return [Table("By camera", columns)]
 
 
 def _board(records: list[TranslationRecord]) -> Board:
     first, rows = records[0], gather(records, lambda record: record.method.label)
-    means = {row.name: _averaged([*map(_figures, row.records)]) for row in rows}
     order = next((metric for metric in _rule(first).metrics if metric in first.metrics), "")
-    rows.sort(key=lambda row: (round(means[row.name].get(order, 0), 9), row.name))
-    means |= {f"Control: {name}": means_over(values) for name, values in _controls(rows).items()}
+    rows.sort(key=lambda row: (round(_means(row).get(order, 0), 9), row.name))
     return Board(
         annotated(translation_table(rows), rows),
         rows,
         (first.data.name, "translation", *_rule(first).words),
         _conditions(first),
-        _chart(means, first),
+        _chart({row.name: _means(row) for row in _with_controls(rows)}, first),
         "How near the thermal images that a translator draws from colour ones come to the real ones.",
         breakdowns=camera_tables(rows),
         superseded=first.benchmark == 1,
@@ -220,5 +207,6 @@ def _chart(means: Mapping[str, Mapping[str, float]], first: TranslationRecord) -
         for name, figures in means.items()
         if x in figures and y in figures
     }
-    across, down = (_column(metric, first).heading for metric in (x, y))
-    return Scatter(caption, f"{across}; more to the right", f"{down}; lower at the top", points)
+    across, down = _column(x, first), _column(y, first)
+    x_label, y_label = f"{across.heading}; more to the right", f"{down.heading}; lower at the top"
+    return Scatter(caption, x_label, y_label, points, (across.digits, down.digits))

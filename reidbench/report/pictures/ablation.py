@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
-from textwrap import fill
-from typing import TYPE_CHECKING
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, cast
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -13,18 +12,20 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from reidbench._util.names import listed
+from reidbench._util.progress import notice
+from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError, unknown
+from reidbench.report.benchmarks import Benchmark
 from reidbench.report.charts import COLOURS
-from reidbench.report.paper_columns import Benchmark
-from reidbench.report.paper_rows import PaperRow, value_order, value_text
+from reidbench.report.paper import PaperRow, value_order, value_text
 from reidbench.report.pictures.drawing import RIGHT, WRONG, as_picture, colour_scale
-from reidbench.report.pictures.plots import MARKERS, escaped_text, grid_of
+from reidbench.report.pictures.plots import MARKERS, escaped_text, grid_of, save_for_print
 from reidbench.report.rows import grouped, main_metrics
-from reidbench.report.table import Value, one_line
+from reidbench.report.table import Value
+from reidbench.runs.record import Record
 from reidbench.scoring.metrics import ALL_HEADINGS
 
 if TYPE_CHECKING:
-    from reidbench.data.dataset import Dataset
     from reidbench.runs.examples import Example
 
 _COLUMN_INCHES, _PAGE_INCHES = 3.3, 6.9  # of a two-column paper
@@ -34,13 +35,22 @@ _TILE = (96, 192)  # pixels
 _STEP_ACROSS, _STEP_DOWN, _BLOCK_GAP, _FRAME = 1.26, 2.3, 0.5, 0.09  # in tile widths
 
 
+def save_sensitivity(
+    rows: Sequence[PaperRow],
+    benchmarks: Sequence[Benchmark],
+    metrics: Sequence[str] | None,
+    parameter: str | None,
+    path: Path,
+) -> None:
+    parameter = varied_parameter(rows, parameter)
+    save_for_print(sensitivity_figure(rows, benchmarks, metrics, parameter), path)
+    notice(f"Wrote {path}: the mean over seeds against {parameter}, with bars of ± 1 s.d. if seeds differ.")
+
+
 def varied_parameter(rows: Sequence[PaperRow], chosen: str | None) -> str:
     """Return the parameter to plot: by default the one with the most values, and a number if there is one."""
-    values: dict[str, set[Value]] = {}
-    for row in rows:
-        for name, value in row.parameters.items():
-            values.setdefault(name, set()).add(value)
-    varied = {name: found for name, found in values.items() if len(found) > 1}
+    names = dict.fromkeys(name for row in rows for name in row.parameters)
+    varied = {name: values for name in names if len(values := _values(rows, name)) > 1}
     if not varied:
         raise UserError(
             "There is nothing to plot, because no parameter varies between these records. "
@@ -59,23 +69,23 @@ def sensitivity_figure(
     rows: Sequence[PaperRow], benchmarks: Sequence[Benchmark], metrics: Sequence[str] | None, parameter: str
 ) -> Figure:
     """Draw a panel for each metric on each benchmark where the parameter varies."""
-    panels = [
-        (benchmark, metric)
-        for benchmark in benchmarks
-        if len(_values(rows, benchmark, parameter)) > 1
-        for metric in benchmark.metrics(metrics or main_metrics(benchmark.first)[:1])
-    ]
+    panels = []
+    for benchmark in benchmarks:
+        scored = [row for row in rows if benchmark in row.figures]
+        if len(_values(scored, parameter)) > 1:
+            shown = benchmark.metrics(metrics or main_metrics(benchmark.first)[:1])
+            panels += [(scored, benchmark, metric) for metric in shown]
     if not panels:
         raise UserError(f"There is nothing to plot: no data set and protocol has two values of {parameter}.")
     across, down = grid_of(len(panels))
     with rc_context({"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7}):
         figure = Figure((_COLUMN_INCHES if across == 1 else _PAGE_INCHES, 2.4 * down), layout="constrained")
         styles: dict[str, tuple[str, str]] = {}
-        for number, (benchmark, metric) in enumerate(panels, 1):
+        for number, (scored, benchmark, metric) in enumerate(panels, 1):
             axes = figure.add_subplot(down, across, number)
-            _draw_panel(axes, rows, benchmark, metric, parameter, styles)
+            _draw_panel(axes, scored, benchmark, metric, parameter, styles)
             if len(benchmarks) > 1:
-                axes.set_title(escaped_text(fill(benchmark.title, 36)))
+                axes.set_title(escaped_text(benchmark.title, 36))
         entries = {
             label: handle
             for axes in figure.axes
@@ -87,9 +97,8 @@ def sensitivity_figure(
     return figure
 
 
-def _values(rows: Sequence[PaperRow], benchmark: Benchmark, parameter: str) -> list[Value]:
-    found = {row.parameters.get(parameter) for row in rows if benchmark in row.figures}
-    return sorted(found - {None}, key=value_order)
+def _values(rows: Sequence[PaperRow], parameter: str) -> list[Value]:
+    return sorted({row.parameters.get(parameter) for row in rows} - {None}, key=value_order)
 
 
 def _draw_panel(
@@ -101,16 +110,14 @@ def _draw_panel(
     styles: dict[str, tuple[str, str]],
 ) -> None:
     """Rows that differ only in the parameter make a line. A row without it is a level across the panel."""
-    values = _values(rows, benchmark, parameter)
-    rows = [row for row in rows if benchmark in row.figures]
+    values = _values(rows, parameter)
     others = [name for row in rows for name in row.parameters if name != parameter]
     for name, line in grouped(rows, lambda row: row.name_with(others)).items():
         style = COLOURS[len(styles) % len(COLOURS)], MARKERS[len(styles) % len(MARKERS)]
-        (colour, marker), label = styles.setdefault(name, style), escaped_text(one_line(name))
+        (colour, marker), label = styles.setdefault(name, style), escaped_text(name)
         line.sort(key=lambda row: value_order(row.parameters.get(parameter)))
-        seeds = [found for row in line if (found := row.figures[benchmark].seeds)]
-        means = [100 * row.mean(metric) for row in seeds]
-        spreads = [100 * (row.spread(metric) or 0) for row in seeds]
+        cells = [row.figures[benchmark].scores[metric] for row in line]
+        means, spreads = [cast(float, cell.value) for cell in cells], [cell.spread or 0 for cell in cells]
         if parameter not in line[0].parameters:
             axes.axhline(means[0], color=colour, linestyle="--", linewidth=1, label=label)
             axes.axhspan(means[0] - spreads[0], means[0] + spreads[0], color=colour, alpha=0.12, linewidth=0)
@@ -123,6 +130,37 @@ def _draw_panel(
     axes.set_xlim(-0.3, len(values) - 0.7)
     axes.grid(axis="y", alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def ranked_records(rows: Sequence[PaperRow], benchmarks: Sequence[Benchmark]) -> dict[str, Record]:
+    """Return the record to draw for each row: that of its lowest seed, and never the best one."""
+    if len(benchmarks) > 1:
+        raise UserError(
+            "A ranking figure shows one data set and protocol, and these records have several: "
+            f"{'; '.join(benchmark.title for benchmark in benchmarks)}. Give the records of one."
+        )
+    columns = [name for row in rows for name in row.parameters]
+    records = {row.name_with(columns): row.figures[benchmarks[0]].records[0] for row in rows}
+    if without := [name for name, record in records.items() if not record.examples]:
+        raise UserError(
+            f"The records of {listed(without)} hold no ranked matches. Records have them from 0.4.0 on, "
+            "if they were written to --out with the images at hand. Run these again, or leave them out."
+        )
+    return records
+
+
+def save_ranking(records: Mapping[str, Record], dataset: Dataset, wanted: Sequence[str], path: Path) -> None:
+    from reidbench.runs.examples import read_examples  # it loads numba, which a plot does not need
+
+    every = {name: read_examples(record.examples, dataset) for name, record in records.items()}
+    chosen = [example.probes for example in chosen_queries(next(iter(every.values())), dataset, wanted)]
+    lists = {}
+    for name, examples in every.items():
+        by_probes = {tuple(example.probes): example for example in examples}
+        lists[name] = [by_probes[tuple(probes)] for probes in chosen]
+    save_for_print(ranking_figure(lists, dataset), path)
+    people = ", ".join(dataset.entries[probes[0]].identity for probes in chosen)
+    notice(f"Wrote {path}: each row's lowest seed in the first trial, for the queries of {people}.")
 
 
 def chosen_queries(examples: Sequence[Example], dataset: Dataset, wanted: Sequence[str]) -> list[Example]:
@@ -177,9 +215,7 @@ def ranking_figure(lists: Mapping[str, Sequence[Example]], dataset: Dataset) -> 
         axes.imshow(picture, extent=(left, left + 1, top + 2, top), aspect="auto", interpolation="none")
 
     def heading(text: str, middle: float, letters: int) -> None:
-        axes.text(
-            middle, -0.25, escaped_text(fill(one_line(text), letters)), ha="center", va="bottom", size=8
-        )
+        axes.text(middle, -0.25, escaped_text(text, letters), ha="center", va="bottom", size=8)
 
     heading("Query", 0.5, 10)
     for line, query in enumerate(queries):

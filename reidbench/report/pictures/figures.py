@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from textwrap import fill
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from reidbench._util.files import atomic_file, optional_write
+from reidbench._util.files import optional_write
 from reidbench._util.progress import notice
-from reidbench.report.pictures.plots import escaped_text, save_for_print
+from reidbench.report.pictures.plots import escaped_text, save_figure, save_for_print
 from reidbench.runs.scored_trial import PairDistances, Points, ScoredTrial
 
 _SIZE = (4.6, 3.4)  # inches, a little over one column of a paper
@@ -76,10 +75,9 @@ def draw_tsne(axes: Axes, points: Points) -> None:
 def _save(name: str, draw: Callable[[Axes], None], title: str, stem: Path) -> dict[str, Path]:
     figure = Figure(figsize=_SIZE, layout="constrained")
     draw(figure.subplots())
-    heading = figure.suptitle(escaped_text(fill(title, 64)), fontsize=9)
+    heading = figure.suptitle(escaped_text(title, 64), fontsize=9)
     png, pdf = Path(f"{stem}.{name}.png"), Path(f"{stem}.{name}.pdf")
-    with atomic_file(png) as scratch:
-        figure.savefig(scratch, format="png", dpi=200, metadata={"Software": None})
+    save_figure(figure, png, dpi=200)
     heading.set_text("")  # a paper gives it a caption instead
     save_for_print(figure, pdf)
     return {name: png, f"{name}-pdf": pdf}

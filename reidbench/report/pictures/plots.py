@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from reidbench._util.files import atomic_file
 from reidbench.report.charts import Dots, Scatter, Style
+from reidbench.report.table import one_line
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Curves
@@ -21,9 +22,9 @@ MARKERS = "osD^vPX"
 _LOSS = "Weighted loss"
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path, dpi: int = 130) -> None:
     with atomic_file(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=130, metadata={"Software": None})
+        figure.savefig(scratch, format="png", dpi=dpi, metadata={"Software": None})
 
 
 def save_for_print(figure: Figure, path: Path) -> None:
@@ -35,10 +36,10 @@ def save_for_print(figure: Figure, path: Path) -> None:
         figure.savefig(scratch, format=kind, dpi=300, metadata=undated, bbox_inches="tight", pad_inches=0.02)
 
 
-def escaped_text(text: str) -> str:
+def escaped_text(text: str, letters_on_a_line: int = 1000) -> str:
     """Keep matplotlib from reading a name as mathematics, or from hiding one that starts with `_`."""
-    escaped = text.replace("$", r"\$")
-    return f" {escaped}" if text.startswith("_") else escaped
+    escaped = fill(one_line(text), letters_on_a_line).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
 
 
 def grid_of(panels: int) -> tuple[int, int]:
@@ -91,7 +92,7 @@ def _scatter(chart: Scatter, styles: Mapping[str, Style], title: str) -> Figure:
         axes.plot(*point, MARKERS[number % len(MARKERS)], color=colour, fillstyle="none", markeredgewidth=1.5)
         place = (1.04, 1 - (number + 0.5) / len(chart.rows))
         line = {"arrowstyle": "-", "color": "grey", "linestyle": ":", "relpos": (0, 0.5), "shrinkB": 4}
-        label = escaped_text(fill(name, 32))
+        label = escaped_text(name, 32)
         axes.annotate(label, point, place, textcoords="axes fraction", arrowprops=line, va="center", size=9)
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
     axes.set_title(escaped_text(title), fontsize=11)
@@ -109,7 +110,7 @@ def _dots(chart: Dots, styles: Mapping[str, Style], title: str) -> Figure:
             axes.plot(values[panel], [number] * len(values[panel]), "o", color=styles[name].colour, alpha=0.7)
         axes.set_title(escaped_text(heading), fontsize=10)
         axes.grid(alpha=0.3)
-    grid[0].set_yticks(range(len(names)), [escaped_text(fill(name, 40)) for name in names])
+    grid[0].set_yticks(range(len(names)), [escaped_text(name, 40) for name in names])
     grid[0].invert_yaxis()
     figure.supxlabel(chart.x_label, fontsize=10)
     figure.suptitle(escaped_text(title), fontsize=11)

@@ -132,7 +132,7 @@ function setUp(section) {
       button.setAttribute("aria-pressed", view.picked.has(row));
       const values = chart.rows[row];
       if (slider) button.lastChild.textContent = fixed(values[view.cursor], 1);
-      else if (legend) button.lastChild.textContent = `${fixed(values[0], 3)}, ${fixed(values[1], 1)}`;
+      else if (legend) button.lastChild.textContent = values.map((value, axis) => fixed(value, chart.digits[axis])).join(", ");
     });
     if (!slider) return;
     const reading = chart.reading.replace("{}", Number(chart.x[view.cursor].toPrecision(2)));

@@ -1,9 +1,8 @@
 """Group records into the benchmarks that head a paper's table: a data set, and a protocol on it."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from reidbench._util.hashing import digest
@@ -38,6 +37,7 @@ class Benchmark:
         usual = ("rank1", *OPEN_SET_HEADINGS) if self.first.dir_curve else ("rank1", "map", "minp")
         return [name for name in chosen or usual if name in self.first.metrics]
 
+    @cached_property
     def common_notes(self) -> set[str]:
         return set(self.first.notes).intersection(*(record.notes for record in self.records))
 
@@ -93,18 +93,14 @@ def _letters(name: str) -> str:
 
 def _heading(record: Record) -> str:
     """The protocol's heading. A record from before that key takes it from the installed protocol."""
-    protocol = record.protocol
-    heading = protocol.resolved.get("heading") or _installed_heading(record) or protocol.name
+    protocol, heading = record.protocol, record.protocol.resolved.get("heading")
+    if not heading and protocol.name in protocol_names():
+        installed = load_protocol(protocol.name)
+        heading = installed.heading if installed.fingerprint == protocol.fingerprint else ""
+    heading = heading or protocol.name
     if has_earlier_draws(record):
         heading += " (earlier draws)"
     return heading if record.ap == "step" else f"{heading}, {record.ap} AP"
-
-
-def _installed_heading(record: Record) -> str:
-    if record.protocol.name not in protocol_names():
-        return ""
-    protocol = load_protocol(record.protocol.name)
-    return protocol.heading if protocol.fingerprint == record.protocol.fingerprint else ""
 
 
 def _told_apart(candidates: Sequence[Sequence[str]]) -> list[str]:
