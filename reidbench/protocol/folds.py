@@ -1,6 +1,7 @@
 """Apply a protocol to a data set, giving folds: the images to train on, and the trials to score."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,8 +13,7 @@ from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
 from reidbench.data.problems import require_separate_identities
 from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
-from reidbench.protocol.draws import draw_trials, matching_themselves
-from reidbench.protocol.gaps import seconds_to_matches
+from reidbench.protocol.draws import Misfit, draw_trials
 from reidbench.protocol.later import LaterDraws
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.scenery import Scenery, is_tracked
@@ -86,10 +86,6 @@ class Fold:
         return digest(training + tested, trials)
 
 
-class _Misfit(Exception):
-    """The protocol does not fit the data. The text says why, in a clause, and then what to do."""
-
-
 def _clips(images: np.ndarray, tracks: Mapping[int, Clip]) -> Clips:
     if not tracks:
         return Clips(images, np.arange(len(images) + 1))
@@ -100,30 +96,63 @@ def make_folds(protocol: Protocol, dataset: Dataset) -> list[Fold]:
     splits = dataset.splits_by_fold
     try:
         if len(splits) < protocol.folds:
-            raise _Misfit(
+            raise Misfit(
                 f"it has {protocol.folds} folds, and the data has {len(splits)}. "
                 f"Give it RegDB with all its idx files, or use a protocol file with folds = {len(splits)}."
             )
         return [_make_fold(protocol, dataset, number + 1, splits[number]) for number in range(protocol.folds)]
-    except _Misfit as reason:
+    except Misfit as reason:
         raise UserError(f"The protocol '{protocol.name}' does not fit {dataset.name}: {reason}") from None
 
 
 def typical_gap(protocol: Protocol, folds: Sequence[Fold]) -> float | None:
     """The median seconds from a query to its nearest match of the same pass. None if no query has one."""
-    gaps: list[float] = []
-    for fold in folds:
-        for trial in fold.trials if fold.scenery.has_tracks else ():
-            gaps += seconds_to_matches(
-                protocol, fold.scenery, trial, (fold.probe_tracks, fold.gallery_tracks)
-            )
+    if protocol.has_tracks and protocol.exclude_twins:  # a query's whole pass is hidden
+        return None
+    trials = [(fold, trial) for fold in folds if fold.scenery.has_tracks for trial in fold.trials]
+    gaps = [gap for fold, trial in trials for gap in _seconds_to_matches(protocol, fold, trial)]
     return round(float(np.median(gaps)), 3) if gaps else None
+
+
+def _seconds_to_matches(protocol: Protocol, fold: Fold, trial: Trial) -> Iterator[float]:
+    """For each query that has a match in its own pass, yield the least time between their frames."""
+
+    def timed_frames(item: int, tracks: Mapping[int, Clip]) -> list[Entry]:
+        frames = (fold.dataset.entries[frame] for frame in tracks.get(item, (item,)))
+        return [frame for frame in frames if frame.time is not None]
+
+    rows, passage = defaultdict(list), fold.scenery.passage
+    for place, item in enumerate(trial.gallery.tolist()):
+        for frame in timed_frames(item, fold.gallery_tracks):
+            rows[frame.identity, passage(frame)].append((place, frame.time, frame.pair, frame.camera))
+    passes = {name: [*map(np.array, zip(*frames, strict=True))] for name, frames in rows.items()}
+    for query, members in enumerate(trial.probe_sets if passes else ()):
+        probes = [frame for item in members.tolist() for frame in timed_frames(item, fold.probe_tracks)]
+        twins, gap = [probe.pair for probe in probes if probe.pair and protocol.exclude_twins], np.inf
+        for probe in probes:
+            if (name := (probe.identity, passage(probe))) in passes:
+                places, times, pairs, cameras = passes[name]
+                is_match = ~np.isin(pairs, twins)
+                if RULES[protocol.rule].excludes_same_camera:
+                    is_match &= cameras != probe.camera
+                if trial.hidden is not None:
+                    is_match &= ~trial.hidden[query, places]
+                gap = np.abs(times[is_match] - probe.time).min(initial=gap)
+        if gap < np.inf:
+            yield float(gap)
 
 
 def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequence[Split | None]) -> Fold:
     entries = dataset.entries
     train, val, test = ([index for index, split in enumerate(splits) if split == name] for name in SPLITS)
-    _check_identities(dataset, train + val, test)
+    if not test:
+        raise UserError(f"{dataset.name} has no test images. Set `split` to test in some of its rows.")
+    if nameless := [entries[index].path for index in test if not entries[index].identity]:
+        raise UserError(
+            f"Test images of {dataset.name} have no identity: {listed(nameless)}. "
+            "Fill in `identity`, or set their `split` to train."
+        )
+    require_separate_identities(dataset, train + val, test)
     if protocol.train_on == "train+val":
         train, val = sorted(train + val), []
 
@@ -151,64 +180,22 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
 
     probe_tracks = _tracks(entries, probes, protocol.probes, "probes")
     if protocol.gap:
-        draws = _later_draws(protocol, scenery, probes, gallery)
-        trials, gallery_tracks = draws.trials(), draws.clips
-        notes += draws.notes(trials)
+        draws = LaterDraws(protocol, scenery, probes, gallery)
+        trials, gallery_tracks = draws.trials, draws.clips
+        notes += draws.notes()
     else:
         gallery_tracks = _tracks(entries, gallery, protocol.gallery, "gallery")
-        trials = _trials(protocol, dataset, [*probe_tracks] or probes, [*gallery_tracks] or gallery, scenery)
+        probes, gallery = [*probe_tracks] or probes, [*gallery_tracks] or gallery
+        trials = draw_trials(protocol, dataset, scenery, probes, gallery)
     if protocol.absent is not None and not any(_has_absent_probes(trial, entries) for trial in trials):
         fix = "Give it two or more test identities." if protocol.absent else "Set `absent` above 0."
-        raise _Misfit(f"it is an open set, and everyone who has a probe is in the gallery. {fix}")
+        raise Misfit(f"it is an open set, and everyone who has a probe is in the gallery. {fix}")
     if unprobed := {identity for trial in trials for identity in trial.unprobed}:
         why = "that are seen too briefly for a probe" if protocol.gap else "with no probe"
         notes.append(
             f"Identities {why} in a trial stay in its gallery and count as skipped: {listed(unprobed)}."
         )
     return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
-
-
-def _later_draws(protocol: Protocol, scenery: Scenery, probes: list[int], gallery: list[int]) -> LaterDraws:
-    entries = scenery.entries
-    if untimed := [entries[image].path for image in probes + gallery if entries[image].time is None]:
-        raise _Misfit(
-            f"it cuts tracks by time, and {len(untimed):,} test images have none ({untimed[0]}). "
-            "Fill in `time`, or use 'multi-shot'."
-        )
-    draws = LaterDraws(protocol, scenery, probes, gallery)
-    if len(draws.probed) < 2:
-        raise _Misfit(
-            f"the footage is too brief. It needs two people who are seen {protocol.gap:g} s or more after a "
-            f"probe of theirs, and the data has {len(draws.probed)}. "
-            "Film for longer, use 'multi-shot', or lower `gap` in a protocol file."
-        )
-    return draws
-
-
-def _trials(
-    protocol: Protocol, dataset: Dataset, probes: list[int], gallery: list[int], scenery: Scenery
-) -> list[Trial]:
-    if protocol.has_tracks and RULES[protocol.rule].excludes_same_camera:
-        views = {(dataset.entries[i].identity, dataset.entries[i].camera) for i in probes + gallery}
-        if len(views) == len({identity for identity, _ in views}):
-            raise _Misfit(
-                "it matches people across cameras, and no one is seen by two. "
-                "Use 'multi-shot', which works within one track."
-            )
-    trials = draw_trials(protocol, dataset, probes, gallery, scenery)
-    on_both_sides = matching_themselves(protocol, dataset.entries, probes, gallery)
-    if on_both_sides and any(on_both_sides & {*trial.probes} & {*trial.gallery} for trial in trials):
-        raise _Misfit(
-            "the same images are probes and in the gallery, so each would match itself. "
-            "Give the two sides different `cameras`, draw the gallery with `shots`, or use rule 'market'."
-        )
-    if not all(len(trial.probes) for trial in trials):
-        raise _Misfit(
-            "no identity has a probe, once dark cameras, the gallery images' aligned twins and tracks of "
-            "under three images are set aside. "
-            "With one aligned pair for each person, use the protocol 'paired'."
-        )
-    return trials
 
 
 def _has_absent_probes(trial: Trial, entries: Sequence[Entry]) -> bool:
@@ -223,22 +210,11 @@ def _tracks(
     if selection.unit == "image":
         return {}
     if loose := [entries[image].path for image in images if not is_tracked(entries[image])]:
-        raise _Misfit(
+        raise Misfit(
             f"it takes whole tracks as its {role}, and {len(loose):,} test images have none ({loose[0]}). "
             "Fill in `track`, or choose another protocol. For simulated tracks, use --data simulator-tracks."
         )
     return {track[0]: sampled(track, selection) for track in tracks_of(entries, images)}
-
-
-def _check_identities(dataset: Dataset, training: list[int], test: list[int]) -> None:
-    if not test:
-        raise UserError(f"{dataset.name} has no test images. Set `split` to test in some of its rows.")
-    if nameless := [dataset.entries[index].path for index in test if not dataset.entries[index].identity]:
-        raise UserError(
-            f"Test images of {dataset.name} have no identity: {listed(nameless)}. "
-            "Fill in `identity`, or set their `split` to train."
-        )
-    require_separate_identities(dataset, training, test)
 
 
 def _compare_with_published(expected: Expected, test: list[Entry]) -> list[str]:
@@ -246,7 +222,7 @@ def _compare_with_published(expected: Expected, test: list[Entry]) -> list[str]:
     for modality, cameras in (("visible", expected.visible_cameras), ("infrared", expected.infrared_cameras)):
         found = {entry.camera for entry in test if entry.modality == modality}
         if cameras and not found <= set(cameras):
-            raise _Misfit(
+            raise Misfit(
                 f"{expected.name}'s {modality} cameras are {listed(cameras, 20)}, "
                 f"and the data's are {listed(found, 20)}. "
                 f"Give it {expected.name}, or choose a general protocol such as 'multi-shot'."
@@ -265,7 +241,7 @@ def _candidates(
     entries, takes = dataset.entries, f"it takes its {role} from"
     if selection.listed:
         if selection.listed not in dataset.lists:
-            raise _Misfit(
+            raise Misfit(
                 f"{takes} the list '{selection.listed}', and the data has no such list. "
                 "Give it the data set that it was made for."
             )
@@ -273,14 +249,14 @@ def _candidates(
     images = [index for index in test if selection.modality in ("both", entries[index].modality)]
     kind = "test images" if selection.modality == "both" else f"{selection.modality} test images"
     if not images:
-        raise _Misfit(f"{takes} {kind}, and there are none. Check the `modality` and `split` of the rows.")
+        raise Misfit(f"{takes} {kind}, and there are none. Check the `modality` and `split` of the rows.")
     found = {entries[index].camera for index in images}
     if "" in found and (selection.cameras or selection.per == "camera" or RULES[protocol.rule].needs_cameras):
-        raise _Misfit(
+        raise Misfit(
             f"it needs cameras, and some {kind} have none. Fill in `camera`, or choose another protocol."
         )
     if selection.cameras and not found.intersection(selection.cameras):
-        raise _Misfit(
+        raise Misfit(
             f"{takes} cameras {listed(selection.cameras, 20)}, and the data has {listed(found)}. "
             "Name the data's cameras in a protocol file."
         )

@@ -5,13 +5,10 @@ so the match does not stand out among the tracks that are in view at the cut. A 
 frame, so each cut of it is a gallery item of its own, which is hidden from the queries that have other cuts.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from reidbench._util.hashing import hashed_number, hashed_order
-from reidbench.data.dataset import Entry
-from reidbench.protocol.draws import absent_people, check_draw_count, grouped
+from reidbench.protocol.draws import Misfit, absent_people, check_draw_count, grouped
 from reidbench.protocol.scenery import Scenery
 from reidbench.protocol.schema import Protocol
 from reidbench.protocol.tracks import Clip, sampled, tracks_of
@@ -21,11 +18,16 @@ _ROUNDING = 1e-5  # seconds; a frame that is exactly one gap later must count
 
 
 class LaterDraws:
-    """Made once for a fold, from the images that may be probes and those of the gallery. All have times."""
+    """Made once for a fold, from the images that may be probes and those of the gallery."""
 
     def __init__(self, protocol: Protocol, scenery: Scenery, probes: list[int], gallery: list[int]) -> None:
         entries = scenery.entries
         assert protocol.gap
+        if untimed := [entries[image].path for image in probes + gallery if entries[image].time is None]:
+            raise Misfit(
+                f"it cuts tracks by time, and {len(untimed):,} test images have none ({untimed[0]}). "
+                "Fill in `time`, or use 'multi-shot'."
+            )
         self._protocol, self._entries, self._scenery = protocol, entries, scenery
         self._gap = protocol.gap - _ROUNDING
         self._times = np.array([entry.time for entry in entries], float)
@@ -36,24 +38,23 @@ class LaterDraws:
         self._groups = grouped(entries, probes, protocol.probes)
         early = {key: self._early_enough(images) for key, images in self._groups.items()}
         self._last_probes = {key: images for key, images in early.items() if images}
-        self.probed = {identity for identity, _ in self._last_probes}
+        self._probed = {identity for identity, _ in self._last_probes}
+        if len(self._probed) < 2:
+            raise Misfit(
+                f"the footage is too brief. It needs two people who are seen {protocol.gap:g} s or more "
+                f"after a probe of theirs, and the data has {len(self._probed)}. "
+                "Film for longer, use 'multi-shot', or lower `gap` in a protocol file."
+            )
+        check_draw_count(protocol.trials, len(self._last_probes) * len(self._tracks))
         self.clips: dict[int, Clip] = {}  # by its first frame, each cut track that a trial has drawn
+        self._queries: list[tuple[int, np.ndarray]] = []  # each one's last probe, and its gallery
+        self.trials = [self._trial(number) for number in range(protocol.trials)]
 
-    def trials(self) -> list[Trial]:
-        check_draw_count(self._protocol.trials, len(self._last_probes) * len(self._tracks))
-        return [self._trial(number) for number in range(self._protocol.trials)]
-
-    def notes(self, trials: Sequence[Trial]) -> list[str]:
+    def notes(self) -> list[str]:
         """State the size of the galleries, and how far the times of their tracks give the match away."""
-        queries = [
-            (self._entries[probes[-1]], trial.gallery[~hidden].tolist())
-            for trial in trials
-            if trial.hidden is not None
-            for probes, hidden in zip(trial.probe_sets, trial.hidden, strict=True)
-        ]
-        sizes = [len(gallery) for _, gallery in queries]
+        sizes = [len(gallery) for _, gallery in self._queries]
         spread = f" (from {min(sizes):,} to {max(sizes):,})" if np.ptp(sizes) else ""
-        guesses = [guess for query in queries if (guess := self._guess_by_time(*query))]
+        guesses = [guess for query in self._queries if (guess := self._guess_by_time(*query))]
         by_time = np.mean(guesses or [[0]], axis=0).max()
         return [
             f"A query's gallery typically holds {round(float(np.median(sizes))):,} tracks{spread}. Those of "
@@ -62,9 +63,10 @@ class LaterDraws:
             "begins first or ends first. A method can gain from this if the light or the scene changes.",
         ]
 
-    def _guess_by_time(self, probe: Entry, gallery: list[int]) -> list[float]:
+    def _guess_by_time(self, last_probe: int, shown: np.ndarray) -> list[float]:
         """The chances that the first track to begin, and the first to end, is a match. Empty if none is."""
         entries, viewpoint = self._entries, self._scenery.viewpoint
+        probe, gallery = entries[last_probe], shown.tolist()
         if not any(entries[first].identity == probe.identity for first in gallery):
             return []
         clips = [self.clips[first] for first in gallery if viewpoint(entries[first]) == viewpoint(probe)]
@@ -89,14 +91,15 @@ class LaterDraws:
         ]
 
     def _trial(self, number: int) -> Trial:
-        absent = absent_people(self.probed, self._protocol, number)
+        absent = absent_people(self._probed, self._protocol, number)
         is_present = ~np.isin(self._people, absent)
         queries = [self._probes(key, number) for key in self._last_probes]
         galleries = [self._cut_tracks(probes[-1], is_present) for probes in queries]
+        self._queries += zip((probes[-1] for probes in queries), galleries, strict=True)
         gallery = np.unique(np.concatenate(galleries))
         hidden = np.array([~np.isin(gallery, shown) for shown in galleries])
         starts = starts_of([len(probes) for probes in queries])
-        unprobed = sorted(set(self._people.tolist()) - self.probed)
+        unprobed = sorted(set(self._people.tolist()) - self._probed)
         return Trial(number + 1, np.concatenate(queries), starts, gallery, tuple(unprobed), hidden)
 
     def _probes(self, key: tuple[str, str], trial: int) -> list[int]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import product
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from reidbench.errors import UserError
 
 Name = TypeVar("Name", bound=Hashable)
 TrackName = tuple[str, str, str]  # identity, camera and track
+_track_name = attrgetter("identity", "camera", "track")
 
 # How near a query is to the nearest of its true matches, with the words for it. The later, the easier.
 QUERY_KINDS = {
@@ -43,14 +45,8 @@ class Scenery:
         return self._viewpoints.get(entry.camera, entry.camera)
 
     def passage(self, entry: Entry) -> str:
-        """Name the image's pass among those of its person, or return "" if no track or time is known."""
-        view = entry.identity, self.viewpoint(entry)
-        if view not in self._tracked:
-            return ""
-        if view in self._partly_untracked:  # an image with no track could belong to any of them
-            return repr(view[1])
-        track = _track_name(entry)
-        return repr(self._passages.get(track, track)[1:])
+        """Name a tested image's pass among those of its person, or return "" if no track or time is known."""
+        return self._passages.get(_track_name(entry), "")
 
     @cached_property
     def has_tracks(self) -> bool:
@@ -122,7 +118,7 @@ class Scenery:
             return
         latest: dict[tuple[str, str], tuple[float, TrackName]] = {}
         for (start, end), track in sorted((span, track) for track, span in self._spans.items()):
-            view = track[0], self._viewpoints.get(track[1], track[1])
+            view = self._view(track)
             last_seen, last_track = latest.get(view, (start, track))
             if start - last_seen < _LONGEST_BREAK:
                 yield last_track, track
@@ -133,26 +129,27 @@ class Scenery:
         paired = {(one[1], other[1]) for one, other in self._twin_tracks}
         return _joined([*paired, *self._unpaired_rigs])
 
-    @cached_property
-    def _passages(self) -> dict[TrackName, TrackName]:
-        return _joined([*self._twin_tracks, *self._broken_tracks()])
+    def _view(self, track: TrackName) -> tuple[str, str]:
+        """The track's person and viewpoint."""
+        return track[0], self._viewpoints.get(track[1], track[1])
 
     @cached_property
-    def _tracked(self) -> set[tuple[str, str]]:
-        return {(entry.identity, self.viewpoint(entry)) for entry in self._tested if is_tracked(entry)}
-
-    @cached_property
-    def _partly_untracked(self) -> set[tuple[str, str]]:
-        return {(entry.identity, self.viewpoint(entry)) for entry in self._tested if not entry.track}
+    def _passages(self) -> dict[TrackName, str]:
+        joined = _joined([*self._twin_tracks, *self._broken_tracks()])
+        views = {track: self._view(track) for track in set(map(_track_name, self._tested))}
+        tracked = {view for track, view in views.items() if track[2] or track in self._spans}
+        # An image with no track could belong to any pass of its person before its viewpoint.
+        one_pass = {view for track, view in views.items() if not track[2]}
+        return {
+            track: repr(view[1] if view in one_pass else joined.get(track, track)[1:])
+            for track, view in views.items()
+            if view in tracked
+        }
 
 
 def is_tracked(entry: Entry) -> bool:
     """With times alone, all of one person's images in one camera count as one track."""
     return bool(entry.track) or entry.time is not None
-
-
-def _track_name(entry: Entry) -> TrackName:
-    return entry.identity, entry.camera, entry.track
 
 
 def _are_in_step(one: dict[Hashable, set[float]], other: dict[Hashable, set[float]]) -> bool:

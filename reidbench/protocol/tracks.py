@@ -17,7 +17,6 @@ from reidbench.protocol.schema import ImageSelection
 from reidbench.protocol.trial import starts_of
 
 Clip = tuple[int, ...]  # frames in order, as indices into the data set's entries; a frame may repeat
-_NUMBERS = re.compile(r"(\d+)")
 
 track_key = attrgetter("identity", "camera", "track", "modality")  # what the frames of one track share
 
@@ -52,15 +51,18 @@ def in_order(entries: Sequence[Entry], frames: Sequence[int]) -> list[int]:
     """Sort frames by time. Where times tie or one is missing, paths decide: 9.jpg before 10.jpg."""
     times = {frame: time for frame in frames if (time := entries[frame].time) is not None}
     if len(set(times.values())) < len(frames):
-        frames = sorted(frames, key=lambda frame: "/".join(map(_padded, entries[frame].path.rsplit("/", 1))))
+        frames = sorted(frames, key=lambda frame: _path_order(entries[frame].path))
     return sorted(frames, key=times.__getitem__) if len(times) == len(frames) else list(frames)
 
 
+def _path_order(path: str) -> str:
+    folder, slash, name = path.rpartition("/")
+    return _padded(folder) + slash + _padded(name)
+
+
 @lru_cache(maxsize=1024)  # the names of folders and of frames repeat
-def _padded(path: str) -> str:
-    parts = _NUMBERS.split(path)
-    parts[1::2] = [number.zfill(20) for number in parts[1::2]]
-    return "".join(parts)
+def _padded(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def sampled(track: Sequence[int], selection: ImageSelection) -> Clip:
