@@ -28,8 +28,8 @@ from reidbench.runs.training_set import TrainingSet
 TINY_SIMULATOR = {"identities": 4, "pairs": 8, "train_identities": 8, "val_identities": 2}
 _PROBES, _GALLERY = 5, 7  # unequal, so that a transposed block shows
 _SAME_ARITHMETIC = 1e-5  # the tolerance where nothing about the batch has changed
-
-Check = Callable[[], str | None]
+_LEARNERS_ONLY = ("training", "state round trip", "repeatable training")
+_PREREQUISITES = ("training", "shapes", "finite values")  # the others compare with what these make
 
 
 @dataclass(frozen=True)
@@ -51,24 +51,30 @@ class Conformance:
         self._probes = len(visible[:_PROBES])
 
     def findings(self) -> Iterator[Finding]:
-        """Run the checks. If one of the first fails, the rest have nothing to compare and are left out."""
-        learns = self._spec.learns
-        first: list[tuple[str, Check]] = [("training", self._trains)] if learns else []
-        first += [("shapes", self._shapes), ("finite values", self._finite)]
-        for name, check in first:
-            yield (finding := _tried(name, check))
-            if finding.status == "failed":
-                return
-        later: dict[str, Check] = {
+        """Run the checks, and stop if a prerequisite fails."""
+        checks: dict[str, Callable[[], str | None]] = {
+            "training": self._trains,
+            "shapes": self._shapes,
+            "finite values": self._finite,
             "images left alone": self._images_left_alone,
             "determinism": self._determinism,
             "batch size": self._batch_size,
             "order": self._order,
             "distances by pair": self._distances_by_pair,
+            "state round trip": self._round_trip,
+            "repeatable training": self._repeatable_training,
         }
-        if learns:
-            later |= {"state round trip": self._round_trip, "repeatable training": self._repeatable_training}
-        yield from (_tried(name, check) for name, check in later.items())
+        for name, check in checks.items():
+            if name in _LEARNERS_ONLY and not self._spec.learns:
+                continue
+            try:
+                warning = check()
+            except PLUGIN_ERRORS as error:
+                yield Finding(name, "failed", explain(error))
+                if name in _PREREQUISITES:
+                    return
+            else:
+                yield Finding(name, "warning" if warning else "passed", warning or "")
 
     def _trains(self) -> None:
         notice("Training twice. To shorten it, --set the method's number of steps.")
@@ -77,9 +83,10 @@ class Conformance:
     def _shapes(self) -> None:
         if not self._spec.learns:
             self._method = self._fitted(self._context)
-        self._signatures = describe_batch(self._method, self._images())
-        self._baseline = self._outputs(self._method, self._signatures)
-        self._block = self._distances(self._method, self._signatures)
+        signatures = describe_batch(self._method, self._images())
+        self._baseline = self._outputs(self._method, signatures)
+        self._sides = signatures[: self._probes], signatures[self._probes :]
+        self._block = _block(self._method, *self._sides)
 
     def _finite(self) -> str | None:
         if not (np.isfinite(self._baseline).all() and np.isfinite(self._block).all()):
@@ -98,44 +105,30 @@ class Conformance:
             raise UserError("The method changes the pixels that it is given. Work on a copy.")
 
     def _determinism(self) -> None:
-        self._expect_same(
-            self._method,
-            "describing the same images again",
-            "Turn dropout off, and seed any noise from self.context.seed and the image's pixels.",
-        )
+        fix = "Turn dropout off, and seed any noise from self.context.seed and the image's pixels."
+        _require_close(self._baseline, self._outputs(self._method), "describing the same images again", fix)
 
     def _batch_size(self) -> None:
-        self._require_close(
-            self._outputs(
-                self._method, [describe_batch(self._method, [image])[0] for image in self._images()]
-            ),
-            "describing the images one at a time",
-            "Use no statistic of the batch: put networks in eval() mode, and normalise each image alone.",
-            self._tolerance,
-        )
+        fix = "Use no statistic of the batch: put networks in eval() mode, and normalise each image alone."
+        signatures = [describe_batch(self._method, [image])[0] for image in self._images()]
+        found = self._outputs(self._method, signatures)
+        _require_close(self._baseline, found, "describing the images one at a time", fix, self._tolerance)
 
     def _order(self) -> None:
-        order = np.random.default_rng(0).permutation(len(self._entries))
-        images = self._images()
-        mixed = describe_batch(self._method, [images[index] for index in order])
-        self._require_close(
-            self._outputs(self._method, [mixed[index] for index in np.argsort(order)]),
-            "shuffling the images",
+        fix = (
             "Return signatures in the order of the images, even if the modalities are mixed. A signature "
-            "must not depend on its place in the batch.",
-            self._tolerance,
+            "must not depend on its place in the batch."
         )
+        images, order = self._images(), np.random.default_rng(0).permutation(len(self._entries))
+        mixed = describe_batch(self._method, [images[index] for index in order])
+        found = self._outputs(self._method, [mixed[index] for index in np.argsort(order)])
+        _require_close(self._baseline, found, "shuffling the images", fix, self._tolerance)
 
     def _distances_by_pair(self) -> None:
-        probes, gallery = self._signatures[: self._probes], self._signatures[self._probes :]
+        fix = "A distance must depend only on the two signatures. Do not normalise over the block."
+        change, (probes, gallery) = "asking for one distance at a time", self._sides
         alone = np.block([[_block(self._method, [probe], [item]) for item in gallery] for probe in probes])
-        _require_close(
-            self._block[None],
-            alone[None],
-            "asking for one distance at a time",
-            "A distance must depend only on the two signatures. Do not normalise over the block.",
-            self._tolerance,
-        )
+        _require_close(self._block[None], alone[None], change, fix, self._tolerance)
 
     def _round_trip(self) -> str | None:
         if (state := whole_state(self._method)) is None:
@@ -143,32 +136,26 @@ class Conformance:
         with tempfile.TemporaryDirectory() as folder:
             save_arrays(path := Path(folder, "state.safetensors"), state, {})
             load_whole_state(restored := self._fresh(self._context), load_arrays(path)[0])
-        self._expect_same(
-            restored,
-            "loading state() into a new instance",
-            "state() must hold all that fit() learnt, and load_state() must restore all of it.",
-        )
+        fix = "state() must hold all that fit() learnt, and load_state() must restore all of it."
+        _require_close(self._baseline, self._outputs(restored), "loading state() into a new instance", fix)
         return None
 
     def _repeatable_training(self) -> str | None:
         change = "training again with the same seed"
         fix = "Draw every random number in fit() from self.context.seed."
         try:
-            self._expect_same(self._fitted(self._context), change, fix, self._tolerance)
+            again = self._outputs(self._fitted(self._context))
+            _require_close(self._baseline, again, change, fix, self._tolerance)
+            return None
         except UserError:
             if "device" not in self._context.used:
                 raise
-        else:
-            return None
         # Some GPU kernels add in no fixed order, and training magnifies the difference in rounding.
-        notice(
-            "The two trainings differ. Training twice more on the CPU, to see if the seeding is the cause."
-        )
+        notice("The two trainings differ. Training twice more on the CPU, to see if seeding is the cause.")
         context = replace(self._context, requested_device="cpu", precision="float32", used={})
         with _deterministic_algorithms():
-            methods = [self._fitted(context) for _ in range(2)]
-        first, second = (self._outputs(one, describe_batch(one, self._images())) for one in methods)
-        _require_close(first, second, change, fix, self._tolerance)
+            first, second = self._fitted(context), self._fitted(context)
+        _require_close(self._outputs(first), self._outputs(second), change, fix, self._tolerance)
         return (
             f"The seeding is right: training repeats on the CPU. On {self._context.used['device']} it does "
             "not, because some kernels add numbers in no fixed order."
@@ -190,24 +177,13 @@ class Conformance:
         images = map(self._dataset.reader.image, self._entries)
         return [Image(image.pixels.copy(), image.modality, image.calibrated) for image in images]
 
-    def _distances(self, method: Method, signatures: Sequence[Any]) -> np.ndarray:
-        return _block(method, signatures[: self._probes], signatures[self._probes :])
-
-    def _outputs(self, method: Method, signatures: Sequence[Any]) -> np.ndarray:
+    def _outputs(self, method: Method, signatures: Sequence[Any] | None = None) -> np.ndarray:
         """Return the vectors if there are any, as tiny distances are mostly noise. Else the distances."""
+        if signatures is None:
+            signatures = describe_batch(method, self._images())
         if compares_vectors(method):
             return features(signatures).astype(float)
-        return self._distances(method, signatures)[None]
-
-    def _expect_same(
-        self, method: Method, change: str, fix: str, tolerance: float = _SAME_ARITHMETIC
-    ) -> None:
-        self._require_close(
-            self._outputs(method, describe_batch(method, self._images())), change, fix, tolerance
-        )
-
-    def _require_close(self, found: np.ndarray, change: str, fix: str, tolerance: float) -> None:
-        _require_close(self._baseline, found, change, fix, tolerance)
+        return _block(method, signatures[: self._probes], signatures[self._probes :])[None]
 
 
 @contextmanager
@@ -221,14 +197,6 @@ def _deterministic_algorithms() -> Iterator[None]:
         yield
     finally:
         torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
-
-
-def _tried(name: str, check: Check) -> Finding:
-    try:
-        warning = check()
-    except PLUGIN_ERRORS as error:
-        return Finding(name, "failed", explain(error))
-    return Finding(name, "warning" if warning else "passed", warning or "")
 
 
 def _block(method: Method, probes: Sequence[Any], gallery: Sequence[Any]) -> np.ndarray:
@@ -246,7 +214,9 @@ def _block(method: Method, probes: Sequence[Any], gallery: Sequence[Any]) -> np.
     return block
 
 
-def _require_close(expected: np.ndarray, found: np.ndarray, change: str, fix: str, tolerance: float) -> None:
+def _require_close(
+    expected: np.ndarray, found: np.ndarray, change: str, fix: str, tolerance: float = _SAME_ARITHMETIC
+) -> None:
     """Fail if an item moved by more than `tolerance` times its length."""
     if found.shape != expected.shape:
         raise UserError(f"After {change}, the shape went from {expected.shape} to {found.shape}. {fix}")
