@@ -1,6 +1,6 @@
 """Compare an exported model, under onnxruntime, with the method that it came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import onnxruntime
@@ -41,8 +41,12 @@ def require_parity(model: bytes, method: EmbeddingMethod, size: tuple[int, int])
 
 
 def _run(session: onnxruntime.InferenceSession, images: list[Image], shape: tuple[int, ...]) -> np.ndarray:
+    """`images` have one size and one modality."""
+    is_infrared = images[0].modality == "infrared"
+    pixels = [np.dstack([image.grey()] * 3) if is_infrared else image.pixels / 255 for image in images]
+    batch = np.stack(pixels).transpose(0, 3, 1, 2).astype(np.float32)
     try:
-        (features,) = session.run(["features"], _inputs(images))
+        (features,) = session.run(["features"], {"images": batch, "infrared": np.array(is_infrared)})
         if features.shape == shape:
             return features
         fault = f"its network gives features of shape {features.shape}, and embed() gives {shape}."
@@ -54,16 +58,6 @@ def _run(session: onnxruntime.InferenceSession, images: list[Image], shape: tupl
             "the batch's axis too. Use flatten(1) in its place."
         )
     raise UserError(fault)
-
-
-def _inputs(images: Sequence[Image]) -> dict[str, np.ndarray]:
-    """For images of one size and one modality."""
-    is_infrared = images[0].modality == "infrared"
-    batch = [np.dstack([image.grey()] * 3) if is_infrared else image.pixels / 255 for image in images]
-    return {
-        "images": np.stack(batch).transpose(0, 3, 1, 2).astype(np.float32),
-        "infrared": np.array(is_infrared),
-    }
 
 
 def _batches(size: tuple[int, int]) -> Iterator[list[Image]]:
