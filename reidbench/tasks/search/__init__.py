@@ -9,5 +9,5 @@
     answers       runs these steps, and gives the `results`
     picture       draws them
 
-`calibrating` makes a `calibration`, with the help of `trials` among the validation people.
+`calibrating` makes a `calibration`, by trial searches among the validation people.
 """

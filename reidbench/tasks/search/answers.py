@@ -10,6 +10,7 @@ import numpy as np
 from reidbench._util.array_files import save_arrays
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
+from reidbench.data.dataset import Entry
 from reidbench.data.folders import count_and_name
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
@@ -18,16 +19,16 @@ from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.signatures import describe_batch
 from reidbench.scoring.open_set import threshold_at
 from reidbench.tasks.search import rules
-from reidbench.tasks.search.calibration import OTHER, SearchCalibration, Strangers
+from reidbench.tasks.search.calibration import GALLERY_SAMPLE, OTHER, SearchCalibration, Strangers
 from reidbench.tasks.search.gallery import Gallery, GalleryItem, spread_over
 from reidbench.tasks.search.probes import Probe
 from reidbench.tasks.search.ranking import Ranked, Ranker
 from reidbench.tasks.search.results import Answer, Match, Outcome
 from reidbench.tasks.search.rules import Undecided
-from reidbench.tasks.search.trials import GALLERY_SAMPLE
 
 _PROBES_AT_ONCE = 32
 _NEAREST_ONLY = "These are only the nearest images, and the person may be in none of them."
+_VERDICTS = {"found": "Found: the nearest is within", "not found": "Not found: even the nearest is beyond"}
 _CACHED_COHORT = "cohort.safetensors"
 
 
@@ -52,13 +53,20 @@ class ProbeResult(NamedTuple):
     """What one probe led to, with what a picture of it needs."""
 
     probe: Probe
-    answer: Answer
+    outcome: Outcome
+    message: str
+    threshold: float | None = None
     matches: Sequence[Match] = ()
-    shown: Sequence[tuple[GalleryItem, int]] = ()  # each match's item, and the entry of its best frame
+    shown: Sequence[tuple[GalleryItem, Entry]] = ()  # each match's item, and its best frame
 
     @classmethod
     def unmatched(cls, probe: Probe, outcome: Outcome, message: str) -> "ProbeResult":
-        return cls(probe, Answer(probe.path, outcome, message, None, probe.person, probe.box))
+        return cls(probe, outcome, message)
+
+    @property
+    def answer(self) -> Answer:
+        probe = self.probe
+        return Answer(probe.path, self.outcome, self.message, self.threshold, probe.person, probe.box)
 
 
 class Searcher:
@@ -79,16 +87,14 @@ class Searcher:
         lists = ranker.nearest(signatures, options.top)
         if not any(lists):
             message = "Not found: the gallery holds only blank images."
-            return [ProbeResult.unmatched(probe, "not found", message) for probe in probes], None
+            return [ProbeResult(probe, "not found", message) for probe in probes], None
         frames = ranker.best_frames(signatures, lists)
         _report_odd_images(gallery, frames)
-        found = list(zip(probes, lists, frames, strict=True))
-        results = [_nearest_only(gallery, *one) for one in found]
+        results = [_nearest_only(gallery, *found) for found in zip(probes, lists, frames, strict=True)]
         try:
-            strangers = self._strangers(fitted, gallery, ranker, results)
+            return self._decided(results, self._strangers(fitted, gallery, ranker, results))
         except Undecided as reason:
-            return [_nearest_only(gallery, *one, f"{_NEAREST_ONLY} {reason}") for one in found], None
-        return self._decided(results, strangers)
+            return [result._replace(message=f"{_NEAREST_ONLY} {reason}") for result in results], None
 
     def _strangers(
         self, fitted: FittedModel[Method], gallery: Gallery, ranker: Ranker, results: Sequence[ProbeResult]
@@ -100,7 +106,7 @@ class Searcher:
         if not (calibration := self._calibration):
             raise Undecided(f"{spec.name} has no search calibration. {rules.HOW_TO_CALIBRATE}")
         probes = [results[place].probe.read() for place in spread_over(len(results), GALLERY_SAMPLE)]
-        sample = gallery.sample(GALLERY_SAMPLE) or [gallery.image(results[0].shown[0][1])]
+        sample = gallery.sample(GALLERY_SAMPLE) or [gallery.dataset.reader.image(results[0].shown[0][1])]
         settings = {name: spec.info.parameters[name] for name in spec.cls.after_training}
         if gallery.modalities != {OTHER[probes[0].modality]}:
             raise Undecided("The search calibration is only for searches from one modality to the other.")
@@ -142,13 +148,9 @@ class Searcher:
             distances = np.array([match.distance for match in result.matches])
             chances = model.probabilities(distances, strangers.crowding, info.people) if model else None
             matches = rules.decide(result.matches, [item for item, _ in result.shown], threshold, chances)
-            answer = result.answer._replace(threshold=threshold)
-            if matches[0].accepted:
-                answer = answer._replace(outcome="found", message=f"Found: the nearest is within {limit}.")
-            else:
-                message = f"Not found: even the nearest is beyond {limit}."
-                answer = answer._replace(outcome="not found", message=message)
-            decided.append(result._replace(answer=answer, matches=matches))
+            outcome: Outcome = "found" if matches[0].accepted else "not found"
+            message = f"{_VERDICTS[outcome]} {limit}."
+            decided.append(ProbeResult(result.probe, outcome, message, threshold, matches, result.shown))
         stated = " You stated that these cameras are the same." if self._options.same_cameras else ""
         return decided, self._calibration.summary(modality) + stated
 
@@ -175,7 +177,7 @@ def _report_odd_images(gallery: Gallery, frames: Sequence[Sequence[int]]) -> Non
 
 
 def _nearest_only(
-    gallery: Gallery, probe: Probe, ranked: Sequence[Ranked], frames: Sequence[int], message: str = ""
+    gallery: Gallery, probe: Probe, ranked: Sequence[Ranked], frames: Sequence[int]
 ) -> ProbeResult:
     matches, shown = [], []
     for rank, ((number, distance), frame) in enumerate(zip(ranked, frames, strict=True), 1):
@@ -183,9 +185,10 @@ def _nearest_only(
         match = Match(probe.path, rank, entry.path, distance, person=probe.person)
         if item.track is not None:
             match = match._replace(track=item.track, start=item.start, end=item.end, time=entry.time)
-        if box := item.boxes.get(frame):
+        if item.video:
+            box = item.video.boxes[entry.path]
             left, top, width, height = map(round, box[2:])
             match = match._replace(match=item.recording, frame=box.frame, box=(left, top, width, height))
         matches.append(match)
-        shown.append((item, frame))
-    return ProbeResult.unmatched(probe, "nearest only", message)._replace(matches=matches, shown=shown)
+        shown.append((item, entry))
+    return ProbeResult(probe, "nearest only", _NEAREST_ONLY, None, matches, shown)

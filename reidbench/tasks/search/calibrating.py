@@ -1,9 +1,10 @@
 """Make a search calibration from labelled people whom the model has not learnt from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,19 +26,33 @@ from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.signatures import describe, describe_batch, shuffled
 from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import StoredCalibration
+from reidbench.scoring.open_set import threshold_at
 from reidbench.tasks.search.calibration import (
+    FEWEST_FOR_PROBABILITIES,
+    GALLERY_SAMPLE,
+    LOG_ODDS,
     OTHER,
+    USUAL_FALSE_ALARMS,
     VERSION,
     CalibrationInfo,
+    Crowding,
+    FindRate,
+    MatchModel,
     SearchCalibration,
     image_statistics,
+    logistic,
+    match_terms,
 )
-from reidbench.tasks.search.trials import FEWEST_FOR_PROBABILITIES, FindRate, MatchModel, Validation
 
 FEWEST_PEOPLE = 10  # fewer cannot support the usual rate of false alarms
 # For each modality. They bound the file's growth, and the work that each new gallery costs.
 _MOST_IMAGES, _MOST_BYTES, _MOST_PEOPLE = 1000, 16 << 20, 500
 _MOST_SLOW_IMAGES = 300  # for a method with a distance of its own
+
+_SEARCHES = 120  # trial galleries that are drawn
+_SHOTS = (1, 1, 3, 8)  # the most images that a person has in one
+_SMALLEST_GALLERY, _LARGEST_SHARE = 3, 0.75  # in people; the others are the strangers
+_PROBES, _LISTED = 100, 10  # of each kind for one gallery, and the matches of each that are learnt from
 
 
 def split_images(dataset: Dataset, split: str) -> list[int]:
@@ -95,11 +110,13 @@ def fit_calibration(
     people = {modality: people_of(side) for modality, side in cohort.items()}
     arrays: dict[str, np.ndarray] = {}
     for modality, images in _evenly(dataset, theirs, _MOST_IMAGES).items():
-        side = packed(signatures[modality]) | {
-            "people": people[modality],
-            "statistics": _statistics(dataset, images),
-            "statistics of": people_of(images),
-        }
+        statistics = thread_map(
+            lambda index: image_statistics(dataset.reader.image(entries[index])),
+            images,
+            threads=reads_in_threads(dataset.reader, [entries[index] for index in images]),
+        )
+        side = packed(signatures[modality]) | {"people": people[modality]}
+        side |= {"statistics": np.stack(statistics), "statistics of": people_of(images)}
         arrays |= {f"{modality}.{name}": array for name, array in side.items()}
 
     models, find_rates, same_person = {}, {}, {}
@@ -108,10 +125,10 @@ def fit_calibration(
             distances(method, signatures[side], signatures[gallery]).matrix() for side in (probe, gallery)
         )
         same_scene, shares_scenery = _same_scene(dataset, cohort[probe], cohort[gallery])
-        validation = Validation(across, within, people[probe], people[gallery], same_scene)
-        find_rates[probe] = FindRate.measure(validation, shares_scenery)
+        trials = _Trials(across, within, people[probe], people[gallery], same_scene)
+        find_rates[probe] = trials.find_rate(shares_scenery)
         if len(numbers) >= FEWEST_FOR_PROBABILITIES:
-            models[probe] = MatchModel.fit(validation)
+            models[probe] = trials.match_model()
         nearest_two_people = within[people[gallery][:, None] != people[gallery]].min()
         same_person[gallery] = float(within.min() + nearest_two_people) / 2
     info = CalibrationInfo(
@@ -156,12 +173,6 @@ def _evenly(dataset: Dataset, indices: Sequence[int], most: int) -> dict[Modalit
     return chosen
 
 
-def _statistics(dataset: Dataset, images: list[int]) -> np.ndarray:
-    entries = [dataset.entries[index] for index in images]
-    threads, read = reads_in_threads(dataset.reader, entries), dataset.reader.image
-    return np.stack(thread_map(lambda entry: image_statistics(read(entry)), entries, threads=threads))
-
-
 def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> tuple[np.ndarray, bool]:
     """Mark the pairs that are too easy to learn from, and say if pairs from one pass had to be kept.
 
@@ -185,3 +196,73 @@ def _same_scene(dataset: Dataset, probes: list[int], gallery: list[int]) -> tupl
         if 2 * len(set(people[(same_person & ~easy).any(axis=1)])) >= len(set(people)):
             return easy, bool((same_pass & ~easy).any())
     return np.zeros_like(same_person), True
+
+
+class _Trials(NamedTuple):
+    """Trial searches among the validation images, in one direction."""
+
+    across: np.ndarray  # distances, probes × gallery
+    within: np.ndarray  # distances, gallery × gallery
+    probe_people: np.ndarray
+    gallery_people: np.ndarray
+    same_scene: np.ndarray  # probes × gallery: the pairs that are too easy to learn from
+
+    def find_rate(self, shares_scenery: bool) -> FindRate:
+        """Half of the people form each gallery, and the other half set its threshold."""
+        across, _, probes, gallery, same_scene = self
+        rng, everyone = np.random.default_rng(0), np.unique(gallery)
+        hits, tries = np.zeros((2, everyone.max() + 1))
+        for _ in range(_SEARCHES):
+            present = rng.choice(everyone, len(everyone) // 2, replace=False)
+            columns = [rng.choice(np.flatnonzero(gallery == person)) for person in present]
+            distances, is_present = across[:, columns], np.isin(probes, present)
+            nearest, first = distances.min(axis=1), present[distances.argmin(axis=1)]
+            is_found = (first == probes) & (nearest < threshold_at(nearest[~is_present], USUAL_FALSE_ALARMS))
+            is_sought = is_present & ~same_scene[:, columns].any(axis=1)
+            np.add.at(tries, probes[is_sought], 1)
+            np.add.at(hits, probes[is_sought & is_found], 1)
+        rates = hits[tries > 0] / tries[tries > 0]
+        rate, spread = rates.mean(), 1.96**2 / len(rates)
+        reach = np.sqrt(spread * rate * (1 - rate) + spread**2 / 4)  # of Wilson's interval
+        low, high = np.clip((rate + spread / 2 + np.array([-reach, reach])) / (1 + spread), 0, 1)
+        size = len(present)
+        return FindRate(rate=rate, low=low, high=high, gallery_people=size, shares_scenery=shares_scenery)
+
+    def match_model(self) -> MatchModel:
+        from sklearn.linear_model import LogisticRegression
+
+        others = self.across[self.probe_people[:, None] != self.gallery_people]
+        quantiles = np.quantile(others, logistic(LOG_ODDS))
+        terms, right, weights = map(np.concatenate, zip(*self._searches(quantiles), strict=True))
+        mean, spread = terms.mean(axis=0), terms.std(axis=0) + 1e-9
+        model = LogisticRegression(C=100, max_iter=1000).fit((terms - mean) / spread, right, weights)
+        slopes = model.coef_[0] / spread
+        return MatchModel(
+            quantiles=quantiles.tolist(),
+            slopes=slopes.tolist(),
+            intercept=float(model.intercept_[0] - slopes @ mean),
+            knows_repeats=bool(np.bincount(self.gallery_people).max() > 1),
+        )
+
+    def _searches(self, quantiles: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield the terms of listed matches, whether each is right, and weights that make the odds even."""
+        across, within, probes, gallery, same_scene = self
+        rng, everyone = np.random.default_rng(0), np.unique(gallery)
+        sizes = np.geomspace(_SMALLEST_GALLERY, _LARGEST_SHARE * len(everyone), _SEARCHES).astype(int)
+        for size, shots in zip(sizes, cycle(_SHOTS)):
+            present = rng.choice(everyone, size, replace=False)
+            images = [rng.permutation(np.flatnonzero(gallery == person))[:shots] for person in present]
+            columns = np.concatenate(images)
+            distances, is_present = across[:, columns], np.isin(probes, present)
+            crowding = Crowding.of(
+                distances[~is_present].min(axis=1),
+                within[np.ix_(~np.isin(gallery, present), columns)].min(axis=1),
+                np.sort(within[np.ix_(rng.permutation(columns)[:GALLERY_SAMPLE], columns)])[:, 1],
+            )
+            is_sought = is_present & ~same_scene[:, columns].any(axis=1)
+            for chosen in (is_sought, ~is_present) if is_sought.any() else ():
+                rows = rng.permutation(np.flatnonzero(chosen))[:_PROBES]
+                listed = np.argsort(distances[rows])[:, :_LISTED]
+                right = (gallery[columns[listed]] == probes[rows, None]).ravel()
+                terms = match_terms(distances[rows[:, None], listed], crowding, quantiles)
+                yield terms, right, np.full(len(right), 1 / len(rows))

@@ -12,31 +12,94 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from reidbench._util.array_files import arrays_digest
 from reidbench._util.progress import notice
 from reidbench.data.dataset import Split
-from reidbench.data.image import Image, Modality
+from reidbench.data.image import Image, Modality, resized
 from reidbench.errors import UserError, invalid
 from reidbench.runs.cache.signature_store import unpacked
 from reidbench.runs.provenance import Part
 from reidbench.runs.weights import StoredCalibration, Weights
-from reidbench.tasks.search.trials import (
-    FEWEST_FOR_PROBABILITIES,
-    USUAL_FALSE_ALARMS,
-    Crowding,
-    FindRate,
-    MatchModel,
-)
 
 VERSION = 2  # raise it when the stored arrays, `image_statistics` or the model's terms change their meaning
 OTHER: dict[Modality, Modality] = {"visible": "infrared", "infrared": "visible"}
+USUAL_FALSE_ALARMS = 0.1
+FEWEST_FOR_PROBABILITIES = 50  # a share among this many people is still uncertain by 14 points
+GALLERY_SAMPLE = 32  # images, which are enough to tell a gallery's cameras and its repeats
+LOG_ODDS = np.linspace(-12, 6, 73)  # of the quantiles that are kept of strangers' distances
 
+_NO_REPEATS = 0.5
 _SIZE = (64, 32)  # small enough that a crop's size and compression hardly matter
 _FLOOR = 4e-3  # an 8-bit level: finer differences are lost when a file is saved again
 _NEIGHBOURS, _FOLDS = 3, 10
 _USUAL_SHARE = 0.9  # of the validation images; the others count as unusual
+
+
+class Crowding(NamedTuple):
+    """What a gallery's size and makeup do to a search."""
+
+    usual_nearest: float  # the median over strangers, which falls as the gallery grows
+    repeats: float  # 0.5 if each person has one entry, and near 1 if they have several
+
+    @classmethod
+    def of(cls, strangers: np.ndarray, strangers_within: np.ndarray, neighbours: np.ndarray) -> Crowding:
+        """From nearest distances: of strangers in each modality, and from gallery entries to other ones."""
+        repeats = (neighbours[:, None] < strangers_within).mean() if len(neighbours) else _NO_REPEATS
+        return cls(float(np.median(strangers)), float(repeats))
+
+
+class FindRate(Part):
+    """The share of present people who are both accepted and ranked first, with its 95% interval."""
+
+    rate: float
+    low: float
+    high: float
+    gallery_people: int  # with one image each
+    shares_scenery: bool  # whether probes had to come from the track of their match
+
+
+class MatchModel(Part):
+    """The probability of a match, if the probe's person is in the gallery half of the time.
+
+    It is a logistic function of the match's distance, the probe's nearest distance and the `Crowding`.
+    """
+
+    quantiles: tuple[float, ...]  # of the distance between two people, at `LOG_ODDS`
+    slopes: tuple[float, ...]
+    intercept: float
+    knows_repeats: bool  # False if no validation person had two images to draw a gallery from
+
+    def covers(self, strangers: np.ndarray) -> bool:
+        """Whether a gallery's strangers lie at distances that the trials met. It knows no others."""
+        near, typical = np.quantile(strangers, [USUAL_FALSE_ALARMS, 0.5])
+        return bool(self.quantiles[0] < near and typical < self.quantiles[-1])
+
+    def probabilities(self, distances: np.ndarray, crowding: Crowding, people: int) -> np.ndarray:
+        """For one probe's matches, nearest first. No number of people can show that a match is certain."""
+        if not self.knows_repeats:
+            crowding = crowding._replace(repeats=_NO_REPEATS)
+        each = logistic(match_terms(distances[None], crowding, self.quantiles) @ self.slopes + self.intercept)
+        return np.minimum.accumulate(each.clip(max=1 - 1 / people))  # never higher for a farther match
+
+
+def logistic(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def match_terms(
+    listed: np.ndarray, crowding: Crowding, quantiles: np.ndarray | Sequence[float]
+) -> np.ndarray:
+    """A row for each match of each probe. A rival lowers the odds, unless people have several entries."""
+    listed = listed.clip(quantiles[0], quantiles[-1])  # nothing was learnt about distances beyond these
+    rarity = np.interp(listed, quantiles, LOG_ODDS)  # among strangers; it has one scale for all methods
+    by_match = [rarity, rarity[:, :1], np.arange(listed.shape[1]) == 0]
+    usual = np.interp(crowding.usual_nearest, quantiles, LOG_ODDS)
+    columns: list[ArrayLike] = [listed, usual, crowding.repeats, *by_match]
+    columns += [term * crowding.repeats for term in by_match]
+    return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(listed.size, -1)
 
 
 class CalibrationInfo(Part):
@@ -93,9 +156,8 @@ class SearchCalibration:
         return arrays_digest(self.arrays)
 
     def signatures(self, modality: Modality) -> list[Any]:
-        prefix = f"{modality}."
-        names = [name for name in self.arrays if name.startswith(prefix)]
-        return unpacked({name.removeprefix(prefix): self.arrays[name] for name in names})
+        side = {name: array for name, array in self.arrays.items() if name.startswith(f"{modality}.")}
+        return unpacked({name.partition(".")[2]: array for name, array in side.items()})
 
     def is_unlike(self, images: Sequence[Image]) -> bool:
         """Whether images of one modality look like another camera's than the validation images do."""
@@ -156,8 +218,6 @@ def _migrated(header: dict[str, Any]) -> dict[str, Any]:
 
 def image_statistics(image: Image) -> np.ndarray:
     """Brightness, contrast and texture, and for a colour image its cast and saturation."""
-    from reidbench.data.image import resized
-
     grey = resized(np.ascontiguousarray(image.grey(), np.float32), _SIZE, average="either")
     low, median, high = np.percentile(grey, [2, 50, 98])
     spreads = [grey.std()]

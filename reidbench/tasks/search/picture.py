@@ -26,7 +26,7 @@ _PHOTO_SIDE = 960
 def save_search(results: Sequence[ProbeResult], gallery: Gallery | None, path: Path) -> None:
     """Each match from a video is shown by its best frame: the crop, and its box in the whole frame."""
     shown = results[:_PROBES_SHOWN]
-    has_scenes = any(item.boxes for found in shown for item, _ in found.shown)
+    has_scenes = any(item.video for found in shown for item, _ in found.shown)
     per_row, space = (_SCENES_IN_A_ROW, []) if has_scenes else (_MATCHES_SHOWN, [None])
 
     def tile(image: Image, scene: np.ndarray | None, label: str, frame: str | None = None) -> Tile:
@@ -37,12 +37,12 @@ def save_search(results: Sequence[ProbeResult], gallery: Gallery | None, path: P
         tiles = []
         for match, (item, entry) in zip(found.matches[:_MATCHES_SHOWN], found.shown, strict=False):
             assert gallery
-            frame = drawing.RIGHT if match.accepted else None
-            tiles.append(tile(gallery.image(entry), gallery.scene(item, entry), _label(match), frame))
+            crop, scene = gallery.dataset.reader.image(entry), item.video.scene(entry) if item.video else None
+            tiles.append(tile(crop, scene, _label(match), drawing.RIGHT if match.accepted else None))
         probe = found.probe
         label = [f"person {probe.person}" if probe.person else "probe", Path(probe.path).stem]
-        if found.answer.outcome != "nearest only":
-            label.append(found.answer.outcome)
+        if found.outcome != "nearest only":
+            label.append(found.outcome)
         first = tile(probe.read(), None, "\n".join(label))
         for start in range(0, max(len(tiles), 1), per_row):
             rows.append([None if start else first, *space, *tiles[start : start + per_row]])
@@ -50,7 +50,7 @@ def save_search(results: Sequence[ProbeResult], gallery: Gallery | None, path: P
 
 
 def _title(shown: Sequence[ProbeResult], total: int) -> str:
-    outcomes = {found.answer.outcome for found in shown}
+    outcomes = {found.outcome for found in shown}
     title = f"{len(shown)} of {total} probes." if total > len(shown) else ""
     if outcomes & {"found", "not found"}:
         title += " Accepted matches are framed."

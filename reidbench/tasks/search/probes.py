@@ -62,11 +62,8 @@ class SeveralPeople(UserError):
 
 def grey_probes(probes: Sequence[Probe]) -> list[str]:
     """The files of those that are read as visible and have no colour, as a thermal picture has none."""
-    images = ((probe.path, probe.read()) for probe in probes)
-    grey = (
-        path for path, image in images if image.modality == "visible" and has_equal_channels(image.pixels)
-    )
-    return list(dict.fromkeys(grey))
+    images = ((probe.path, image) for probe in probes if (image := probe.read()).modality == "visible")
+    return list(dict.fromkeys(path for path, image in images if has_equal_channels(image.pixels)))
 
 
 def is_crop(image: Image) -> bool:
@@ -122,7 +119,13 @@ class ProbeReader:
             ) from error
         if not boxes:
             return [whole._replace(fault=f"The detector finds no person in this photo. {_NAME_THE_PERSON}")]
-        return [_cut(entry.path, image, boxes[n - 1], n) for n in _chosen(person, entry.path, boxes)]
+        if person is None and len(boxes) > 1:
+            raise SeveralPeople(entry.path, boxes)
+        if person is None or person == "all":
+            return [_cut(entry.path, image, box, number) for number, box in enumerate(boxes, 1)]
+        if isinstance(person, int) and 1 <= person <= len(boxes):
+            return [_cut(entry.path, image, boxes[person - 1], person)]
+        raise UserError(f"{entry.path} has no person {person}. Give --person from 1 to {len(boxes)}, or all.")
 
     def _people(self, files: Dataset, entry: Entry, image: Image) -> list[PixelBox]:
         """The boxes of a photo's people, from the left."""
@@ -142,16 +145,6 @@ class ProbeReader:
         corners = distinct(rows[rows[:, 4] >= _LEAST_SCORE])[:, :4].round().astype(int).tolist()
         corners.sort(key=lambda box: box[0] + box[2])
         return [(left, top, right - left, bottom - top) for left, top, right, bottom in corners]
-
-
-def _chosen(person: Person | None, path: str, boxes: Sequence[PixelBox]) -> Sequence[int]:
-    if person is None and len(boxes) > 1:
-        raise SeveralPeople(path, boxes)
-    if person is None or person == "all":
-        return range(1, len(boxes) + 1)
-    if not (isinstance(person, int) and 1 <= person <= len(boxes)):
-        raise UserError(f"{path} has no person {person}. Give --person from 1 to {len(boxes)}, or all.")
-    return [person]
 
 
 def _checked(box: Sequence[float], path: str, width: int, height: int) -> PixelBox:

@@ -57,12 +57,9 @@ class Ranker:
         count, shows_nothing = top + _SPARE, self._gallery.shows_nothing
         while True:
             found = self._candidates(probes, count)
-            lists = []
-            for items, gaps in zip(found.indices.tolist(), found.distances.tolist(), strict=True):
-                shown = (
-                    (item, gap) for item, gap in zip(items, gaps, strict=True) if not shows_nothing(item)
-                )
-                lists.append(list(islice(shown, top)))
+            rows = map(zip, found.indices.tolist(), found.distances.tolist())
+            shown = (((item, gap) for item, gap in row if not shows_nothing(item)) for row in rows)
+            lists = [list(islice(row, top)) for row in shown]
             if count >= len(self._gallery.items) or all(len(ranked) == top for ranked in lists):
                 return lists
             count *= 8
@@ -71,7 +68,7 @@ class Ranker:
         """For each ranked item, the entry that is nearest to its probe."""
         gallery = self._gallery
         shown = {
-            item: [frame for frame in dict.fromkeys(gallery.items[item].clip) if not gallery.is_blank(frame)]
+            item: [frame for frame in dict.fromkeys(gallery.clips[item]) if not gallery.is_blank(frame)]
             for ranked in lists
             for item, _ in ranked
         }
@@ -105,7 +102,7 @@ class Ranker:
         probe_clips = [(-number,) for number in range(1, len(probes) + 1)]
         for clip, signature in zip(probe_clips, probes, strict=True):
             self._described.signatures[clip if self._takes_clips else clip[0]] = signature
-        clips = Clips.of([self._gallery.items[item].clip for item in items])
+        clips = Clips.of([self._gallery.clips[item] for item in items])
         source = clip_distances(self._method, self._described, Clips.of(probe_clips), clips, self._protocol)
         found = [nearest_in_block(source.block(block), count) for block in source.row_blocks()]
         gaps, places = map(np.concatenate, zip(*found, strict=True))
@@ -113,7 +110,7 @@ class Ranker:
 
     def _parts(self, items: Sequence[int]) -> list[Item]:
         """What must be described for these items: their clips, or their frames."""
-        clips = [self._gallery.items[item].clip for item in items]
+        clips = [self._gallery.clips[item] for item in items]
         return [*clips] if self._takes_clips else [frame for clip in clips for frame in clip]
 
     def _signatures(self, parts: Sequence[Item]) -> list[Any]:
@@ -147,11 +144,11 @@ class Ranker:
         return _with_faiss(search_new_index, held, metric, self._approximate, file, wanted, count)
 
     def _item_vectors(self) -> np.ndarray:
-        items = self._gallery.items
-        vectors = _vectors(self._method, self._signatures(self._parts(range(len(items)))))
-        if len(vectors) == len(items):
+        clips = self._gallery.clips
+        vectors = _vectors(self._method, self._signatures(self._parts(range(len(clips)))))
+        if len(vectors) == len(clips):
             return vectors
-        ends = np.cumsum([len(item.clip) for item in items])
+        ends = np.cumsum([len(clip) for clip in clips])
         return features([mean_vector(frames) for frames in np.split(vectors, ends[:-1])])
 
 

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+from pydantic import BaseModel
 
 from reidbench._util.array_files import save_arrays
 from reidbench._util.hashing import digest
@@ -30,8 +31,8 @@ from reidbench.video.read import open_footage
 from reidbench.video.thermal import FALSE_COLOURS, apparent_modality, misfit, open_thermal, sample_of
 from reidbench.video.tracking.detector import as_bytes
 
-_FORMAT = 2
-_TABLE = "tracks.safetensors"
+_FORMAT = 3
+_INDEX = "tracks.safetensors"
 _SCENE_SIDE = 192  # pixels, of the small copy of each crop's frame
 _ENCODINGS: dict[str, Encoding] = {"uint8": "8-bit", "uint16": "16-bit"}
 _LEAST_FALSE_COLOUR_TINT, _MOST_FALSE_COLOUR_MISFIT = 30, 25  # of 255
@@ -53,8 +54,18 @@ class VideoOptions:
             raise UserError("--palette is for thermal video. Drop it, or --gallery-modality visible.")
 
 
+class _Index(BaseModel):
+    modality: Modality
+    is_cut_short: bool
+    holds_counts: bool
+    tracks: dict[int, Track]  # by number, each with only the boxes that are cropped
+    times: dict[int, float]  # of those boxes' frames
+
+
 class IndexedVideo(Reader):
     """One video as the reader of its crops. Once it is indexed, the video itself is not opened."""
+
+    index: _Index
 
     def __init__(self, path: Path, options: VideoOptions) -> None:
         self.path, self._options = path, options
@@ -68,12 +79,8 @@ class IndexedVideo(Reader):
             (options.modality, options.palette, self._rate, options.scale.tinted),
         )
         self._entry = CacheEntry("indexes", self._key if options.cache else None)
-        self._tracks: dict[int, Track] = {}
-        self._times: dict[int, float] = {}  # of the frames that are cropped
         self.boxes: dict[str, Box] = {}  # by the path of their entry
         self._unstored: dict[int, Arrays] = {}  # the crops of tracks that the cache did not take
-        self.modality: Modality = "infrared"
-        self.is_cut_short = self.holds_counts = False
         self.is_indexed = self._load()
 
     @cached_property
@@ -87,44 +94,49 @@ class IndexedVideo(Reader):
                 return footage
         return open_thermal(self.path, rate, options.palette, options.scale)
 
-    def index(self) -> None:
-        """Find the tracks and cut their crops. The table is written last, and marks the work as done."""
+    def make_index(self) -> None:
+        """Find the tracks and cut their crops. The index is written last, and marks the work as done."""
         with exclusively(self._key if self._options.cache else None, f"indexing {self.path}"):
             if self._load():
                 return
-            footage = self.footage
-            self.modality = "infrared" if footage.is_thermal else "visible"
-            self.is_cut_short = bool(footage.is_cut_short)
-            self.holds_counts = sample_of(footage).dtype == np.uint16
+            footage, tracks = self.footage, {}
             for track in self._options.finder.tracks(footage):
                 chosen = clip_of(range(len(track.boxes)))
-                self._tracks[track.number] = track._replace(boxes=[track.boxes[place] for place in chosen])
-            boxes = [box for track in self._tracks.values() for box in track.boxes]
-            self._times = {box.frame: float(footage.times[box.frame - 1]) for box in boxes}
-            with progress(f"Cropping {self.path.name}", len(self._tracks)) as advance:
-                for number, arrays in self._cut(list(self._tracks.values())):
-                    self._keep(number, arrays)
+                tracks[track.number] = track._replace(boxes=[track.boxes[place] for place in chosen])
+            frames = {box.frame for track in tracks.values() for box in track.boxes}
+            self.index = _Index(
+                modality="infrared" if footage.is_thermal else "visible",
+                is_cut_short=bool(footage.is_cut_short),
+                holds_counts=sample_of(footage).dtype == np.uint16,
+                tracks=tracks,
+                times={frame: float(footage.times[frame - 1]) for frame in frames},
+            )
+            with progress(f"Cropping {self.path.name}", len(tracks)) as advance:
+                for _ in self._cut(list(tracks.values())):
                     advance(1)
-            self._save()
-        kind = "thermal" if self.modality == "infrared" else "colour"
-        notice(f"Tracks found in the {kind} video {self.path}: {len(self._tracks):,}.")
+            self._entry.keep(_INDEX, lambda path: save_arrays(path, {}, self.index.model_dump()))
+        kind = "thermal" if footage.is_thermal else "colour"
+        notice(f"Tracks found in the {kind} video {self.path}: {len(tracks):,}.")
 
-    def items(self, entries: list[Entry]) -> Iterator[GalleryItem]:
-        """Yield an item for each track, and add its crops to `entries`."""
-        for track in self._tracks.values():
-            places = {}
-            for box in dict.fromkeys(track.boxes):
-                path = f"{self.path.as_posix()}, track {track.number}, frame {box.frame}"
-                self.boxes[path], places[box] = box, len(entries)
-                entries.append(Entry(path, "", self.modality, time=round(self._times[box.frame], 3)))
-            clip = tuple(places[box] for box in track.boxes)
+    def _load(self) -> bool:
+        if stored := next(map(load_if_sound, self._entry.files(_INDEX)), None):
+            self.index = _Index.model_validate(stored[1])
+        return bool(stored)
+
+    def items(self) -> Iterator[GalleryItem]:
+        video, index = self.path.as_posix(), self.index
+        for track in index.tracks.values():
+            frames = []
+            for box in track.boxes:
+                path = f"{video}, track {track.number}, frame {box.frame}"
+                self.boxes[path] = box
+                frames.append(Entry(path, "", index.modality, time=round(index.times[box.frame], 3)))
             start, end = round(track.start, 3), round(track.end, 3)
-            boxes = {place: box for box, place in places.items()}
-            yield GalleryItem(clip, self.path.as_posix(), str(track.number), start, end, boxes=boxes)
+            yield GalleryItem(frames, video, str(track.number), start, end, video=self)
 
     def image(self, entry: Entry) -> Image:
         crop, scale = self._stored(entry, "crop"), self._options.scale
-        if self.modality == "visible":
+        if entry.modality == "visible":
             return Image(crop, "visible")
         encoding = _ENCODINGS.get(crop.dtype.name, "floating-point")
         try:
@@ -150,44 +162,21 @@ class IndexedVideo(Reader):
         for path in self._entry.files(f"{number}.safetensors"):
             if stored := load_if_sound(path):
                 return stored[0][name]
-        ((_, arrays),) = self._cut([self._tracks[number]])
-        self._keep(number, arrays)
+        (arrays,) = self._cut([self.index.tracks[number]])
         return arrays[name]
 
-    def _cut(self, tracks: Sequence[Track]) -> Iterator[tuple[int, Arrays]]:
-        """Yield each track's pictures as soon as its last is cut, so that few are in memory."""
+    def _cut(self, tracks: Sequence[Track]) -> Iterator[Arrays]:
+        """Store and yield each track's pictures as soon as its last is cut, so that few are in memory."""
         begun = defaultdict[int, Arrays](dict)
         boxes = sorted({box for track in tracks for box in track.boxes})
         for box, pixels in with_frames(self.footage, boxes):
-            begun[box.track][f"crop {box.frame}"] = crop_of(pixels, box)
-            begun[box.track][f"scene {box.frame}"] = _scene(pixels, box)
-            if box.frame == self._tracks[box.track].boxes[-1].frame:
-                yield box.track, begun.pop(box.track)
-
-    def _keep(self, number: int, arrays: Arrays) -> None:
-        if not self._entry.keep(f"{number}.safetensors", lambda path: save_arrays(path, arrays, {})):
-            self._unstored[number] = arrays
-
-    def _save(self) -> None:
-        tracks = self._tracks.values()
-        table = {
-            "tracks": np.array([track[:3] for track in tracks], float),
-            "boxes": np.array([(self._times[box.frame], *box) for one in tracks for box in one.boxes], float),
-        }
-        header = {name: getattr(self, name) for name in ("modality", "is_cut_short", "holds_counts")}
-        self._entry.keep(_TABLE, lambda path: save_arrays(path, table, header))
-
-    def _load(self) -> bool:
-        for table, header in filter(None, map(load_if_sound, self._entry.files(_TABLE))):
-            self.modality, self.is_cut_short = header["modality"], header["is_cut_short"]
-            self.holds_counts = header["holds_counts"]
-            for number, start, end in table["tracks"].tolist():
-                self._tracks[int(number)] = Track(int(number), start, end, [])
-            for time, frame, number, *place in table["boxes"].tolist():
-                self._tracks[int(number)].boxes.append(Box(int(frame), int(number), *place))
-                self._times[int(frame)] = time
-            return True
-        return False
+            arrays = begun[box.track]
+            arrays |= {f"crop {box.frame}": crop_of(pixels, box), f"scene {box.frame}": _scene(pixels, box)}
+            if box.frame == self.index.tracks[box.track].boxes[-1].frame:
+                save = partial(save_arrays, arrays=arrays, header={})
+                if not self._entry.keep(f"{box.track}.safetensors", save):
+                    self._unstored[box.track] = arrays
+                yield begun.pop(box.track)
 
 
 def index_videos(paths: Sequence[Path], options: VideoOptions) -> list[IndexedVideo]:
@@ -199,11 +188,11 @@ def index_videos(paths: Sequence[Path], options: VideoOptions) -> list[IndexedVi
     durations = [video.footage.duration for video in new]  # so that a bad file is refused before long work
     for number, (video, seconds) in enumerate(zip(new, durations, strict=True), 1):
         notice(f"Indexing video {number} of {len(new)}: {video.path}, {seconds:,.0f} s long.")
-        video.index()
+        video.make_index()
     for video in videos:
-        if video.is_cut_short:
+        if video.index.is_cut_short:
             notice(f"{video.path} is cut short, so only its start is searched.")
-        if video.holds_counts and not options.scale.is_given:
+        if video.index.holds_counts and not options.scale.is_given:
             notice(
                 f"{video.path} holds 16-bit counts, which are read as fractions of 65,535. Give the data "
                 "options infrared_scale and infrared_offset for °C, or infrared_range=LOW,HIGH."
