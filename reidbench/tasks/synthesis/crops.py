@@ -43,17 +43,12 @@ _CROPS_BY_FOLDER: WeakKeyDictionary[YoloFolder, dict[tuple[CropRules, int], Crop
 
 
 def crops_of_folder(folder: YoloFolder, rules: CropRules, most: int) -> Crop:
-    """Cut a folder's crops. They are cached, because a study needs them again for each condition."""
+    """Cut out up to `most` people. They are kept, because a study needs them again for each condition."""
     kept = _CROPS_BY_FOLDER.setdefault(folder, {})
-    if (rules, most) not in kept:
-        # Ordered by content hash, so that the crops of a large folder come from all over it.
-        order = sorted(zip(folder.image_digests, range(len(folder.frames)), strict=True))
-        kept[rules, most] = cut_crops([folder.frames[index] for _, index in order], rules, most)
-    return kept[rules, most]
-
-
-def cut_crops(frames: Sequence[LabelledFrame], rules: CropRules, most: int) -> Crop:
-    """Cut people out of the frames, in the order given, until there are `most` crops."""
+    if (rules, most) in kept:
+        return kept[rules, most]
+    # Ordered by content hash, so that the crops of a large folder come from all over it.
+    frames = [folder.frames[index] for index in np.argsort(folder.image_digests, kind="stable")]
     with_people, crops = [frame for frame in frames if len(frame.boxes)], []
     left_out: Counter[str] = Counter()
     with progress("Cutting out people", len(with_people)) as advance:
@@ -77,7 +72,8 @@ def cut_crops(frames: Sequence[LabelledFrame], rules: CropRules, most: int) -> C
     notice(f"Learning from {used:,} of {people:,} boxes of people. Left out: {counts or 'none'}.")
     channels = max(crop.canvas.shape[2] for crop in crops)
     alike = [crop._replace(canvas=with_channels(crop.canvas, channels)) for crop in crops[:most]]
-    return Crop(*map(np.stack, zip(*alike, strict=True)))
+    kept[rules, most] = Crop(*map(np.stack, zip(*alike, strict=True)))
+    return kept[rules, most]
 
 
 def labelled_places(frames: Sequence[LabelledFrame], scaled: bool) -> np.ndarray:

@@ -23,6 +23,7 @@ CanvasLength = Annotated[int, Interval(ge=32, le=256), MultipleOf(vae.SIDE_MULTI
 PeopleCount = Annotated[int, Interval(ge=0, le=100)]
 
 _BATCH = 128
+_STOPS_IN_A_STRIP = 5
 _NEAR = 0.05  # of the frame
 _MOST_UNREPRESENTED = 0.1  # of the labelled people
 
@@ -55,11 +56,6 @@ class _Places:
         else:
             second = self._nearest[first, rng.integers(self._nearest.shape[1], size=count)]
         return Interpolations(first, second, rng.integers(stops, size=count) / (stops - 1))
-
-    def cover(self, others: np.ndarray) -> bool:
-        """Whether nearly all of the other places are near one of these."""
-        distances = KDTree(self.rows[:, :2]).query(others[:, :2])[0]
-        return bool((distances > _NEAR).sum() <= _MOST_UNREPRESENTED * len(others))
 
 
 class Synthesiser(Model):
@@ -125,7 +121,8 @@ class Synthesiser(Model):
         self._crop_places = self._places = _Places(self.crops.place, self.neighbours)
         # Whether a person can be cut out depends on what is behind them, so on where they stand.
         labelled = labelled_places(folder.frames, self.scaled)
-        if not self._crop_places.cover(labelled):
+        distances = KDTree(self.crops.place[:, :2]).query(labelled[:, :2])[0]
+        if (distances > _NEAR).sum() > _MOST_UNREPRESENTED * len(labelled):
             self._places = _Places(labelled, self.neighbours)
             notice(
                 "The people who can be cut out stand in only a part of the scene, so the new ones take "
@@ -156,14 +153,17 @@ class Synthesiser(Model):
 
     def render(self, interpolations: Interpolations) -> list[np.ndarray]:
         """Return each new person without the canvas's padding: (H, W, C) float32, from 0 to 255."""
-        return list(map(_centre_crop, self._canvases(interpolations), self.extents(interpolations)))
+        sizes = self.extents(interpolations).round().astype(int)
+        starts = (self.canvas - sizes) // 2
+        people = zip(self._canvases(interpolations), starts.tolist(), (starts + sizes).tolist(), strict=True)
+        return [canvas[top:bottom, left:right] for canvas, (top, left), (bottom, right) in people]
 
-    def interpolation_strips(self, count: int, stops: int = 5) -> list[np.ndarray]:
+    def interpolation_strips(self, count: int) -> list[np.ndarray]:
         """Return preview strips, each with a real crop, the interpolated steps, and a second real crop."""
         pairs, strips = self.draw_interpolations(count, np.random.default_rng(self.context.seed)), []
-        real, shares = self.crops.canvas, np.linspace(0, 1, stops)
+        real, shares = self.crops.canvas, np.linspace(0, 1, _STOPS_IN_A_STRIP)
         for first, second in zip(pairs.first, pairs.second, strict=True):
-            between = self._canvases(Interpolations(np.full(stops, first), np.full(stops, second), shares))
+            between = self._canvases(Interpolations(*np.broadcast_arrays(first, second, shares)))
             strips.append(np.hstack([real[first], *between.astype(np.uint8), real[second]]))
         return strips
 
@@ -209,9 +209,3 @@ class Synthesiser(Model):
     def load_state(self, state: State) -> None:
         self._build()
         training.load_module_state(self._vae, state)
-
-
-def _centre_crop(canvas: np.ndarray, extent: np.ndarray) -> np.ndarray:
-    height, width = round(extent[0]), round(extent[1])
-    top, left = (canvas.shape[0] - height) // 2, (canvas.shape[1] - width) // 2
-    return canvas[top : top + height, left : left + width]

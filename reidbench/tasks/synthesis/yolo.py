@@ -39,11 +39,6 @@ class LabelledFrame(NamedTuple):
         return pixels, self.boxes * np.tile(pixels.shape[1::-1], 2)
 
 
-class Labels(NamedTuple):
-    rows: np.ndarray  # (N, 5): class, cx, cy, w, h
-    skipped: list[str]  # the file and line of each box that covers none of the frame
-
-
 @dataclass(frozen=True, eq=False)
 class YoloFolder:
     name: str
@@ -84,7 +79,7 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
     if others := sum(int((table[:, 0] != person).sum()) for table in tables):
         notice(f"People are class {person}. {others:,} boxes of other classes in {root} are left out.")
     frames = [
-        LabelledFrame(images / name, corners(table[table[:, 0] == person, 1:]))
+        LabelledFrame(images / name, table[table[:, 0] == person, 1:])
         for name, table in zip(names, tables, strict=True)
     ]
     last = max([*classes, *class_names])
@@ -115,17 +110,14 @@ def _rows_of_frames(root: Path, files: Sequence[Path | None], has_keypoints: boo
     # As in YOLOv5, a frame with no label file shows nobody.
     if unlabelled := files.count(None):
         notice(f"{unlabelled:,} of the {len(files):,} frames of {root} have no label file, so show nobody.")
-    read = [read_labels(file, has_keypoints) if file else Labels(np.empty((0, 5)), []) for file in files]
-    if skipped := [where for labels in read for where in labels.skipped]:
+    read = [read_labels(file, has_keypoints) if file else (np.empty((0, 5)), []) for file in files]
+    tables = [rows for rows, _ in read]
+    if skipped := [where for _, places in read for where in places]:
         what = f"they have no width or height, or lie wholly outside the frame: {count_and_name(skipped)}."
-        if len(skipped) > sum(len(labels.rows) for labels in read):
+        if len(skipped) > sum(map(len, tables)):
             raise UserError(f"Most boxes of {root} cannot be used: {what} Lines must be `class cx cy w h`.")
         notice(f"Boxes skipped, since {what}")
-    return [labels.rows for labels in read]
-
-
-def corners(centred: np.ndarray) -> np.ndarray:
-    return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
+    return tables
 
 
 def _person_class(root: Path, classes: Sequence[int], names: dict[int, str]) -> int:
@@ -147,18 +139,18 @@ def data_yaml(folder: Path, class_names: Sequence[str]) -> str:
     )
 
 
-def read_labels(file: Path, has_keypoints: bool) -> Labels:
+def read_labels(file: Path, has_keypoints: bool) -> tuple[np.ndarray, list[str]]:
+    """Return rows of a class and a box's corners, and the line of each box that covers none of the frame."""
     rows, skipped = [], []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         if line.strip():
             where = f"{file}, line {number}"
-            _, x, y, width, height = row = _row(line, where, has_keypoints)
-            overlaps_frame = abs(x - 0.5) < (1 + width) / 2 and abs(y - 0.5) < (1 + height) / 2
-            if width > 0 and height > 0 and overlaps_frame:
-                rows.append(row)
+            kind, x, y, width, height = _row(line, where, has_keypoints)
+            if min(width, height) > 0 and abs(x - 0.5) < (1 + width) / 2 and abs(y - 0.5) < (1 + height) / 2:
+                rows.append([kind, x - width / 2, y - height / 2, x + width / 2, y + height / 2])
             else:
                 skipped.append(where)
-    return Labels(np.array(rows).reshape(-1, 5), skipped)
+    return np.array(rows).reshape(-1, 5), skipped
 
 
 def _row(line: str, where: str, has_keypoints: bool) -> list[float]:
@@ -257,12 +249,15 @@ def read_metadata(root: Path) -> YoloMetadata:
     if (file := _first_file(homes, ("data.yaml", "dataset.yaml"))) is None:
         # CVAT, LabelImg and Roboflow's Darknet export write one class name on each line.
         file = _first_file([*homes, here / "labels", _train_in(here)], _CLASS_LISTS)
-        names = read_text(file).strip().splitlines() if file else []
-        return YoloMetadata(_names(names), _darknet_held_out(here))
+        lines = read_text(file).strip().splitlines() if file else []
+        return YoloMetadata(dict(enumerate(map(str.strip, lines))), _darknet_held_out(here))
     try:
         about = yaml.load(read_text(file), yaml.BaseLoader)  # every scalar stays text
         held_out = _held_out(about, here) if file.parent == here else set()
-        return YoloMetadata(_names(about.get("names", [])), held_out, "kpt_shape" in about)
+        if isinstance(names := about.get("names", []), str):
+            raise TypeError("`names` is not a list")
+        numbered = names.items() if isinstance(names, dict) else enumerate(names)
+        return YoloMetadata({int(n): name.strip() for n, name in numbered}, held_out, "kpt_shape" in about)
     except (yaml.YAMLError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"Cannot read the class names and splits in {file}: {error}") from error
 
@@ -278,13 +273,6 @@ def _darknet_held_out(root: Path) -> set[Path]:
     lines = (line.partition("=") for line in read_text(root / "obj.data").splitlines())
     lists = {key.strip().lower(): PureWindowsPath(value.strip()).name for key, _, value in lines}
     return _held_out(lists | {"val": lists.get("valid")}, root)
-
-
-def _names(names: Any) -> dict[int, str]:
-    if isinstance(names, str):
-        raise TypeError("`names` is not a list")
-    numbered = names.items() if isinstance(names, dict) else enumerate(names)
-    return {int(number): name.strip() for number, name in numbered}
 
 
 def _held_out(about: dict[str, Any], root: Path) -> set[Path]:

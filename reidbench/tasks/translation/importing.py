@@ -19,7 +19,7 @@ from reidbench.data.importing import SplitFractions, path_prefix, require_distin
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_image
 from reidbench.data.io.raster import save_pixels
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.yolo import corners, read_labels, read_metadata
+from reidbench.tasks.synthesis.yolo import read_labels, read_metadata
 from reidbench.video.boxes import PERSON_NAMES
 
 _MSRS_MASKS, _MSRS_PERSON = "Segmentation_labels", 2
@@ -134,9 +134,9 @@ def _write_box_masks(
         if file.suffix.lower() == ".xml":
             boxes[stem] = _voc_boxes(file)
         else:
-            rows = read_labels(file, metadata.has_keypoints).rows
+            rows, _ = read_labels(file, metadata.has_keypoints)
             names = [metadata.names.get(int(number), f"{number:.0f}") for number in rows[:, 0]]
-            boxes[stem] = list(zip(names, corners(rows[:, 1:]), strict=True))
+            boxes[stem] = list(zip(names, rows[:, 1:], strict=True))
     if person and person.isdecimal():
         person = metadata.names.get(int(person), person)
     people = _people_among(sorted({name for found in boxes.values() for name, _ in found}), person, folder)

@@ -14,7 +14,7 @@ import reidbench
 from drawn import TINY_VAE, background_folder, contents, draw_person, ground, height_at, yolo_folder
 from reidbench import UserError
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
-from reidbench.tasks.synthesis.crops import CropRules, crops_of_folder, cut_crops
+from reidbench.tasks.synthesis.crops import CropRules, crops_of_folder
 from reidbench.tasks.synthesis.synthesiser import Interpolations, Synthesiser
 from reidbench.tasks.synthesis.yolo import read_yolo
 
@@ -117,7 +117,7 @@ def test_squat_cut_off_and_crowded_people_are_not_learnt_from(tmp_path):
     first, second, _ = np.loadtxt(real / "labels/0.txt")
     rows = [first * [1, 1, 1, 2.2, 1], second, second + np.eye(5)[1] / 50, [0, 0.99, 0.5, 0.08, 0.3]]
     np.savetxt(real / "labels/0.txt", rows)
-    crops = cut_crops(read_yolo(real).frames, CropRules((64, 32), True, 2, True, 0.5), most=99)
+    crops = crops_of_folder(read_yolo(real), CropRules((64, 32), True, 2, True, 0.5), most=99)
     np.testing.assert_allclose(crops.place[:, :2], np.loadtxt(real / "labels/1.txt")[:, 1:3], atol=0.01)
 
 

@@ -11,7 +11,7 @@ import reidbench
 from drawn import background_folder, yolo_folder
 from reidbench import UserError
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
-from reidbench.tasks.synthesis.crops import CropRules, cut_crops
+from reidbench.tasks.synthesis.crops import CropRules, crops_of_folder
 from reidbench.tasks.synthesis.detection.study import StudyData
 from reidbench.tasks.synthesis.yolo import read_yolo
 
@@ -79,7 +79,7 @@ def test_files_and_people_that_are_left_out_are_counted(real, capsys):
     (real / "images/2.png").rename(real / "images/2.gif")
     (real / "labels/1.txt").rename(real / "labels/1.TXT")
     (real / "labels/0.txt").write_text("0 0.99 0.5 0.1 0.3\n0 0.5 0.5 0.4 0.3\n")
-    cut_crops(read_yolo(real).frames, CropRules((64, 32), True, 2, True, 0.5), most=2)
+    crops_of_folder(read_yolo(real), CropRules((64, 32), True, 2, True, 0.5), most=2)
     empty = background_folder(Path("empty"))
     (empty / "night.gif").touch()
     read_backgrounds(empty)

@@ -59,7 +59,11 @@ class Detector(Model):
             stages = create_backbone(
                 self.backbone, size, pretrained, self.backbone_file, option=option, strides=strides
             )
-            network = fcos(stages, self.width)
+            neck, anchors = _Neck(stages, self.width), AnchorGenerator(((STRIDE,),), ((1.0,),))
+            network = FCOS(
+                neck, 1, anchor_generator=anchors, head=_Head(self.width), score_thresh=0.01, nms_thresh=0.5
+            )
+        network.transform = _AtOwnSize(0, 0, [0.0] * 3, [1.0] * 3, size_divisible=LARGEST_STRIDE)
         self._network = training.on_device(network, self.context, channels_last=True).eval()
 
     def learn(self, frames: Sequence[LabelledFrame], scale: float) -> None:
@@ -176,19 +180,6 @@ class _AtOwnSize(GeneralizedRCNNTransform):
 
     def resize(self, image: Tensor, target: Any = None) -> tuple[Tensor, Any]:
         return image, target
-
-
-def fcos(stages: Any, width: int) -> FCOS:
-    network = FCOS(
-        _Neck(stages, width),
-        num_classes=1,
-        anchor_generator=AnchorGenerator(((STRIDE,),), ((1.0,),)),
-        head=_Head(width),
-        score_thresh=0.01,
-        nms_thresh=0.5,
-    )
-    network.transform = _AtOwnSize(0, 0, [0.0] * 3, [1.0] * 3, size_divisible=LARGEST_STRIDE)
-    return network
 
 
 def positive_points(boxes: Sequence[np.ndarray], side: int) -> Batch:
