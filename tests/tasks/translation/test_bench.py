@@ -13,7 +13,8 @@ import reidbench
 from reidbench import Translator, UserError
 from reidbench.methods import Context
 from reidbench.runs.record import load_record
-from reidbench.tasks.translation import metrics
+from reidbench.tasks.translation.bench import ssim, variant_errors
+from reidbench.tasks.translation.pairs import Drawing
 from reidbench.tasks.translation.perceptual_metrics import Lpips, kernel_distance
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 3, "val_identities": 0}
@@ -266,8 +267,8 @@ def test_errors_of_variants_on_a_small_case():
     truth, mask = np.full((20, 20), 20, np.float32), np.zeros((20, 20), np.uint8)
     mask[:, :10], truth[:10, :10], truth[10:, :10] = 1, 28, 32
     variants = np.stack([truth + 3, np.where(mask, np.float32(31), truth)])
-    errors = metrics.variant_errors(variants, truth - 0.5, truth, mask, (15, 40))
-    assert errors.pop("ssim_best") == metrics.ssim(variants[1], truth, (15, 40))
+    errors = variant_errors(Drawing(truth, variants, truth - 0.5), truth, mask, (15, 40))
+    assert errors.pop("ssim_best") == ssim(variants[1], truth, (15, 40))
     assert errors == pytest.approx(
         {"body_error_any": 2.5, "body_error_best": 2, "body_error_true_t": 0.5, "body_error_painted": 2}
         | {"image_error_any": 2, "image_error_best": 1, "image_error_true_t": 0.5, "contrast_error": 2}
