@@ -183,11 +183,6 @@ class Layout(Configurable):
         return label
 
     @classmethod
-    def holds_only_split_files(cls, folder: Path) -> bool:
-        """Return whether `folder` holds the authors' split files without the images."""
-        return False
-
-    @classmethod
     def test_identities(cls, folder: Path | None) -> set[str] | None:
         """Read the test identities from split files in `folder` or the cache. None if there is no list."""
         return None

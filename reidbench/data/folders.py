@@ -129,7 +129,7 @@ def locator(root: Path) -> Locator:
     @cache  # to list a folder once is far faster than to test for each of its files
     def files_in(folder: str) -> set[str]:
         try:
-            return {item.name for item in listing(root / folder) if item.is_file()}
+            return {item.name for item in listing(os.path.join(root, folder)) if item.is_file()}
         except (OSError, ValueError):  # `find` then asks for each file
             return set()
 

@@ -31,6 +31,7 @@ IMAGE_SUFFIXES = (
 )
 READABLE_FORMATS = "JPEG, PNG, BMP, WebP, AVIF, PNM, TIFF or .npy"
 _NEEDED_FOR = {"pillow_heif": "a HEIC image", "flyr": "a FLIR radiometric JPEG", "cv2": "a 16-bit colour PNG"}
+_notice_once = lru_cache(maxsize=100_000)(notice)  # training reads each file many times
 
 
 @contextmanager
@@ -40,9 +41,6 @@ def _reading(file: File) -> Iterator[None]:
         yield
     except UserError as error:
         raise type(error)(f"Cannot use {os.path.normpath(file)}: {error}") from error
-    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning) as error:
-        cause = f"it is past the limit of {MOST_PIXELS:,} pixels."
-        raise UserError(f"Cannot use {os.path.normpath(file)}: {cause}") from error
     except Exception as error:
         raise UserError(f"Cannot read {os.path.normpath(file)}: {_cause(error)}") from error
 
@@ -53,6 +51,8 @@ def _cause(error: Exception) -> str:
         return f"it is {_NEEDED_FOR.get(str(error.name), 'a TIFF image')}. {advice}"
     if isinstance(error, FileNotFoundError):
         return "no such file. Restore it, or correct the path."
+    if isinstance(error, PIL.Image.DecompressionBombError | PIL.Image.DecompressionBombWarning):
+        return f"it is past the limit of {MOST_PIXELS:,} pixels."
     if isinstance(error, PIL.UnidentifiedImageError):
         return f"it is damaged, or is not a {READABLE_FORMATS} image. Replace or convert it."
     return f"{str(error).strip()}. Replace it, or leave it out."
@@ -63,11 +63,6 @@ def _read_raster(path: File, *, as_mask: bool = False, as_shown: bool = False) -
     if raster.frames > 1:
         _notice_once(f"Only the first of the {raster.frames:,} pages or frames of {path} is read.")
     return raster
-
-
-@lru_cache(maxsize=100_000)  # training reads each file many times
-def _notice_once(message: str) -> None:
-    notice(message)
 
 
 def _has_unknown_depth(values: np.ndarray) -> bool:
@@ -225,10 +220,10 @@ def read_mask(path: File) -> np.ndarray:
         return values.astype(np.uint8 if values.itemsize == 1 else np.int32)
 
 
-def usual_encoding(root: File, paths: Sequence[str], voters: int = 9) -> Encoding | None:
-    """Return the commonest encoding among a few files, so that an error names the one that differs."""
+def usual_encoding(root: File, paths: Sequence[str]) -> Encoding | None:
+    """Return the commonest encoding among about nine files, so that an error names the one that differs."""
     votes: Counter[Encoding] = Counter()
-    for path in paths[:: max(1, len(paths) // voters)]:
+    for path in paths[:: max(1, len(paths) // 9)]:
         with suppress(UserError), _reading(path):  # a bad file is reported when it is read
             votes[_encoding(_read_raster(os.path.join(root, path)))] += 1
     return votes.most_common(1)[0][0] if votes else None

@@ -54,8 +54,16 @@ class InfraredScale:
         require_finite(values)
         if encoding in _FULL_SCALE and not self.is_given:
             return np.divide(values, _FULL_SCALE[encoding], dtype=np.float32)
+        if encoding == "FLIR radiometric" and self._linear:
+            raise UserError("it already holds °C. Leave out infrared_scale and infrared_offset.")
         with np.errstate(all="ignore"):
-            pixels = self._scaled(values, encoding)
+            pixels = values.astype(np.float64 if self._linear else np.float32)
+            if self._linear:
+                pixels = (pixels * (self.scale or 1) + (self.offset or 0)).astype(np.float32)
+            elif self.span:
+                pixels = np.clip((pixels - self.span[0]) / (self.span[1] - self.span[0]), 0, 1)
+            elif encoding == "floating-point":
+                _require_plausible_celsius(pixels)
         if self.is_given and not np.isfinite(pixels).all():
             raise UserError("its values overflow when scaled. Correct the infrared_ data options.")
         if self._linear and pixels.max() < _COLDEST_SCENE:
@@ -63,18 +71,6 @@ class InfraredScale:
                 f"scaled, its warmest pixel is {pixels.max():.0f} °C, from a stored {values.max():g}. "
                 "Correct infrared_scale and infrared_offset, or leave them out."
             )
-        return pixels
-
-    def _scaled(self, values: np.ndarray, encoding: Encoding) -> np.ndarray:
-        if encoding == "FLIR radiometric" and self._linear:
-            raise UserError("it already holds °C. Leave out infrared_scale and infrared_offset.")
-        if self._linear:
-            return (values.astype(np.float64) * (self.scale or 1) + (self.offset or 0)).astype(np.float32)
-        pixels = values.astype(np.float32)
-        if self.span:
-            return np.clip((pixels - self.span[0]) / (self.span[1] - self.span[0]), 0, 1)
-        if encoding == "floating-point":
-            _require_plausible_celsius(pixels)
         return pixels
 
 

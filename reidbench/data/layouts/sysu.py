@@ -85,27 +85,25 @@ class Sysu(FileLayout):
         return label.zfill(4)
 
     @classmethod
-    def holds_only_split_files(cls, folder: Path) -> bool:
-        if not (folder / _DRAWS).is_file():
-            return False
-        return not any(item.is_dir() or item.suffix == ".csv" for item in folder.iterdir())
-
-    @classmethod
     def test_identities(cls, folder: Path | None) -> set[str]:
-        for place in _split_folders(folder):
-            if (place / "test_id.txt").is_file():
-                return set(listed_identities(place / "test_id.txt"))
-            if (file := place / "test_id.mat").is_file() and "id" in (stored := MatFile(file, "id")).names:
-                return _identity_names(stored["id"], file)
-        raise UserError(
-            "The pool holds more identities than SYSU-MM01's test set, and the list of test identities is "
-            "not at hand. Run `reidbench data fetch sysu-split`, or give the data set's folder with --data."
-        )
+        path = _split_file(folder, "test_id.txt", "test_id.mat")
+        if path and path.suffix == ".txt":
+            return set(listed_identities(path))
+        if not path or "id" not in (stored := MatFile(path, "id")).names:
+            raise UserError(
+                "The pool holds more identities than SYSU-MM01's test set, and the list of test identities "
+                "is not at hand. Run `reidbench data fetch sysu-split`, "
+                "or give the data set's folder with --data."
+            )
+        # MATLAB stores whole numbers as floats, so 6.0 is the identity 0006.
+        labels = {str(number).removesuffix(".0") for number in stored["id"].ravel().tolist()}
+        if others := [label for label in labels if not is_number(label)]:
+            raise UserError(f"{path} must hold whole numbers, but has '{min(others)[:40]}'.")
+        return set(map(cls.identity_name, labels))
 
     @classmethod
     def official_draws(cls, folder: Path | None) -> OfficialDraws:
-        path = next(filter(Path.is_file, (place / _DRAWS for place in _split_folders(folder))), None)
-        if path is None:
+        if not (path := _split_file(folder, _DRAWS)):
             raise UserError(
                 f"SYSU-MM01's official gallery draws, {_DRAWS}, do not come with its images. "
                 "Run `reidbench data fetch sysu-split`, or put that file in the data folder."
@@ -159,18 +157,10 @@ def fetch_split(source: str | None = None) -> Path:
     return obtain(SPLIT_FILES, cache_folder("data", "sysu-split"), source)
 
 
-def _split_folders(folder: Path | None) -> list[Path]:
-    """Return the folders in which to look for split files: the user's first, and then the cache."""
-    given = nearby_folders(folder) if folder else ()
-    return [*given, cache_folder("data", "sysu-split")]
-
-
-def _identity_names(numbers: np.ndarray, file: Path) -> set[str]:
-    """MATLAB stores whole numbers as floats, so 6.0 is the identity 0006."""
-    labels = {str(number).removesuffix(".0") for number in numbers.ravel().tolist()}
-    if others := [label for label in labels if not is_number(label)]:
-        raise UserError(f"{file} must hold whole numbers, but has '{min(others)[:40]}'.")
-    return set(map(Sysu.identity_name, labels))
+def _split_file(folder: Path | None, *names: str) -> Path | None:
+    """Find the first of these files in the user's folder, or else in the cache."""
+    places = [*(nearby_folders(folder) if folder else ()), cache_folder("data", "sysu-split")]
+    return next(filter(Path.is_file, (place / name for place in places for name in names)), None)
 
 
 def _feature_files(path: Path) -> list[Path]:

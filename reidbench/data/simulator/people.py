@@ -70,7 +70,7 @@ def _gaussian_sample() -> np.ndarray:
 
 
 class Person:
-    """Lengths are fractions of the person's height. To reorder the draws would change every person."""
+    """Lengths are fractions of the person's height. Keep the draws in this order, or every person changes."""
 
     def __init__(self, seed: int, identity: str) -> None:
         rng = NamedRandom("person", seed, identity)
@@ -103,7 +103,7 @@ class Person:
         self.glasses = rng.happens(0.25)
         self.skin_celsius = rng.normal(34.6, 0.45)
         self.colours = self._colours(rng)  # RGB from 0 to 1, by Part
-        self.warmth = self._warmth(rng)  # by Part: its surface's place between the air (0) and the skin (1)
+        self.warmth = self._warmth(rng)  # by Part, from the air's temperature (0) to the skin's (1)
         self.drape = rng.noise(10, 5)  # where the clothes touch the body or hang loose; unseen in colour
 
     def _colours(self, rng: NamedRandom) -> np.ndarray:

@@ -129,7 +129,9 @@ def test_memory_does_not_grow_with_the_number_of_images(tmp_path):
     signature = Background().embed([Image(np.zeros((side, side), np.float32), "infrared")]).nbytes
     # Ranking holds a signature as it was made, stacked, and centred.
     beyond_signatures = (many - few) / 2_400 - 3 * signature
-    assert beyond_signatures < 0.05 * side * side  # of an image at one byte a pixel
+    assert (
+        beyond_signatures < side * side / 4
+    )  # to keep even one modality, at a byte a pixel, takes twice this
 
 
 @pytest.mark.verify
