@@ -84,7 +84,8 @@ def eval_regdb(
     return score_gallery(queries, gallery, _measure("euclidean", rerank))
 
 
-eval_llcm = eval_regdb  # IDKL scores both data sets in the same way
+eval_llcm = eval_regdb
+"""The same function as `eval_regdb`, since IDKL scores both data sets in one way."""
 
 
 def _measure(metric: str, rerank: bool, among_probes: bool = False) -> Measure:

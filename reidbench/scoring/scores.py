@@ -9,7 +9,6 @@ from itertools import accumulate, pairwise
 from typing import Any, cast, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from reidbench.errors import UserError
 from reidbench.protocol.scenery import QUERY_KINDS
@@ -54,6 +53,10 @@ class Scores:
         spans = pairwise(accumulate(map(len, self.trials), initial=0))
         return [{name: values[first:end] for name, values in parts[0].items()} for first, end in spans]
 
+    def _tables(self) -> list[np.ndarray]:
+        """Each trial's values, as metrics × queries."""
+        return [np.array([trial[name] for name in METRICS]) for trial in self.per_query]
+
     @cached_property
     def metrics(self) -> dict[str, float]:
         """Each metric by name: `rank1`, `rank5`, `rank10`, `rank20`, `map`, `minp` and `nauc`.
@@ -61,7 +64,8 @@ class Scores:
         An open set adds `dir_far1` and `dir_far10`, the detection and identification rates at 1% and 10%
         false alarms. Its other metrics are those of the queries whose person is in the gallery.
         """
-        means = {name: _mean([_mean(trial[name]) for trial in self.per_query]) for name in METRICS}
+        by_trial = np.array([table.mean(axis=1) for table in self._tables()])
+        means = {name: float(column.mean()) for name, column in zip(METRICS, by_trial.T, strict=True)}
         return means | (reported(self._open_set.curve) if self._open_set else {})
 
     @cached_property
@@ -95,16 +99,16 @@ class Scores:
     @cached_property
     def resampled(self) -> dict[str, np.ndarray]:
         """Each metric in every bootstrap resample of the identities, for records of format 1."""
-        values = [np.column_stack([trial[name] for name in METRICS]) for trial in self.per_query]
+        values = [table.T for table in self._tables()]
         means = resampled_means([trial.identities for trial in self.trials], values)
         return dict(zip(METRICS, means.T, strict=True))
 
     @cached_property
     def by_identity(self) -> IdentityMeans:
         """Each identity's mean of each metric, as metrics × identities in sorted order."""
-        values = np.array([np.concatenate([trial[name] for trial in self.per_query]) for name in METRICS])
         identities = np.concatenate([trial.identities for trial in self.trials])
-        return IdentityMeans.weighted(identities, values, query_weights(list(map(len, self.trials))))
+        weights = query_weights([len(trial) for trial in self.trials])
+        return IdentityMeans.weighted(identities, np.hstack(self._tables()), weights)
 
     @property
     def identities(self) -> int:
@@ -238,12 +242,6 @@ class Scores:
             "notes": list(self.notes),
             "cmc": self.cmc.tolist(),
         } | {name: value for name, value in optional.items() if value not in (None, {})}
-
-
-def _mean(values: ArrayLike) -> float:
-    """Equal to `np.mean`, which takes three times as long on a short array."""
-    array = np.asarray(values)
-    return float(np.add.reduce(array) / len(array))
 
 
 def check_summary_options(ap: str, nauc_ranks: int | None) -> None:

@@ -5,8 +5,6 @@ method's seeds. Few seeds can agree by luck, so they get fewer degrees of freedo
 The constants were set by simulation, to keep false winners under 6%. See tests/scoring/test_seeds.py.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

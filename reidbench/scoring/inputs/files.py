@@ -41,11 +41,8 @@ def inputs_of(options: ScoreOptions, folds: Sequence[int] | None) -> list[Input]
     """`folds` are the protocol's folds to score, or None under a rule."""
     if folds is None and _holds(options.files, _FOLD):
         raise UserError("A rule does not say how many folds there are. List the files, with --each fold.")
-    return [
-        Input(files, numbers, seed, paths)
-        for seed, paths in _by_seed(options, folds[0] if folds else 1).items()
-        for files, numbers in _by_fold(paths, folds, options)
-    ]
+    by_seed = _by_seed(options, folds[0] if folds else 1)
+    return [one for seed, paths in by_seed.items() for one in _by_fold(paths, seed, folds, options)]
 
 
 def _by_seed(options: ScoreOptions, first_fold: int) -> dict[int, list[Path]]:
@@ -70,16 +67,14 @@ def _by_seed(options: ScoreOptions, first_fold: int) -> dict[int, list[Path]]:
     return {seed: [path, *labels] for seed, path in zip(seeds, features, strict=True)}
 
 
-def _by_fold(
-    paths: list[Path], folds: Sequence[int] | None, options: ScoreOptions
-) -> list[tuple[list[Path], Sequence[int]]]:
+def _by_fold(paths: list[Path], seed: int, folds: Sequence[int] | None, options: ScoreOptions) -> list[Input]:
     if folds and _holds(paths, _FOLD):
         by_fold = {fold: [_filled(path, _FOLD, fold) for path in paths] for fold in folds}
         if missing := [path for files in by_fold.values() for path in files if not path.exists()]:
             raise UserError(f"No such file: {missing[0]}. Give every fold's, or score one with --fold.")
-        return [(files, [fold]) for fold, files in by_fold.items()]
+        return [Input(files, [fold], seed, paths) for fold, files in by_fold.items()]
     if options.each != "fold":
-        return [(paths, folds or [1])]
+        return [Input(paths, folds or [1], seed, paths)]
     features, labels = _features_and_labels(paths, options)
     if folds and len(features) != len(folds):
         raise UserError(
@@ -93,7 +88,7 @@ def _by_fold(
             "score them one at a time with --fold."
         )
     numbered = zip(folds or range(1, len(features) + 1), ordered or features, strict=True)
-    return [([path, *labels], [fold]) for fold, path in numbered]
+    return [Input([path, *labels], [fold], seed, paths) for fold, path in numbered]
 
 
 def _features_and_labels(
@@ -179,11 +174,10 @@ def _read_feature_file(path: Path, options: ScoreOptions) -> FeatureFile:
     else:
         names = chosen_names(list(stored), str(path), is_pool)
         unread = set(stored) - set(names.values())
-        file = FeatureFile(
-            {name: stored[theirs]() for name, theirs in names.items()},
-            "-1" if names.get("gallery_ids") == "gallery_label" else None,  # as in Zheng's pytorch_result.mat
-            (f"These arrays were not read, since their names are unknown: {listed(unread)}.",) * bool(unread),
-        )
+        note = f"These arrays were not read, since their names are unknown: {listed(unread)}."
+        junk = "-1" if names.get("gallery_ids") == "gallery_label" else None  # Zheng's pytorch_result.mat
+        arrays = {name: stored[theirs]() for name, theirs in names.items()}
+        file = FeatureFile(arrays, junk, (note,) if unread else ())
     return file._replace(name=path.name) if file.arrays.keys() & MODEL_OUTPUTS else file
 
 

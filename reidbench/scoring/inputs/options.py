@@ -130,7 +130,8 @@ class DistanceFunction:
 
     def __init__(self, function: Callable[[Any, Any], Any], like: Any, matrix: str | None) -> None:
         self._function, self._gives_similarities = function, matrix == "similarities"
-        self._tensor = like.new_empty(0) if is_tensor(like) else None
+        # It gets copies, since functions often normalise their arguments in place.
+        self._copy = like.new_empty(0).new_tensor if is_tensor(like) else np.copy
         self.reads_other_images: bool | None = None  # known after the first call
 
     def __call__(self, probes: np.ndarray, gallery: np.ndarray) -> MatrixDistances:
@@ -140,10 +141,8 @@ class DistanceFunction:
         return distances
 
     def _checked(self, probes: np.ndarray, gallery: np.ndarray) -> MatrixDistances:
-        sides = (probes, gallery)
-        # Copies, since functions often normalise their arguments in place.
-        given = (side.copy() if self._tensor is None else self._tensor.new_tensor(side) for side in sides)
-        matrix = as_numbers(self._function(*given), "What the function `distances` returned")
+        returned = self._function(self._copy(probes), self._copy(gallery))
+        matrix = as_numbers(returned, "What the function `distances` returned")
         if matrix.shape != (expected := (len(probes), len(gallery))):
             raise UserError(
                 f"The function `distances` returned shape {matrix.shape}, not queries × gallery: {expected}."

@@ -1,7 +1,5 @@
 """Open a pool, which has one row of features for each image, as a data set that a protocol can draw from."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
