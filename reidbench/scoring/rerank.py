@@ -17,7 +17,6 @@ from reidbench.errors import UserError
 from reidbench.scoring import kernels
 from reidbench.scoring.distances import Distances, FeatureDistances, Vectors
 from reidbench.scoring.reranking import Reranking
-from reidbench.scoring.validation import cuda_device
 
 # Takes the images that own the sets, the sets' members, and the squared distances between them.
 Costs = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -50,7 +49,7 @@ class RerankedDistances(Distances):
         self._probes = Vectors(probes, metric, "query_features")
         self._gallery = Vectors(gallery, metric, "gallery_features")
         self._probes.check_comparable(self._gallery.dimensions)
-        self._metric, self._device = metric, device or cuda_device(probes, gallery)
+        self._metric, self._device = metric, device
         self.shape, self.concurrent = (self._probes.images, self._gallery.images), self._device is None
         if max(self._probes.per_image, self._gallery.per_image) > 1:
             raise UserError(
