@@ -19,9 +19,8 @@ def tune_process() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:  # idle threads must not spin on cores that others are waiting for
         for name, value in BRIEF_SPINS.items():
             os.environ.setdefault(name, value)
-    if (
-        platform.libc_ver()[0] == "glibc"
-    ):  # mapping freed memory afresh takes up to a quarter of a training step
+    # Mapping freed memory afresh takes up to a quarter of a training step.
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BLOCK)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _MOST_SPARE_MEMORY)
     # Collecting cycles as often as Python does, and again at exit, slows every import of torch or numba.

@@ -6,7 +6,7 @@ import errno
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -56,6 +56,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     matches = get_close_matches(name, choices, n=1)
     hint = f" Did you mean '{matches[0]}'?" if matches else ""
     return UserError(f"Unknown {kind} '{name}'.{hint} Available: {', '.join(choices) or 'none'}.")
+
+
+def check_choice(kind: str, given: object, choices: Any) -> None:
+    """Refuse a value that the `Literal` type `choices` does not list."""
+    if given not in get_args(choices):
+        raise unknown(kind, str(given), get_args(choices))
 
 
 def invalid(subject: str, error: ValidationError, most: int = 5) -> UserError:

@@ -49,6 +49,7 @@ WORKER_FROM_TEXT = """if (location.protocol === "file:") {
 }
 """
 LINK_OUT_OF_BOARDS = re.compile(r'(?<=href=")\.\./[^"#]+')
+POINTER_TO_ARGUMENTS = re.compile(r"(?<=described in )<code>(reidbench\.\w+)</code>")
 RELATIVE_LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 COMMANDS = """
 ::: mkdocs-click
@@ -212,6 +213,12 @@ def finish_search(site: Path) -> None:
     (site / WORKER_SCRIPT).write_text(script, encoding="utf-8")
 
 
+def link_shared_arguments(page: Path) -> None:
+    """Docstrings name the function that describes their other arguments. `help()` has no use for a link."""
+    text = POINTER_TO_ARGUMENTS.sub(r'<a href="#\1">\g<0></a>', page.read_text(encoding="utf-8"))
+    page.write_text(text, encoding="utf-8")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         copy_sources(Path(scratch, "docs"))
@@ -220,6 +227,7 @@ def main() -> None:
         Path(scratch, "mkdocs.yml").write_text(f"{settings}\n{added}", encoding="utf-8")
         subprocess.run([sys.executable, "-m", "zensical", "build", "--strict"], cwd=scratch, check=True)
         finish_search(Path(scratch, "site"))
+        link_shared_arguments(Path(scratch, "site/reference/python.html"))
         shutil.rmtree(ROOT / "site", ignore_errors=True)
         shutil.copytree(Path(scratch, "site"), ROOT / "site")
 

@@ -18,16 +18,10 @@ FORMAT = 1
 
 
 def arrays_digest(arrays: Mapping[str, np.ndarray]) -> str:
-    return digest(
-        {
-            name: (
-                array.dtype.name,
-                array.shape,
-                xxhash.xxh3_128_hexdigest(array.ravel().view(np.uint8).data),
-            )
-            for name, array in arrays.items()
-        }
-    )
+    def described(array: np.ndarray) -> tuple[object, ...]:
+        return array.dtype.name, array.shape, xxhash.xxh3_128_hexdigest(array.ravel().view(np.uint8).data)
+
+    return digest({name: described(array) for name, array in arrays.items()})
 
 
 def save_arrays(

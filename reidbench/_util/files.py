@@ -6,13 +6,15 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
 from reidbench._util.progress import notice
 from reidbench.errors import UserError, WriteError
+
+Paths = str | Path | Sequence[str | Path]
 
 _STAGING = ".reidbench-{}.partial"  # holds a lock, and the scratch file or folder
 _LOCK, _SCRATCH = "lock", "scratch"
@@ -23,6 +25,16 @@ _WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO
 def user_path(path: str | Path) -> Path:
     """Expand `~`. An unknown `~name` is left as it is, where `Path.expanduser` would raise."""
     return Path(os.path.expanduser(path))
+
+
+def user_paths(given: Paths) -> list[Path]:
+    return [user_path(path) for path in ([given] if isinstance(given, str | Path) else given)]
+
+
+def png_path(given: str | Path, option: str) -> Path:
+    if (path := user_path(given)).suffix.lower() != ".png":
+        raise UserError(f"{option} writes a PNG, so its name must end in .png, unlike {path}.")
+    return path
 
 
 def cache_folder(*parts: str) -> Path:
@@ -37,6 +49,13 @@ def check_writable(folder: Path) -> Path:
     with scratch_for(folder, folder) as scratch:
         scratch.write_bytes(b"0")  # a full disk still takes empty files
     return folder
+
+
+def output_folder(out: str | Path | None, figures: bool = False) -> Path | None:
+    """Check, before any work, that the results can be written."""
+    if figures and out is None:
+        raise UserError("The figures need a folder to go in. Give --out, or `out` in Python.")
+    return None if out is None else check_writable(user_path(out))
 
 
 def check_not_input(target: Path, inputs: Iterable[str | Path], option: str) -> None:
@@ -54,6 +73,13 @@ def check_free(target: Path, overwrite: bool, advice: str = "") -> None:
         raise UserError(
             f"{target} already exists. Name a new file, or pass --overwrite to replace a file.{advice}"
         )
+
+
+def check_out_file(target: Path, overwrite: bool, inputs: Iterable[str | Path], advice: str = "") -> None:
+    """Check, before any work, that the file given as --out may and can be written."""
+    check_not_input(target, inputs, "--out")
+    check_free(target, overwrite, advice)
+    check_writable(target.parent)
 
 
 @contextmanager
@@ -94,16 +120,13 @@ def _clear_leftovers(folder: Path) -> None:
     """Remove the staging folders that killed processes left behind."""
     for staging in folder.glob(_STAGING.format("*")):
         with suppress(OSError):
+            age = time.time() - staging.stat().st_mtime
             # A new, empty one may belong to a process that is about to lock it.
-            if (staging / _SCRATCH).exists() or _age(staging) > _SECONDS_TO_TAKE_A_LOCK:
+            if (staging / _SCRATCH).exists() or age > _SECONDS_TO_TAKE_A_LOCK:
                 with _try_lock(staging) as abandoned:
                     pass
                 if abandoned:
                     shutil.rmtree(staging)
-
-
-def _age(path: Path) -> float:
-    return time.time() - path.stat().st_mtime
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 _SECONDS_BETWEEN_LOG_LINES = 10
 # All control characters but tabs and line ends, and the marks that reverse the direction of text.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+_said: set[str] | None = None  # the notices so far, inside `each_notice_once`
 
 
 def printable(text: str) -> str:
@@ -44,8 +45,27 @@ if logger.level == logging.NOTSET:  # the caller may have set it before this mod
 
 
 def notice(message: str) -> None:
-    """Tell the user something that is not a result."""
+    """Tell the user something that is not a result. A command says each notice only once."""
+    if _said is not None:
+        if message in _said:
+            return
+        _said.add(message)
     logger.info(printable(message), stacklevel=2)
+
+
+def status(message: str) -> None:
+    """Say how the work is going. Unlike a notice, this is said again when the same step comes again."""
+    logger.info(printable(message), stacklevel=2)
+
+
+@contextmanager
+def each_notice_once() -> Iterator[None]:
+    global _said
+    _said = set()
+    try:
+        yield
+    finally:
+        _said = None
 
 
 def duration(seconds: float) -> str:
@@ -85,6 +105,6 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             line = f"{label}: {done}/{total}"
             if done > first_count:
                 line += f", {duration((now - first_ended) * (total - done) / (done - first_count))} left"
-            notice(line)
+            status(line)
 
     yield advance

@@ -1,12 +1,11 @@
 """`reidbench.augment` and `reidbench.augment_study`."""
 
-from collections.abc import Sequence
 from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
-from reidbench._util.files import atomic_folder, check_writable, user_path
+from reidbench._util.files import Paths, atomic_folder, output_folder, user_path, user_paths
 from reidbench._util.progress import notice
 from reidbench.api.resolve import Options, run_context
 from reidbench.errors import UserError
@@ -79,9 +78,8 @@ def augment(
     with atomic_folder(out) as scratch:
         source, empty = read_yolo(path, person_class), read_backgrounds(backgrounds)
 
-        # These take seconds to import, so the folders are checked first.
+        # This takes seconds to import, so the folders are checked first.
         from reidbench.tasks.synthesis.scenes import write_scenes
-        from reidbench.tasks.synthesis.synthesiser import Synthesiser
 
         synthesiser = ModelSpec.of_core(Synthesiser, set or {}).build()
         synthesiser.context = context
@@ -107,7 +105,7 @@ def augment_study(
     *,
     backgrounds: str | Path,
     more: str | Path | None = None,
-    test: str | Path | Sequence[str | Path],
+    test: Paths,
     set: Options | None = None,
     detector: Options | None = None,
     person_class: int | None = None,
@@ -121,20 +119,15 @@ def augment_study(
 ) -> StudyResult:
     """Test whether synthetic frames help a person detector.
 
+    Arguments that are not listed here are described in `reidbench.augment`.
+
     Args:
-        path: A YOLO folder of real frames.
-        backgrounds: A folder of empty scenes, of videos, or of sub-folders of frames.
         more: A YOLO folder of further real frames, to compare with.
         test: YOLO folders to score the detectors on.
-        set: Parameters of the synthesis by name, and `preset`.
         detector: Parameters of the detector by name.
-        person_class: The class number of people, if the folder's class names do not tell.
         repeats: The number of seeds for the main conditions.
         seed: The first seed.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The precision of networks. `"auto"` is 16-bit where the hardware supports it.
         allow_lookalikes: Continue when test frames resemble training frames. Use this only if they differ.
-        cache: Whether to reuse earlier trainings, and to keep new ones.
         out: The folder for the records. Without one, nothing is written.
 
     Returns:
@@ -150,7 +143,7 @@ def augment_study(
     if not 1 <= repeats <= _MOST_REPEATS:
         raise UserError(f"Cannot run {repeats} repeats. Ask for 1 to {_MOST_REPEATS}.")
     context = run_context(seed, device, precision, cache)
-    blocks = [user_path(block) for block in ([test] if isinstance(test, str | Path) else test)]
+    blocks = user_paths(test)
     path, backgrounds, more = user_path(path), user_path(backgrounds), user_path(more) if more else None
     if out is not None:
         check_outside_inputs(user_path(out), backgrounds, [path, *blocks, *([more] if more else [])])
@@ -159,7 +152,7 @@ def augment_study(
     folders = StudyData(path, backgrounds, blocks, more, person_class, allow_lookalikes)
     command = Command.of("augment-study", augment_study, keywords)
     study = DetectorStudy(finder, maker, folders, context, command, repeats)
-    folder = None if out is None else check_writable(user_path(out))
+    folder = output_folder(out)
     conditions, records, files = study.conditions(), [], []
     for number, condition in enumerate(conditions, 1):
         notice(

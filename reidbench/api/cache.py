@@ -30,11 +30,7 @@ def cache() -> CacheUsage:
     return _usage(contents())
 
 
-def prune_cache(
-    *,
-    limit_gb: float | None = None,
-    days: float = 30,
-) -> CacheUsage:
+def prune_cache(*, limit_gb: float | None = None, days: float = 30) -> CacheUsage:
     """Remove old entries from the cache. Checkpoints and fetched data stay.
 
     Args:
@@ -53,11 +49,7 @@ def prune_cache(
     return _usage(remove(surplus(limit_in_gb() if limit_gb is None else limit_gb, days)))
 
 
-def clear_cache(
-    *,
-    checkpoints: bool = False,
-    data: bool = False,
-) -> CacheUsage:
+def clear_cache(*, checkpoints: bool = False, data: bool = False) -> CacheUsage:
     """Remove all trained models, signatures, indexes and detections from the cache.
 
     Args:

@@ -19,15 +19,12 @@ def check(
 ) -> list[Finding]:
     """Test a method against the plugin contract, on a tiny simulator and with no cache.
 
+    Arguments that are not listed here are described in `reidbench.run`.
+
     Args:
-        method: A name from `reidbench list`, `"module:Class"`, a class or an instance.
         tolerance: The relative change of the outputs that rounding may cause. The default allows for
             bfloat16.
-        set: The method's parameters by name, and `preset`.
         data_options: Options of the simulator, to enlarge it.
-        seed: Seeds the method's training.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
 
     Returns:
         Each check's `name`, `status` (passed, warning or failed) and `explanation`.

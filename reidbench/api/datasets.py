@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from reidbench._util.files import check_not_input, user_path
-from reidbench.data.check import Count, counts
+from reidbench._util.files import check_not_input, png_path, user_path
+from reidbench.data.check import LEGEND, Count, check_dataset, counts, sheet_rows
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError, unknown
+from reidbench.protocol.packages import protocol_names
 
 if TYPE_CHECKING:
     from reidbench.tasks.scenery_check import SceneryCheck
@@ -49,10 +50,12 @@ class SavedData:
     Attributes:
         path: The folder that holds the files.
         counts: The identities, images and pairs of each split.
+        protocol: For footage, the protocol to score it under: "later", or "multi-shot" if it is too brief.
     """
 
     path: Path
     counts: list[Count]
+    protocol: str | None = None
 
 
 def check_data(
@@ -80,15 +83,12 @@ def check_data(
         >>> report.problems
         []
     """
-    from reidbench.data.check import LEGEND, check_dataset, sheet_rows
     from reidbench.data.open import files_of
     from reidbench.report.pictures.drawing import Tile, check_replaceable, save_sheet
     from reidbench.tasks.scenery_check import check_scenery
 
-    target = user_path(sheet) if sheet else None
+    target = png_path(sheet, "--sheet") if sheet else None
     if target:
-        if target.suffix.lower() != ".png":
-            raise UserError(f"The contact sheet is a PNG, so --sheet must end in .png, unlike {target}.")
         check_replaceable(target, "--sheet")  # `files_of` below misses the files of faulty rows
     findings = check_dataset(data, data_options or {})
     dataset = findings.dataset
@@ -106,7 +106,7 @@ def check_data(
         problems=findings.problems,
         warnings=[*(scenery.warnings() if scenery else ()), *findings.warnings],
         infrared_range=findings.infrared_range,
-        protocols=_try_protocols(dataset),
+        protocols={name: protocol_obstacle(name, dataset) for name in protocol_names()},
         sheet=target,
         scenery=scenery,
     )
@@ -139,17 +139,10 @@ def simulate_data(
         >>> saved.counts[0].pairs
         160
     """
+    settings = {name: value for name, value in locals().items() if name != "out" and value is not None}
     from reidbench.data.simulator import save_simulated
 
-    settings = {
-        "identities": identities,
-        "pairs": pairs,
-        "train_identities": train_identities,
-        "val_identities": val_identities,
-        "seed": seed,
-    }
-    folder = user_path(out)
-    entries = save_simulated(folder, {name: value for name, value in settings.items() if value is not None})
+    entries = save_simulated(folder := user_path(out), settings)
     return SavedData(folder, counts(entries, by_camera=False))
 
 
@@ -179,16 +172,13 @@ def fetch_data(name: Download, *, source: str | Path | None = None) -> SavedData
     raise unknown("download", name, get_args(Download))
 
 
-def _try_protocols(dataset: Dataset) -> dict[str, str]:
-    """For each protocol, why it does not apply, or "" if it does."""
+def protocol_obstacle(protocol: str, dataset: Dataset) -> str:
+    """Say why the protocol does not apply to the data set, or return "" if it does."""
     from reidbench.protocol.folds import make_folds
-    from reidbench.protocol.schema import load_protocol, protocol_names
+    from reidbench.protocol.schema import load_protocol
 
-    reasons = {}
-    for name in protocol_names():
-        try:
-            make_folds(load_protocol(name).model_copy(update={"trials": 1}), dataset)  # one trial is enough
-            reasons[name] = ""
-        except UserError as error:
-            reasons[name] = str(error)
-    return reasons
+    try:
+        make_folds(load_protocol(protocol).model_copy(update={"trials": 1}), dataset)  # one trial is enough
+    except UserError as error:
+        return str(error)
+    return ""

@@ -2,42 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from reidbench._util.files import user_path
-from reidbench.api.datasets import SavedData
+from reidbench._util.files import Paths, user_path, user_paths
+from reidbench.api.datasets import SavedData, protocol_obstacle
 from reidbench.data.check import counts
 from reidbench.data.dataset import Entry
 from reidbench.data.importing import Pairing, SplitFractions, holds_people_folders, import_folders
 from reidbench.data.manifest import Manifest
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 
 if TYPE_CHECKING:
     from reidbench.video.people import PeopleFinder
 
-Paths = str | Path | Sequence[str | Path]
 Value = TypeVar("Value")
 FramesFor = Literal["translate", "augment"]
-
-
-@dataclass(frozen=True)
-class SavedFootage(SavedData):
-    """What an import of footage, or its review, wrote."""
-
-    entries: Sequence[Entry] = field(repr=False)
-
-    def suits(self, protocol: str) -> bool:
-        from reidbench.protocol.folds import make_folds
-        from reidbench.protocol.schema import load_protocol
-
-        dataset = Manifest().dataset("", self.path, self.entries)
-        try:
-            make_folds(load_protocol(protocol).model_copy(update={"trials": 1}), dataset)
-        except UserError:
-            return False
-        return True
 
 
 def import_data(
@@ -128,8 +108,8 @@ def import_data(
     count = len(visible_paths)
     if not count == len(infrared_paths) == (len(track_paths) or count) > 0:
         raise UserError("Give one --infrared for each --visible, and one --tracks for each pair, or none.")
-    if pairs is not None and pairs not in get_args(Pairing):
-        raise unknown("pairing", pairs, get_args(Pairing))
+    if pairs is not None:
+        check_choice("pairing", pairs, Pairing)
     folder, options = user_path(out), data_options or {}
     by_hand = (
         _for_each_clip(_existing_paths(alignment), count, "--alignment"),
@@ -191,7 +171,7 @@ def import_data(
     settings = ImportOptions(finder, track_files, splitting, shared_ids, commands, options)
     with bounded() if cache else nullcontext():
         entries = import_videos(clips, folder, settings, save_track_sheets)
-    return SavedFootage(folder, counts(entries, by_camera=False), entries)
+    return _saved_footage(folder, entries)
 
 
 def review_data(
@@ -216,8 +196,12 @@ def review_data(
     from reidbench.video.review import apply_review
 
     path = user_path(folder)
-    entries = apply_review(path, train_fraction, val_fraction)
-    return SavedFootage(path, counts(entries, by_camera=False), entries)
+    return _saved_footage(path, apply_review(path, train_fraction, val_fraction))
+
+
+def _saved_footage(folder: Path, entries: Sequence[Entry]) -> SavedData:
+    is_too_brief = protocol_obstacle("later", Manifest().dataset("", folder, entries))
+    return SavedData(folder, counts(entries, by_camera=False), "multi-shot" if is_too_brief else "later")
 
 
 def people_finder(detector: str, size: int, rate: float, device: str, cache: bool) -> "PeopleFinder":
@@ -235,7 +219,7 @@ def people_finder(detector: str, size: int, rate: float, device: str, cache: boo
 
 
 def _existing_paths(paths: Paths) -> list[Path]:
-    found = [user_path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    found = user_paths(paths)
     for path in found:
         if not path.exists():
             raise UserError(f"No such file or folder: {path}.")

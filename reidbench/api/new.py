@@ -14,11 +14,7 @@ from reidbench.errors import UserError
 _IMPORTED_NAMES = ("EmbeddingMethod", "Image", "Sequence", "Annotated", "Interval")
 
 
-def new(
-    name: str,
-    *,
-    out: str | Path | None = None,
-) -> Path:
+def new(name: str, *, out: str | Path | None = None) -> Path:
     """Write an installable package that holds one working method and its test.
 
     Args:
@@ -46,11 +42,8 @@ def new(
         )
     if keyword.iskeyword(class_name) or class_name in _IMPORTED_NAMES:
         class_name += "Plugin"
-    templates = Environment(
-        loader=PackageLoader("reidbench.api", "new_plugin"),
-        undefined=StrictUndefined,
-        keep_trailing_newline=True,
-    )
+    loader = PackageLoader("reidbench.api", "new_plugin")
+    templates = Environment(loader=loader, undefined=StrictUndefined, keep_trailing_newline=True)
     files = {
         "pyproject.toml": "pyproject.toml",
         "README.md": "README.md",
@@ -60,9 +53,7 @@ def new(
     }
     folder = user_path(out or name)
     with atomic_folder(folder) as scratch:
-        for template, path in files.items():
-            text = templates.get_template(f"{template}.jinja").render(
-                name=name, module=module, class_name=class_name
-            )
-            write_file(scratch / path, text)
+        for source, path in files.items():
+            template = templates.get_template(f"{source}.jinja")
+            write_file(scratch / path, template.render(name=name, module=module, class_name=class_name))
     return folder

@@ -1,19 +1,21 @@
 """Turn the names and paths that a user gives into objects. The code below `api/` takes only those."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from typing_extensions import Self
 
+from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench.data.dataset import Dataset, TrainOn
 from reidbench.data.open import open_dataset
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.methods.model import Context, Precision
 from reidbench.runs.checkpoints import Checkpoint, takes_checkpoint
 from reidbench.runs.fitter import Fitter
@@ -22,14 +24,17 @@ from reidbench.runs.provenance import ScoredSplit
 from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import Weights
 
+if TYPE_CHECKING:
+    from reidbench.training import Report
+
 FOLD = "{fold}"
 Opened = TypeVar("Opened")
 Options = Mapping[str, Any]
+Callback = Callable[["Report"], object]
 
 
 def run_context(seed: int, device: str, precision: Precision, cache: bool) -> Context:
-    if precision not in get_args(Precision):
-        raise unknown("precision", precision, get_args(Precision))
+    check_choice("precision", precision, Precision)
     if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
         raise UserError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
     return Context(seed=int(seed), requested_device=str(device), precision=precision, cache=cache)
@@ -51,12 +56,16 @@ class ModelOptions:
     cache: bool = True
     reuse: bool = False
     tensorboard: str | Path | None = None
-    callback: Callable[[Any], object] | None = None
+    callback: Callback | None = None
 
     @classmethod
     def among(cls, keywords: Mapping[str, Any]) -> Self:
         """Take these options from a public function's `locals()`. Those that it lacks keep their defaults."""
         return cls(**{field.name: keywords[field.name] for field in fields(cls) if field.name in keywords})
+
+    @property
+    def differ_by_fold(self) -> bool:
+        return FOLD in str((self.set, self.weights, self.train_data))
 
     def for_fold(self, number: int) -> Self:
         names = ("set", "weights", "train_data")
@@ -77,8 +86,7 @@ class Resolver:
                 f"The data is given as a {type(source).__name__}. Give one manifest, folder or name. "
                 "To train on several data sets together, list their images in one manifest."
             )
-        if split not in get_args(ScoredSplit):
-            raise unknown("split", split, get_args(ScoredSplit))
+        check_choice("split", split, ScoredSplit)
         if split == "val":
             return self._once(("val", source, options), lambda: _for_tuning(self.dataset(source, options)))
         return self._once(("data", source, options or {}), lambda: open_dataset(source, options or {}))
@@ -144,6 +152,17 @@ def _check_combination(options: ModelOptions) -> None:
         raise UserError("--train-data-option needs --train-data.")
     if options.reuse and not options.cache:
         raise UserError("--reuse takes earlier work from the cache, so it cannot go with --no-cache.")
+
+
+def installed_model(weights: Weights, option: str) -> str:
+    """Return the name of the model that the weights are for. A file never chooses what is imported."""
+    name = weights.method.reference
+    if name not in registry.registered("method" if weights.kind == "method" else "translator"):
+        raise UserError(
+            f"{weights.path} belongs to '{name}', which is not an installed {weights.kind}. Install it, or "
+            f"if you trust that code, add --{option} {shlex.quote(name)} (`{option}=` in Python)."
+        )
+    return name
 
 
 def recorded_settings(fitter: Fitter[Any], given: Options | None) -> dict[str, Any]:

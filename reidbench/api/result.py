@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reidbench._util.files import check_writable, optional_write, user_path
-from reidbench.errors import UserError
+from reidbench._util.files import optional_write
 from reidbench.methods.model import Need
 from reidbench.runs.evaluation import Evaluation, FoldResult
 from reidbench.runs.record import Record
@@ -45,13 +44,6 @@ class Result:
         about = self.record.model_dump(include={"method", "data", "seed", "timings", "gap_seconds"})
         files = {name: str(path) for name, path in self.files.items()}
         return self.record.scores.to_dict() | about | {"protocol": self.record.protocol.name, "files": files}
-
-
-def output_folder(out: str | Path | None, figures: bool) -> Path | None:
-    """Check, before any work, that the results can be written."""
-    if figures and out is None:
-        raise UserError("The figures need a folder to go in. Give --out, or `out` in Python.")
-    return None if out is None else check_writable(user_path(out))
 
 
 def finished(

@@ -1,15 +1,13 @@
 """`reidbench.run`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from reidbench._util.progress import notice
-from reidbench.api.resolve import FOLD, ModelOptions, Options, Resolver, chosen_folds, recorded_settings
-from reidbench.api.result import Result, finished, output_folder
+from reidbench._util.files import output_folder
+from reidbench._util.progress import status
+from reidbench.api.resolve import Callback, ModelOptions, Options, Resolver, chosen_folds, recorded_settings
+from reidbench.api.result import Result, finished
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.protocol.folds import Fold, make_folds
@@ -20,9 +18,6 @@ from reidbench.runs.fitter import Fitter
 from reidbench.runs.method_source import MethodSource
 from reidbench.runs.provenance import ScoredSplit
 from reidbench.scoring.reranking import Reranking
-
-if TYPE_CHECKING:
-    from reidbench.training import Report
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +58,7 @@ def run(
     reuse: bool = False,
     trained: bool | None = None,
     tensorboard: str | Path | None = None,
-    callback: Callable[[Report], object] | None = None,
+    callback: Callback | None = None,
     out: str | Path | None = None,
     figures: bool = False,
 ) -> Result:
@@ -106,11 +101,17 @@ def run(
         print(result.metrics["rank1"], result.record.intervals["rank1"])
         ```
     """
-    evaluation, source = prepared(RunOptions.among(locals()), Resolver())
+    return run_with(RunOptions.among(locals()), Resolver(), out, figures)
+
+
+def run_with(
+    options: RunOptions, resolver: Resolver, out: str | Path | None, figures: bool = False
+) -> Result:
+    evaluation, source = prepared(options, resolver)
     folder, folds, results = output_folder(out, figures), evaluation.benchmark.folds, []
     for current in folds:
         if len(folds) > 1:
-            notice(f"Fold {current.number} of {len(folds)}.")
+            status(f"Fold {current.number} of {len(folds)}.")
         results.append(evaluation.score(source, current, examples=folder is not None, figures=figures))
     return finished(evaluation, results, folder)
 
@@ -123,7 +124,7 @@ def prepared(options: RunOptions, resolver: Resolver) -> tuple[Evaluation, Metho
     folds = make_folds(protocol, dataset)
     fitters: dict[Fold, Fitter[Method]] = {}
     for number in chosen_folds(len(folds), options.fold):
-        if not fitters or FOLD in str((options.set, options.weights, options.train_data)):
+        if not fitters or options.differ_by_fold:
             fitter = resolver.fitter(
                 options.method, Method, options.for_fold(number), usual_preset=dataset.preset, tuning=tuning
             )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reidbench._util.files import check_writable, user_path
+from reidbench._util.files import output_folder, user_path
 from reidbench.errors import UserError
 from reidbench.protocol.rules import RULES
 from reidbench.scoring.inputs.arrays import ARRAY_NAMES
@@ -172,7 +172,7 @@ def score(
     source = None if protocol is None else _pool_source(protocol, data, data_options, split)
     if test_set and source and source.dataset:
         raise UserError("--test-set names data that has no images. With the data set itself, leave it out.")
-    folder = None if out is None else check_writable(user_path(out))
+    folder = output_folder(out, figures)
     by_seed = rank_inputs(options, source)
     records, files = _recorded(by_seed, source, options, keywords, folder) if name else ((), {})
 
@@ -207,9 +207,8 @@ def _recorded(
     evaluations = {}  # all are made before a record is written, since any seed's labels may be refused
     for seed, inputs in by_seed.items():
         of_seed = {"file": inputs[0].input.as_typed or None, "seed": seed or None}
-        evaluations[seed] = evaluation_of(
-            inputs, source, options, Command.of("score", score, given | of_seed)
-        )
+        command = Command.of("score", score, given | of_seed)
+        evaluations[seed] = evaluation_of(inputs, source, options, command)
     records, files = [], dict[str, Path]()
     for seed, evaluation in evaluations.items():
         folds = fold_results(by_seed[seed], source, options)
@@ -222,7 +221,7 @@ def _recorded(
 
 def _check_combination(keywords: Mapping[str, Any]) -> None:
     given = {key for key, value in keywords.items() if value is not None}
-    given -= {switch for switch in ("open_set", "unseen", "figures") if not keywords[switch]}
+    given -= {switch for switch in ("open_set", "unseen") if not keywords[switch]}
     if ("rule" in given) == ("protocol" in given):
         rules = ", ".join(RULES)
         raise UserError(f"Give either --rule ({rules}) for queries and a gallery, or --protocol for a pool.")
@@ -235,8 +234,6 @@ def _check_combination(keywords: Mapping[str, Any]) -> None:
         raise UserError("--self-matches belongs to --rule. With --protocol, leave it out.")
     if given & {"out", "test_set"} and "name" not in given:
         raise UserError("A record needs the method's name, which is its row in tables. Add --name.")
-    if "figures" in given and "out" not in given:
-        raise UserError("The figures need a folder to go in. Give --out and --name.")
     if given >= {"name", "nauc_ranks"}:
         raise UserError("A record's nAUC always covers the whole list. Drop --nauc-ranks, or make no record.")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache as remembered
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
-from reidbench._util.files import check_not_input, check_writable, user_path
+from reidbench._util.files import Paths, check_not_input, check_writable, png_path, user_paths
 from reidbench._util.progress import notice
 from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.dataset import Dataset
@@ -17,19 +17,17 @@ from reidbench.data.image import Modality
 from reidbench.data.io.infrared import ColourInInfrared
 from reidbench.data.open import files_of, open_images
 from reidbench.data.stored import FileReader
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.tasks.search.answers import ProbeResult, Searcher, SearchOptions
-from reidbench.tasks.search.files import VIDEO_SUFFIXES, GalleryFiles, find_files
+from reidbench.tasks.search.files import VIDEO_SUFFIXES, find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
 from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
 from reidbench.tasks.search.results import SearchResults
 
 if TYPE_CHECKING:
     from reidbench.video.people import PeopleFinder
-
-Paths = str | Path | Sequence[str | Path]
 
 
 def search(
@@ -67,8 +65,9 @@ def search(
 ) -> SearchResults:
     """Find the people of some images in a gallery of images or videos.
 
+    Arguments that are not listed here are described in `reidbench.run`.
+
     Args:
-        method: A name from `reidbench list`, `"module:Class"`, a class or an instance.
         probes: Image files, or folders of them. Each is a crop of one person, or a whole photo.
         gallery: Crops, videos, manifests, or folders, which are searched with their sub-folders. A video's
             or manifest's track counts as one match.
@@ -90,16 +89,7 @@ def search(
         detector_size: The width in pixels at which it sees a frame. Raise it to find smaller people.
         detector_rate: The frames a second that it runs on.
         data_options: How to read infrared files, such as `infrared_scale`.
-        set: The model's parameters by name, and `preset`.
-        train_data: Another data set, whose train split the model learns from.
-        train_data_options: Options of `train_data`.
         weights: A file from `train`, used in place of training.
-        seed: The seed for training the model.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: With False, nothing is read from the cache or written to it.
-        reuse: Reuse earlier work even if the class is not `reusable`.
-        trained: Whether the instance is already trained. Required if reidbench cannot detect this.
 
     Returns:
         A list of each probe's matches in turn, from the nearest. Its `answers` say whether each was found.
@@ -117,12 +107,13 @@ def search(
         ```
     """
     for modality in (probe_modality, gallery_modality):
-        if modality not in (None, *get_args(Modality)):
-            raise unknown("modality", str(modality), get_args(Modality))
-    probe_paths, places = (_paths(*side) for side in ((probes, "probes"), (gallery, "gallery")))
-    options = SearchOptions(
-        [place.resolve() for place in places], top, approximate, false_alarms, same_cameras
-    )
+        if modality is not None:
+            check_choice("modality", modality, Modality)
+    probe_paths, places = user_paths(probes), user_paths(gallery)
+    if not (probe_paths and places):
+        raise UserError(f"`{'gallery' if probe_paths else 'probes'}` is empty. Give a file or a folder.")
+    resolved = [place.resolve() for place in places]
+    options = SearchOptions(resolved, top, approximate, false_alarms, same_cameras)
     target = _picture_path(picture, [*probe_paths, *places]) if picture else None
     reading = data_options or {}
     probe_files = _open_probes(probe_paths, probe_modality or "visible", reading)
@@ -130,7 +121,11 @@ def search(
     for note in dict.fromkeys(note for part in (probe_files, *files.images) for note in part.notes):
         notice(note)
     if target:
-        _check_target(target, probe_files, files)
+        from reidbench.report.pictures.drawing import check_replaceable
+
+        check_not_input(target, [*files_of(probe_files), *files.paths()], "--picture")
+        check_replaceable(target, "--picture")
+        check_writable(target.parent)
     fitter = Resolver().fitter(method, Method, ModelOptions.among(locals()))
     fitter.require_training_source()
     searcher = Searcher(fitter, options)
@@ -171,12 +166,6 @@ def search(
         save_search(results, items, target)
     matches = (match for result in results for match in result.matches)
     return SearchResults(matches, (result.answer for result in results), calibration)
-
-
-def _paths(given: Paths, what: str) -> list[Path]:
-    if paths := [user_path(path) for path in ([given] if isinstance(given, str | Path) else given)]:
-        return paths
-    raise UserError(f"`{what}` is empty. Give a file or a folder.")
 
 
 def _open_probes(paths: Sequence[Path], modality: Modality, options: Options) -> Dataset:
@@ -228,21 +217,11 @@ def _read_probes(reader: ProbeReader, files: Dataset, picture: Path | None) -> l
         raise
 
 
-def _picture_path(picture: str | Path, inputs: Sequence[str | Path]) -> Path:
-    path = user_path(picture)
-    if path.suffix.lower() != ".png":
-        raise UserError(f"The picture is a PNG, so {path} must end in .png.")
+def _picture_path(picture: str | Path, inputs: Sequence[Path]) -> Path:
+    path = png_path(picture, "--picture")
     for source in inputs:
-        if path.resolve().is_relative_to(user_path(source).resolve()):
+        if path.resolve().is_relative_to(source.resolve()):
             raise UserError(
                 f"The picture {path} would land among the images in {source}. Give --picture elsewhere."
             )
     return path
-
-
-def _check_target(target: Path, probes: Dataset, gallery: GalleryFiles) -> None:
-    from reidbench.report.pictures.drawing import check_replaceable
-
-    check_not_input(target, [*files_of(probes), *gallery.paths()], "--picture")
-    check_replaceable(target, "--picture")
-    check_writable(target.parent)

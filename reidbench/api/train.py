@@ -1,23 +1,20 @@
 """`reidbench.train`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reidbench._util.files import (
     check_free,
     check_not_input,
-    check_writable,
+    check_out_file,
     optional_write,
     save_or_rescue,
     user_path,
 )
 from reidbench._util.progress import notice
-from reidbench.api.resolve import FOLD, ModelOptions, Options, Resolver, chosen_folds, with_fold
+from reidbench.api.resolve import FOLD, Callback, ModelOptions, Options, Resolver, chosen_folds, with_fold
 from reidbench.data.open import files_of
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
@@ -25,15 +22,12 @@ from reidbench.methods.model import Model, Precision
 from reidbench.methods.parts import learners, whole_state
 from reidbench.methods.translator import Translator
 from reidbench.protocol.schema import Protocol, load_protocol
-from reidbench.runs.fitter import Fitter
+from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.model_spec import files_in
 from reidbench.runs.together import among_processes, together
 from reidbench.runs.training_set import TrainingSet, training_sets
 from reidbench.runs.weights import Weights, private_file_of
 from reidbench.tasks.search.calibrating import calibration_after_training
-
-if TYPE_CHECKING:
-    from reidbench.training import Report
 
 
 def train(
@@ -54,31 +48,21 @@ def train(
     reuse: bool = False,
     calibrate_search: bool = True,
     tensorboard: str | Path | None = None,
-    callback: Callable[[Report], object] | None = None,
+    callback: Callback | None = None,
 ) -> dict[str, Path]:
     """Fit a method or a translator on the train split of `data`, and save its weights.
 
     Under `torchrun`, all processes train one model together, and the first writes the files.
+    Arguments that are not listed here are described in `reidbench.run`.
 
     Args:
-        method: A name from `reidbench list`, `"module:Class"`, a class or an instance.
         out: The .safetensors file to write.
         translator: A translator to train in place of a method.
         overwrite: Replace `out` if it exists.
-        set: The model's parameters by name, and `preset`.
-        data: A manifest, a folder in a known layout, or a registered name.
-        data_options: Options of that data set, such as `infrared_scale`.
         protocol: Train on the identities that this protocol trains on. Without one, the data set decides.
         fold: Train for this fold, counted from 1. Without it, `{fold}` in `out` trains and saves each fold,
             and any other `out` gets the first.
-        seed: Seeds the model. A protocol's draws do not depend on it.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: With False, nothing is read from the cache or written to it.
-        reuse: Reuse an earlier training even if the class is not `reusable`, or its source has changed.
         calibrate_search: Also keep a search calibration, if the data has people that were not trained on.
-        tensorboard: A folder for TensorBoard's logs. With several folds, each gets a subfolder.
-        callback: Called with a `reidbench.training.Report` every 50 steps or sooner, and after validations.
 
     Returns:
         The files written: `"weights"`, which can be shared; `"private"`, which tells who was filmed; and
@@ -113,12 +97,10 @@ def train(
         raise UserError(f"{fitter.spec.name} cannot be saved: it needs a state() and a load_state().")
     inputs = [*files_of(dataset, data), *files_in(fitter.spec.unfitted.parameters())]
     for number, path in paths.items() if fitter.context.processes.is_first else ():
-        check_free(path, overwrite, " --fold trains one of the others." if len(paths) > 1 else "")
+        check_out_file(path, overwrite, inputs, " --fold trains one of the others." if len(paths) > 1 else "")
         check_free(private_file_of(path), overwrite)
+        check_not_input(Path(f"{path}.losses.png"), inputs, "--out")
         fitter.check_training(sets[number - 1])
-        for target in (path, Path(f"{path}.losses.png")):
-            check_not_input(target, inputs, "--out")
-        check_writable(path.parent)
     files: dict[str, Path] = {}
     with together(fitter, [sets[number - 1] for number in paths]):
         for number, path in paths.items():
@@ -136,21 +118,24 @@ def _train_and_save(
     with fitter.fitted(training) as fitted:
         if not fitter.context.processes.is_first:
             return {}
-        state = whole_state(fitted.model)
-        if state is None or fitted.fit is None or fitted.fit.info.weights is None:
-            raise UserError(
-                f"{fitter.spec.name} cannot be saved: it needs a state() and a load_state() that restore all "
-                "that it learnt."
-            )
-        weights = Weights.of(fitter.spec, fitted.fit, state, training, path)
+        weights = weights_of(fitter, fitted, training, path)
         if calibrate_search and isinstance(fitted.model, Method):
-            weights = replace(
-                weights, search_calibration=calibration_after_training(fitter, fitted, training)
-            )
+            calibration = calibration_after_training(fitter, fitted, training)
+            weights = replace(weights, search_calibration=calibration)
     save_or_rescue(partial(weights.save, overwrite=overwrite), path)
     files = {"weights": path} | ({"private": private_file_of(path)} if weights.has_private_part else {})
-    if any(fitted.fit.curves.values()):
+    if any(weights.fit.curves.values()):
         with optional_write("The weights are saved."):
-            save_losses(fitted.fit.curves, fitter.spec.info.label, picture := Path(f"{path}.losses.png"))
+            save_losses(weights.fit.curves, fitter.spec.info.label, picture := Path(f"{path}.losses.png"))
             files["losses"] = picture
     return files
+
+
+def weights_of(fitter: Fitter[Any], fitted: FittedModel[Any], training: TrainingSet, path: Path) -> Weights:
+    state = whole_state(fitted.model)
+    if state is None or fitted.fit is None or fitted.fit.info.weights is None:
+        raise UserError(
+            f"{fitter.spec.name} cannot be saved: it needs a state() and a load_state() that restore all "
+            "that it learnt."
+        )
+    return Weights.of(fitter.spec, fitted.fit, state, training, path)

@@ -1,23 +1,21 @@
 """`reidbench.translate`."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from reidbench._util import registry
 from reidbench._util.files import atomic_folder, user_path
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
-from reidbench.api.resolve import ModelOptions, Options, Resolver
+from reidbench.api.resolve import ModelOptions, Options, Resolver, installed_model
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.image import Image
 from reidbench.data.io.raster import save_pixels
 from reidbench.data.open import open_images
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model, Precision
 from reidbench.methods.translator import Translator
@@ -58,6 +56,8 @@ def translate(
 ) -> list[Path]:
     """Write a thermal image for each colour image, at its own size.
 
+    Arguments that are not listed here are described in `reidbench.run`.
+
     Args:
         images: Image files, or folders of them.
         out: A new folder.
@@ -72,16 +72,7 @@ def translate(
         celsius_range: The temperatures of black and white in 8-bit images, if the training data was in °C.
         panel: Also draw each step of the translation, into `panels/`.
         allow_scenes: Give wide images to a translator that has learnt from upright person crops.
-        set: The model's parameters by name, and `preset`.
-        train_data: A data set whose train split the model learns from.
-        train_data_options: Options of `train_data`.
         weights: A file from `train`, used in place of training.
-        seed: The model's random seed.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
-        cache: With False, nothing is read from the cache or written to it.
-        reuse: Reuse an earlier training even if the class is not `reusable`, or its source has changed.
-        trained: Whether the instance is already trained. Required if reidbench cannot detect this.
 
     Returns:
         The images written. `translation.json`, beside them, gives their unit.
@@ -94,8 +85,7 @@ def translate(
     options = ModelOptions.among(locals())
     from reidbench.training import is_lit
 
-    if format not in get_args(Format):
-        raise unknown("format", format, get_args(Format))
+    check_choice("format", format, Format)
     if not 1 <= count <= _MOST_VARIANTS or (temperatures and count > 1):
         raise UserError(f"Give either temperatures, or a count of variants from 1 to {_MOST_VARIANTS}.")
     if not -np.inf < celsius_range[0] < celsius_range[1] < np.inf:
@@ -167,17 +157,12 @@ def translator_fitter(
     is_method = stored and any(key.startswith("translator/") for key in stored.state)
     kind: type[Model] = Method if is_method else Translator
     if stored and not translator:
-        translator = stored.method.reference
         if stored.kind != kind_name(kind):
             raise UserError(
-                f"{stored.path} holds the method '{translator}', which has no translator. "
+                f"{stored.path} holds the method '{stored.method.reference}', which has no translator. "
                 "`reidbench train --translator` makes weights that translate."
             )
-        if translator not in registry.registered(kind_name(kind)):  # a file never chooses what is imported
-            raise UserError(
-                f"{stored.path} belongs to '{translator}', which is not an installed {stored.kind}. "
-                f"Install its plugin or, if you trust that code, add --translator {shlex.quote(translator)}."
-            )
+        translator = installed_model(stored, "translator")
     return resolver.fitter(translator or "thermalgan", kind, options, usual_preset=preset, tuning=tuning)
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from reidbench._util.files import check_writable, optional_write, user_path
+from reidbench._util.files import check_writable, optional_write, output_folder, png_path, user_path
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.api.resolve import ModelOptions, Options, Resolver, recorded_settings, run_context
 from reidbench.api.translate import learns_from_crops, refuse_wide_images, translator_fitter
-from reidbench.errors import UserError, unknown
-from reidbench.methods.model import Context, Model, Precision
+from reidbench.errors import UserError, check_choice
+from reidbench.methods.model import Model, Precision
 from reidbench.methods.translator import Translator
 from reidbench.report.pictures.drawing import check_replaceable
 from reidbench.report.pictures.translation import save_comparison
@@ -71,6 +71,8 @@ def translation_bench(
 ) -> BenchResult:
     """Score a translator, or another program's outputs, against the real thermal images of aligned pairs.
 
+    Arguments that are not listed here are described in `reidbench.run`.
+
     Args:
         translator: A name from `reidbench list`, `"module:Class"`, a class or an instance. The default is the
             one that `weights` names, or else thermalgan.
@@ -78,29 +80,16 @@ def translation_bench(
             colour image.
         name: What tables call the `outputs`. The default is the folder's name.
         outputs_options: How the values of `outputs` are read, such as `infrared_range`.
-        set: The model's parameters by name, and `preset`.
-        data: A manifest, a folder in a known layout, or a registered name.
-        data_options: Options of that data set, such as `infrared_scale`.
         person_class: The mask value of people. It is needed if the masks of scenes have several classes.
         split: `"val"` scores the validation pairs in place of the test ones. Tune with it.
-        train_data: Another data set, whose train split the model learns from.
-        train_data_options: Options of `train_data`.
         weights: A file from `train`, used in place of training.
         seed: The model's random seed. The choice of pairs does not depend on it.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
-        allow_lookalikes: Continue when test images or IDs resemble training ones. Use this only if they are
-            different people.
         diversity: The distance between variants: `"lpips"` or `"dinov2"`.
         pairs: The largest number of test pairs to score.
         allow_scenes: Give wide images to a translator that has learnt from upright person crops.
         pixels_only: Leave out LPIPS, diversity and realism, which are slow and need pretrained networks.
         dinov2_file: DINOv2's weights, in place of a download.
         vgg_file: VGG-16's weights, in place of a download.
-        cache: With False, nothing is read from the cache or written to it.
-        reuse: Reuse an earlier training even if the class is not `reusable`, or its source has changed.
-        trained: Whether the instance is already trained. Required if reidbench cannot detect this.
-        out: The folder for the record and its pictures. Without one, nothing is written.
 
     Returns:
         The record, with its metrics, and the files that were written.
@@ -115,8 +104,7 @@ def translation_bench(
     from reidbench.tasks.translation.bench import measure
     from reidbench.tasks.translation.perceptual_metrics import Lpips, PerceptualMetrics
 
-    if diversity not in get_args(Diversity):
-        raise unknown("diversity", diversity, get_args(Diversity))
+    check_choice("diversity", diversity, Diversity)
     if outputs and (translator or weights or train_data or set):
         raise UserError("--outputs scores finished images. Leave out the translator and its options.")
     if not outputs and (name or outputs_options):
@@ -130,14 +118,17 @@ def translation_bench(
     if outputs:
         saved = SavedOutputs(user_path(outputs), test, outputs_options or {})
         keywords["name"] = name = name or user_path(outputs).resolve().name
-        subject = _subject_of(saved, name, run_context(seed, device, precision, cache))
+        # Nothing is known of the program but its name, so all seeds of that name share a row.
+        program = ModelInfo.of_another_program(name, "outputs", {}, digest("outputs", name))
+        context = run_context(seed, device, precision, cache)
+        doubts = Caveats([_MADE_ELSEWHERE, *saved.notes])
+        subject = Subject(program, context, trained_by=saved.fingerprint, caveats=doubts)
     else:
-        fitter = translator_fitter(
-            translator, ModelOptions.among(keywords), resolver, dataset.preset, split == "val"
-        )
+        options = ModelOptions.among(keywords)
+        fitter = translator_fitter(translator, options, resolver, dataset.preset, tuning=split == "val")
         subject = fitter.subject(_check(fitter, test, split, allow_scenes))
         keywords |= {"translator": fitter.spec.reference, "set": recorded_settings(fitter, set)}
-    folder = None if out is None else check_writable(user_path(out))
+    folder = output_folder(out)
 
     # The networks are loaded before any training, so that a missing download costs no time.
     context = replace(subject.context, used={})
@@ -154,10 +145,8 @@ def translation_bench(
             draw = drawn = TranslatorOutputs(translator_in(fitted.model), with_variants=True)
             context, training = fitted.model.context, [fitted.fit.info] if fitted.fit else []
             fields = measure(test, drawn, perceptual)
-        fields["timings"] = {
-            "train": sum(fit.seconds for fit in training),
-            "translate": round(drawn.seconds, 3),
-        }
+        seconds = sum(fit.seconds for fit in training)
+        fields["timings"] = {"train": seconds, "translate": round(drawn.seconds, 3)}
     command, info = Command.of("translate bench", translation_bench, keywords), data_info(dataset)
     provenance = subject.provenance(info, command, training, context=context, split=split, caveats=caveats)
     record = TranslationRecord(**provenance, **fields)
@@ -190,20 +179,15 @@ def translation_sheet(
 ) -> Path:
     """Draw one picture that sets translators side by side, with the real thermal images and the controls.
 
+    Arguments that are not listed here are described in `reidbench.run`.
+
     Args:
         out: The PNG file to write.
         translator: Translators with their default settings, which learn from the train split of `data`.
         weights: Files from `train`.
         outputs: Folders of another program's outputs, as for `translation_bench`.
         outputs_options: How the values of `outputs` are read, such as `infrared_range`.
-        data: A manifest, a folder in a known layout, or a registered name.
-        data_options: Options of that data set, such as `infrared_scale`.
         pairs: The number of test pairs to show, one in each row.
-        seed: The translators' random seed.
-        device: A torch device. `"auto"` is CUDA if there is one, else the CPU.
-        precision: The floating-point type of networks. `"auto"` takes 16 bits where the hardware has them.
-        allow_lookalikes: Continue when test images or IDs resemble training ones. Use this only if they are
-            different people.
 
     Returns:
         The file that was written.
@@ -214,9 +198,7 @@ def translation_sheet(
         ```
     """
     options = replace(ModelOptions.among(locals()), weights=None)
-    resolver, path = Resolver(), user_path(out)
-    if path.suffix.lower() != ".png":
-        raise UserError(f"The sheet is a PNG file, and --out is {path}. Give a name that ends in .png.")
+    resolver, path = Resolver(), png_path(out, "--out")
     check_replaceable(path, "--out")
     check_writable(path.parent)
     test = BenchPairs(dataset := resolver.dataset(data, data_options), pairs)
@@ -258,10 +240,3 @@ def _check(fitter: Fitter[Model], test: BenchPairs, split: ScoredSplit, allow_sc
         return caveats + Caveats(overrides=["allow_scenes"])
     refuse_wide_images(fitter.spec.name, test.dataset, test.entries)
     return caveats
-
-
-def _subject_of(saved: SavedOutputs, name: str, context: Context) -> Subject:
-    """Nothing is known of the program but its name, so all seeds of that name share a row."""
-    info = ModelInfo.of_another_program(name, "outputs", {}, digest("outputs", name))
-    caveats = Caveats([_MADE_ELSEWHERE, *saved.notes])
-    return Subject(info, context, trained_by=saved.fingerprint, caveats=caveats)

@@ -4,60 +4,40 @@ import os
 import sys
 import warnings
 from contextlib import redirect_stdout
-from importlib import import_module
 from typing import Any
 
 import click
 
 from reidbench._util import installation
-from reidbench._util.progress import printable
+from reidbench._util.progress import each_notice_once, printable
+from reidbench.cli import cache, data, plugins, reports, runs, search, thermal
 from reidbench.cli.output import PrintableOutput
 from reidbench.errors import UserError, out_of_memory
 
-_GROUPS = {
-    "Score a model": ("run", "score", "suite", "reproduce"),
-    "Report results": ("compare", "table", "leaderboard"),
-    "Write and train a method": ("new", "check", "train", "export"),
-    "Use your own cameras": ("data", "choose-method", "search", "calibrate-search"),
-    "Make thermal images": ("translate", "augment", "augment-study"),
-    "Look around": ("list", "cache"),
-}
-_COMMANDS = [name for names in _GROUPS.values() for name in names]
-# Each command is the function NAME_command, which imports the heavy libraries only when it runs. It is in the
-# module of its name, unless it is listed here.
-_MODULES = {
-    **dict.fromkeys(("run", "score", "suite", "reproduce", "train", "export"), "runs"),
-    **dict.fromkeys(("compare", "table", "leaderboard"), "reports"),
-    **dict.fromkeys(("list", "new", "check"), "plugins"),
-    **dict.fromkeys(("choose-method", "calibrate-search"), "search"),
-    "augment-study": "augment",
+# A command imports the heavy libraries only when it runs.
+_SECTIONS = {
+    "Score a model": [runs.run, runs.score, runs.suite, runs.reproduce],
+    "Report results": [reports.compare, reports.table, reports.leaderboard],
+    "Write and train a method": [plugins.new, plugins.check, runs.train, runs.export],
+    "Use your own cameras": [data.data, search.choose_method, search.search, search.calibrate_search],
+    "Make thermal images": [thermal.translate, thermal.augment, thermal.augment_study],
+    "Look around": [plugins.list_command, cache.cache],
 }
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _COMMANDS))
-        for heading, names in _GROUPS.items():
-            commands = filter(None, (self.get_command(ctx, name) for name in names))
+        width = max(map(len, self.commands))
+        for heading, commands in _SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl(
-                    [(f"{c.name:{width}}", c.get_short_help_str(sys.maxsize)) for c in commands]
-                )
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in _COMMANDS:
-            return None
-        module = import_module(f"reidbench.cli.{_MODULES.get(name, name)}")
-        return getattr(module, f"{name.replace('-', '_')}_command")
+                rows = [(f"{each.name:{width}}", each.get_short_help_str(sys.maxsize)) for each in commands]
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             installation.require_one_distribution()
             # Standard error is left as it is, for progress bars. Notices and errors are escaped one by one.
-            with redirect_stdout(PrintableOutput(sys.stdout)):
+            with redirect_stdout(PrintableOutput(sys.stdout)), each_notice_once():
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
@@ -72,7 +52,11 @@ class _Commands(click.Group):
             raise
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=_Commands,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
 @click.version_option(installation.version())
 def main() -> None:
     """Benchmark colour-to-thermal person re-identification."""

@@ -2,55 +2,49 @@
 
 from __future__ import annotations
 
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import reidbench
 from reidbench.cli import options
+from reidbench.cli.options import flag, option
+from reidbench.cli.output import print_json
 
 if TYPE_CHECKING:
     from reidbench.api.cache import CacheUsage
 
 
-@click.group("cache", invoke_without_command=True)
+@click.group(invoke_without_command=True)
 @options.as_json
 @click.pass_context
-def cache_command(context: click.Context, as_json: bool) -> None:
+def cache(context: click.Context, as_json: bool) -> None:
     """Show what the cache holds, or make it smaller."""
-    from reidbench.api.cache import cache
-
     if context.invoked_subcommand:
         return
-    usage = cache()
+    usage = reidbench.cache()
     if as_json:
-        click.echo(json.dumps(usage._asdict(), default=str))
+        print_json(usage._asdict())
         return
     click.echo(f"The cache is in {usage.folder}.")
     _print_sizes(usage, "It is empty.")
     click.echo(f"It is kept under {usage.limit_gb:g} GB, apart from checkpoints and fetched data.")
 
 
-@cache_command.command()
-@click.option(
-    "--limit-gb", type=click.FloatRange(0), help="The size to shrink to, in place of the usual limit."
-)
-@click.option("--days", type=click.FloatRange(0), default=30, help="Remove what was unused for this long.")
+@cache.command()
+@option("--limit-gb", "The size to shrink to, in place of the usual limit.", type=click.FloatRange(0))
+@option("--days", "Remove what was unused for this long.", type=click.FloatRange(0), default=30)
 def prune(**choices: Any) -> None:
     """Remove old entries. Checkpoints and fetched data stay."""
-    from reidbench.api.cache import prune_cache
-
-    _print_removed(prune_cache(**choices))
+    _print_removed(reidbench.prune_cache(**choices))
 
 
-@cache_command.command()
-@click.option("--checkpoints", is_flag=True, help="Also remove the checkpoints of unfinished trainings.")
-@click.option("--data", is_flag=True, help="Also remove what `reidbench data fetch` got.")
+@cache.command()
+@flag("--checkpoints", "Also remove the checkpoints of unfinished trainings.")
+@flag("--data", "Also remove what `reidbench data fetch` got.")
 def clear(**choices: Any) -> None:
     """Remove all trained models, signatures, indexes and detections."""
-    from reidbench.api.cache import clear_cache
-
-    _print_removed(clear_cache(**choices))
+    _print_removed(reidbench.clear_cache(**choices))
 
 
 def _print_removed(removed: CacheUsage) -> None:

@@ -1,12 +1,37 @@
-"""Standard output that is safe for any name, in any encoding."""
+"""Standard output: it holds only results, and is safe for any name in any encoding."""
 
 import io
+import json
 import re
-from typing import TextIO
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
+
+import click
 
 from reidbench._util.progress import printable
 
 _BOLD_OR_PLAIN = re.compile(r"(\x1b\[[01]m)")  # the only styles that results are printed in
+_FILE_HEADINGS = {"cmc": "CMC", "dir": "DIR", "tsne": "t-SNE", "distances": "Pairs"}
+Returned = TypeVar("Returned")
+
+
+def call(function: Callable[..., Returned], /, *arguments: Any, **keywords: Any) -> Returned:
+    """Call a function of the API. What a plugin prints goes to standard error, and not into the results."""
+    with redirect_stdout(sys.stderr):
+        return function(*arguments, **keywords)
+
+
+def print_json(content: Mapping[str, Any], indent: int | None = None) -> None:
+    click.echo(json.dumps(content, indent=indent, default=str))
+
+
+def report_files(files: Mapping[str, Path]) -> None:
+    for name, path in files.items():
+        kind = name.removesuffix("-pdf")
+        click.echo(f"{_FILE_HEADINGS.get(kind, kind.capitalize()):8} {path}")
 
 
 class PrintableOutput(io.TextIOBase):

@@ -1,24 +1,25 @@
 """The commands about plugins: `list`, `new` and `check`."""
 
-import json
 import shlex
 import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
+import reidbench
 from reidbench.cli import options
+from reidbench.cli.options import PATH, option, together
+from reidbench.cli.output import call, print_json
 
 _HEADINGS = {"methods": "Methods", "translators": "Translators", "datasets": "Data sets"}
 _NAME_WIDTH = 28
 
 
-@click.command("list")
+@click.command()
 @click.argument("name", required=False)
 @options.as_json
 def list_command(name: str | None, as_json: bool) -> None:
@@ -26,17 +27,16 @@ def list_command(name: str | None, as_json: bool) -> None:
 
     With NAME, show that one's parameters, types, defaults and presets.
     """
-    with redirect_stdout(sys.stderr):  # a plugin may print as it is imported
-        if name:
-            from reidbench.api.plugin_details import details
+    if name:
+        from reidbench.api.plugin_details import details
 
-            found = {"plugins": details(name)}
-        else:
-            from reidbench.api.catalogue import catalogue
+        found = {"plugins": call(details, name)}
+    else:
+        from reidbench.api.catalogue import catalogue
 
-            found = catalogue()
+        found = call(catalogue)
     if as_json:
-        click.echo(json.dumps(found, default=str))
+        print_json(found)
     elif name:
         for plugin in found["plugins"]:
             _print_details(plugin)
@@ -61,8 +61,8 @@ def _print_details(plugin: dict[str, Any]) -> None:
         (f"{p['name']} = {_text(p['default'])}" if "default" in p else f"{p['name']} (required)", p["type"])
         for p in plugin.get("parameters", ())
     ]
-    flag = "--data-option" if plugin["kind"] == "dataset" else "--set"
-    _print_section(f"Parameters ({flag} KEY=VALUE)", parameters)
+    setter = "--data-option" if plugin["kind"] == "dataset" else "--set"
+    _print_section(f"Parameters ({setter} KEY=VALUE)", parameters)
     presets = [
         (name, _text(values) or "the defaults above") for name, values in plugin.get("presets", {}).items()
     ]
@@ -91,14 +91,12 @@ def _print_section(heading: str, rows: Sequence[tuple[str, str]]) -> None:
     click.echo()
 
 
-@click.command("new")
+@click.command()
 @click.argument("name")
-@click.option("--out", type=click.Path(path_type=Path), help="A new folder for the package.  [default: NAME]")
-def new_command(name: str, out: Path | None) -> None:
+@option("--out", "A new folder for the package.  [default: NAME]", type=PATH)
+def new(name: str, out: Path | None) -> None:
     """Start a package with a method and its test."""
-    from reidbench.api.new import new
-
-    folder = new(name, out=out)
+    folder = reidbench.new(name, out=out)
     location = folder.as_posix() if folder.is_absolute() else f"./{folder.as_posix()}"  # or pip looks it up
     click.echo(
         f"Wrote {folder}. The method is under src/. Next:\n\n"
@@ -109,25 +107,20 @@ def new_command(name: str, out: Path | None) -> None:
     )
 
 
-@click.command("check")
+@click.command()
 @click.argument("method", metavar="NAME|module:Class")
-@click.option(
-    "--tolerance", type=click.FloatRange(0), default=0.03, help="The relative change that rounding may cause."
-)
-@options.together(options.settings, options.data_options, options.computing, options.as_json)
-def check_command(as_json: bool, **choices: Any) -> None:
+@option("--tolerance", "The relative change that rounding may cause.", type=click.FloatRange(0), default=0.03)
+@together(options.settings, options.data_options, options.computing, options.as_json)
+def check(as_json: bool, **choices: Any) -> None:
     """Test a method against the plugin contract.
 
     It runs on a tiny simulator. A method that learns is trained twice, so --set few steps. Exits with 1 if
     a check fails.
     """
-    from reidbench.api.check import check
-
-    with redirect_stdout(sys.stderr):  # a plugin's prints must not land in the JSON
-        findings = check(**choices)
+    findings = call(reidbench.check, **choices)
     passed = all(finding.status != "failed" for finding in findings)
     if as_json:
-        click.echo(json.dumps({"passed": passed, "checks": [vars(finding) for finding in findings]}))
+        print_json({"passed": passed, "checks": [vars(finding) for finding in findings]})
     else:
         for finding in findings:
             explanation = f": {finding.explanation}" if finding.explanation else ""

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import reidbench
 from reidbench._util.progress import printable
 from reidbench.cli import options
+from reidbench.cli.options import FILE, PATH, choice, flag, option, repeatable, together
+from reidbench.cli.output import call, print_json, report_files
 
 if TYPE_CHECKING:
-    from reidbench.api.choose_method import ChosenMethod
+    from reidbench.api.prepare_search import ChosenMethod
     from reidbench.tasks.search.results import Answer, Match, SearchResults
 
-_MODALITY = click.Choice(["visible", "infrared"])
+_MODALITIES = ["visible", "infrared"]
 _LEAST_FOLDED = 24  # letters in a column
 
 
@@ -36,80 +37,44 @@ def _box(ctx: click.Context, parameter: click.Parameter, text: str | None) -> li
     return [click.FLOAT(cell, parameter, ctx) for cell in cells]
 
 
-@click.command("search")
-@click.argument("probes", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.command()
+@click.argument("probes", nargs=-1, required=True, type=PATH)
 @options.method
-@click.option(
-    "--gallery",
-    required=True,
-    multiple=True,
-    type=click.Path(path_type=Path),
-    help="An image, a video, a manifest, or a folder of images and videos. Repeatable.",
+@repeatable(
+    "--gallery", "An image, a video, a manifest, or a folder of images and videos.", required=True, type=PATH
 )
-@click.option("--top", type=click.IntRange(1), default=10, help="Matches for each probe.")
-@click.option("--probe-modality", type=_MODALITY, help="By default probes are visible.")
-@click.option("--gallery-modality", type=_MODALITY, help="By default, images and grey videos are infrared.")
-@click.option(
-    "--person",
-    metavar="N|all",
-    callback=_person,
-    help="Which person of a photo to seek, counted from the left.",
-)
-@click.option(
-    "--box", metavar="LEFT,TOP,WIDTH,HEIGHT", callback=_box, help="The person in a photo, in pixels."
-)
-@click.option("--crop", is_flag=True, help="Take every probe for a crop, whatever its size.")
-@click.option(
-    "--false-alarms", default=0.1, help="With a calibration, the share of absent people who may be found."
-)
-@click.option("--same-cameras", is_flag=True, help="State that the cameras are those of the calibration.")
-@click.option("--every-image", is_flag=True, help="List each image, even if a manifest puts it in a track.")
-@click.option("--approximate", is_flag=True, help="Search a very large gallery sooner. It may miss matches.")
-@click.option(
-    "--picture",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="results/search.png",
-    help="The PNG to write.",
-)
-@click.option(
-    "--frame-rate",
-    type=float,
-    metavar="HZ",
-    help="Read gallery folders and TIFF stacks as video at this rate.",
-)
-@options.together(
-    options.palette,
-    options.detector,
-    options.data_options,
-    options.training_source,
-    options.settings,
-    options.computing,
-    options.reuse,
-    options.as_json,
-)
-def search_command(as_json: bool, **choices: Any) -> None:
+@option("--top", "Matches for each probe.", type=click.IntRange(1), default=10)
+@choice("--probe-modality", _MODALITIES, "By default probes are visible.")
+@choice("--gallery-modality", _MODALITIES, "By default, images and grey videos are infrared.")
+@option("--person N|all", "Which person of a photo to seek, counted from the left.", callback=_person)
+@option("--box LEFT,TOP,WIDTH,HEIGHT", "The person in a photo, in pixels.", callback=_box)
+@flag("--crop", "Take every probe for a crop, whatever its size.")
+@option("--false-alarms", "With a calibration, the share of absent people who may be found.", default=0.1)
+@flag("--same-cameras", "State that the cameras are those of the calibration.")
+@flag("--every-image", "List each image, even if a manifest puts it in a track.")
+@flag("--approximate", "Search a very large gallery sooner. It may miss matches.")
+@option("--picture", "The PNG to write.", type=FILE, default="results/search.png")
+@option("--frame-rate HZ", "Read gallery folders and TIFF stacks as video at this rate.", type=float)
+@together(options.palette, options.detector, options.data_options, options.training_source)
+@together(options.settings, options.computing, options.reuse, options.as_json)
+def search(as_json: bool, **choices: Any) -> None:
     """Find a person in images or videos.
 
     PROBES are pictures of the people to find, or folders of them. A picture that is upright and at most 200
     pixels wide is a crop of one person. Any other is a photo, in which a detector finds the people.
     """
-    with redirect_stdout(sys.stderr):
-        matches = _search_and_ask(choices)
+    matches = _search_and_ask(choices)
     if as_json:
-        result = {
-            "matches": [_without_nones(match) for match in matches],
-            "answers": [_without_nones(answer) for answer in matches.answers],
-            **({"calibration": matches.calibration} if matches.calibration else {}),
-            "picture": str(choices["picture"]),
-        }
-        click.echo(json.dumps(result))
+        found = {"matches": _without_nones(matches), "answers": _without_nones(matches.answers)}
+        calibration = {"calibration": matches.calibration} if matches.calibration else {}
+        print_json({**found, **calibration, "picture": choices["picture"]})
         return
     if matches:
         _print_table(matches)
     _print_answers(matches.answers)
     if matches.calibration:
         click.echo(matches.calibration)
-    options.report_files({"picture": choices["picture"]})
+    report_files({"picture": choices["picture"]})
 
 
 def is_at_a_terminal() -> bool:
@@ -117,13 +82,12 @@ def is_at_a_terminal() -> bool:
 
 
 def _search_and_ask(choices: dict[str, Any]) -> SearchResults:
-    from reidbench.api.search import search
     from reidbench.tasks.search.probes import SeveralPeople
 
     chosen: dict[str, Any] = {}
     while True:
         try:
-            return search(**choices)
+            return call(reidbench.search, **choices)
         except SeveralPeople as question:
             if not is_at_a_terminal():
                 raise
@@ -134,8 +98,8 @@ def _search_and_ask(choices: dict[str, Any]) -> SearchResults:
             choices["person"] = chosen
 
 
-def _without_nones(result: Match | Answer) -> dict[str, Any]:
-    return {name: value for name, value in result._asdict().items() if value is not None}
+def _without_nones(results: Sequence[Match | Answer]) -> list[dict[str, Any]]:
+    return [{key: value for key, value in each._asdict().items() if value is not None} for each in results]
 
 
 def _name(result: Match | Answer) -> str:
@@ -168,10 +132,8 @@ def _print_table(matches: SearchResults) -> None:
         del columns["Probe"]  # the rest fills a terminal
     width = 10_000  # a pipe gets whole paths
     if sys.stdout.isatty():
-        folders = [Path(path).parents for path in columns["Match"]]
-        shared = [
-            folder for folder in folders[0] if folder.name and all(folder in above for above in folders)
-        ]
+        parents = [Path(path).parents for path in columns["Match"]]
+        shared = [folder for folder in parents[0] if folder.name and all(folder in each for each in parents)]
         if has_tracks and shared:
             folder = shared[0].as_posix()
             click.echo(f"In {folder}/")
@@ -198,60 +160,45 @@ def _print_answers(answers: list[Answer]) -> None:
             click.echo(f"{_name(answer)}: {answer.message}")
 
 
-@click.command("calibrate-search")
+@click.command()
 @options.method
-@click.option(
-    "--weights",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A file from `reidbench train`. A method that learns nothing needs none.",
-)
-@click.option("--data", required=True, metavar="NAME|PATH", help="Labelled people, filmed by your cameras.")
-@click.option(
+@option("--weights", "A file from `reidbench train`. A method that learns nothing needs none.", type=FILE)
+@option("--data NAME|PATH", "Labelled people, filmed by your cameras.", required=True)
+@choice(
     "--split",
-    type=click.Choice(["val", "train", "test"]),
+    ["val", "train", "test"],
+    "The people to use. The model must not have learnt from them.",
     default="val",
-    help="The people to use. The model must not have learnt from them.",
 )
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="The .safetensors file to write.")
-@click.option("--overwrite", is_flag=True, help="Replace --out if it exists, even if it is --weights.")
-@options.together(options.data_options, options.settings, options.allow_lookalikes, options.no_cache)
-@options.together(options.device, options.precision)
-def calibrate_search_command(**choices: Any) -> None:
+@options.weights_out
+@flag("--overwrite", "Replace --out if it exists, even if it is --weights.")
+@together(options.data_options, options.settings, options.allow_lookalikes, options.no_cache)
+@together(options.device, options.precision)
+def calibrate_search(**choices: Any) -> None:
     """Let `search` answer "found" or "not found".
 
     It writes weights that hold a calibration for the cameras of --data. `reidbench train` does this by
     itself for data that has validation people.
     """
-    from reidbench.api.calibrate_search import calibrate_search
-
-    with redirect_stdout(sys.stderr):
-        path = calibrate_search(**choices)
-    options.report_files({"weights": path})
+    report_files({"weights": call(reidbench.calibrate_search, **choices)})
 
 
-@click.command("choose-method")
-@click.option("--data", required=True, metavar="NAME|PATH", help="The folder that `data import` wrote.")
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="The .safetensors file to write.")
-@click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
-@click.option("--protocol", default="later", metavar="NAME|FILE", help="Very short clips need multi-shot.")
-@click.option(
-    "--results", default="results", type=click.Path(path_type=Path), help="The folder for the records."
-)
-@options.together(options.data_options, options.allow_lookalikes, options.device, options.precision)
-def choose_method_command(**choices: Any) -> None:
+@click.command()
+@option("--data NAME|PATH", "The folder that `data import` wrote.", required=True)
+@options.weights_out
+@options.overwrite
+@option("--protocol NAME|FILE", "Very short clips need multi-shot.", default="later")
+@option("--results", "The folder for the records.", default="results", type=PATH)
+@together(options.data_options, options.allow_lookalikes, options.device, options.precision)
+def choose_method(**choices: Any) -> None:
     """Find the best method to search your footage with.
 
     It scores hog, backbone and dense, and saves the best one with a search calibration. dense learns from the
     train split, or from the simulator if there is none.
     """
-    from reidbench.api.choose_method import choose_method
-
-    with redirect_stdout(sys.stderr):
-        chosen = choose_method(**choices)
+    chosen = call(reidbench.choose_method, **choices)
     _print_scores(chosen)
-    options.report_files(
-        {"records": choices["results"], **({"weights": chosen.weights} if chosen.weights else {})}
-    )
+    report_files({"records": choices["results"], **({"weights": chosen.weights} if chosen.weights else {})})
     weights = f" --weights {shlex.quote(str(chosen.weights))}" if chosen.weights else ""
     click.echo(f"Next: reidbench search PROBE --gallery VIDEO --method {chosen.method}{weights}")
 

@@ -13,8 +13,9 @@ import torch
 from rich.console import Console
 from rich.text import Text
 
+import reidbench
 from reidbench import EmbeddingMethod
-from reidbench._util.progress import notice, progress
+from reidbench._util.progress import notice, progress, status
 from reidbench.cli import main
 from reidbench.cli.output import PrintableOutput
 
@@ -88,6 +89,37 @@ def test_a_terminal_keeps_bold_and_no_other_sequence():
     terminal = Terminal()
     Console(file=PrintableOutput(terminal), color_system="standard").print(Text("a\x1b[2Jb", "bold"))
     assert terminal.getvalue() == "\x1b[1ma\\x1b[2Jb\x1b[0m\n"
+
+
+class Repetitive(EmbeddingMethod):
+    def embed(self, images):
+        for _ in range(2):
+            notice("Mind the units.")
+            status("Still going.")
+        return np.ones((len(images), 2))
+
+
+def test_each_command_says_a_notice_once(cli):
+    for _ in range(2):
+        said = cli("run", "--method", f"{__name__}:Repetitive", "--protocol", "paired", *TINY).stderr
+        assert said.count("Mind the units.") == 1 < said.count("Still going.")
+
+
+@pytest.mark.parametrize(
+    ("stream", "options", "is_shown"),
+    [
+        (Terminal, "", True),
+        (Terminal, "--plot a.pdf", False),
+        (Terminal, "--ranking a.pdf", False),
+        (Terminal, "--plot a.pdf --format latex", True),
+        (io.StringIO, "--plot a.pdf", True),
+    ],
+)
+def test_a_figure_does_not_fill_the_terminal_with_its_table(monkeypatch, stream, options, is_shown):
+    monkeypatch.setattr(reidbench, "table", lambda *_, **__: "the table")
+    monkeypatch.setattr(sys, "stdout", stream())
+    main(["table", "results", *options.split()], standalone_mode=False)
+    assert sys.stdout.getvalue() == ("the table" if is_shown else "")
 
 
 def fail_on_a_gpu():

@@ -9,7 +9,7 @@ import badges
 import reidbench
 from reidbench import UserError
 from reidbench._util import registry
-from reidbench.api.choose_method import choose_method
+from reidbench.api.prepare_search import choose_method
 
 
 class Blind(badges.Badge):

@@ -1,30 +1,32 @@
-"""`reidbench.load`."""
-
-from __future__ import annotations
+"""Use a trained embedding method outside reidbench: `reidbench.load` and `reidbench.export`."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from reidbench._util import registry
-from reidbench._util.files import user_path
+from reidbench._util.child_process import call_in_child
+from reidbench._util.files import atomic_file, check_out_file, user_path
+from reidbench._util.installation import missing_library
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
-from reidbench.api.resolve import ModelOptions, Options, Resolver
+from reidbench.api.resolve import ModelOptions, Options, Resolver, installed_model
 from reidbench.data.image import Image, Modality
 from reidbench.data.io.decode import image_from, read_image
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.data.stored import FileLayout
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.methods.distances import features
 from reidbench.methods.method import EmbeddingMethod, Method
 from reidbench.methods.model import Precision
+from reidbench.methods.wrapping.external import ExternalNetwork
 from reidbench.runs.check_outputs import check_images
 from reidbench.runs.fitter import Fitter
+from reidbench.runs.model_spec import files_in
 from reidbench.runs.provenance import CALIBRATION_NOTE
 from reidbench.runs.signatures import describe_batch
 
@@ -56,8 +58,7 @@ class LoadedModel:
         Returns:
             A float32 (N, D) array in the order given, or (N, V, D) from a method with V vectors an image.
         """
-        if modality not in get_args(Modality):
-            raise unknown("modality", modality, get_args(Modality))
+        check_choice("modality", modality, Modality)
         layout = FileLayout.configured(data_options or {})
         scale = InfraredScale(
             layout.infrared_scale, layout.infrared_offset, layout.infrared_range, layout.infrared_tinted
@@ -67,9 +68,8 @@ class LoadedModel:
             return features(describe_batch(self._method, check_images(False)[:1]))[:0].astype(np.float32)
         with progress("Embedding images", len(sources)) as advance:
             for start in range(0, len(sources), _BATCH):
-                batch = thread_map(
-                    lambda source: _read(*source, modality, scale), sources[start : start + _BATCH]
-                )
+                part = sources[start : start + _BATCH]
+                batch = thread_map(lambda source: _read(*source, modality, scale), part)
                 self._note_other_units(batch)
                 vectors += describe_batch(self._method, batch)
                 advance(len(batch))
@@ -109,12 +109,72 @@ def load(
         gallery = model.embed(sorted(Path("thermal-crops").glob("*.png")), modality="infrared")
         ```
     """
-    fitter = embedding_fitter(method, ModelOptions.among(locals()), "loaded")
+    fitter = _embedding_fitter(method, ModelOptions.among(locals()), "loaded")
     celsius = fitter.weights.fit.info.data.calibrated if fitter.weights and fitter.spec.learns else None
     return LoadedModel(fitter.fit(None).model, fitter.spec.info.name, celsius)
 
 
-def embedding_fitter(method: str | type[Method] | None, options: ModelOptions, purpose: str) -> Fitter[Any]:
+def export(
+    weights: str | Path | None = None,
+    out: str | Path = "model.onnx",
+    *,
+    method: str | type[Method] | None = None,
+    set: Options | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write an embedding network as one ONNX file, with its preprocessing inside.
+
+    The model takes `images` (float32, N × 3 × H × W of any size, from 0 to 1, infrared repeated three times)
+    and `infrared` (one boolean), and gives `features`. Nothing is written unless those have a cosine of at
+    least 0.999 with reidbench's own under onnxruntime.
+
+    Args:
+        weights: A file from `train`, or with `method`, another project's checkpoint.
+        out: The .onnx file to write.
+        method: Needed only if the weights do not name an installed method, or if there are none.
+        set: The model's parameters by name, such as `test_flip`.
+        overwrite: Replace `out` if it exists.
+
+    Returns:
+        The file written.
+
+    Example:
+        ```python
+        reidbench.export("agw.safetensors", "agw.onnx")
+        ```
+    """
+    options = ModelOptions(set=set, weights=weights, device="cpu", precision="float32")
+    path, fitter = user_path(out), _embedding_fitter(method, options, "exported")
+    inputs = [*([weights] if weights else []), *files_in(fitter.spec.unfitted.parameters())]
+    check_out_file(path, overwrite, inputs)
+    if issubclass(fitter.spec.cls, ExternalNetwork):
+        # Tracing imports another repository's modules, which must not stay in the caller's process.
+        same_path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        content = call_in_child(_build_and_export, method, options, environment=same_path)
+    else:
+        content = _export(fitter)
+    with atomic_file(path, overwrite) as scratch:
+        scratch.write_bytes(content)
+    return path
+
+
+def _build_and_export(method: str | type[Method] | None, options: ModelOptions) -> bytes:
+    return _export(_embedding_fitter(method, options, "exported"))
+
+
+def _export(fitter: Fitter[EmbeddingMethod]) -> bytes:
+    try:
+        from reidbench.tasks.onnx_export.export import exported_bytes
+    except ModuleNotFoundError as error:
+        raise missing_library(error) or error from error
+    method = fitter.fit(None).model
+    try:
+        return exported_bytes(method, fitter.spec.info)
+    except UserError as error:
+        raise UserError(f"{fitter.spec.name} cannot be exported: {error}") from error
+
+
+def _embedding_fitter(method: str | type[Method] | None, options: ModelOptions, purpose: str) -> Fitter[Any]:
     """Find the method that the weights name, among those that are installed."""
     resolver = Resolver()
     name = method or _named_in(resolver, options.weights, purpose)
@@ -136,18 +196,12 @@ def _named_in(resolver: Resolver, weights: str | Path | None, purpose: str) -> s
         )
     if (stored := resolver.weights(weights)) is None:
         raise UserError("Give --weights from `reidbench train`, or the --method of one that learns nothing.")
-    reference = stored.method.reference
     if stored.kind != "method":
         raise UserError(
-            f"{reference} cannot be {purpose}: it is a translator, which gives images and no features. "
-            "`reidbench translate apply` can use it."
+            f"{stored.method.reference} cannot be {purpose}: it is a translator, which gives images and no "
+            "features. `reidbench translate apply` can use it."
         )
-    if reference not in registry.registered("method"):  # a file never chooses what is imported
-        raise UserError(
-            f"These weights belong to {reference}, which is not an installed method. Install it, or if you "
-            f"trust that code, give --method {reference} (`method=` in Python)."
-        )
-    return reference
+    return installed_model(stored, "method")
 
 
 def _listed(images: Any, modality: Modality) -> Iterable[Any]:
