@@ -14,6 +14,11 @@ class Thumbnail(EmbeddingMethod):
         return np.stack([cv2.resize(image.grey(), (4, 8)).ravel() for image in images]) + 1
 
 
+class Blind(EmbeddingMethod):
+    def embed(self, images):
+        return np.ones((len(images), 2))
+
+
 class Centred(Thumbnail):
     reusable = True
 

@@ -35,11 +35,13 @@ class Ending(NamedTuple):
 def warm_up(folder):
     """Make the inputs in `folder`, and run each command once, so that no fork has to import or compile."""
     os.environ["OMP_NUM_THREADS"] = "1"  # OpenMP's threads do not survive a fork
+    import frail
     import matplotlib.figure
     import torch
     import writers
 
     from fake_detector import FakeDetector
+    from reidbench._util import registry
     from reidbench.data import stored
     from reidbench.runs import signatures
     from reidbench.training.clock import Clock
@@ -59,6 +61,9 @@ def warm_up(folder):
 
     os.chdir(folder)
     writers.make_inputs(call)
+    # For choose-method. The winner is to be one that has weights.
+    stand_ins, load = {"hog": frail.Blind, "backbone": frail.Blind, "dense": frail.Centred}, registry.load
+    registry.load = lambda point: stand_ins.get(point.name) or load(point)
 
 
 def _save_stand_in(figure, path, **_):

@@ -136,6 +136,15 @@ def test_no_room_for_pictures_leaves_the_record_and_the_table(theatre):
     assert f"cmc.png: {TOO_LARGE}. The record is saved." in ending.output
 
 
+@pytest.mark.verify
+def test_choose_method_leaves_no_weights_without_their_calibration(theatre):
+    changes = theatre.unharmed("choose-method").changes
+    for at in range(changes, changes - 30, -6):
+        stage = theatre.stage("choose-method")
+        stage.run(COMMANDS["choose-method"], Fault("kill", at))
+        assert_recovers(theatre, "choose-method", stage)
+
+
 def test_no_room_is_noticed_before_training(theatre):
     ending = theatre.stage("train").run(COMMANDS["train"], Fault("full", 0, ("out",), room=0))
     assert ending.status == 1 and "Fitting" not in ending.output

@@ -13,6 +13,7 @@ from reidbench.cli import main
 SEARCH = "search colour/a --method frail:Thumbnail"
 TRAIN = "train --translator mean-image --data set --overwrite --out"
 LABELS = ["set/manifest.csv", "set/manifest.reidbench.json"]
+PROBE = "people/colour/test0001_c04_f000.png"
 
 # Each command, up to its target, with inputs of each kind to give as that target.
 AIMED = {
@@ -25,6 +26,10 @@ AIMED = {
     TRAIN: ["colour/a/0.png", "mask.png", *LABELS],
     "run --method frail:Thumbnail --protocol paired --data set --out": LABELS[:1],
     "calibrate-search --method frail:Thumbnail --data set --overwrite --out": ["colour/a/0.png", LABELS[0]],
+    "choose-method --data set --protocol paired --overwrite --out": ["colour/a/0.png", LABELS[0]],
+    "table cells --ranking": [PROBE],
+    "translate sheet --outputs drawn --data people --out": [PROBE, "w"],
+    "translate bench --outputs drawn --data people --pixels-only --out": ["drawn/translation.json"],
     "export --weights network --method frail:Network --overwrite --out": ["network"],
     "suite suite.toml --out": ["suite.toml"],
     "new my-method --out": ["colour"],
@@ -76,7 +81,9 @@ def spellings(path):
 
 
 @pytest.mark.parametrize(("command", "target"), [(c, target) for c, own in AIMED.items() for target in own])
-def test_an_input_given_as_the_target_is_refused_and_unchanged(cli, inputs, command, target):
+def test_an_input_given_as_the_target_is_refused_and_unchanged(cli, inputs, command, target, request):
+    if command.startswith("table"):
+        request.applymarker(pytest.mark.xfail(reason="--ranking overwrites an image it reads", strict=True))
     shutil.copytree(inputs, ".", symlinks=True, dirs_exist_ok=True)
     before = contents()
     Path("here").symlink_to(".")
@@ -91,7 +98,7 @@ def test_an_input_given_as_the_target_is_refused_and_unchanged(cli, inputs, comm
 def test_every_command_that_is_given_a_target_is_tried():
     untried = {
         name
-        for name in COMMANDS.keys() - {"search video"}
+        for name in COMMANDS.keys() - {"search video", "translate bench outputs"}
         if not any(f"{command} ".startswith(f"{name} ") for command in AIMED)
     }
     assert untried == {"leaderboard", "score"}  # they name their own files, and replace only those

@@ -14,6 +14,7 @@ DATA = " ".join(f"--data-option {name}={value}" for name, value in TINY.items())
 SIZES = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in TINY.items())
 SEARCH = "search colour/a --method frail:Thumbnail --picture out/found.png"
 VAL = "--data simulator --data-option val_identities=10"
+CHOOSE = f"choose-method --data simulator {DATA} --data-option val_identities=10 --protocol paired"
 STREET = "street --backgrounds empty"
 DETECTOR = " ".join(f"--detector {text}" for text in ("steps=1", "batch=2", "window=32", "pretrained=false"))
 
@@ -22,15 +23,19 @@ COMMANDS = {
     "run": "run --method frail:Centred --protocol paired --data people --out out",
     "train": f"train --method frail:Network {DATA} --out out/weights --overwrite",
     "calibrate-search": f"calibrate-search --method frail:Thumbnail {VAL} --out out/weights --overwrite",
+    "choose-method": f"{CHOOSE} --results out/records --out out/weights --overwrite",
     "export": "export --weights network --method frail:Network --out out/model.onnx --overwrite",
     "score": "score seed0.npz seed1.npz --each seed --rule plain --name mine --test-set made-up --out out",
     "suite": "suite suite.toml --out out",
     "search": f"{SEARCH} --gallery thermal --approximate",
     "search video": f"{SEARCH} --gallery hall_ir.avi",
     "leaderboard": "leaderboard out",
+    "table": "table cells --plot out/plot.pdf --ranking out/ranking.pdf",
     "new": "new my-method --out out/package",
     "translate apply": "translate apply colour --translator mean-image --weights w --format npy --out out/t",
     "translate bench": f"translate bench --translator mean-image {DATA} --pairs 2 --pixels-only --out out",
+    "translate bench outputs": "translate bench --outputs drawn --data people --pixels-only --out out",
+    "translate sheet": "translate sheet --weights w --outputs drawn --data people --pairs 2 --out out/a.png",
     "data import": "data import --visible colour --infrared thermal --pairs name --out out/set",
     "data simulate": f"data simulate out/set {SIZES}",
     "augment": f"augment {STREET} --count 2 --set steps=30 --set width=4 --set batch=4 --out out/frames",
@@ -61,6 +66,9 @@ def make_inputs(call):
     call(f"data simulate people {SIZES}")
     call(f"train --translator mean-image {DATA} --out w")
     call(f"train --method frail:Network --set steps=1 {DATA} --out network")
+    call("translate apply people/colour --weights w --format npy --out drawn")
+    for cell in (8, 16):
+        call(f"run --method hog --set cell={cell} --protocol paired --data people --out cells")
     # Boards that are one record out of date
     call("suite suite.toml --out later")
     Path("out").mkdir()
