@@ -13,7 +13,8 @@ import torch
 
 from . import NetworkError
 
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1)
+_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1)
 
 
 def resized(pixels: np.ndarray, size: Sequence[int] | None, resample: str) -> np.ndarray:
@@ -24,22 +25,22 @@ def resized(pixels: np.ndarray, size: Sequence[int] | None, resample: str) -> np
     return np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
 
 
-def stacked(frames: Sequence[np.ndarray]) -> torch.Tensor:
-    """Resized frames as one batch: of bytes if they all hold bytes, and otherwise of floats from 0 to 1."""
-    if any(pixels.dtype != np.uint8 for pixels in frames):
-        frames = [pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels for pixels in frames]
-    return torch.from_numpy(np.stack(np.broadcast_arrays(*frames)))
+def network_input(frames: Sequence[np.ndarray], device: torch.device) -> torch.Tensor:
+    """Join resized frames in a batch, with the arithmetic of torchvision's `ToTensor` and `Normalize`."""
+    if device.type != "cpu" and all(pixels.dtype == np.uint8 for pixels in frames):  # bytes travel faster
+        return normalised(torch.from_numpy(np.stack(np.broadcast_arrays(*frames))).to(device).float() / 255)
+    # Not with torch, whose threads spin after each step on the cores that are reading the next images.
+    batch = np.empty((len(frames), 3, *frames[0].shape[1:]), np.float32)
+    for row, pixels in zip(batch, frames):
+        levels = np.divide(pixels, 255, dtype=np.float32) if pixels.dtype == np.uint8 else pixels
+        np.divide(levels - _IMAGENET_MEAN, _IMAGENET_STD, out=row)
+    return torch.from_numpy(batch).to(device)
 
 
 def normalised(batch: torch.Tensor) -> torch.Tensor:
-    """The arithmetic of torchvision's `ToTensor` and `Normalize`. A batch of floats may be overwritten."""
-    mean, std = (
-        torch.tensor(values, dtype=torch.float32, device=batch.device).view(3, 1, 1)
-        for values in (_IMAGENET_MEAN, _IMAGENET_STD)
-    )
-    if batch.dtype == torch.uint8:
-        batch = batch.float().div_(255)
-    return (batch.sub_(mean) if batch.shape[-3] == 3 else batch - mean).div_(std)
+    """Apply ImageNet's normalisation to images from 0 to 1, with three channels or one."""
+    mean, std = (torch.from_numpy(values).to(batch.device) for values in (_IMAGENET_MEAN, _IMAGENET_STD))
+    return (batch - mean).div_(std)
 
 
 def seed_generators(seed: int) -> None:

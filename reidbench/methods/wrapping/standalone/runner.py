@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from . import NetworkError, Options
-from .inputs import SeededTransform, normalised, stacked
+from .inputs import SeededTransform, network_input, normalised
 from .outputs import FORWARD, feature_rows, require_finite
 
 # The share by which rounding may move an image's features when it takes another place in a batch.
@@ -55,7 +55,7 @@ class Runner:
         if self.transform:
             images = self.transform(frames, modality).to(self.device, self._dtype)
         else:
-            images = normalised(stacked(frames).to(self.device)).to(self._dtype)
+            images = network_input(frames, self.device).to(self._dtype)
         if self.options.clips:
             images = images.reshape(len(clips), -1, *images.shape[1:])
         is_first = modality not in self._examples
@@ -69,7 +69,7 @@ class Runner:
 
     def exported_features(self, visible: torch.Tensor, infrared: torch.Tensor) -> torch.Tensor:
         """The features of resized images from 0 to 1, as an `ExportNetwork` gives them."""
-        images = normalised((infrared if len(infrared) else visible).clone()).to(self._dtype)
+        images = normalised(infrared if len(infrared) else visible).to(self._dtype)
         return self._with_mirror(images, "infrared" if len(infrared) else "visible")
 
     def cost(self) -> dict[str, int] | None:
