@@ -6,7 +6,7 @@ import numpy as np
 
 from reidbench._util.hashing import hashed_number
 from reidbench._util.threads import thread_map
-from reidbench.data.samples import Sample, true_identities
+from reidbench.data.samples import Sample, content_keys, true_identities
 from reidbench.errors import UserError
 from reidbench.methods.distances import distances
 from reidbench.methods.method import Method
@@ -48,22 +48,39 @@ class ValidationSet:
         # The samples keep their order, which is that of their content's digests. So the first few of a person
         # are a fair draw, and the order tells the method nothing about who is who.
         room = {(name, modality): MOST_IMAGES_EACH for name in people for modality in MODALITIES}
-        self._sides: dict[str, list[Sample]] = {modality: [] for modality in MODALITIES}
+        self._samples = []
         for name, sample in zip(true_identities(val), val, strict=True):
             if name is not None and room.get((name, sample.modality)):
                 room[name, sample.modality] -= 1
-                self._sides[sample.modality].append(sample)
+                self._samples.append(sample)
+        self._names, self._instants = np.array(true_identities(self._samples)), _instants(self._samples)
+        if len(set(zip(self._names, self._instants, strict=True))) == self.identities:
+            raise UserError(
+                "Each validation identity has only one aligned pair, and an image may not match its twin. "
+                "Validate on people with more images, or leave out validate_every."
+            )
 
     def scores(self, method: Method) -> dict[str, float]:
         """Return mAP and rank-1 in percent, as means over the two directions between the modalities."""
-        sides = [(_described(method, side), np.array(true_identities(side))) for side in self._sides.values()]
+        modalities = np.array([sample.modality for sample in self._samples])
+        sides = [np.flatnonzero(modalities == modality) for modality in MODALITIES]
+        described = [(side, _described(method, [self._samples[index] for index in side])) for side in sides]
         both = []
-        for (probes, probe_names), (gallery, gallery_names) in (sides, sides[::-1]):
-            people = numbered(probe_names, gallery_names, "ids")
-            truth = GroundTruth(RULES["plain"], people, cameras=people)  # this rule reads no cameras
-            trial = whole_trial((len(probes), len(gallery)))
-            both.append(summarise(rank_trials([trial], truth, distances(method, probes, gallery))).metrics)
+        for (rows, probes), (columns, gallery) in (described, described[::-1]):
+            people = numbered(self._names[rows], self._names[columns], "ids")
+            twins = numbered(self._instants[rows], self._instants[columns], "pairs")
+            truth = GroundTruth(RULES["plain"], people, cameras=people, pairs=twins)  # it reads no cameras
+            ranks = rank_trials([whole_trial(truth.shape)], truth, distances(method, probes, gallery))
+            both.append(summarise(ranks).metrics)
         return {name: round(50 * (both[0][key] + both[1][key]), 4) for name, key in _METRICS.items()}
+
+
+def _instants(samples: Sequence[Sample]) -> np.ndarray:
+    """Label the samples so that only aligned twins share a label: the content key of their colour image."""
+    twins = {row: one.twin for row, one in enumerate(samples) if isinstance(one, Sample) and one.twin}
+    colour = [twin if twin.modality == "visible" else samples[row] for row, twin in twins.items()]
+    keys = dict(zip(twins, content_keys(colour), strict=True))
+    return np.array([keys.get(row, str(row)) for row in range(len(samples))])
 
 
 def _people(samples: Sequence[Sample]) -> list[str]:

@@ -10,7 +10,7 @@ import torch
 import reidbench
 from reidbench import UserError, training
 from reidbench.data.open import open_dataset
-from reidbench.data.samples import samples
+from reidbench.data.samples import content_keys, samples
 from reidbench.runs.weights import Weights
 from reidbench.training.clock import Clock
 from toy_networks import Triplets
@@ -158,7 +158,9 @@ def test_validation_scores_are_right_and_change_nothing(splits, monkeypatch):
             *(method.embed([sample.image for sample in side]) for side in (probes, gallery))
         )
         for probe, row in zip(probes, distances, strict=True):
-            ranks = 1 + np.flatnonzero([gallery[n].identity == probe.identity for n in row.argsort()])
+            is_twin = np.array(content_keys(gallery)) == content_keys([probe.twin])[0]
+            ranked = [gallery[n].identity for n in row.argsort() if not is_twin[n]]
+            ranks = 1 + np.flatnonzero(np.array(ranked) == probe.identity)
             precisions.append(np.mean((1 + np.arange(len(ranks))) / ranks))
             hits.append(ranks[0] == 1)
     expected = {"validation/mAP": 100 * np.mean(precisions), "validation/rank-1": 100 * np.mean(hits)}
