@@ -64,26 +64,7 @@ _HOMES = {
     "resized": "data.image",
     "thread_map": "_util.threads",
 }
-__all__ = [
-    "CodeReference",
-    "Context",
-    "ExportNetwork",
-    "ExternalNetwork",
-    "InputLength",
-    "Model",
-    "Need",
-    "Resample",
-    "Share",
-    "WrappedNetwork",
-    "compiled",
-    "hashed_number",
-    "is_small",
-    "load_translator",
-    "pillow_resized",
-    "progress",
-    "resized",
-    "thread_map",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,6 @@ import numpy as np
 from reidbench.errors import UserError
 from reidbench.methods.method import EmbeddingMethod, Method
 from reidbench.scoring.distances import BlockDistances, Distances, FeatureDistances
-from reidbench.scoring.neighbours import Neighbours, nearest_in_block
 from reidbench.scoring.reranking import Reranking
 
 
@@ -52,9 +51,3 @@ def distances(
         return mixed[np.argsort(order)].take(np.argsort(columns), axis=1)
 
     return BlockDistances(block, (len(probes), len(gallery)))
-
-
-def top_matches(method: Method, probes: Sequence[Any], gallery: Sequence[Any], k: int) -> Neighbours:
-    source = distances(method, probes, gallery)
-    found = [nearest_in_block(source.block(rows), k) for rows in source.row_blocks()]
-    return Neighbours(*map(np.concatenate, zip(*found, strict=True)))

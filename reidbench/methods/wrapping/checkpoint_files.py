@@ -74,14 +74,10 @@ def _state_dicts(saved: Any, place: str) -> Iterator[tuple[str, State]]:
     if not isinstance(saved, Mapping):
         return
     named = {key: value for key, value in saved.items() if isinstance(key, str)}  # not an optimiser's state
-    arrays = {}
+    arrays, numpy_floats = {}, (torch.half, torch.float, torch.double)
     for name, value in named.items():
         if torch.is_tensor(value) and value.layout == torch.strided and not value.is_quantized:
-            numpy_lacks_type = value.is_floating_point() and value.dtype not in (
-                torch.half,
-                torch.float,
-                torch.double,
-            )
+            numpy_lacks_type = value.is_floating_point() and value.dtype not in numpy_floats
             arrays[name] = (value.float() if numpy_lacks_type else value).detach().numpy()
     yield place, arrays
     for key, value in named.items():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 import numpy as np
 from annotated_types import Ge
 
+from reidbench._util.progress import progress
 from reidbench._util.threads import ahead, core_count
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.image import Image, Modality, Resample, as_bytes
@@ -91,13 +92,7 @@ class WrappedNetwork(EmbeddingMethod):
     def embed_clips(self, clips: Sequence[Sequence[Image]]) -> np.ndarray:
         return self._embedded(clips, self._prepared)
 
-    def embed_entries(
-        self,
-        dataset: Dataset,
-        clips: Sequence[Sequence[int]],
-        kept_bytes: int,
-        advance: Callable[[int], None],
-    ) -> np.ndarray:
+    def embed_entries(self, dataset: Dataset, clips: Sequence[Sequence[int]], kept_bytes: int) -> np.ndarray:
         """Embed clips of a data set's entries, which threads read while the network works.
 
         Up to `kept_bytes` of resized images stay in memory for later calls. They are kept by their content,
@@ -113,9 +108,9 @@ class WrappedNetwork(EmbeddingMethod):
         def prepared(entry: Entry) -> np.ndarray:
             return KEPT.get(keys[entry.path], lambda: self._prepared(dataset.reader.image(entry)))
 
-        return self._embedded(
-            [[dataset.entries[frame] for frame in clip] for clip in clips], prepared, advance
-        )
+        entries = [[dataset.entries[frame] for frame in clip] for clip in clips]
+        with progress("Describing images", len(clips)) as advance:
+            return self._embedded(entries, prepared, advance)
 
     def export_network(self) -> ExportNetwork:
         return exported(self._runner)

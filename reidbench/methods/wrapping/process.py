@@ -26,7 +26,10 @@ if sys.version_info < (3, 8):
 sys.path[:] = [sys.argv.pop()] + [folder for folder in sys.path if folder]
 import standalone
 del sys.path[0]
-from standalone.serve import serve
+try:
+    from standalone.repository import serve
+except ImportError as error:
+    sys.exit("%s: %s" % (sys.executable, error))
 serve()
 """
 # With these, glibc keeps freed memory for the next batch. Mapping it afresh slows a network on a CPU.

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-GREETING = b"reidbench is listening\n"  # whatever comes before it was printed while Python started
+GREETING = b"reidbench is listening\n"  # whatever comes before it was printed while Python and torch started
 _ARRAY = "__array__"
 
 

@@ -9,6 +9,7 @@ import re
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -20,16 +21,11 @@ from torch import nn
 
 from . import NetworkError, Options
 from .inputs import resized, seed_generators
+from .messages import GREETING, receive, send
 from .runner import Runner
 from .tensors import load_tensors
 
-_LIBRARIES = {
-    "torch": "torch",
-    "torchvision": "torchvision",
-    "timm": "timm",
-    "numpy": "numpy",
-    "pillow": "PIL",
-}
+_LIBRARIES = ("torch", "torchvision", "timm", "numpy", "PIL")
 
 
 class Repository:
@@ -115,7 +111,32 @@ class Repository:
             return None
 
 
-def describe(error: BaseException) -> str:
+def serve() -> None:
+    """Be the child process: call the methods of one `Repository`, until the parent closes the pipe."""
+    # Messages take over standard input and output. The model reads nothing, and prints to standard error.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout.flush()
+    sys.stdout, repository = sys.stderr, Repository()
+    with suppress(EOFError, BrokenPipeError), answers:
+        answers.write(GREETING)
+        answers.flush()
+        while True:
+            name, arguments = receive(requests)
+            try:
+                answer = {"result": getattr(repository, name)(*arguments)}
+            except NetworkError as error:
+                answer = {"error": str(error)}
+            except (Exception, SystemExit) as error:
+                traceback.print_exc()  # the fault is in the user's code, so they need to see where
+                answer = {"error": f"The model failed: {_one_line(error)}"}
+            send(answers, answer)
+    sys.stderr.flush()
+    os._exit(0)  # threads that the model started must not keep the process alive
+
+
+def _one_line(error: BaseException) -> str:
     """One line, with the last place in the repository's code that the error passed through."""
     libraries = (Path(os.__file__).parent, Path(torch.__file__).parents[1], Path(__file__).parent)
     places = [
@@ -158,7 +179,7 @@ def _imported(reference: str, folder: str, module_name: str) -> Any:
     except NetworkError:
         raise
     except (Exception, SystemExit) as error:
-        message = f"Cannot import {reference}: {describe(error)}."
+        message = f"Cannot import {reference}: {_one_line(error)}."
         if isinstance(error, SystemExit):
             message += " It gets no command-line arguments, so set sys.argv in a small factory of your own."
         elif isinstance(error, ImportError):
@@ -182,6 +203,6 @@ def _usable_device(requested: str) -> str:
 
 
 def _libraries() -> dict[str, str]:
-    found = {name: getattr(sys.modules.get(module), "__version__", "") for name, module in _LIBRARIES.items()}
-    versions = {name: str(version) for name, version in found.items() if version}
+    found = {name: getattr(sys.modules.get(name), "__version__", "") for name in _LIBRARIES}
+    versions = {name.replace("PIL", "pillow"): str(version) for name, version in found.items() if version}
     return {"python": platform.python_version(), **versions}
