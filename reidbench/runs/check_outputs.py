@@ -1,15 +1,12 @@
 """A model's outputs for a few fixed images, which show whether it still computes what it did."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench.data.image import Image
 from reidbench.methods.distances import compares_vectors, features
 from reidbench.methods.method import Method
-from reidbench.methods.model import Context, Model
+from reidbench.methods.model import Model, State
 from reidbench.methods.translator import Translator
 
 # As fractions of an output's Euclidean norm. Other hardware rounds differently, and a method that
@@ -31,7 +28,7 @@ def check_images(calibrated: bool) -> list[Image]:
     return visible + infrared
 
 
-def check_outputs(model: Model, calibrated: bool) -> dict[str, np.ndarray]:
+def check_outputs(model: Model, calibrated: bool) -> State:
     images = check_images(calibrated)
     if isinstance(model, Translator):
         return {"thermal": np.asarray(model.translate(images[:2], 1), np.float32)[..., ::4, ::4]}
@@ -43,7 +40,7 @@ def check_outputs(model: Model, calibrated: bool) -> dict[str, np.ndarray]:
     return {"distances": np.asarray(model.distances(signatures[:2], signatures[2:]), np.float32)[None]}
 
 
-def repeatable_outputs(model: Model, calibrated: bool) -> dict[str, np.ndarray]:
+def repeatable_outputs(model: Model, calibrated: bool) -> State:
     """Empty for a model that cannot take the check images, or that answers differently each time."""
     try:
         first, second = check_outputs(model, calibrated), check_outputs(model, calibrated)
@@ -52,19 +49,10 @@ def repeatable_outputs(model: Model, calibrated: bool) -> dict[str, np.ndarray]:
     return first if agree(first, second, 0) else {}
 
 
-def agree(expected: Any, found: Any, tolerance: float) -> bool:
-    """Whether arrays, or dicts or lists of them, differ by at most this fraction of the expected norm."""
-    if isinstance(expected, Mapping):
-        same_keys = isinstance(found, Mapping) and expected.keys() == found.keys()
-        return same_keys and all(agree(expected[name], found[name], tolerance) for name in expected)
-    if isinstance(expected, list):
-        return all(agree(then, now, tolerance) for then, now in zip(expected, found, strict=True))
-    if not isinstance(found, np.ndarray) or found.shape != expected.shape:
-        return False
-    gap = np.linalg.norm(expected.astype(float).ravel() - found.ravel())
-    return bool(gap <= tolerance * np.linalg.norm(expected.astype(float).ravel()))
-
-
-def tolerance_for(context: Context) -> float:
-    """For cached outputs. A mismatch costs only time, so it is as small as rounding allows."""
-    return LOOSE if "16" in context.used.get("precision", "") else 1e-5
+def agree(expected: State, found: State, tolerance: float) -> bool:
+    """Whether each array differs from the expected one by at most this fraction of its norm."""
+    pairs = ((array.astype(float), found[name]) for name, array in expected.items())
+    return expected.keys() == found.keys() and all(
+        then.shape == now.shape and np.linalg.norm(then - now) <= tolerance * np.linalg.norm(then)
+        for then, now in pairs
+    )

@@ -38,16 +38,14 @@ class Command:
         words = ["reidbench", *self.name.split()]
         for key, value in self.options.items():
             flag = "--" + key.replace("_", "-").replace("-options", "-option")
+            items = value if isinstance(value, list) else [value]
+            if isinstance(value, dict):
+                items = [f"{name}={setting_text(item)}" for name, item in value.items()]
             if key in ("path", "file"):  # they are given without a flag
-                words += value if isinstance(value, list) else [value]
+                words += items
             elif value is True:
                 words.append(flag)
-            elif isinstance(value, dict):
-                words += [
-                    word for name, item in value.items() for word in (flag, f"{name}={setting_text(item)}")
-                ]
             else:
-                items = value if isinstance(value, list) else [value]
                 words += [word for item in items for word in (flag, setting_text(item))]
         return shlex.join(words)
 

@@ -1,9 +1,9 @@
-"""The one route from distances to a record.
+"""The one route from a model to a record.
 
-A source gives each fold's distances. `Evaluation.score` ranks them, and `Evaluation.record` joins the folds.
-Folds are separate steps so that a suite can spread them over machines. The sources are `MethodSource` (a
-method or a checkpoint) and `LiveSource` (a network in the caller's process). `score` ranks each file of
-features as it reads it, and so joins the route at `Evaluation.record`.
+A source describes each fold's images. `Evaluation.score` compares and ranks them, and `Evaluation.record`
+joins the folds. Folds are separate steps so that a suite can spread them over machines. The sources are
+`MethodSource` (a method or a checkpoint) and `LiveSource` (a network in the caller's process). `score` ranks
+each file of features as it reads it, and so joins the route at `Evaluation.record`.
 """
 
 from __future__ import annotations
@@ -12,13 +12,17 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench._util.hashing import digest
 from reidbench._util.progress import notice
 from reidbench.errors import UserError
+from reidbench.methods.distances import compares_vectors
+from reidbench.methods.method import Method
 from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold, typical_gap
 from reidbench.protocol.rules import refuse_shared_model
@@ -27,12 +31,21 @@ from reidbench.runs.cache.models import Fit
 from reidbench.runs.command import Command
 from reidbench.runs.control import with_control
 from reidbench.runs.examples import stored_examples
-from reidbench.runs.provenance import Caveats, Cost, DataInfo, ProtocolInfo, ScoredSplit, SourceFile
+from reidbench.runs.fitter import FittedModel
+from reidbench.runs.provenance import (
+    Caveats,
+    Cost,
+    DataInfo,
+    ProtocolInfo,
+    ScoredSplit,
+    SourceFile,
+    machine_of,
+)
 from reidbench.runs.record import CONTROL, Record, lone_fold_note, shares_scenery, verdict
 from reidbench.runs.scored_trial import ScoredTrial
+from reidbench.runs.signatures import Described, clip_distances
 from reidbench.runs.subject import Subject
 from reidbench.runs.training_set import data_info
-from reidbench.scoring.distances import Distances
 from reidbench.scoring.ranking import rank_fold
 from reidbench.scoring.ranks import TrialRanks
 from reidbench.scoring.reranking import Reranking
@@ -83,14 +96,6 @@ class FoldAccount:
 
 
 @dataclass(frozen=True, eq=False)
-class FoldDistances:
-    distances: Distances  # from the fold's probe images to its gallery images
-    account: FoldAccount
-    vectors: Callable[[], tuple[Any, Any] | None]  # the features behind the rows and the columns
-    metric: str = "cosine"
-
-
-@dataclass(frozen=True, eq=False)
 class FoldResult:
     ranks: list[TrialRanks]
     account: FoldAccount
@@ -98,11 +103,10 @@ class FoldResult:
     first_trial: Callable[[], ScoredTrial] | None = None  # for figures; it keeps the distances in memory
 
 
-class DistanceSource(ABC):
-    subject: Subject
-
+class SignatureSource(ABC):
     @abstractmethod
-    def distances(self, fold: Fold, protocol: Protocol, reranking: Reranking | None) -> FoldDistances: ...
+    def describe(self, fold: Fold, protocol: Protocol) -> tuple[FittedModel[Method], Described]:
+        """Return this fold's model, and the signatures of its images."""
 
     @abstractmethod
     def trained_model(self, fold: Fold) -> Hashable | None:
@@ -124,28 +128,36 @@ class Evaluation:
         deciders = benchmark.protocol_info.fingerprint, benchmark.fingerprint, reranking, self.ap
         return self.subject.work_name(benchmark.protocol_info.name, benchmark.data, deciders, label=label)
 
-    def check_models(self, source: DistanceSource) -> None:
+    def check_models(self, source: SignatureSource) -> None:
         models = list(filter(None, map(source.trained_model, self.benchmark.folds)))
         refuse_shared_model(models, self.benchmark.protocol_info.name, self.unseen)
 
     def score(
-        self, source: DistanceSource, fold: Fold, *, examples: bool = False, figures: bool = False
+        self, source: SignatureSource, fold: Fold, *, examples: bool = False, figures: bool = False
     ) -> FoldResult:
         """Rank one fold. `examples` and `figures` say what else to keep, if it is the first fold."""
         protocol, is_first = self.benchmark.protocol, fold is self.benchmark.folds[0]
         assert protocol
-        found = source.distances(fold, protocol, self.reranking)
+        fitted, described = source.describe(fold, protocol)
         self.check_models(source)  # again, because a source may have learnt more about its model
-        started = time.perf_counter()
-        ranks = rank_fold(fold, fold.dataset, protocol, found.distances)
-        found.account.timings["match"] += time.perf_counter() - started
+        method, sides, started = fitted.model, (fold.probe_clips, fold.gallery_clips), time.perf_counter()
+        distances = clip_distances(method, described, *sides, protocol, self.reranking)
+        ranks = rank_fold(fold, fold.dataset, protocol, distances)
+        timings = {
+            "train": fitted.fit.info.seconds if fitted.fit else 0.0,
+            "describe": described.seconds,
+            "match": time.perf_counter() - started,
+        }
+        machine, cost = machine_of(method.context), _cost_of(method) if is_first else None
+        account = FoldAccount(len(fold.frames), timings, fitted.fit, fitted.file, cost, machine)
         first_trial = None
         if figures and is_first:
-            first_trial = partial(
-                ScoredTrial.first_of, fold, protocol, found.distances, found.vectors(), found.metric
-            )
-        matches = stored_examples(fold, protocol, found.distances) if examples and is_first else {}
-        return FoldResult(ranks, found.account, matches, first_trial)
+            first_trial = partial(ScoredTrial.first_of, fold, protocol, distances)
+            if compares_vectors(method):
+                rows, columns = (described.vectors_of(side, protocol) for side in sides)
+                first_trial = partial(first_trial, (rows, columns), method.metric)
+        matches = stored_examples(fold, protocol, distances) if examples and is_first else {}
+        return FoldResult(ranks, account, matches, first_trial)
 
     def record(self, results: Sequence[FoldResult], **fields: Any) -> Record:
         """Join every fold's result, in order. `fields` are further fields of the record."""
@@ -187,3 +199,9 @@ class Evaluation:
             return trials, ["Matches share a camera, and the background control could not be run."]
         scores = summarise(trials)
         return trials, verdict(scores, scores.control)
+
+
+def _cost_of(method: Method) -> Cost | None:
+    with suppress(*PLUGIN_ERRORS):  # a network that the counter cannot follow still gets its scores
+        return Cost.model_validate(method.cost())
+    return None

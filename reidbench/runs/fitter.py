@@ -18,11 +18,10 @@ from reidbench.runs.cache.entries import bounded
 from reidbench.runs.cache.models import Fit, fit
 from reidbench.runs.checkpoints import Checkpoint
 from reidbench.runs.model_spec import AnyModel, ModelSpec, settings_key
-from reidbench.runs.provenance import CALIBRATION_NOTE, Caveats, Note
+from reidbench.runs.provenance import CALIBRATION_NOTE, Caveats, Note, SourceFile
 from reidbench.runs.record import Origin
-from reidbench.runs.source_code import source_digest
 from reidbench.runs.subject import Subject
-from reidbench.runs.training_set import TrainingSet, check_leaks
+from reidbench.runs.training_set import TrainingSet
 from reidbench.runs.weights import Weights
 
 CAME_TRAINED = Caveats(
@@ -35,6 +34,7 @@ class FittedModel(Generic[AnyModel]):
     model: AnyModel
     fit: Fit | None  # None if it learnt nothing here
     key: str | None  # a digest of its code, settings, weights, seed and precision; None: do not cache
+    file: SourceFile | None = None  # another project's checkpoint, or a live network
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Fitter(Generic[AnyModel]):
         if self.checkpoint:
             return self.checkpoint.source.digest
         if self.weights:
-            return self.weights.fit.info.weights
+            return self.weights.training.weights
         return self.train_data.fingerprint if self.train_data else None
 
     def subject(self, caveats: Caveats) -> Subject:
@@ -81,49 +81,45 @@ class Fitter(Generic[AnyModel]):
         if not self.spec.learns:
             return CAME_TRAINED if self.spec.trained else Caveats()
         self.check_training(split)
-        training = self.train_data or split
-        leaks = check_leaks(
-            self.weights.traces if self.weights else training,
-            self.weights.fit.info.data.name if self.weights else training.dataset.name,
-            split.dataset,
-            test,
-            tuning=tuning,
-            allow_lookalikes=self.allow_lookalikes,
-        )
-        caveats = Caveats([] if tuning else self._training_size_notes(split))
-        if other := self.train_data and self.train_data.dataset:
-            caveats += Caveats([f"Of the training data: {note}" for note in other.notes], other.overrides)
-        elif self.weights:
-            caveats += Caveats(overrides=self.weights.fit.info.overrides)
-        return caveats + Caveats(leaks.notes, leaks.overrides, leaks.unchecked)
-
-    def _training_size_notes(self, split: TrainingSet) -> list[str]:
-        """Mark a model that learnt from this same data set, but from other identities than the protocol's."""
+        dataset, allow, caveats = split.dataset, self.allow_lookalikes, Caveats()
         if self.weights:
-            data, count = self.weights.fit.info.data.fingerprint, self.weights.fit.info.identities
+            info = self.weights.training
+            leaks = self.weights.traces.check(info.data.name, dataset, test, tuning, allow)
+            learnt_from, people = info.data.fingerprint, info.identities
+            caveats = Caveats(overrides=info.overrides)
         else:
             training = self.train_data or split
-            data, count = training.dataset.fingerprint, len(training.identities)
-        if count == len(split.identities) or data != split.dataset.fingerprint:
-            return []
-        text = f"Trained on {count:,} identities, where this protocol trains on {len(split.identities):,}."
-        return [Note.coded("training_size", text)]
+            leaks = training.check_leaks(dataset, test, tuning, allow)
+            learnt_from, people = training.dataset.fingerprint, len(training.identities)
+        if other := self.train_data and self.train_data.dataset:
+            caveats = Caveats([f"Of the training data: {note}" for note in other.notes], other.overrides)
+        if not tuning and people != (usual := len(split.identities)) and learnt_from == dataset.fingerprint:
+            text = f"Trained on {people:,} identities, where this protocol trains on {usual:,}."
+            caveats = Caveats([Note.coded("training_size", text)]) + caveats
+        return caveats + Caveats(leaks.notes, leaks.overrides, leaks.unchecked)
 
     def fit(self, split: TrainingSet | None) -> FittedModel[AnyModel]:
         """`split` is the scored data set's training part. It may be None if the model does not need it."""
-        model, training = self.spec.build(), None
-        with self._reporting_context() as context:
-            give_context(model, context)
+        spec, model, training = self.spec, self.spec.build(), None
+        reports = self.context.processes.is_first  # of several processes that train together
+        callbacks = list(self.context.callbacks) if reports else []
+        with ExitStack() as logs:
+            if self.tensorboard and self.trains and reports:
+                from reidbench.training.monitoring import tensorboard_log
+
+                callbacks.append(logs.enter_context(tensorboard_log(self.tensorboard)))
+            give_context(model, replace(self.context, callbacks=callbacks, used={}, libraries={}))
             if self.weights:
-                self.weights.restore(model, self.spec)
-                training = self.weights.fit if self.spec.learns else None
+                self.weights.restore(model, spec)
+                training = self.weights.fit if spec.learns else None
             elif self.checkpoint:
                 self.checkpoint.restore(model)
-            elif self.spec.learns:
+            elif spec.learns:
                 data = self.train_data or split
                 assert data is not None
-                training = fit(model, data, is_instance=self.spec.instance is not None)
-        return FittedModel(model, training, self._cache_key(training))
+                training = fit(model, data, is_instance=spec.instance is not None)
+        file = self.checkpoint.source if self.checkpoint else None
+        return FittedModel(model, training, self._cache_key(training), file)
 
     @contextmanager
     def fitted(self, split: TrainingSet | None) -> Iterator[FittedModel[AnyModel]]:
@@ -134,24 +130,12 @@ class Fitter(Generic[AnyModel]):
     def bounded_cache(self) -> AbstractContextManager[None]:
         return bounded() if self.context.cache else nullcontext()
 
-    @contextmanager
-    def _reporting_context(self) -> Iterator[Context]:
-        """Of several processes that train together, only the first reports."""
-        is_first = self.context.processes.is_first
-        callbacks = list(self.context.callbacks) if is_first else []
-        with ExitStack() as logs:
-            if self.tensorboard and self.trains and is_first:
-                from reidbench.training.monitoring import tensorboard_log
-
-                callbacks.append(logs.enter_context(tensorboard_log(self.tensorboard)))
-            yield replace(self.context, callbacks=callbacks, used={}, libraries={})
-
     def _cache_key(self, training: Fit | None) -> str | None:
         spec, context = self.spec, self.context
         weights = training.info.weights if training else self.source_fingerprint or "none"
         if not (context.cache and spec.is_reusable and weights):
             return None
-        model = settings_key(spec.unfitted), source_digest(spec.unfitted), weights
+        model = settings_key(spec.unfitted), spec.source, weights
         return digest(model, context.seed, context.precision)
 
     def require_training_source(self) -> None:

@@ -1,4 +1,4 @@
-"""Distances from a network that lives in the caller's own process."""
+"""Signatures from a network that lives in the caller's own process."""
 
 from __future__ import annotations
 
@@ -10,24 +10,21 @@ import torch
 import xxhash
 from torch import nn
 
-from reidbench._util.progress import progress
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Context
 from reidbench.methods.wrapping.method import WrappedNetwork
 from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
-from reidbench.runs.evaluation import DistanceSource, FoldDistances
+from reidbench.runs.evaluation import SignatureSource
 from reidbench.runs.fitter import CAME_TRAINED, FittedModel
-from reidbench.runs.method_source import distances_of
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.provenance import Caveats, SourceFile
 from reidbench.runs.signatures import Described, described_items, frames_of, pooling_notes, shuffled
 from reidbench.runs.subject import Subject
-from reidbench.scoring.reranking import Reranking
 
 
-class LiveSource(DistanceSource):
+class LiveSource(SignatureSource):
     """It holds one network at a time, since ten folds' networks may not fit on the device together.
 
     `folds` are those of all the protocols. A network describes the images of all its folds together.
@@ -49,33 +46,25 @@ class LiveSource(DistanceSource):
         self._model, self._wrap, self._folds, self._kept_bytes = model, wrap, folds, kept_bytes
         self._files: dict[int, SourceFile] = {}  # by fold number, for the networks that have been loaded
         self._described: Described | None = None  # by the current network
-        self._first_number = min(fold.number for fold in folds)
-        kind = self._load(self._first_number)
+        kind = self._load(min(fold.number for fold in folds))
         spec = ModelSpec.find(self._method, Method).configured({})
         named = replace(spec, name=kind.__name__, reference=f"{kind.__module__}:{kind.__qualname__}")
-        self.subject = Subject(named.info, context, "model")
+        self._subject = Subject(named.info, context, "model")
 
     def subject_under(self, protocol: Protocol) -> Subject:
-        return replace(self.subject, caveats=Caveats(pooling_notes(self._method, protocol)) + CAME_TRAINED)
+        return replace(self._subject, caveats=Caveats(pooling_notes(self._method, protocol)) + CAME_TRAINED)
 
     def trained_model(self, fold: Fold) -> Hashable | None:
         return self._files.get(fold.number)
 
-    def distances(self, fold: Fold, protocol: Protocol, reranking: Reranking | None) -> FoldDistances:
+    def describe(self, fold: Fold, protocol: Protocol) -> tuple[FittedModel[Method], Described]:
         """Ask for all folds of one number before those of the next."""
         if fold.number not in self._files:
             self._load(fold.number)
-        described = self._described = self._described or self._describe()
+        described = self._described = self._described or self._embed()
         share = len(described_items(self._method, fold)) / len(described.signatures)
-        return distances_of(
-            FittedModel(self._method, None, None),
-            Described(described.signatures, described.seconds * share),
-            fold,
-            protocol,
-            reranking,
-            self._files[fold.number],
-            counts_cost=fold.number == self._first_number,
-        )
+        fitted: FittedModel[Method] = FittedModel(self._method, None, None, self._files[fold.number])
+        return fitted, Described(described.signatures, described.seconds * share)
 
     def _load(self, number: int) -> type:
         """Make this fold's network the current one, and return its class."""
@@ -93,17 +82,13 @@ class LiveSource(DistanceSource):
         self._described = None
         return type(plain)
 
-    def _describe(self) -> Described:
+    def _embed(self) -> Described:
         """Embed each image or clip once."""
         started, dataset = time.perf_counter(), self._served[0].dataset
-        items = shuffled(
-            dataset, list({item for fold in self._served for item in described_items(self._method, fold)})
-        )
-        with progress("Describing images", len(items)) as advance:
-            features = self._method.embed_entries(
-                dataset, list(map(frames_of, items)), self._kept_bytes, advance
-            )
-        return Described(dict(zip(items, features, strict=True)), time.perf_counter() - started)
+        items = {item for fold in self._served for item in described_items(self._method, fold)}
+        order = shuffled(dataset, list(items))
+        features = self._method.embed_entries(dataset, list(map(frames_of, order)), self._kept_bytes)
+        return Described(dict(zip(order, features, strict=True)), time.perf_counter() - started)
 
 
 def _unwrapped(network: nn.Module) -> nn.Module:

@@ -1,30 +1,27 @@
-"""Distances from a method that reidbench fits, or restores from weights or another project's checkpoint."""
+"""Signatures from a method that reidbench fits, or restores from weights or another project's checkpoint."""
 
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Hashable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench._util.hashing import digest
 from reidbench.errors import UserError
 from reidbench.methods.distances import compares_vectors
 from reidbench.methods.method import Method
 from reidbench.protocol.folds import Fold
 from reidbench.protocol.schema import Protocol
-from reidbench.runs.evaluation import DistanceSource, FoldAccount, FoldDistances
+from reidbench.runs.evaluation import SignatureSource
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.model_spec import files_in
-from reidbench.runs.provenance import Caveats, Cost, SourceFile, machine_of
-from reidbench.runs.signatures import Described, clip_distances, clip_vectors, describe_folds, pooling_notes
+from reidbench.runs.provenance import Caveats
+from reidbench.runs.signatures import Described, describe_folds, pooling_notes
 from reidbench.runs.training_set import TrainingSet
 from reidbench.scoring.reranking import Reranking
 
 
-class MethodSource(DistanceSource):
+class MethodSource(SignatureSource):
     """Making one checks the training data of every fold, and trains nothing."""
 
     def __init__(
@@ -54,7 +51,7 @@ class MethodSource(DistanceSource):
     def trained_model(self, fold: Fold) -> Hashable | None:
         return self._models[fold] if self._is_trained else None
 
-    def distances(self, fold: Fold, protocol: Protocol, reranking: Reranking | None) -> FoldDistances:
+    def describe(self, fold: Fold, protocol: Protocol) -> tuple[FittedModel[Method], Described]:
         fitter, folds = self.fitters[fold], list(self.fitters)
         with fitter.bounded_cache():
             if self._previous and self._previous[0] is fitter:
@@ -66,45 +63,9 @@ class MethodSource(DistanceSource):
             self._previous = (fitter, fitted) if fitter.train_data and fold is not folds[-1] else None
             described = describe_folds(fitted, [fold], protocol)
         self._is_trained |= self._may_be_trained and _holds_network(fitted.model)
-        file = fitter.checkpoint.source if fitter.checkpoint else None
-        return distances_of(fitted, described, fold, protocol, reranking, file, counts_cost=fold is folds[0])
-
-
-def distances_of(
-    fitted: FittedModel[Method],
-    described: Described,
-    fold: Fold,
-    protocol: Protocol,
-    reranking: Reranking | None,
-    file: SourceFile | None,
-    counts_cost: bool,
-) -> FoldDistances:
-    """Turn a fitted method's signatures into a fold's distances."""
-    method, sides, started = fitted.model, (fold.probe_clips, fold.gallery_clips), time.perf_counter()
-    distances = clip_distances(method, described, *sides, protocol, reranking)
-    timings = {
-        "train": fitted.fit.info.seconds if fitted.fit else 0.0,
-        "describe": described.seconds,
-        "match": time.perf_counter() - started,
-    }
-    machine, cost = machine_of(method.context), _cost_of(method) if counts_cost else None
-    account = FoldAccount(len(fold.frames), timings, fitted.fit, file, cost, machine)
-    if not compares_vectors(method):
-        return FoldDistances(distances, account, lambda: None)
-    return FoldDistances(
-        distances,
-        account,
-        lambda: (clip_vectors(described, sides[0], protocol), clip_vectors(described, sides[1], protocol)),
-        method.metric,
-    )
+        return fitted, described
 
 
 def _holds_network(method: Method) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and any(isinstance(value, torch.nn.Module) for value in vars(method).values())
-
-
-def _cost_of(method: Method) -> Cost | None:
-    with suppress(*PLUGIN_ERRORS):  # a network that the counter cannot follow still gets its scores
-        return Cost.model_validate(method.cost())
-    return None

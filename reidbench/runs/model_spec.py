@@ -24,7 +24,7 @@ from reidbench.methods.parts import learns_from, walk, whole_state
 from reidbench.methods.wrapping.external import CodeReference
 from reidbench.methods.wrapping.method import WrappedNetwork
 from reidbench.runs.command import portable, portable_value
-from reidbench.runs.provenance import ModelInfo, builtin_key
+from reidbench.runs.provenance import ModelInfo, builtin_key, leaves
 from reidbench.runs.source_code import CORE, PLUGINS, is_builtin, is_reusable, source_digest
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -93,15 +93,15 @@ class ModelSpec(Generic[AnyModel]):
     def learns(self) -> bool:
         return self.unfitted.learns() and not self.trained
 
-    @property
-    def has_known_source(self) -> bool:
-        """An instance may hold anything, so no source code describes it."""
-        return self.instance is None and source_digest(self.unfitted) is not None
+    @cached_property
+    def source(self) -> str | None:
+        """A digest of its source code, if that is known. An instance may hold anything, so it has none."""
+        return None if self.instance else source_digest(self.unfitted)
 
     @property
     def is_reusable(self) -> bool:
         """Whether later commands may reuse what it computed, without the user's word."""
-        return self.has_known_source and is_reusable(self.unfitted)
+        return bool(self.source) and is_reusable(self.unfitted)
 
     @cached_property
     def info(self) -> ModelInfo:
@@ -125,7 +125,7 @@ class ModelSpec(Generic[AnyModel]):
             changed=changed,
             key=self._row_key(parameters),
             builtin=is_builtin(self.unfitted),
-            source=source_digest(self.unfitted, without=(CORE,)) if self.has_known_source else None,
+            source=source_digest(self.unfitted, without=(CORE,)) if self.source else None,
             learns_from=learns_from(self.unfitted) if self.learns else None,
         )
 
@@ -209,10 +209,6 @@ def _stated(name: str, value: Any) -> Any:
     return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")
 
 
-def files_in(value: Any) -> list[Path]:
+def files_in(parameter: Any) -> list[Path]:
     """The paths in a parameter, however deep."""
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple | set | frozenset):
-        return [path for item in value for path in files_in(item)]
-    return [value] if isinstance(value, Path) else []
+    return [leaf for leaf in leaves(parameter) if isinstance(leaf, Path)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -118,26 +118,37 @@ def with_settings(name: str, settings: dict[str, Any]) -> str:
 
 
 def setting_text(value: Any) -> str:
-    """A recorded parameter as `--set` takes it."""
-    value = _with_file_names(value)
+    """Write a recorded parameter as `--set` takes it."""
+    value = map_leaves(lambda leaf: str(leaf["file"]) if is_recorded_file(leaf) else leaf, value)
     if isinstance(value, list):
         return ",".join(map(setting_text, value))
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def is_recorded_file(value: Any) -> bool:
+    """A parameter's file is recorded as its name and its digest."""
+    return isinstance(value, dict) and value.keys() == {"file", "digest"}
+
+
+def map_leaves(function: Callable[[Any], Any], parameter: Any) -> Any:
+    """Apply `function` to each value in nested dicts and lists. A recorded file counts as one value."""
+    if isinstance(parameter, Mapping) and not is_recorded_file(parameter):
+        return {key: map_leaves(function, item) for key, item in parameter.items()}
+    if isinstance(parameter, list | tuple | set | frozenset):
+        return [map_leaves(function, item) for item in parameter]
+    return function(parameter)
+
+
+def leaves(parameter: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, parameter)
+    return found
 
 
 def means_of(values: dict[str, list[float | None]]) -> dict[str, float]:
     """The mean of each list, leaving out None. A list with no number is left out."""
     known = {name: [value for value in column if value is not None] for name, column in values.items()}
     return {name: sum(column) / len(column) for name, column in known.items() if column}
-
-
-def _with_file_names(value: Any) -> Any:
-    """A file is recorded as its name and digest, at any depth."""
-    if isinstance(value, dict):
-        if value.keys() == {"file", "digest"}:
-            return str(value["file"])
-        return {key: _with_file_names(item) for key, item in value.items()}
-    return list(map(_with_file_names, value)) if isinstance(value, list) else value
 
 
 class DataInfo(Part):
@@ -149,11 +160,7 @@ class DataInfo(Part):
 
     @property
     def title(self) -> str:
-        marks = [
-            mark
-            for mark, holds in (("simulated", self.simulated), ("incomplete", not self.complete))
-            if holds
-        ]
+        marks = ["simulated"] * self.simulated + ["incomplete"] * (not self.complete)
         return f"{self.name} ({', '.join(marks)})" if marks else self.name
 
 

@@ -13,8 +13,8 @@ from pydantic_core import to_json
 from xxhash import xxh3_128_hexdigest
 
 from reidbench.errors import UserError, invalid
-from reidbench.runs.provenance import FORMAT as FORMAT
 from reidbench.runs.provenance import (
+    FORMAT,
     Cost,
     ModelInfo,
     Note,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -44,21 +45,28 @@ class Described:
     def of(self, items: Sequence[Item]) -> list[Any]:
         return [self.signatures[item] for item in items]
 
+    def vectors_of(self, clips: Clips, protocol: Protocol) -> list[Any]:
+        """Return each clip's vector, or all the vectors of its frames."""
+        if not protocol.has_tracks:
+            return self.of(clips.frames.tolist())
+        if clips.each[0] in self.signatures:
+            return self.of(clips.each)
+        return [[row for frame in self.of(clip) for row in np.atleast_2d(frame)] for clip in clips.each]
 
-def content_keys(dataset: Dataset, items: Sequence[AnyItem]) -> dict[AnyItem, str]:
-    """Return a digest of each image's content, or of each clip's frames in their order."""
+
+def frames_of(item: Item) -> Clip:
+    return item if isinstance(item, tuple) else (item,)
+
+
+def shuffled(dataset: Dataset, items: Sequence[AnyItem]) -> dict[AnyItem, str]:
+    """Map each item to a digest of its content, in a hashed order that reveals nothing about identities."""
     frames = [frame for item in items for frame in frames_of(item)]
-    keys = dict(zip(frames, dataset.keys_of(frames), strict=True))
-    return {
-        item: digest([keys[frame] for frame in item]) if isinstance(item, tuple) else keys[item]
+    of_frame = dict(zip(frames, dataset.keys_of(frames), strict=True))
+    keys = {
+        item: digest([of_frame[frame] for frame in item]) if isinstance(item, tuple) else of_frame[item]
         for item in items
     }
-
-
-def shuffled(dataset: Dataset, items: Sequence[AnyItem]) -> list[AnyItem]:
-    """Order the items by a hash of their content, so that their order reveals nothing about identities."""
-    keys = content_keys(dataset, items)
-    return sorted(items, key=lambda item: hashed_number("order", keys[item]))
+    return {item: keys[item] for item in sorted(keys, key=lambda item: hashed_number("order", keys[item]))}
 
 
 def describe_batch(method: Method, images: list[Image]) -> list[Any]:
@@ -97,16 +105,20 @@ def describe(
 
     A clip's signature is the method's own if it takes clips, and otherwise the mean of its frames' vectors.
     """
-    method, store, described = fitted.model, SignatureStore(fitted.key), Described()
-    names = _names(dataset, shuffled(dataset, items))
-    recalled = store.recall(set(names.values()), method.context.used)
-    if recalled:
+    method, store = fitted.model, SignatureStore(fitted.key)
+    names = {
+        item: dataset.entries[frames_of(item)[0]].modality[0] + key
+        for item, key in shuffled(dataset, items).items()
+    }
+    if recalled := store.recall(set(names.values()), method.context.used):
         notice(f"Reusing {len(recalled):,} signatures from the cache.")
-    for index, name in names.items():
+    described, missing = Described(), []
+    for item, name in names.items():
         if name in recalled:
-            described.signatures[index] = recalled[name].signature
-            described.seconds += recalled[name].seconds
-    missing = [index for index in names if index not in described.signatures]
+            described.signatures[item], seconds = recalled[name]
+            described.seconds += seconds
+        else:
+            missing.append(item)
     with progress("Describing images", len(missing)) as advance:
         for start in range(0, len(missing), _IMAGES_PER_FILE):
             group = missing[start : start + _IMAGES_PER_FILE]
@@ -121,15 +133,6 @@ def describe(
             if keep_all or seconds > WORTH_KEEPING_SECONDS * len(group):
                 store.keep([names[i] for i in group], described.of(group), seconds, method.context.used)
     return described
-
-
-def frames_of(item: Item) -> Clip:
-    return item if isinstance(item, tuple) else (item,)
-
-
-def _names(dataset: Dataset, items: Sequence[Item]) -> dict[Item, str]:
-    keys = content_keys(dataset, items)
-    return {item: f"{dataset.entries[frames_of(item)[0]].modality[0]}{keys[item]}" for item in items}
 
 
 def describe_folds(fitted: FittedModel[Method], folds: Sequence[Fold], protocol: Protocol) -> Described:
@@ -155,33 +158,18 @@ def clip_distances(
     reranking: Reranking | None = None,
 ) -> Distances:
     """Return the distances between some of a fold's clips, from their signatures or their frames'."""
+    compare = partial(distances, method, reranking=reranking)
     if not protocol.has_tracks:
-        rows, columns = (described.of(side.frames.tolist()) for side in (probes, gallery))
-        return distances(method, rows, columns, reranking)
+        return compare(described.of(probes.frames.tolist()), described.of(gallery.frames.tolist()))
     if probes.each[0] in described.signatures:
-        return distances(method, described.of(probes.each), described.of(gallery.each), reranking)
+        return compare(described.of(probes.each), described.of(gallery.each))
     pooling = _pooling(method, protocol)
 
     def signatures(frames: np.ndarray) -> Sequence[np.ndarray] | np.ndarray:
         found = described.of(frames.tolist())
         return features(found) if pooling == "vectors" else found
 
-    return track_distances(
-        probes,
-        gallery,
-        pooling,
-        signatures,
-        lambda rows, columns: distances(method, rows, columns, reranking),
-    )
-
-
-def clip_vectors(described: Described, clips: Clips, protocol: Protocol) -> list[Any]:
-    """Return each clip's vector, or all the vectors of its frames."""
-    if not protocol.has_tracks:
-        return described.of(clips.frames.tolist())
-    if clips.each[0] in described.signatures:
-        return described.of(clips.each)
-    return [[row for frame in described.of(clip) for row in np.atleast_2d(frame)] for clip in clips.each]
+    return track_distances(probes, gallery, pooling, signatures, compare)
 
 
 def pooling_notes(method: Method, protocol: Protocol) -> list[str]:

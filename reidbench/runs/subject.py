@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -101,60 +102,78 @@ def file_word(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text)[:60]
 
 
-def earlier_records(folder: Path, pattern: str) -> Iterator[tuple[Path, Provenance]]:
-    """Yield the sound records whose names start with this glob pattern. The newest comes first."""
-    for path in sorted(folder.glob(f"{pattern}*.json"), key=os.path.getmtime, reverse=True):
-        try:
-            yield path, load_sound_record(path)
-        except UserError as error:
-            notice(str(error))
-
-
 def save_record(record: AnyRecord, folder: Path, name: str) -> tuple[AnyRecord, Path]:
-    """Save a new record under its work's name, and return it as saved.
+    return RecordFolder(folder).save(record, name)
 
-    It replaces an earlier record of that name only if that has the same result from the same code, or if that
-    is damaged. Otherwise it gets a longer name.
-    """
-    if key := vouched_key(record.method, folder, "reuse" in record.overrides):
-        record = record.model_copy(update={"method": record.method.model_copy(update={"key": key})})
-    with exclusively(digest(name), "saving a record of the same work"):
-        earlier, result = dict(earlier_records(folder, name)), _result(record)
-        same = [path for path, other in earlier.items() if _result(other) == result]
-        path = same[0] if same else folder / f"{name}.json"
-        if path in earlier and not same:
-            notice(f"{path} has another result, or is from other code. It is kept beside the new record.")
-            path = folder / f"{name}-{result[:6]}.json"
-        elif isinstance(replaced := earlier.get(path), Record) and not getattr(record, "row", None):
-            record = record.model_copy(update={"row": replaced.row, "chosen": replaced.chosen})
-        scores = ", ".join(f"{metric} {value:.4f}" for metric, value in record.metrics.items())
-        save_or_rescue(record.save, path, f"The scores were: {scores}.")
-    return record, path
+
+@dataclass
+class RecordFolder:
+    """An output folder. A suite keeps one for all its cells, so that the models in it are listed once."""
+
+    path: Path
+
+    def records(self, pattern: str) -> dict[Path, Provenance]:
+        """Read the sound records whose names start with this glob pattern. The newest comes first."""
+        records = {}
+        for path in self._newest_first(pattern):
+            try:
+                records[path] = load_sound_record(path)
+            except UserError as error:
+                notice(str(error))
+        return records
+
+    def save(self, record: AnyRecord, name: str) -> tuple[AnyRecord, Path]:
+        """Save a new record under its work's name, and return it as saved."""
+        if key := self.vouched_key(record.method, "reuse" in record.overrides):
+            record = record.model_copy(update={"method": record.method.model_copy(update={"key": key})})
+        return self.write(record, name)
+
+    def write(self, record: AnyRecord, name: str) -> tuple[AnyRecord, Path]:
+        """Replace an earlier record of this name only if it is damaged, or has the same result and row key.
+
+        Otherwise the new record gets a longer name.
+        """
+        with exclusively(digest(name), "saving a record of the same work"):
+            earlier, result = self.records(name), _result(record)
+            same = [path for path, other in earlier.items() if _result(other) == result]
+            path = same[0] if same else self.path / f"{name}.json"
+            if path in earlier and not same:
+                notice(f"{path} has another result, or is from other code. It is kept beside the new record.")
+                path = self.path / f"{name}-{result[:6]}.json"
+            elif isinstance(replaced := earlier.get(path), Record) and not getattr(record, "row", None):
+                record = record.model_copy(update={"row": replaced.row, "chosen": replaced.chosen})
+            scores = ", ".join(f"{metric} {value:.4f}" for metric, value in record.metrics.items())
+            save_or_rescue(record.save, path, f"The scores were: {scores}.")
+        return record, path
+
+    def vouched_key(self, model: ModelInfo, reuse: bool) -> str | None:
+        """Return the row key of earlier code that the user has said is the same as this model's.
+
+        They say so with --reuse, now or when one of the folder's records was made from today's source.
+        """
+        if model.builtin and not reuse:
+            return None
+        settings = attrgetter("name", "reference", "version", "parameters")
+        alike = [found for found in self._models if settings(found[0]) == settings(model)]
+        current = [found for found in alike if model.source and found[0].source == model.source]
+        if reuse:
+            return next((other.key for other, _ in current or alike), None)
+        return next((other.key for other, was_reused in current if was_reused), None)
+
+    @cached_property
+    def _models(self) -> list[tuple[ModelInfo, bool]]:
+        found = (_model_in(path.absolute(), path.stat().st_mtime_ns) for path in self._newest_first(""))
+        return list(filter(None, found))
+
+    def _newest_first(self, pattern: str) -> list[Path]:
+        return sorted(self.path.glob(f"{pattern}*.json"), key=os.path.getmtime, reverse=True)
 
 
 def _result(record: Provenance) -> str:
     return digest(record.method.key, record.trials if isinstance(record, Record) else record.metrics)
 
 
-def vouched_key(model: ModelInfo, folder: Path, reuse: bool) -> str | None:
-    """Return the row key of earlier code that the user has said is the same as this model's.
-
-    They say so with --reuse, now or when one of the folder's records was made from today's source.
-    """
-    if model.builtin and not reuse:
-        return None
-    settings, alike = {"name", "reference", "version", "parameters"}, []
-    for path in sorted(folder.glob("*.json"), key=os.path.getmtime, reverse=True):
-        found = _model_in(path.absolute(), path.stat().st_mtime_ns)
-        if found and found[0].model_dump(include=settings) == model.model_dump(include=settings):
-            alike.append(found)
-    current = [found for found in alike if model.source and found[0].source == model.source]
-    if reuse:
-        return next((other.key for other, _ in current or alike), None)
-    return next((other.key for other, was_reused in current if was_reused), None)
-
-
-@lru_cache(maxsize=4096)  # a suite asks for each of its cells
+@lru_cache(maxsize=4096)  # a loop of runs into one folder would read each record again and again
 def _model_in(path: Path, _modified: int) -> tuple[ModelInfo, bool] | None:
     """Return a record's model, and whether --reuse was given."""
     with suppress(UserError):

@@ -103,30 +103,21 @@ class TrainingSet:
     def traces(self) -> TrainingFingerprints:
         return TrainingFingerprints.of(self.dataset, self.train, self.val)
 
+    def check_leaks(
+        self, dataset: Dataset, test: Sequence[int], tuning: bool, allow_lookalikes: bool
+    ) -> LeakReport:
+        """Refuse test images, people or footage of `dataset` that are also in this set."""
+        if self.dataset is dataset:
+            return check_own_splits(dataset, [*self.train, *self.val], test, allow_lookalikes)
+        if is_drawn(self.dataset) and dataset.simulated and not is_drawn(dataset):  # it may be an export
+            traces = TrainingFingerprints.of(self.dataset, self.train, self.val, draw=True)
+        else:
+            traces = self.traces
+        return traces.check(self.dataset.name, dataset, test, tuning, allow_lookalikes)
+
 
 def training_sets(dataset: Dataset, protocol: Protocol | None) -> list[TrainingSet]:
     """Return each fold's training set. Without a protocol, the data set's own splits are used."""
     if protocol:
         return [TrainingSet.of_fold(fold) for fold in make_folds(protocol, dataset)]
     return [TrainingSet.of(dataset, fold=number) for number in range(1, len(dataset.splits_by_fold) + 1)]
-
-
-def check_leaks(
-    training: TrainingSet | TrainingFingerprints,
-    trained_on: str,
-    dataset: Dataset,
-    test: Sequence[int],
-    *,
-    tuning: bool,
-    allow_lookalikes: bool,
-) -> LeakReport:
-    """Refuse test images, people or footage that the training saw. `trained_on` names it in messages."""
-    if isinstance(training, TrainingFingerprints):
-        traces = training
-    elif training.dataset is dataset:
-        return check_own_splits(dataset, [*training.train, *training.val], test, allow_lookalikes)
-    elif is_drawn(training.dataset) and dataset.simulated and not is_drawn(dataset):  # it may be an export
-        traces = TrainingFingerprints.of(training.dataset, training.train, training.val, draw=True)
-    else:
-        traces = training.traces
-    return traces.check(trained_on, dataset, test, tuning, allow_lookalikes)

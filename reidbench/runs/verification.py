@@ -10,13 +10,7 @@ import numpy as np
 from reidbench._util.progress import notice, progress
 from reidbench.errors import UserError
 from reidbench.runs.provenance import FORMAT, Provenance
-from reidbench.runs.record import (
-    FIGURES,
-    DetectionRecord,
-    Record,
-    load_record,
-    read_json,
-)
+from reidbench.runs.record import FIGURES, DetectionRecord, Record, load_record, read_json
 from reidbench.runs.translation_record import TranslationRecord
 from reidbench.scoring.metrics import METRICS
 from reidbench.scoring.resampling import interval
@@ -26,37 +20,6 @@ _ROUNDING = 1e-9  # machines differ in the last bits of a sum
 _FAULTS_SHOWN = 3
 # Every record states these. Never add to them: a later metric is missing from the records before it.
 _FIRST_METRICS = ("rank1", "rank5", "rank10", "rank20", "map", "minp", "nauc")
-
-
-def discrepancies(record: Provenance) -> list[str]:
-    """Empty for a sound record."""
-    if isinstance(record, TranslationRecord | DetectionRecord):
-        return [
-            f"metrics.{text} by its values" for text in differences(record.metrics, record.means(), _ROUNDING)
-        ]
-    assert isinstance(record, Record)
-    faults = []
-    for field in FIGURES:
-        stated, found = getattr(record, field), _figures_by_ranks(record, field)
-        # A metric that only an earlier or a later reidbench knows cannot be checked, and is no fault.
-        names = [name for name in found if name in stated or name in _FIRST_METRICS or field == "queries"]
-        stated, found = ({name: side[name] for name in names if name in side} for side in (stated, found))
-        faults += [f"{field}.{text} by its ranks" for text in differences(stated, found, _ROUNDING)]
-    return faults
-
-
-def _figures_by_ranks(record: Record, field: str) -> Mapping[str, Any]:
-    """As the record's own format defines them."""
-    scores = record.scores
-    if field == "intervals" and record.format == 1 and scores.identities > 1:
-        return {name: interval(values) for name, values in scores.resampled.items()}
-    return getattr(scores, field)
-
-
-def _upgraded(record: Provenance) -> Provenance:
-    """In today's format, with today's metrics and intervals, and no figure that its ranks do not give."""
-    figures = {name: getattr(record.scores, name) for name in FIGURES} if isinstance(record, Record) else {}
-    return record.model_copy(update={"format": FORMAT, **figures})
 
 
 def differences(stated: Mapping[str, Any], found: Mapping[str, Any], tolerance: float) -> list[str]:
@@ -84,24 +47,41 @@ def load_figures(path: Path) -> Provenance:
     A record whose checksum holds is as reidbench wrote it, so its ranks are not decoded.
     """
     record = load_record(path)
-    if not isinstance(record, Record):
-        return _checked(record, path)
     is_current = record.format == FORMAT and record.metrics.keys() >= set(METRICS)
-    if is_current and record.checksum == record.figures_digest():
+    if is_current and isinstance(record, Record) and record.checksum == record.figures_digest():
         return record
     checked = _checked(record, path)
-    del checked.__dict__["scores"]  # the decoded ranks, which `cached_property` keeps there
+    vars(checked).pop("scores", None)  # the decoded ranks, which `cached_property` keeps there
     return checked
 
 
 def _checked(record: Provenance, path: Path) -> Provenance:
+    """Return it in today's format, with today's metrics and intervals and no figure that its ranks lack."""
     try:
-        faults = discrepancies(record)
+        faults = _faults(record)
     except (UserError, OverflowError) as error:
         raise UserError(f"{path}: {error}") from error
     if faults:
         raise UserError(f"{path}: {'; '.join(faults[:_FAULTS_SHOWN])}. Restore the record, or run it again.")
-    return _upgraded(record)
+    figures = {name: getattr(record.scores, name) for name in FIGURES} if isinstance(record, Record) else {}
+    return record.model_copy(update={"format": FORMAT, **figures})
+
+
+def _faults(record: Provenance) -> list[str]:
+    if isinstance(record, TranslationRecord | DetectionRecord):
+        wrong = differences(record.metrics, record.means(), _ROUNDING)
+        return [f"metrics.{text} by its values" for text in wrong]
+    assert isinstance(record, Record)
+    scores, faults = record.scores, []
+    for field in FIGURES:
+        stated, found = getattr(record, field), getattr(scores, field)
+        if field == "intervals" and record.format == 1 and scores.identities > 1:  # percentile intervals
+            found = {name: interval(values) for name, values in scores.resampled.items()}
+        # A metric that only an earlier or a later reidbench knows cannot be checked, and is no fault.
+        names = [name for name in found if name in stated or name in _FIRST_METRICS or field == "queries"]
+        stated, found = ({name: side[name] for name in names if name in side} for side in (stated, found))
+        faults += [f"{field}.{text} by its ranks" for text in differences(stated, found, _ROUNDING)]
+    return faults
 
 
 def read_records(

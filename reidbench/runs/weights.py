@@ -9,14 +9,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from reidbench._util.array_files import arrays_digest, load_arrays, save_arrays
+from reidbench._util.array_files import load_arrays, save_arrays
 from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.files import atomic_file, user_path
 from reidbench._util.hashing import file_digest
@@ -31,9 +31,9 @@ from reidbench.runs.cache.models import Fit
 from reidbench.runs.check_outputs import LOOSE, TIGHT, agree, check_outputs, repeatable_outputs
 from reidbench.runs.command import portable
 from reidbench.runs.model_spec import AnyModel, ModelSpec, files_in, kind_name
-from reidbench.runs.provenance import ModelInfo, Part, TrainingInfo
+from reidbench.runs.provenance import ModelInfo, TrainingInfo, is_recorded_file, leaves, map_leaves
 from reidbench.runs.source_code import PLUGINS, is_builtin
-from reidbench.runs.training_set import TrainingSet, data_info
+from reidbench.runs.training_set import TrainingSet
 
 _FORMAT, _PRIVATE_FORMAT = 2, 1
 _MEASURED_IMAGES = 200
@@ -47,8 +47,12 @@ class StoredCalibration(NamedTuple):
     arrays: State
 
 
-class _Header(Part):
-    format: int = 1
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Header:
+    """What the file states as JSON."""
+
+    __pydantic_config__ = ConfigDict(allow_inf_nan=False)
+
     method: ModelInfo
     kind: str
     class_name: str
@@ -56,93 +60,74 @@ class _Header(Part):
     curves: Curves
     # Files of 0.2.0 have none of the following.
     aspects: tuple[float, float] | None = None  # see `aspects_of`
-    places: dict[str, str] = Field(default_factory=dict)  # by digest, where each parameter's file lay
-    search_calibration: dict[str, Any] | None = None  # only in format 1
+    places: dict[str, str] = field(default_factory=dict)  # by digest, where each parameter's file lay
     has_private_file: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Weights:
-    method: ModelInfo
-    kind: str
-    class_name: str
-    fit: Fit
+_HEADER = TypeAdapter(_Header)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Weights(_Header):
+    path: Path
     state: State
     traces: TrainingFingerprints
-    path: Path
-    aspects: tuple[float, float] | None
-    places: dict[str, str]
-    checks: dict[str, np.ndarray]  # see `check_outputs`
+    checks: State  # see `check_outputs`
     search_calibration: StoredCalibration | None = None
-    missing_private_file: Path | None = None  # where it should have been
 
     @classmethod
     def of(
         cls, spec: ModelSpec[AnyModel], fit: Fit, state: State, training: TrainingSet, path: Path
     ) -> Weights:
-        restored = _for_checking(spec.build(), state, fit)
-        files = files_in(restored.parameters())
+        restored = _for_checking(spec.build(), state, fit.info.seed)
         return cls(
-            spec.info,
-            kind_name(spec.cls),
-            spec.cls.__name__,
-            fit,
-            state,
-            training.traces,
-            path,
-            aspects_of(training) if training.train else None,
-            {file_digest(user_path(file)): portable(file) for file in files},
-            repeatable_outputs(restored, fit.info.data.calibrated),
+            method=spec.info,
+            kind=kind_name(spec.cls),
+            class_name=spec.cls.__name__,
+            training=fit.info,
+            curves=fit.curves,
+            aspects=aspects_of(training) if training.train else None,
+            places={file_digest(user_path(file)): portable(file) for file in files_in(restored.parameters())},
+            path=path,
+            state=state,
+            traces=training.traces,
+            checks=repeatable_outputs(restored, fit.info.data.calibrated),
         )
 
     @classmethod
     def untrained(cls, spec: ModelSpec[AnyModel], dataset: Dataset, path: Path) -> Weights:
         """Make empty weights for a method that learns nothing, so that it can have a search calibration."""
         nothing = TrainingSet(dataset, [], [])
-        info = TrainingInfo(
-            data=data_info(dataset),
-            fingerprint=nothing.fingerprint,
-            images=0,
-            seed=0,
-            weights=arrays_digest({}),
-            steps={},
-            seconds=0,
-            cpu="",
-            device=None,
-            precision=None,
-        )
-        return cls.of(spec, Fit(info, {}), {}, nothing, path)
+        return cls.of(spec, Fit.of(nothing, seed=0, state={}, reports=[]), {}, nothing, path)
+
+    @property
+    def fit(self) -> Fit:
+        return Fit(self.training, self.curves)
 
     @property
     def has_private_part(self) -> bool:
         return bool(self.search_calibration or self.traces.private_arrays())
 
+    @property
+    def missing_private_file(self) -> Path | None:
+        """Where the private file should have been, if it was not found."""
+        return private_file_of(self.path) if self.has_private_file and not self.has_private_part else None
+
     def save(self, path: Path, overwrite: bool = True) -> None:
         """Write the weights, and their private file if there is anything to put in it."""
-        header = _Header(
-            format=_FORMAT,
-            method=self.method,
-            kind=self.kind,
-            class_name=self.class_name,
-            training=self.fit.info,
-            curves=self.fit.curves,
-            aspects=self.aspects,
-            places=self.places,
-            has_private_file=self.has_private_part or bool(self.missing_private_file),
-        )
-        arrays = (
-            self.state | _prefixed("traces.", self.traces.public_arrays()) | _prefixed("checks.", self.checks)
-        )
+        stated = vars(self) | {"has_private_file": self.has_private_file or self.has_private_part}
+        header = {"format": _FORMAT, **_HEADER.dump_python(_HEADER.validate_python(stated))}
+        arrays = _prefixed("traces.", self.traces.public_arrays()) | _prefixed("checks.", self.checks)
         with ExitStack() as staged:  # both files are written in full before either takes its place
             if self.has_private_part:
                 self._save_private(staged.enter_context(atomic_file(private_file_of(path))))
-            save_arrays(path, arrays, header.model_dump(exclude={"search_calibration"}), overwrite)
+            save_arrays(path, self.state | arrays, header, overwrite)
 
     def _save_private(self, path: Path) -> None:
         calibration = self.search_calibration
         header = {
             "format": _PRIVATE_FORMAT,
-            "training": [self.fit.info.fingerprint, self.fit.info.weights],
+            "training": [self.training.fingerprint, self.training.weights],
             "search_calibration": calibration and calibration.header,
         }
         arrays = _prefixed("traces.", self.traces.private_arrays())
@@ -155,39 +140,21 @@ class Weights:
         if isinstance(stored.get("format"), int) and stored["format"] > _FORMAT:
             raise UserError(f"{path} has format {stored['format']}, which is too new. Upgrade reidbench.")
         try:
-            header = _Header.model_validate(stored)
+            header = _HEADER.validate_python(stored)
         except ValidationError as error:
             raise invalid(f"{path} is not a file from `reidbench train`", error, most=1) from error
-        calibration = header.search_calibration
-        if private := _read_private(path, header.training) if header.has_private_file else None:
-            arrays, calibration = arrays | private[0], private[1].get("search_calibration")
-
-        def taken(prefix: str) -> State:
-            names = [name for name in arrays if name.startswith(prefix)]
-            return {name.removeprefix(prefix): arrays.pop(name) for name in names}
-
-        traces, checks, search = (
-            TrainingFingerprints.from_arrays(taken("traces.")),
-            taken("checks."),
-            taken("search."),
-        )
+        if header.has_private_file and (private := _read_private(path, header.training)):
+            arrays, stored = arrays | private[0], private[1]
+        traces = TrainingFingerprints.from_arrays(_take("traces.", arrays))
         if traces is None:
             raise UserError(
                 f"{path} has lost its list of what it was trained on. Restore it, or train again."
             )
+        checks, search = _take("checks.", arrays), _take("search.", arrays)
+        about = stored.get("search_calibration")
+        found = StoredCalibration(about, search) if isinstance(about, dict) else None
         return cls(
-            method=header.method,
-            kind=header.kind,
-            class_name=header.class_name,
-            fit=Fit(header.training, header.curves),
-            state=arrays,
-            traces=traces,
-            path=path,
-            aspects=header.aspects,
-            places=header.places,
-            checks=checks,
-            search_calibration=None if calibration is None else StoredCalibration(calibration, search),
-            missing_private_file=private_file_of(path) if header.has_private_file and not private else None,
+            **vars(header), path=path, state=arrays, traces=traces, checks=checks, search_calibration=found
         )
 
     def restore(self, model: Model, spec: ModelSpec[AnyModel]) -> None:
@@ -209,12 +176,11 @@ class Weights:
     def _check_outputs_match(self, spec: ModelSpec[AnyModel]) -> bool:
         if not self.checks:
             return True
-        files = {
-            name: value for name, value in spec.settings.items() if _files(self.method.parameters.get(name))
-        }
+        stored = self.method.parameters
+        files = {name: value for name, value in spec.settings.items() if _files(stored.get(name))}
         as_trained = spec.cls.configured({**spec.cls.added_parameters, **files, **self._trained_settings()})
-        model = _for_checking(as_trained, self.state, self.fit)
-        found = check_outputs(model, self.fit.info.data.calibrated)
+        model = _for_checking(as_trained, self.state, self.training.seed)
+        found = check_outputs(model, self.training.data.calibrated)
         return agree(self.checks, found, LOOSE if "distances" in found else TIGHT)
 
     def spec_for(self, named: ModelSpec[AnyModel], settings: Mapping[str, Any]) -> ModelSpec[AnyModel]:
@@ -272,23 +238,18 @@ class Weights:
         settings = {}
         for name, value in self.method.parameters.items():
             with suppress(FileNotFoundError):
-                settings[name] = self._with_paths(value)
+                settings[name] = map_leaves(self._located, value)
         return settings
 
-    def _with_paths(self, value: Any) -> Any:
-        if _is_file(value):
-            name = Path(str(value["file"])).name
-            for path in (
-                Path(self.places.get(str(value["digest"]), name)),
-                self.path.parent / name,
-                Path(name),
-            ):
-                if user_path(path).is_file() and file_digest(user_path(path)) == value["digest"]:
-                    return user_path(path)
-            raise FileNotFoundError(name)
-        if isinstance(value, dict):
-            return {key: self._with_paths(item) for key, item in value.items()}
-        return [self._with_paths(item) for item in value] if isinstance(value, list) else value
+    def _located(self, value: Any) -> Any:
+        """Find a recorded file by its name and content. Any other value stays as it is."""
+        if not is_recorded_file(value):
+            return value
+        name = Path(str(value["file"])).name
+        for place in (self.places.get(str(value["digest"]), name), self.path.parent / name, name):
+            if (path := user_path(place)).is_file() and file_digest(path) == value["digest"]:
+                return path
+        raise FileNotFoundError(name)
 
     def _ask_for(self, parameter: str) -> str:
         names = ", ".join(str(file["file"]) for file in _files(self.method.parameters[parameter]))
@@ -320,23 +281,20 @@ def _prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> State:
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def _for_checking(model: Model, state: State, fit: Fit) -> Model:
+def _take(prefix: str, arrays: State) -> State:
+    """Remove the arrays whose names have this prefix, and return them without it."""
+    return {name.removeprefix(prefix): arrays.pop(name) for name in list(arrays) if name.startswith(prefix)}
+
+
+def _for_checking(model: Model, state: State, seed: int) -> Model:
     """Load the state on the CPU in float32, which every machine can repeat."""
-    give_context(model, Context(seed=fit.info.seed, requested_device="cpu", precision="float32"))
+    give_context(model, Context(seed=seed, requested_device="cpu", precision="float32"))
     load_whole_state(model, state)
     return model
 
 
-def _is_file(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"file", "digest"}
-
-
-def _files(value: Any) -> list[dict[str, Any]]:
-    """The files in a recorded parameter, however deep."""
-    if _is_file(value):
-        return [value]
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [file for item in items for file in _files(item)]
+def _files(parameter: Any) -> list[dict[str, Any]]:
+    return list(filter(is_recorded_file, leaves(parameter)))
 
 
 def aspects_of(training: TrainingSet) -> tuple[float, float]:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,7 +39,7 @@ from reidbench.runs.source_code import is_builtin, is_reusable, source_digest
 from reidbench.runs.training_set import TrainingSet, data_info
 
 Content = TypeVar("Content")
-TrainingReport = dict[str, Any]  # see `_timed`
+TrainingReport = dict[str, Any]  # `learn_once` makes it, and the cache keeps it beside the weights
 
 _MODELS, _IMAGES = "models", "images.bin"
 _SETTINGS_DIGITS = 8  # WORK starts alike for all the seeds and data sets of one model
@@ -53,33 +54,46 @@ class Fit:
     curves: Curves
     held_out: frozenset[str] = frozenset()  # identities of the train split that it did not learn from
 
+    @classmethod
+    def of(
+        cls, training: TrainingSet, seed: int, state: State | None, reports: Sequence[TrainingReport]
+    ) -> Fit:
+        """Join the reports of a model's members. `state` is None if it cannot restore the model."""
+        curves = {stage: losses for report in reports for stage, losses in report["curves"].items()}
+        # A person counts as trained on if any member learnt from them.
+        held_out = training.identities.intersection(*(report["held_out"] for report in reports))
+        dataset = training.dataset
+        info = TrainingInfo(
+            data=data_info(dataset),
+            fingerprint=training.fingerprint,
+            images=sum(dataset.entries[index].identity not in held_out for index in training.train),
+            identities=len(training.identities - held_out),
+            seed=seed,
+            weights=None if state is None else arrays_digest(state),
+            steps={
+                stage: int(losses["step"][-1])
+                for stage, losses in curves.items()
+                if losses and not stage.endswith((" validation", " clusters"))
+            },
+            overrides=list(dataset.overrides) if reports else [],
+            **cost_of(reports),
+        )
+        return cls(info, curves, frozenset(held_out))
 
-def fit(model: Model, training: TrainingSet, is_instance: bool = False) -> Fit:
+
+def fit(model: Model, training: TrainingSet, is_instance: bool) -> Fit:
     """Train the model's parts and then the model, or restore each from the cache."""
     reports: list[TrainingReport] = []
+    is_restorable = True
     for member in learners(model):
-        are_parts_kept = all(report["restorable"] for report in reports)
-        reports.append(_fit_once(member, training, are_parts_kept, is_instance))
-    state = whole_state(model) if all(report["restorable"] for report in reports) else None
-    curves = {stage: losses for report in reports for stage, losses in report["curves"].items()}
-    # A person counts as trained on if any member learnt from them.
-    held_out = training.identities.intersection(*(report["held_out"] for report in reports))
-    info = TrainingInfo(
-        data=data_info(training.dataset),
-        fingerprint=training.fingerprint,
-        images=sum(training.dataset.entries[index].identity not in held_out for index in training.train),
-        identities=len(training.identities - held_out),
-        seed=model.context.seed,
-        weights=None if state is None else arrays_digest(state),
-        steps={
-            stage: int(losses["step"][-1])
-            for stage, losses in curves.items()
-            if losses and not stage.endswith((" validation", " clusters"))
-        },
-        overrides=list(training.dataset.overrides),
-        **cost_of(reports),
-    )
-    return Fit(info, curves, frozenset(held_out))
+        # A part that is trained again may differ in its last bits, and what was built on it is then void.
+        parts = [whole_state(part) for part in member.parts.values()]
+        digests = [arrays_digest(state) for state in parts if state is not None]
+        data = digest(training.fingerprint, digests) if is_restorable and len(digests) == len(parts) else None
+        learn = partial(fit_member, member, training.dataset, training.train, training.val)
+        reports.append(learn_once(member, data, learn, training, is_instance))
+        is_restorable = is_restorable and bool(reports[-1]["restorable"])
+    return Fit.of(training, model.context.seed, whole_state(model) if is_restorable else None, reports)
 
 
 def cost_of(reports: Sequence[TrainingReport]) -> dict[str, Any]:
@@ -87,7 +101,7 @@ def cost_of(reports: Sequence[TrainingReport]) -> dict[str, Any]:
     used = {key: value for report in reports for key, value in report["used"].items()}
     return {
         "seconds": round(sum(report["seconds"] for report in reports), 2),
-        "cpu": reports[0]["cpu"],
+        "cpu": reports[0]["cpu"] if reports else "",
         "device": used.get("device"),
         "precision": used.get("precision"),
     }
@@ -96,31 +110,13 @@ def cost_of(reports: Sequence[TrainingReport]) -> dict[str, Any]:
 def training_key(model: Model, data: object, context: Context) -> str:
     """A digest of all that decides a training, apart from the code. `data` is a digest of its inputs."""
     settings = settings_key(model, training_only=True)
-    return (
-        settings[:_SETTINGS_DIGITS]
-        + digest(settings, data, context.seed, context.precision)[_SETTINGS_DIGITS:]
-    )
-
-
-def _fit_once(model: Model, training: TrainingSet, are_parts_kept: bool, is_instance: bool) -> TrainingReport:
-    dataset, parts = training.dataset, list(map(whole_state, model.parts.values()))
-    # A part that is trained again may differ in its last bits, and what was built on it is then void.
-    digests = [arrays_digest(state) for state in parts if state is not None]
-    data = digest(training.fingerprint, digests) if are_parts_kept and len(digests) == len(parts) else None
-
-    def learn() -> None:
-        notice(f"Fitting {type(model).__name__} on {len(training.train):,} images of {dataset.name}.")
-        fit_member(model, dataset, training.train, training.val)
-
-    def is_restorable() -> bool | None:
-        return is_builtin(model) or _state_is_whole(model, dataset.calibrated)
-
-    return learn_once(model, data, learn, is_restorable, is_instance)
+    work = digest(settings, data, context.seed, context.precision)
+    return settings[:_SETTINGS_DIGITS] + work[_SETTINGS_DIGITS:]
 
 
 def _state_is_whole(model: Model, calibrated: bool) -> bool | None:
     """Whether a new instance that loads `state()` gives the trained one's outputs. None if loading fails."""
-    state, name = whole_state(model), type(model).__name__
+    name, state = type(model).__name__, None if is_builtin(model) else whole_state(model)
     if state is None or not (expected := repeatable_outputs(model, calibrated)):
         return True
     restored = type(model)(**model.parameters())
@@ -140,12 +136,13 @@ def learn_once(
     model: Model,
     data: str | None,
     learn: Callable[[], None],
-    is_restorable: Callable[[], bool | None] = lambda: True,
+    training: TrainingSet | None = None,
     is_instance: bool = False,
 ) -> TrainingReport:
     """Call `learn`, unless the cache has a training that may be reused.
 
     `data` is a digest of what the model learns from. With None, the cache is not used.
+    `training` is given for a method or a translator, whose `state()` is then checked.
     """
     context, name = model.context, type(model).__name__
     # Of several processes only the first takes the lock, for which the others would wait for ever.
@@ -155,13 +152,10 @@ def learn_once(
     is_declared = bool(source) and is_reusable(model)
     with exclusively(work, "training the same model"):
         vouched = _vouched_source(work, source) if work and context.reuse else None
-        entry = CacheEntry(
-            _MODELS, work and f"{work}-{(vouched or source or context.command_id)[:_SOURCE_DIGITS]}"
-        )
-        allowed = "*" if is_declared or context.reuse else context.command_id
-        if stored := context.processes.from_first(
-            _newest(entry.files(f"{allowed}.safetensors"), context.reuse)
-        ):
+        code = (vouched or source or context.command_id)[:_SOURCE_DIGITS]
+        entry = CacheEntry(_MODELS, work and f"{work}-{code}")
+        files = entry.files(f"{'*' if is_declared or context.reuse else context.command_id}.safetensors")
+        if stored := context.processes.from_first(_newest(files, context.reuse)):
             model.load_state(stored[0])
             origin = " by other source code" if vouched else ""
             notice(
@@ -173,12 +167,15 @@ def learn_once(
         folder = entry.writable_folder()
         context.checkpoints = folder and folder / CHECKPOINTS
         context.cached_images = cached_images if context.cache else None
+        if training:
+            notice(f"Fitting {name} on {len(training.train):,} images of {training.dataset.name}.")
         try:
-            report = _timed(context, learn) | {"restorable": is_restorable()}
+            report = _timed(context, learn)
         except KeyboardInterrupt:
             if not source and entry.files(f"{CHECKPOINTS}/*"):
                 notice(f"No file holds the code of {name}, so it resumes only if you pass reuse=True.")
             raise
+        report["restorable"] = _state_is_whole(model, training.dataset.calibrated) if training else True
         state = None if report["restorable"] is False else own_state(model)
         file = f"{context.command_id}.safetensors"
         is_kept = state is not None and entry.keep(file, lambda path: save_arrays(path, state, report))
@@ -239,9 +236,8 @@ def _explain_new_start(name: str, work: str, is_undeclared: bool) -> None:
 def _timed(context: Context, learn: Callable[[], None]) -> TrainingReport:
     started = time.perf_counter()
     learn()
-    seconds = time.perf_counter() - started + context.resumed_seconds
     return {
-        "seconds": seconds,
+        "seconds": time.perf_counter() - started + context.resumed_seconds,
         "cpu": cpu_name(),
         "used": dict(context.used),
         "curves": context.curves,

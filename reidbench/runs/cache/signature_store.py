@@ -1,7 +1,7 @@
 """Signatures in the cache, many to a file."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,6 @@ from reidbench.errors import UserError
 from reidbench.runs.cache.entries import CacheEntry, load_if_sound
 
 _WHOLE = ""  # the field name of a signature that is one array
-
-
-class Recalled(NamedTuple):
-    signature: Any
-    seconds: float  # what it first cost
 
 
 class SignatureStore:
@@ -30,9 +25,9 @@ class SignatureStore:
         if arrays := packed(signatures):
             self._entry.keep(f"{digest(names)}.safetensors", lambda path: save_arrays(path, arrays, header))
 
-    def recall(self, names: set[str], used: dict[str, str]) -> dict[str, Recalled]:
-        """Find the signatures of these images, and add to `used` the device and precision that made them."""
-        found: dict[str, Recalled] = {}
+    def recall(self, names: set[str], used: dict[str, str]) -> dict[str, tuple[Any, float]]:
+        """Find these images' signatures, each with its first cost in seconds. `used` gets their hardware."""
+        found: dict[str, tuple[Any, float]] = {}
         for path in self._entry.files("*.safetensors"):
             with suppress(UserError, KeyError, TypeError):  # damage is reported just below
                 if all(name in found or name not in names for name in load_header(path)["images"]):
@@ -42,7 +37,7 @@ class SignatureStore:
                 used.update(header["used"])
                 for name, signature in zip(header["images"], unpacked(arrays), strict=True):
                     if name in names and name not in found:
-                        found[name] = Recalled(signature, header["seconds"] / len(header["images"]))
+                        found[name] = signature, header["seconds"] / len(header["images"])
         return found
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,8 +71,8 @@ def run_on_cluster(jobs: Sequence[Job], client: Client, prepare: Preparer) -> It
             in_training = set().union(*(keys for _, keys in running.values())) - trained
             if len(running) < max(workers, 1) and waiting[job].isdisjoint(in_training):
                 notice(f"Sending {job.title}.")
-                order = _Order(prepare, job.cell, _identity(job), job.fold.number)
-                running[client.submit(_work, order, pure=False)] = job, waiting.pop(job)
+                work = partial(_work, prepare, job.cell, job.fold.number, _identity(job))
+                running[client.submit(work, pure=False)] = job, waiting.pop(job)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         for future in [future for future in running if future.done()]:
             job, keys = running.pop(future)
@@ -94,29 +94,20 @@ def _collect(future: Future) -> Attempt:
         return f"{type(error).__name__}: {error}"
 
 
-@dataclass(frozen=True)
-class _Order:
-    """What a worker needs to repeat a job's checks and run it."""
-
-    prepare: Preparer
-    cell: Cell
-    identity: tuple[str, str | None]
-    fold: int
-
-
 def _identity(job: Job) -> tuple[str, str | None]:
     return job.evaluation.name(), job.evaluation.subject.info.source
 
 
-def _work(order: _Order) -> Attempt:
+def _work(prepare: Preparer, cell: Cell, number: int, identity: tuple[str, str | None]) -> Attempt:
+    """On a worker, repeat the cell's checks and run one of its folds."""
     with _ONE_JOB:
-        import_from(order.cell.folder)
+        import_from(cell.folder)
         try:
-            evaluation, source = order.prepare(order.cell)
+            evaluation, source = prepare(cell)
         except PLUGIN_ERRORS as error:
             return explain(error)
-        fold = next(fold for fold in evaluation.benchmark.folds if fold.number == order.fold)
-        if _identity(job := Job(order.cell, evaluation, source, fold)) != order.identity:
+        fold = next(fold for fold in evaluation.benchmark.folds if fold.number == number)
+        if _identity(job := Job(cell, evaluation, source, fold)) != identity:
             return (
                 "The worker has other code or data than this machine. Install the same versions on both, "
                 "and restart the workers after editing a method."

@@ -17,12 +17,11 @@ from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench._util.hashing import digest
 from reidbench._util.toml_files import read_toml
-from reidbench.errors import UserError, invalid, unknown
-from reidbench.methods.method import Method
+from reidbench.errors import UserError, invalid
 from reidbench.methods.model import Precision
 from reidbench.methods.wrapping.external import CodeReference
 from reidbench.protocol.schema import protocol_names
-from reidbench.runs.provenance import setting_text, with_settings
+from reidbench.runs.provenance import map_leaves, setting_text, with_settings
 from reidbench.runs.record import Choice, SuiteRow
 from reidbench.runs.subject import file_word
 
@@ -131,13 +130,7 @@ class Cell:
         """Return the keywords with paths that hold in any folder. It imports the method, so it may fail."""
         given, protocol = self.keywords, self.keywords["protocol"]
         hints = get_type_hints(registry.load(registry.find("method", given["method"])))
-        files = {name for name, hint in hints.items() if _holds(hint, Path)}
-        settings = {
-            name: self._paths(value) if name in files else value for name, value in given["set"].items()
-        }
-        for name, value in given["set"].items():
-            if _holds(hints.get(name), CodeReference) and CodeReference(value).file:
-                settings[name] = str(self._path(value))
+        settings = {name: self._located(value, hints.get(name)) for name, value in given["set"].items()}
         logs, label = given.get("tensorboard"), file_word(self.file_label or given["method"])
         return given | {
             "tensorboard": logs
@@ -152,21 +145,19 @@ class Cell:
     def _path(self, text: str | Path) -> Path:
         return self.folder / user_path(text)
 
-    def _paths(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._paths(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._paths(item) for item in value]
-        return self._path(value) if isinstance(value, str) else value
+    def _located(self, value: Any, hint: Any) -> Any:
+        """Start a parameter's paths at the suite's folder, if its type says that it holds any."""
+        if _holds(hint, CodeReference) and CodeReference(value).file:
+            return str(self._path(value))
+        if _holds(hint, Path):
+            return map_leaves(lambda leaf: self._path(leaf) if isinstance(leaf, str) else leaf, value)
+        return value
 
     def _name_or_path(self, text: str | Path) -> str | Path:
         """A misspelt name stays a name, so that its error lists the known ones."""
         path = self._path(text)
-        return (
-            path
-            if path.exists() or ((path.suffix or len(Path(text).parts) > 1) and ":" not in path.name)
-            else text
-        )
+        looks_like_path = (path.suffix or len(Path(text).parts) > 1) and ":" not in path.name
+        return path if looks_like_path or path.exists() else text
 
     def _data(self, text: str | Path) -> str | Path:
         return text if text in registry.registered("dataset") else self._name_or_path(text)
@@ -189,9 +180,8 @@ def read_suite(path: Path, device: str = "auto", **shared: Any) -> list[Cell]:
     shared |= {"device": device, "precision": suite.precision}
     positions = count()
     for method in suite.methods:
-        _check_grid_keys(method)
         tests = [
-            (data, protocol, _contest(method, data, protocol))
+            (data, protocol, method.choose and Contest(_title(method, {}, data, protocol), method.choose))
             for data in suite.data
             if not method.data or data.name in method.data
             for protocol in data.protocols or suite.protocols
@@ -220,24 +210,10 @@ def _keywords(method: _Method, point: dict[str, Any], data: _Data) -> dict[str, 
 
 
 def _title(method: _Method, point: dict[str, Any], data: _Data, protocol: str) -> str:
-    name = (
-        with_settings(method.label, point) if method.label else with_settings(method.name, method.set | point)
-    )
+    name = with_settings(method.label or method.name, point if method.label else method.set | point)
     if method.rerank or method.rerank_options:
         name += with_settings(" re-ranked", method.rerank_options)
     return f"{name}, {protocol}, {with_settings(data.name, data.options)}"
-
-
-def _contest(method: _Method, data: _Data, protocol: str) -> Contest | None:
-    return Contest(_title(method, {}, data, protocol), method.choose) if method.choose else None
-
-
-def _check_grid_keys(method: _Method) -> None:
-    if method.grid:
-        cls = registry.load_class("method", method.name, Method)
-        known = [*cls.parameter_names(), *(["preset"] if cls.presets else [])]
-        if misspelt := [key for key in method.grid if key not in known]:
-            raise unknown(f"parameter of {method.name} in `grid`:", misspelt[0], known)
 
 
 def _validated(path: Path) -> _Suite:

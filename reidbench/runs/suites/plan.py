@@ -10,7 +10,6 @@ from statistics import mean
 from typing import Literal
 
 from reidbench._util.failures import PLUGIN_ERRORS, explain
-from reidbench._util.hashing import digest
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
 from reidbench.errors import UserError
@@ -20,9 +19,9 @@ from reidbench.protocol.folds import Fold
 from reidbench.runs.cache.models import training_key
 from reidbench.runs.evaluation import Evaluation, FoldResult
 from reidbench.runs.method_source import MethodSource
-from reidbench.runs.provenance import Provenance, with_settings
-from reidbench.runs.record import Candidate, Choice
-from reidbench.runs.subject import earlier_records, save_record, vouched_key
+from reidbench.runs.provenance import with_settings
+from reidbench.runs.record import Candidate, Choice, Record
+from reidbench.runs.subject import RecordFolder
 from reidbench.runs.suites.file import Cell, Contest
 from reidbench.runs.training_set import TrainingSet
 
@@ -54,6 +53,10 @@ class Job:
         has_others = len(self.evaluation.benchmark.folds) > 1
         return f"{self.cell.title}, fold {self.fold.number}" if has_others else self.cell.title
 
+    @property
+    def record_name(self) -> str:
+        return self.evaluation.name(self.cell.file_label)
+
     def training_keys(self) -> set[str]:
         """Identify the trainings that it needs. Jobs with the same key share that training."""
         fitter = self.source.fitters[self.fold]
@@ -73,25 +76,38 @@ class Job:
 
 class Plan:
     def __init__(self, out: Path, prepare: Preparer, dry_run: bool) -> None:
+        self._out, self._prepare, self._dry_run = RecordFolder(out), prepare, dry_run
         self.outcomes: list[Outcome] = []
-        self._out, self._prepare, self._dry_run = out, prepare, dry_run
-        self._outcome_of: dict[Cell, Outcome] = {}
-        self._by_work: dict[str, Outcome] = {}
-        self._pending: dict[Cell, list[Job]] = {}
-        self._results: dict[Job, FoldResult] = {}
+        self._outcome_of: dict[Cell, Outcome] = {}  # cells that are the same work share one
+        self._by_record_name: dict[str, Outcome] = {}
+        self._pending: dict[Cell, dict[Job, FoldResult | None]] = {}
         self._trainings: set[str] = set()
-        self._renamed: set[Path] = set()
-        self._total = 0
 
     def add(self, cells: Sequence[Cell]) -> None:
         """Check every cell, so that a mistake in the last shows before the first one trains."""
-        redone: dict[str, list[str]] = defaultdict(list)
+        redone: dict[str, list[str]] = defaultdict(list)  # the methods, by why their finished cells run again
+        relabelled: set[Path] = set()
         with progress("Checking cells", len(cells)) as advance:
             for cell in cells:
-                if reason := self._add(cell):
-                    redone[reason].append(cell.keywords["method"])
                 advance(1)
-        for path in self._renamed - {outcome.record for outcome in self.outcomes}:
+                if not (jobs := self._new_jobs(cell)):
+                    continue
+                outcome, earlier = self._outcome_of[cell], self._earlier_record(jobs[0])
+                if isinstance(earlier, tuple):
+                    path, record = earlier
+                    outcome.status, outcome.record, outcome.metrics = "skipped", path, record.metrics
+                    if not self._dry_run:
+                        outcome.record = self._relabel(record, path, jobs[0])
+                        if record.row:  # one from `reidbench run` keeps its own file too
+                            relabelled.add(path)
+                    continue
+                if earlier:
+                    redone[earlier].append(cell.keywords["method"])
+                needed = set().union(*(job.training_keys() for job in jobs))
+                outcome.trainings = len(needed - self._trainings)
+                self._trainings |= needed
+                self._pending[cell] = dict.fromkeys(jobs)
+        for path in relabelled - {outcome.record for outcome in self.outcomes}:
             path.unlink(missing_ok=True)
         for reason, methods in redone.items():
             notice(
@@ -102,26 +118,26 @@ class Plan:
     def jobs(self) -> Iterator[Job]:
         """Once a fold has failed, its cell yields no more."""
         for cell, jobs in list(self._pending.items()):
-            yield from (job for job in jobs if cell in self._pending)
+            yield from (job for job in list(jobs) if cell in self._pending)
 
     def take(self, job: Job, attempt: Attempt) -> None:
         """Note how a job ended, and write its cell's record if it was the last."""
         cell, outcome = job.cell, self._outcome_of[job.cell]
-        if cell not in self._pending:
+        if not (results := self._pending.get(cell)):
             return
         if isinstance(attempt, str):
             outcome.status, outcome.error = "failed", attempt
         else:
-            self._results[job] = attempt
-            if not self._results.keys() >= set(self._pending[cell]):
+            results[job] = attempt
+            if len(done := list(filter(None, results.values()))) < len(results):
                 return
-            results = [self._results.pop(done) for done in self._pending[cell]]
-            record = job.evaluation.record(results, row=cell.row, chosen=cell.chosen)
-            _, outcome.record = save_record(record, self._out, job.evaluation.name(cell.file_label))
+            record = job.evaluation.record(done, row=cell.row, chosen=cell.chosen)
+            _, outcome.record = self._out.save(record, job.record_name)
             outcome.status, outcome.metrics = "done", record.metrics
         del self._pending[cell]
+        total = sum(other.status != "skipped" for other in self._by_record_name.values())
         result = f"failed. {outcome.error}" if outcome.error else f"rank-1 {outcome.metrics['rank1']:.2%}"
-        notice(f"[{self._total - len(self._pending)}/{self._total}] {outcome.title}: {result}")
+        notice(f"[{total - len(self._pending)}/{total}] {outcome.title}: {result}")
 
     def winners(self) -> list[Cell]:
         """Return the test cells of each contest's best combination, by its mean over seeds on val."""
@@ -155,63 +171,48 @@ class Plan:
             for cell in best
         ]
 
-    def _add(self, cell: Cell) -> str | None:
-        """Return why the cell is run again, if it has been finished before."""
+    def _new_jobs(self, cell: Cell) -> list[Job]:
+        """Give the cell an outcome. Return its jobs, unless it cannot run or repeats an earlier cell."""
         outcome = Outcome(f"{cell.title}, on val" if cell.contest else cell.title)
         try:
             evaluation, source = self._prepare(cell)
         except PLUGIN_ERRORS as error:
             if cell.row.varied and not cell.chosen:  # a table with a hole in it is of little use
                 raise UserError(f"{cell.title}: {explain(error)}") from error
-            outcome.status, outcome.error = "failed", explain(error)
-            notice(f"{cell.title}: cannot run. {outcome.error}")
-            self.outcomes.append(outcome)
-            return None
-        self._outcome_of[cell] = self._by_work.setdefault(evaluation.name(cell.file_label), outcome)
+            self.outcomes.append(replace(outcome, status="failed", error=explain(error)))
+            notice(f"{cell.title}: cannot run. {explain(error)}")
+            return []
+        jobs = [Job(cell, evaluation, source, fold) for fold in evaluation.benchmark.folds]
+        self._outcome_of[cell] = self._by_record_name.setdefault(jobs[0].record_name, outcome)
         if self._outcome_of[cell] is not outcome:
             notice(f"{cell.title}: the same work as an earlier cell.")
-            return None
+            return []
         self.outcomes.append(outcome)
-        jobs = [Job(cell, evaluation, source, fold) for fold in evaluation.benchmark.folds]
-        reason = self._skip_if_finished(jobs[0], outcome)
-        if outcome.status == "pending":
-            needed = set().union(*(job.training_keys() for job in jobs))
-            outcome.trainings = len(needed - self._trainings)
-            self._trainings |= needed
-            self._pending[cell], self._total = jobs, self._total + 1
-        return reason
+        return jobs
 
-    def _skip_if_finished(self, job: Job, outcome: Outcome) -> str | None:
-        """If the cell has a record that may not be kept, return the reason."""
-        fitter, name = job.source.fitters[job.fold], job.evaluation.name(job.cell.file_label)
+    def _earlier_record(self, job: Job) -> tuple[Path, Record] | str | None:
+        """Find a record that finishes the cell. If there are only some that may not be kept, say why."""
+        fitter, name = job.source.fitters[job.fold], job.record_name
         model, under_any_label = fitter.spec.info, f"*.{name.partition('.')[2]}"
-        if not (earlier := dict(earlier_records(self._out, under_any_label)) if fitter.context.cache else {}):
+        if not (fitter.context.cache and (earlier := self._out.records(under_any_label))):
             return None
-        vouched = vouched_key(model, self._out, fitter.context.reuse)
+        vouched = self._out.vouched_key(model, fitter.context.reuse)
         same_code = [
-            path
+            (path, record)
             for path, record in earlier.items()
-            if record.method.key == (vouched or model.key)
+            if isinstance(record, Record)
+            and record.method.key == (vouched or model.key)
             and (vouched or record.method.source == model.source)
         ]
         if not same_code:
             return "its source code has changed"
         if not (fitter.context.reuse or fitter.spec.is_reusable):
             return "the class does not declare `reusable = True`"
-        path = min(same_code, key=lambda path: not path.name.startswith(name))
-        outcome.status, outcome.record, outcome.metrics = "skipped", path, earlier[path].metrics
-        if not self._dry_run:
-            outcome.record = self._relabelled(earlier[path], path, job.cell, name)
-        return None
+        return min(same_code, key=lambda found: not found[0].name.startswith(name))
 
-    def _relabelled(self, record: Provenance, path: Path, cell: Cell, name: str) -> Path:
+    def _relabel(self, record: Record, path: Path, job: Job) -> Path:
         """Give a finished record the label, position and file name that its cell has now."""
-        target = path.with_name(f"{name.partition('.')[0]}.{path.name.partition('.')[2]}")
-        relabelled = record.model_copy(update={"row": cell.row, "chosen": cell.chosen})
-        if target != path and target.exists():  # it holds another result
-            target = target.with_stem(f"{name}-{digest(path.name)[:6]}")
-        if target != path or relabelled.model_dump() != record.model_dump():
-            relabelled.save(target)
-        if target != path and getattr(record, "row", None):
-            self._renamed.add(path)
-        return target
+        row, chosen = job.cell.row, job.cell.chosen
+        if path.name.startswith(job.record_name) and (record.row, record.chosen) == (row, chosen):
+            return path
+        return self._out.write(record.model_copy(update={"row": row, "chosen": chosen}), job.record_name)[1]
