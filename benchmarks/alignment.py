@@ -89,7 +89,7 @@ def distorted(root: Path, names: list[str], seeds: list[int]) -> None:
             )
             if found:
                 pixels = geometry.distance(truth, found.mapping, visible.size, thermal.size)
-                late = abs(found.visible_times(thermal.times) - delay - thermal.times).max() * THERMAL_RATE
+                late = abs(found.offset + found.drift * thermal.times - delay).max() * THERMAL_RATE
                 outcome = outcome or ("right" if pixels <= MOST_PIXELS and late <= 1 else "wrong")
                 line += f", {pixels:.2f} pixels and {late:.2f} thermal frames off, {found.quality}"
             outcomes[outcome] += 1

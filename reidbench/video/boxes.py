@@ -1,9 +1,16 @@
 """Boxes and tracks, and the geometry of boxes given as rows of left, top, right and bottom."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from reidbench._util.names import listed
+from reidbench._util.progress import notice
+from reidbench.errors import UserError
+
+LeftOut = dict[str, list[int]]  # for each reason, the track of each box
 PERSON_NAMES = ("person", "people", "pedestrian", "pedestrians", "human", "persons", "humans")  # of a class
 _REPEAT_IOU = 0.6
 
@@ -20,6 +27,10 @@ class Box(NamedTuple):
     def corners(self) -> tuple[float, float, float, float]:
         return self.left, self.top, self.left + self.width, self.top + self.height
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.left + self.width / 2, self.top + self.height / 2
+
 
 class Track(NamedTuple):
     """One pass of one person through one video."""
@@ -30,23 +41,47 @@ class Track(NamedTuple):
     boxes: list[Box]  # those that make the best crops, in the order of time. There is at least one.
 
 
+def by_frame(boxes: Iterable[Box]) -> defaultdict[int, list[Box]]:
+    frames = defaultdict(list)
+    for box in boxes:
+        frames[box.frame].append(box)
+    return frames
+
+
+def report_left_out(source: object, left_out: LeftOut, kept: Iterable[Box], refusal: str) -> None:
+    """Count the boxes and tracks that are left out. Raise the `refusal` if none is kept."""
+    tracks = {box.track for box in kept}
+    counts = [f"left out, as {reason}: {len(ids):,}." for reason, ids in left_out.items()]
+    if not tracks:
+        raise UserError(" Boxes ".join([refusal, *counts]))
+    for count in counts:
+        notice(f"{source}: boxes {count}")
+    if lost := {track for ids in left_out.values() for track in ids if track >= 0} - tracks:
+        notice(f"{source}: tracks left out, as no box remains: {len(lost):,} ({listed(map(str, lost))}).")
+
+
 def areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:4] - boxes[:, :2]).clip(0).prod(axis=1)
 
 
-def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     sides = np.minimum(first[:, None, 2:4], second[:, 2:4]) - np.maximum(first[:, None, :2], second[:, :2])
     return sides.clip(0).prod(axis=2)
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The share of each box in `first` that each box in `second` covers."""
-    return intersections(first, second) / areas(first)[:, None].clip(1e-9)
+    return _intersections(first, second) / areas(first)[:, None].clip(1e-9)
+
+
+def share_inside(boxes: np.ndarray, view: tuple[float, ...]) -> np.ndarray:
+    """The share of each box that lies inside one other."""
+    return overlaps(boxes, np.array([view]))[:, 0]
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The intersection over union of each box in `first` with each box in `second`."""
-    common = intersections(first, second)
+    common = _intersections(first, second)
     return common / (areas(first)[:, None] + areas(second) - common).clip(1e-9)
 
 

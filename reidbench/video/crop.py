@@ -7,19 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from reidbench._util.names import listed
-from reidbench._util.progress import notice, progress
+from reidbench._util.progress import progress
 from reidbench._util.threads import ahead, core_count
 from reidbench.data.dataset import Entry
 from reidbench.data.image import Modality
 from reidbench.data.io.raster import save_pixels
-from reidbench.errors import UserError
 from reidbench.video.align import geometry
-from reidbench.video.boxes import Box, areas, moved
+from reidbench.video.boxes import Box, LeftOut, areas, by_frame, moved, report_left_out
 from reidbench.video.footage import Footage, Size
-from reidbench.video.paired import PairedFootage, PairedFrame
-
-PixelBox = tuple[int, int, int, int]  # left, top, right and bottom
+from reidbench.video.paired import PairedFootage, PairedFrame, PixelBox, enlarging
 
 CROP_VERSION = 2  # raise it when the same box would give another crop
 MARGIN = 0.1
@@ -32,31 +28,30 @@ def crop_boxes(
 ) -> list[Entry]:
     """Save both crops of each box under `folder`. Boxes that the thermal camera missed are counted."""
     boxes = _seen_by_both(paired, boxes, camera)
-    thermal_view = geometry.mapped(
-        np.linalg.inv(paired.alignment.mapping), geometry.corners(0, 0, *paired.infrared.size)
-    )
-    windows = _padded(boxes).clip(thermal_view.min(0), thermal_view.max(0)) / paired.visible.size
-    by_frame = defaultdict(list)
-    in_pixels = _in_pixels(windows, paired.visible.size), _in_pixels(windows, paired.infrared.size)
-    for box, in_visible, in_thermal in zip(boxes, *in_pixels, strict=True):
-        by_frame[box.frame].append((box.track, in_visible, in_thermal))
+    [thermal_view] = paired.in_visible(np.array([(0, 0, *paired.infrared.size)]))
+    windows = _padded(boxes).clip(thermal_view[:2], thermal_view[2:]) / paired.visible.size
+    in_visible = dict(zip(boxes, _in_pixels(windows, paired.visible.size), strict=True))
+    in_thermal = dict(zip(boxes, _in_pixels(windows, paired.infrared.size), strict=True))
+    frames = by_frame(boxes)
 
     def save(frame: PairedFrame) -> list[Entry]:
         saved = []
-        for number, in_visible, in_thermal in by_frame[frame.number]:
+        for box in frames[frame.number]:
             if paired.alignment.is_same_view:
-                infrared = _cut(frame.infrared, in_thermal)
+                infrared = cut(frame.infrared, in_thermal[box])
             else:
-                infrared = paired.registered(frame, in_visible)
-            identity, track = f"{identity_prefix}{number}", f"{camera}_{number}"
+                infrared = paired.registered(frame, in_visible[box])
+            identity, track = f"{identity_prefix}{box.track}", f"{camera}_{box.track}"
             pair, time = f"{track}_{frame.number:06d}", round(frame.time, 6)
             entry = Entry("", identity, "visible", camera, pair=pair, track=track, time=time)
-            saved += save_pair(folder, entry, _resized(_cut(frame.visible, in_visible)), _resized(infrared))
+            saved += save_pair(
+                folder, entry, _resized(cut(frame.visible, in_visible[box])), _resized(infrared)
+            )
         return saved
 
     entries: list[Entry] = []
     with progress(f"Cropping {camera}", len(boxes)) as advance:
-        for saved in ahead(save, paired.frames(by_frame), workers=min(core_count(), 4)):
+        for saved in ahead(save, paired.frames(frames), workers=min(core_count(), 4)):
             entries += saved
             advance(len(saved) // 2)
     return entries
@@ -75,12 +70,8 @@ def save_pair(folder: Path, entry: Entry, visible: np.ndarray, infrared: np.ndar
 
 def with_frames(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
     """Yield each box with its frame's pixels, in the order of the frames. Each frame is read once."""
-    by_frame = defaultdict(list)
-    for box in boxes:
-        by_frame[box.frame].append(box)
-    for frame in footage.frames(by_frame):
-        for box in by_frame[frame.number]:
-            yield box, frame.pixels
+    frames = by_frame(boxes)
+    return ((box, frame.pixels) for frame in footage.frames(frames) for box in frames[frame.number])
 
 
 def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
@@ -90,34 +81,26 @@ def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.
 
 def crop_of(picture: np.ndarray, box: Box) -> np.ndarray:
     """The crop of one box in a picture, whose type and channels it keeps."""
-    size = picture.shape[1], picture.shape[0]
-    return _resized(_cut(picture, *_in_pixels(_padded([box]) / size, size)))
+    size = geometry.size_of(picture)
+    return _resized(cut(picture, *_in_pixels(_padded([box]) / size, size)))
 
 
 def _seen_by_both(paired: PairedFootage, boxes: Sequence[Box], camera: str) -> list[Box]:
     twins = paired.twins(box.frame for box in boxes)
     in_view = dict(zip(boxes, _are_in_view(paired, boxes), strict=True))
-    left_out = defaultdict(list)  # by reason
+    left_out: LeftOut = defaultdict(list)
     kept: dict[tuple[int, int], Box] = {}  # by track and thermal frame
     for box in sorted(boxes, key=lambda box: twins.get(box.frame, (0, 0.0))[1]):
         if box.frame > len(paired.visible):
-            reason = f"{paired.visible.path} ends before them"
+            left_out[f"{paired.visible.path} ends before them"].append(box.track)
         elif box.frame not in twins:
-            reason = f"{paired.infrared.path} has no frame at their time"
+            left_out[f"{paired.infrared.path} has no frame at their time"].append(box.track)
         elif not in_view[box]:
-            reason = "they lie outside the view that both cameras share"
+            left_out["they lie outside the view that both cameras share"].append(box.track)
         elif kept.setdefault((box.track, twins[box.frame][0]), box) is not box:
             reason = "another box of their track is nearer in time to the same thermal frame"
-        else:
-            continue
-        left_out[reason].append(box)
-    counts = [f"boxes left out, as {reason}: {len(lost):,}." for reason, lost in left_out.items()]
-    if not kept:
-        raise UserError(f"No box of {camera} can be cropped; {' '.join(counts)}")
-    for count in counts:
-        notice(f"{camera}: {count}")
-    if lost := {box.track for box in boxes} - {track for track, _ in kept}:
-        notice(f"{camera}: tracks left out, as no box remains: {len(lost):,} ({listed(map(str, lost))}).")
+            left_out[reason].append(box.track)
+    report_left_out(camera, left_out, kept.values(), f"No box of {camera} can be cropped.")
     return sorted(kept.values())
 
 
@@ -144,13 +127,11 @@ def _in_pixels(windows: np.ndarray, size: Size) -> list[PixelBox]:
     return list(map(tuple, np.hstack([first, np.maximum(second, first + 1)]).tolist()))
 
 
-def _cut(picture: np.ndarray, box: PixelBox) -> np.ndarray:
+def cut(picture: np.ndarray, box: PixelBox) -> np.ndarray:
     left, top, right, bottom = box
     return picture[top:bottom, left:right]
 
 
-def _resized(cut: np.ndarray) -> np.ndarray:
-    # A cubic would overshoot at edges, and make up temperatures.
-    enlarging = cv2.INTER_CUBIC if cut.dtype == np.uint8 else cv2.INTER_LINEAR
-    interpolation = cv2.INTER_AREA if len(cut) > CROP_HEIGHT else enlarging
-    return cv2.resize(cut, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation)
+def _resized(part: np.ndarray) -> np.ndarray:
+    interpolation = cv2.INTER_AREA if len(part) > CROP_HEIGHT else enlarging(part)
+    return cv2.resize(part, (CROP_WIDTH, CROP_HEIGHT), interpolation=interpolation)

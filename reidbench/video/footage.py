@@ -1,15 +1,15 @@
 """Footage: a camera's frames with their times, however they are stored."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from reidbench._util.hashing import file_digest
 from reidbench.errors import UserError
 
 Size = tuple[int, int]  # width, height
@@ -27,13 +27,15 @@ class Footage(ABC):
     path: Path
     size: Size  # of an upright frame with square pixels
     times: np.ndarray  # in seconds after the first frame: `times[number - 1]`
+    has_times: bool = True  # if not, `times` follow from a nominal rate
+    key_frames: np.ndarray | None = None  # the numbers of those that a reader can skip to
     is_cut_short: bool = False  # the file ends before its header says it should
     is_thermal: bool = False  # its frames have one channel, in which warmer is brighter
 
     def __len__(self) -> int:
         return len(self.times)
 
-    @property
+    @cached_property
     def stored_size(self) -> Size:
         """The size of an upright frame before its pixels are made square. Trackers' boxes refer to it."""
         return self.size
@@ -51,10 +53,10 @@ class Footage(ABC):
     def duration(self) -> float:
         return float(self.times[-1]) + self.interval
 
-    @property
-    @abstractmethod
+    @cached_property
     def digest(self) -> str:
         """A hash of the content."""
+        return file_digest(self.path)
 
     def nearest(self, times: np.ndarray | list[float]) -> np.ndarray:
         """The number of the frame that is nearest to each time."""
@@ -67,15 +69,13 @@ class Footage(ABC):
 
     def _quickest(self, numbers: np.ndarray) -> int:
         """The one of these frames that is quickest to read. Among equals it is the middle one."""
+        if self.key_frames is not None:
+            since_key = numbers - self.key_frames[np.searchsorted(self.key_frames, numbers, side="right") - 1]
+            numbers = numbers[since_key == since_key.min()]
         return int(numbers[(len(numbers) - 1) // 2])
 
     def frames(self, numbers: Iterable[int] | None = None, size: Size | None = None) -> Iterator[Frame]:
-        """Yield the frames with these numbers, or all of them, in order and each once.
-
-        Args:
-            numbers: Frame numbers, from 1.
-            size: A width and height to resize the frames to.
-        """
+        """Yield the frames with these numbers, or all, in order and each once. `size` resizes them."""
         wanted = range(1, len(self) + 1) if numbers is None else sorted({int(number) for number in numbers})
         if wanted and not 1 <= wanted[0] <= wanted[-1] <= len(self):
             raise UserError(f"{self.path} has frames 1 to {len(self):,}, not {wanted[0]} to {wanted[-1]}.")
@@ -85,3 +85,7 @@ class Footage(ABC):
     @abstractmethod
     def _pixels(self, numbers: list[int], size: Size) -> Iterator[np.ndarray]:
         """Yield the pixels of each of these rising frame numbers, or raise `UserError`."""
+
+
+def as_grey(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels

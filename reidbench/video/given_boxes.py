@@ -1,6 +1,5 @@
 """Turn a track file's numbers into boxes, and check that they hold people."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -9,17 +8,15 @@ import numpy as np
 
 from reidbench._util.progress import notice
 from reidbench.errors import UserError, unknown
-from reidbench.video.boxes import Box, areas, distinct, iou, moved, overlaps
+from reidbench.video.boxes import Box, areas, distinct, iou, moved, share_inside
 from reidbench.video.footage import Footage, Size
 from reidbench.video.paired import PairedFootage
-from reidbench.video.read import FrameFolder
+from reidbench.video.people import PeopleFinder
+from reidbench.video.read import ImageSequence
 from reidbench.video.track_formats import BoxFormat, TrackFile, read_cvat, read_mot, read_ultralytics
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.detector import DetectorUnavailable
-from reidbench.video.tracking.figures import Figures
-
-# Gives the people that the detector finds in each of some visible frames, as rows of corners and a score.
-Detect = Callable[[list[int]], Iterable[np.ndarray]]
+from reidbench.video.tracking.scan import Figures
 
 _FRACTIONS = (1.0, 1.0)  # the size of the picture, for boxes that are normalised
 _FORMAT_NAMES: dict[BoxFormat, str] = {
@@ -34,7 +31,6 @@ _COMMON_SIZES = [
 ]
 _COMMON_SCALES = (2, 1 / 2, 3, 1 / 3, 4, 1 / 4, 3 / 2, 2 / 3)
 _MOST_STRIDES = 30
-_TRUST = "If the boxes are right as they are, add --trust-boxes."
 
 
 @dataclass(frozen=True)
@@ -104,7 +100,6 @@ class GivenBoxes:
         self._path, self._footage, self._trusted = path, footage, options.trust_boxes
         self._contents = contents = _read(path, footage, options)
         written = contents.boxes
-        self._tracks = [box.track for box in written]
         self._frames = np.array([box.frame for box in written]) + 1 - options.first_frame
         self._values = np.array([box[2:] for box in written])
         box_format = options.box_format if options.box_format != "xywh" else contents.format or "xywh"
@@ -127,20 +122,19 @@ class GivenBoxes:
         if self._reading[:2] != ("xywh", (width, height)):  # otherwise they stay exactly as written
             corners = self._reading.corners(values, (width, height))
             values = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(3)
-        boxes = []
-        frames = (self._frames * self._reading.stride).tolist()
-        for frame, track, numbers in zip(frames, self._tracks, values.tolist(), strict=True):
-            box = Box(frame, track, *numbers)
+        boxes, frames = [], (self._frames * self._reading.stride).tolist()
+        for written, frame, numbers in zip(self._contents.boxes, frames, values.tolist(), strict=True):
+            box = Box(frame, written.track, *numbers)
             if min(box.width, box.height) < 1:
-                self._contents.skip(track, "they have no width or no height")
+                self._contents.skip(box.track, "they have no width or no height")
             elif not (-box.width < box.left < width and -box.height < box.top < height):
-                self._contents.skip(track, f"they lie outside the {width}×{height} picture")
+                self._contents.skip(box.track, f"they lie outside the {width}×{height} picture")
             else:
                 boxes.append(box)
         self._contents.report(boxes)
         return boxes
 
-    def check(self, paired: PairedFootage, detectors: Sequence[Detect]) -> None:
+    def check(self, paired: PairedFootage, finder: PeopleFinder) -> None:
         """Raise if there is evidence that the boxes do not hold people.
 
         The warm figures in the thermal frames are tried first, since the detector is slow to load.
@@ -148,16 +142,14 @@ class GivenBoxes:
         if self._trusted or self._hold_warm_figures(paired):
             return
         try:
-            if self._hold_detected_people(detectors):
+            if self._hold_detected_people(paired, finder):
                 return
             why_unchecked = "The detector finds too few people to tell."
         except DetectorUnavailable as error:
             why_unchecked = str(error)
         self._require_sensible_numbers()
-        notice(
-            f"{self._path}: could not confirm that the boxes hold people, so look at the sheet. "
-            f"{why_unchecked}"
-        )
+        doubt = "could not confirm that the boxes hold people, so look at the sheet."
+        notice(f"{self._path}: {doubt} {why_unchecked}")
 
     def _corners(self, reading: Reading, frame: int) -> np.ndarray:
         """The boxes of one of the file's frames, cut to the picture."""
@@ -166,7 +158,8 @@ class GivenBoxes:
 
     def _wrong(self, cause: str) -> UserError:
         return UserError(
-            f"The boxes of {self._path} do not hold the people in {self._footage.path}. {cause} {_TRUST}"
+            f"The boxes of {self._path} do not hold the people in {self._footage.path}. {cause} "
+            "If the boxes are right as they are, add --trust-boxes."
         )
 
     def _other_readings(self) -> list[Reading]:
@@ -175,9 +168,7 @@ class GivenBoxes:
         sizes: list[tuple[float, float]] = [_FRACTIONS]
         if not _are_fractions(self._values):
             scaled = [(round(width * scale), round(height * scale)) for scale in _COMMON_SCALES]
-            sizes = [
-                size for size in dict.fromkeys([(width, height), *scaled, *_COMMON_SIZES]) if min(size) > 1
-            ]
+            sizes = [size for size in [(width, height), *scaled, *_COMMON_SIZES] if min(size) > 1]
         formats = [name for name in _FORMAT_NAMES if name != "corners" or _could_be_corners(self._values)]
         if self._contents.format:
             formats = [self._reading.format]
@@ -192,14 +183,12 @@ class GivenBoxes:
     def _hold_warm_figures(self, paired: PairedFootage) -> bool:
         """Whether most boxes are centred on a figure. Raise if that is clearly truer of another reading."""
         assumed = self._reading
-        pictures = self._thermal_pictures(paired, assumed.stride)
+        pictures = self._figures(paired, assumed.stride)
         share, places = self._figure_fit(assumed, pictures)
         rivals = {}  # by what to tell the user
         for stride in self._other_strides():
             strided = assumed._replace(stride=stride)
-            rivals[strided.advice(assumed)] = self._figure_fit(
-                strided, self._thermal_pictures(paired, stride)
-            )
+            rivals[strided.advice(assumed)] = self._figure_fit(strided, self._figures(paired, stride))
         if share + tuning.CLEAR_LEAD <= 1:
             for reading in filter(self._is_plausible, self._other_readings()):
                 rivals[reading.advice(assumed)] = self._figure_fit(reading, pictures)
@@ -210,7 +199,7 @@ class GivenBoxes:
             raise self._wrong(max(fits, key=fits.__getitem__))
         return share > tuning.GOOD_FIT and places >= tuning.FIGURES_TO_CONFIRM and self._is_plausible(assumed)
 
-    def _thermal_pictures(self, paired: PairedFootage, stride: int) -> dict[int, Figures]:
+    def _figures(self, paired: PairedFootage, stride: int) -> dict[int, Figures]:
         """The thermal picture for each of the file's examined frames."""
         views = paired.thermal_views(frame * stride for frame in self._examined)
         return {number // stride: Figures(view) for number, view in views}
@@ -225,27 +214,23 @@ class GivenBoxes:
             held, count = np.vstack([held, boxes[figures.are_in(boxes)]]), count + len(boxes)
         return len(held) / max(count, 1), len(distinct(np.column_stack([held, np.ones(len(held))])))
 
-    def _hold_detected_people(self, detectors: Sequence[Detect]) -> bool:
-        """Whether most boxes hold someone whom a detector finds. Raise if it speaks against them."""
+    def _hold_detected_people(self, paired: PairedFootage, finder: PeopleFinder) -> bool:
+        """Whether most boxes hold someone whom the detector finds. Raise if it speaks against them."""
         assumed, frames = self._reading, self._examined[::2]
-        people = dict.fromkeys(frames, np.empty((0, 5)))
-        for detect in detectors:
-            for frame, found in zip(
-                frames, detect([frame * assumed.stride for frame in frames]), strict=True
-            ):
+        numbers = [frame * assumed.stride for frame in frames]
+        people = dict(zip(frames, map(distinct, finder.detections(paired.visible, numbers)), strict=True))
+        if self._detector_fit(assumed, people).held <= tuning.GOOD_FIT:
+            for frame, found in zip(frames, finder.thermal_detections(paired, numbers), strict=True):
                 people[frame] = distinct(np.vstack([people[frame], found]))
-            if (fit := self._detector_fit(assumed, people)).held > tuning.GOOD_FIT:
-                break
+        fit = self._detector_fit(assumed, people)
         fits = {reading: self._detector_fit(reading, people) for reading in self._other_readings()}
         best = max(fits, key=lambda reading: round(fits[reading].mean_iou, 1))
         if _is_clearly_better(fits[best].held, fit.held):
             raise self._wrong(best.advice(assumed))
-        if (
-            fit.held > tuning.GOOD_FIT
-            or fit.missing <= fit.held
-            or fit.missing * fit.boxes <= len(frames) / 2
-        ):
-            return fit.held > tuning.GOOD_FIT
+        if fit.held > tuning.GOOD_FIT:
+            return True
+        if fit.missing <= fit.held or fit.missing * fit.boxes <= len(frames) / 2:
+            return False
         self._require_sensible_numbers()
         cause = (
             f"Only {fit.held:.0%} of them fit someone whom the detector finds, and {fit.missing:.0%} miss a "
@@ -264,9 +249,8 @@ class GivenBoxes:
             without_box = (shared.max(axis=0) < tuning.SAME_PERSON_IOU) & (found[:, 4] >= tuning.SURE)
             missing += min((ious[-1] < tuning.SAME_PERSON_IOU).sum(), without_box.sum())
         best = np.concatenate(ious)
-        return _DetectorFit(
-            len(best), (best >= tuning.SAME_PERSON_IOU).mean(), missing / len(best), best.mean()
-        )
+        held = (best >= tuning.SAME_PERSON_IOU).mean()
+        return _DetectorFit(len(best), held, missing / len(best), best.mean())
 
     def _require_sensible_numbers(self) -> None:
         """Refuse numbers that point to another reading by themselves, or that lie outside the picture."""
@@ -280,7 +264,7 @@ class GivenBoxes:
                 likeliest = as_corners
         if likeliest != assumed:
             raise self._wrong(likeliest.advice(assumed))
-        if _share_inside(assumed.corners(values, size), size) < 0.5:
+        if _share_in_picture(assumed.corners(values, size), size) < 0.5:
             raise self._wrong(
                 f"Most lie outside the {size[0]}×{size[1]} picture. If they were drawn at another "
                 "resolution, give it with --box-size WIDTHxHEIGHT."
@@ -291,7 +275,7 @@ class GivenBoxes:
         boxes = reading.corners(self._values, self._footage.size)
         widths, heights = (boxes[:, 2:] - boxes[:, :2]).clip(1e-9).T
         is_upright = tuning.USUAL_SHAPE[0] <= np.median(heights / widths) <= tuning.USUAL_SHAPE[1]
-        return bool(is_upright) and _share_inside(boxes, self._footage.size) > 0.8
+        return bool(is_upright) and _share_in_picture(boxes, self._footage.size) > 0.8
 
 
 def _read(path: Path, footage: Footage, options: TrackFileOptions) -> TrackFile:
@@ -305,7 +289,7 @@ def _read(path: Path, footage: Footage, options: TrackFileOptions) -> TrackFile:
         if options.first_frame != 1:
             raise UserError(f"Leave out --first-frame for {path}. CVAT's frames are known to count from 0.")
         return read_cvat(path, options.person_class)
-    names = [Path(name).stem for name in footage.names] if isinstance(footage, FrameFolder) else []
+    names = [Path(name).stem for name in footage.names] if isinstance(footage, ImageSequence) else []
     return read_ultralytics(path, footage.path.stem, names, options.person_class)
 
 
@@ -335,6 +319,6 @@ def _could_be_corners(values: np.ndarray) -> bool:
     return bool((values[:, 2:] > values[:, :2]).all(axis=1).mean() >= 0.95)
 
 
-def _share_inside(boxes: np.ndarray, frame: Size) -> float:
+def _share_in_picture(boxes: np.ndarray, frame: Size) -> float:
     real = boxes[areas(boxes) > 0]
-    return float(overlaps(real, np.array([[0, 0, *frame]])).mean()) if len(real) else 1.0
+    return float(share_inside(real, (0, 0, *frame)).mean()) if len(real) else 1.0

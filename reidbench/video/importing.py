@@ -4,7 +4,6 @@ import shlex
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -19,24 +18,18 @@ from reidbench.data.io.infrared import InfraredScale
 from reidbench.data.manifest import Manifest
 from reidbench.errors import UserError, unknown
 from reidbench.video.align.decide import DoubtfulAlignment, Given, align
+from reidbench.video.align.motion import Window
 from reidbench.video.crop import crop_boxes
 from reidbench.video.footage import Footage
 from reidbench.video.given_boxes import GivenBoxes, TrackFileOptions
-from reidbench.video.paired import PairedFootage, save_overlay
+from reidbench.video.paired import PairedFootage
 from reidbench.video.people import PeopleFinder
-from reidbench.video.read import NOMINAL_RATE, ImageSequence, open_footage
-from reidbench.video.review import REVIEW_FOLDER, TABLE, SavedImport, Tracks, write_table
+from reidbench.video.read import NOMINAL_RATE, open_footage
+from reidbench.video.review import REVIEW_FOLDER, SavedImport, Tracks
 from reidbench.video.splitting import Splitting, continuations
 from reidbench.video.thermal import open_thermal
-from reidbench.video.whole_frames import (
-    PAIRS_FOLDER,
-    FramesFor,
-    write_labelled,
-    write_pairs,
-    write_pairs_manifest,
-)
+from reidbench.video.whole_frames import FramesFor, write_labelled, write_pairs, write_pairs_manifest
 
-ALIGNMENT_FOLDER = "alignment"
 DrawSheets = Callable[[Tracks, Reader, Path], None]
 
 
@@ -85,26 +78,25 @@ def import_videos(
     with atomic_folder(out) as folder:
         # All that can be refused comes before the slow search for people.
         opened = [_open_clip(clip, scale, options.track_files) for clip in clips]
-        aligned = {
-            camera: _align_and_check(*sources, clip.given, camera, finder)
-            for camera, clip, sources in zip(cameras, clips, opened, strict=True)
-        }
+        aligned = {}
+        for camera, clip, (visible, infrared, given) in zip(cameras, clips, opened, strict=True):
+            aligned[camera] = _aligned(visible, infrared, clip.given, given.span if given else None, camera)
+            if given:
+                given.check(aligned[camera], finder)
         saved = SavedImport(splitting=options.splitting, detected=detected, crops=[])
-        whole_pairs = []
+        whole_pairs, broken = [], []
         for (camera, paired), (_, _, given) in zip(aligned.items(), opened, strict=True):
-            _save_alignment(paired, folder / ALIGNMENT_FOLDER, camera)
+            paired.save_alignment(folder / "alignment", camera)
             boxes, from_thermal = (given.boxes(), []) if given else finder.find_in_pair(paired)
             saved.from_thermal += [f"{camera}_{track}" for track in from_thermal]
-            broken = (*saved.splitting.continuations, *continuations(boxes, paired.visible.times, camera))
-            saved.splitting = replace(saved.splitting, continuations=broken)
+            broken += continuations(boxes, paired.visible.times, camera)
             if boxes:
-                saved.crops += crop_boxes(
-                    paired, boxes, camera, folder, "" if options.shared_ids else f"{camera}_"
-                )
+                identity_prefix = "" if options.shared_ids else f"{camera}_"
+                saved.crops += crop_boxes(paired, boxes, camera, folder, identity_prefix)
             if boxes and "augment" in options.frames_for:
                 write_labelled(paired, boxes, given is not None, labeller, camera, folder)
             if "translate" in options.frames_for:
-                whole_pairs += write_pairs(paired, camera, folder / PAIRS_FOLDER)
+                whole_pairs += write_pairs(paired, camera, folder / "frames")
         if not saved.crops:
             raise UserError(
                 f"No people were found in {listed(str(clip.visible) for clip in clips)}, by either camera. "
@@ -112,12 +104,12 @@ def import_videos(
                 "--tracks, or raise --detector-size if they are very small."
             )
         stored = {**options.data_options, **_origin(aligned, layout, options.track_files.trust_boxes)}
-        entries = saved.write(folder, folder, saved.crops, (), stored)
+        saved.splitting = replace(saved.splitting, continuations=tuple(broken))
+        entries = saved.write(folder, folder, saved.crops, set(), stored)
         if whole_pairs:
-            write_pairs_manifest(folder / PAIRS_FOLDER, whole_pairs, entries, stored)
-        tracks = saved.by_track()
-        write_table(folder / TABLE, tracks, saved.from_thermal)
-        draw_sheets(tracks, layout.dataset("", folder, saved.crops).reader, folder / REVIEW_FOLDER)
+            write_pairs_manifest(folder / "frames", whole_pairs, entries, stored)
+        saved.write_table(folder)
+        draw_sheets(saved.by_track(), layout.dataset("", folder, saved.crops).reader, folder / REVIEW_FOLDER)
     return entries
 
 
@@ -143,8 +135,8 @@ def _open_clip(
     require_distinct(clip.visible, clip.infrared)
     visible = open_footage(clip.visible, clip.visible_rate)
     infrared = open_thermal(clip.infrared, clip.infrared_rate, clip.palette, scale, visible)
-    _share_times(visible, infrared.source)
-    infrared.times = infrared.source.times
+    if not (visible.has_times and infrared.has_times):
+        _share_times(visible, infrared)
     for footage in (visible, infrared):
         if footage.is_cut_short:
             notice(f"{footage.path} is cut short. Only its first {footage.duration:.1f} s are used.")
@@ -154,9 +146,7 @@ def _open_clip(
 def _share_times(visible: Footage, infrared: Footage) -> None:
     """Give times to images that have none, if they were plainly taken in step with the other side."""
     sides = {"visible": visible, "infrared": infrared}
-    untimed = [name for name, side in sides.items() if isinstance(side, ImageSequence) and not side.has_times]
-    if not untimed:
-        return
+    untimed = [name for name, side in sides.items() if not side.has_times]
     counts_alike = len(untimed) == 2 and np.isclose(visible.times[-1], infrared.times[-1])
     if len(visible) != len(infrared) and not counts_alike:
         raise UserError(
@@ -170,31 +160,18 @@ def _share_times(visible: Footage, infrared: Footage) -> None:
         sides[untimed[0]].times = (infrared if untimed == ["visible"] else visible).times
 
 
-def _align_and_check(
-    visible: Footage,
-    infrared: Footage,
-    boxes: GivenBoxes | None,
-    given: Given,
-    camera: str,
-    finder: PeopleFinder,
+def _aligned(
+    visible: Footage, infrared: Footage, given: Given, span: Window | None, camera: str
 ) -> PairedFootage:
     try:
-        alignment = align(visible, infrared, given, boxes.span if boxes else None)
+        alignment = align(visible, infrared, given, span)
     except DoubtfulAlignment as doubt:
         folder = Path(tempfile.mkdtemp(prefix="reidbench-alignment-"))
-        _save_alignment(PairedFootage(visible, infrared, doubt.alignment), folder, camera)
+        PairedFootage(visible, infrared, doubt.alignment).save_alignment(folder, camera)
         raise UserError(
             f"{doubt} Look at the best estimate in {folder / camera}.png. If it is good enough where the "
             f"people are, add --alignment {shlex.quote(f'{folder / camera}.json')}, and every result will "
             "note the doubt. If it is not, give --points."
         ) from doubt
     notice(f"{camera}: {alignment.describe()}")
-    paired = PairedFootage(visible, infrared, alignment)
-    if boxes:
-        boxes.check(paired, [partial(finder.detections, visible), partial(finder.thermal_detections, paired)])
-    return paired
-
-
-def _save_alignment(paired: PairedFootage, folder: Path, camera: str) -> None:
-    paired.alignment.save(folder / f"{camera}.json")
-    save_overlay(paired, folder / f"{camera}.png")
+    return PairedFootage(visible, infrared, alignment)

@@ -57,9 +57,8 @@ class M3svd(Layout):
             if len(dataset.entries) != 2 * sum(map(len, _tracks().values())):
                 raise UserError("Its manifest has lost rows.")
         except UserError as error:
-            raise UserError(
-                f"{crops} is damaged. Remove it, and run `reidbench data fetch m3svd`."
-            ) from error
+            advice = "Remove it, and run `reidbench data fetch m3svd`."
+            raise UserError(f"{crops} is damaged. {advice}") from error
         reader = _CropReader(crops.absolute(), InfraredScale(), "8-bit", recipe)
         # By name, so that crops in the cache give the same times whichever release wrote their manifest.
         entries = with_tracks_from_names([e._replace(time=None) for e in dataset.entries], _FRAME_RATES)
@@ -82,9 +81,9 @@ def _tracks() -> dict[str, list[Box]]:
 
 
 def _recipe() -> str:
-    from reidbench.video import crop as video
+    from reidbench.video import crop
 
-    return digest(dict(VIDEOS.sha256), _tracks(), video.CROP_VERSION, video.MARGIN)
+    return digest(dict(VIDEOS.sha256), _tracks(), crop.CROP_VERSION, crop.MARGIN)
 
 
 def _crops_folder(recipe: str) -> Path:

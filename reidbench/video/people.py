@@ -1,7 +1,5 @@
 """Find and follow the people in one video, or in a pair of videos."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,12 +13,10 @@ from reidbench.errors import UserError
 from reidbench.video.boxes import Box, Track
 from reidbench.video.footage import Footage
 from reidbench.video.paired import PairedFootage
-from reidbench.video.tracking.both_cameras import combined_tracks
 from reidbench.video.tracking.detector import DEFAULT_DETECTOR, DEFAULT_SIZE, PersonDetector
-from reidbench.video.tracking.scan import Remember, are_dark, forget, scan
-from reidbench.video.tracking.selection import Followed, choose_boxes, choose_tracks
+from reidbench.video.tracking.scan import Remember, are_dark, forget, frames_at_rate, scan
+from reidbench.video.tracking.selection import Positions, choose_crops, choose_tracks, combined_tracks
 
-DEFAULT_RATE = 3.0
 _TRACKS_VERSION = 4  # raise it when the same detector would give other tracks
 _SIZES, _RATES = (128, 4096), (1, 60)
 
@@ -31,7 +27,7 @@ class PeopleFinder:
 
     detector_name: str = DEFAULT_DETECTOR
     detector_size: int = DEFAULT_SIZE
-    detector_rate: float = DEFAULT_RATE  # frames a second
+    detector_rate: float = 3.0  # frames a second
     remember: Remember = forget
     device: Callable[[], str] = lambda: "cpu"  # gives the torch device, which is asked for only when needed
 
@@ -72,15 +68,13 @@ class PeopleFinder:
         each = (found[twins[number]] if number in twins else np.empty((0, 5)) for number in numbers)
         return [np.column_stack([paired.in_visible(rows), rows[:, 4]]) for rows in each]
 
-    def find(self, footage: Footage) -> list[Box]:
-        """The boxes that make good crops, which may be none. A notice counts the others."""
-        boxes, left_out = choose_boxes(self._follow(footage), footage)
-        tracks = len({box.track for box in boxes})
-        notice(
-            f"{footage.path}: tracks found: {tracks:,}, with {len(boxes):,} boxes."
-            f"{_counted('Boxes', left_out)}"
-        )
-        return boxes
+    def find(self, footage: Footage) -> list[np.ndarray]:
+        """Each track's frames and corners that make good crops. A notice counts the other boxes."""
+        left_out: Counter[str] = Counter()
+        tracks = choose_crops(self._follow(footage, left_out), footage, left_out)
+        found = f"tracks found: {len(tracks):,}, with {sum(map(len, tracks)):,} boxes."
+        notice(f"{footage.path}: {found}{_counted('Boxes', left_out)}")
+        return tracks
 
     def find_in_pair(self, paired: PairedFootage) -> tuple[list[Box], list[int]]:
         """The boxes of everyone whom either camera sees, and which tracks are the thermal camera's."""
@@ -88,7 +82,8 @@ class PeopleFinder:
 
     def tracks(self, footage: Footage) -> list[Track]:
         """Everyone who passes through one video, for a search. Give thermal video as `ThermalFootage`."""
-        tracks, left_out = choose_tracks(self._follow(footage), footage)
+        left_out: Counter[str] = Counter()
+        tracks = choose_tracks(self._follow(footage, Counter()), footage, left_out)
         if left_out:
             notice(f"{footage.path}:{_counted('Tracks', left_out)}")
         if footage.is_thermal and are_dark(footage, [box for track in tracks for box in track.boxes]):
@@ -98,13 +93,15 @@ class PeopleFinder:
             )
         return tracks
 
-    def _follow(self, footage: Footage) -> Iterator[Followed]:
+    def _follow(self, footage: Footage, left_out: Counter[str]) -> Iterator[Positions]:
         self.require_detector()  # it names the extra, without which the tracker cannot be imported
-        from reidbench.video.tracking.follow import follow_people
+        from reidbench.video.tracking.follow import Follower
 
-        return follow_people(footage, self.detections, self.detector_rate)
+        numbers = frames_at_rate(footage, self.detector_rate)
+        follower = Follower(footage, self.detector_rate, left_out)
+        return follower.follow(numbers, self.detections(footage, numbers))
 
 
 def _counted(things: str, left_out: Counter[str]) -> str:
-    counts = "; ".join(f"{count:,} {reason}" for reason, count in left_out.most_common())
+    counts = "; ".join(f"{count:,} {reason}" for reason, count in left_out.most_common() if count)
     return f" {things} left out: {counts}." if counts else ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
 import os
 import re
 import unicodedata
@@ -28,7 +27,7 @@ from reidbench.errors import UserError, invalid
 from reidbench.video.splitting import Splitting
 
 REVIEW_FOLDER = "review"
-TABLE, _SAVED = Path(REVIEW_FOLDER, "tracks.csv"), Path(REVIEW_FOLDER, "import.json")
+_TABLE, _SAVED = Path(REVIEW_FOLDER, "tracks.csv"), Path(REVIEW_FOLDER, "import.json")
 _COLUMNS = ("track", "person", "drop")
 _YES, _NO = ("yes", "y", "x", "true", "1", "drop"), ("", "no", "n", "false", "0")
 _NO_NAME = re.compile(r"(?i:drop)|\?+|#N/A|#[A-Z/0]+[!?]|Err:\d+")  # the last three are spreadsheets' errors
@@ -37,6 +36,7 @@ _PLACEHOLDER = re.compile(
     r"(?i)[\W_]*(unk(nown)?|n[/.]a|(?-i:NA)|nan|none|null|nobody|no ?name|unnamed|unidentified|anon(ymous)?"
     r"|stranger|someone|other|unsure|not sure|don'?t know|tbd|todo|)[\W_]*"
 )
+_HOW_TO_DROP = "To drop a track, write yes under drop."
 _FROM_THERMAL = "Some tracks were followed in the thermal video, so their colour crops may show nobody."
 
 Tracks = Mapping[str, Sequence[Entry]]
@@ -69,12 +69,7 @@ class SavedImport(BaseModel):
         return dict(tracks)
 
     def write(
-        self,
-        folder: Path,
-        root: Path,
-        entries: list[Entry],
-        reviewed: Collection[str],
-        options: Mapping[str, Any],
+        self, folder: Path, root: Path, entries: list[Entry], reviewed: set[str], options: Mapping[str, Any]
     ) -> list[Entry]:
         """Split the entries, and write the manifest, its side file and this object into the new `folder`.
 
@@ -98,6 +93,18 @@ class SavedImport(BaseModel):
         (folder / _SAVED).write_text(written.model_dump_json(), encoding="utf-8")
         return entries
 
+    def write_table(self, folder: Path) -> None:
+        """Write a row for each track, with `person` and `drop` left for the user."""
+        # The byte order mark makes spreadsheets read accents rightly.
+        with (folder / _TABLE).open("w", encoding="utf-8-sig", newline="") as file:
+            columns = [*_COLUMNS, "start", "end", "pairs", *(["followed in"] if self.from_thermal else [])]
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(columns)
+            for track, crops in self.by_track().items():
+                start, end = (f"{entry.time:.1f}" for entry in (crops[0], crops[-1]))
+                camera = "thermal" if track in self.from_thermal else "colour"
+                writer.writerow([as_text(track), "", "", start, end, len(crops) // 2, camera][: len(columns)])
+
 
 def apply_review(folder: Path, train: float | None = None, val: float | None = None) -> list[Entry]:
     """Remake the manifest from the table, and return its entries. A given fraction replaces the saved one.
@@ -105,22 +112,22 @@ def apply_review(folder: Path, train: float | None = None, val: float | None = N
     No crop is deleted, so any choice can be undone.
     """
     saved = SavedImport.load(folder)
-    saved.splitting = replace(
-        saved.splitting,
-        train=saved.splitting.train if train is None else train,
-        val=saved.splitting.val if val is None else val,
-    )
+    train = saved.splitting.train if train is None else train
+    saved.splitting = replace(saved.splitting, train=train, val=saved.splitting.val if val is None else val)
     tracks = saved.by_track()
-    identities, reviewed = _read_identities(folder / TABLE, tracks)
-    entries = [
-        entry._replace(identity=identities[entry.track]) for entry in saved.crops if entry.track in identities
-    ]
+    identities, reviewed = _read_identities(folder / _TABLE, tracks)
+    kept = (entry for entry in saved.crops if entry.track in identities)
+    entries = [entry._replace(identity=identities[entry.track]) for entry in kept]
     manifest = folder / MANIFEST_NAME
     options = _stored_options(manifest)
     with scratch_for(manifest, folder) as staged:
         staged.mkdir()
         entries = saved.write(staged, folder, entries, reviewed, options)
-        _keep_if_edited(manifest, (saved.manifest_digest, file_digest(staged / MANIFEST_NAME)))
+        ours = saved.manifest_digest, file_digest(staged / MANIFEST_NAME)
+        if manifest.is_file() and (now := file_digest(manifest)) not in ours:
+            copy = folder / REVIEW_FOLDER / f"edited-manifest-{now[:8]}.csv"
+            write_file(copy, manifest.read_bytes())
+            notice(f"{manifest} had been edited by hand. The new one lacks those edits; the old is {copy}.")
         _commit(staged, folder, saved, options)
     notice(
         f"Tracks: {len(reviewed):,} reviewed, {len(identities) - len(reviewed):,} not reviewed and "
@@ -157,27 +164,6 @@ def _commit(staged: Path, folder: Path, saved: SavedImport, old_options: Mapping
             os.fsync(file.fileno())
     for source, target in moves.items():
         source.replace(target)
-
-
-def _keep_if_edited(manifest: Path, our_digests: Collection[str]) -> None:
-    if manifest.is_file() and (now := file_digest(manifest)) not in our_digests:
-        copy = manifest.parent / REVIEW_FOLDER / f"edited-manifest-{now[:8]}.csv"
-        write_file(copy, manifest.read_bytes())
-        notice(f"{manifest} had been edited by hand. The new one lacks those edits; the old one is {copy}.")
-
-
-def write_table(path: Path, tracks: Tracks, from_thermal: Collection[str]) -> None:
-    """Write a row for each track, with `person` and `drop` left for the user."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_COLUMNS, "start", "end", "pairs", *(["followed in"] if from_thermal else [])])
-    for track, crops in tracks.items():
-        start, end = (f"{entry.time:.1f}" for entry in (crops[0], crops[-1]))
-        followed_in = ["thermal" if track in from_thermal else "colour"] if from_thermal else []
-        writer.writerow(
-            [as_text(track), "", "", start, end, len({entry.pair for entry in crops}), *followed_in]
-        )
-    write_file(path, text.getvalue().encode("utf-8-sig"))  # the mark makes spreadsheets read accents rightly
 
 
 def _read_identities(path: Path, tracks: Tracks) -> tuple[dict[str, str], set[str]]:
@@ -249,7 +235,7 @@ def _people(path: Path, tracks: Tracks) -> dict[str, str]:
         elif drop.lower() in _YES:
             continue
         elif _NO_NAME.fullmatch(person) or printable(person) != person:
-            problems.append(f"{where}: '{person}' is not a name. To drop the track, write yes under drop.")
+            problems.append(f"{where}: '{person}' is not a name. {_HOW_TO_DROP}")
         elif camera in cameras and tail.isdecimal() and _plain(person) not in labels:
             problems.append(f"{where}: there is no track '{person}' to merge with.")
         elif _PLACEHOLDER.fullmatch(person):
@@ -257,9 +243,7 @@ def _people(path: Path, tracks: Tracks) -> dict[str, str]:
         else:
             people[track] = labels.get(_plain(person), " ".join(person.split()))
     if missing := tracks.keys() - rows.keys():
-        problems.append(
-            f"{path.name} has no row for {listed(missing)}. To drop a track, write yes under drop."
-        )
+        problems.append(f"{path.name} has no row for {listed(missing)}. {_HOW_TO_DROP}")
     if problems:
         raise UserError(first_few(problems))
     return people

@@ -5,7 +5,6 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -49,12 +48,8 @@ class Splitting:
         return {split: share for split, share in shares if share > 1e-9}
 
     @property
-    def divides(self) -> bool:
-        return len(self._shares) > 1
-
-    @property
     def is_unverified(self) -> bool:
-        return self.divides and self.people == "unknown"
+        return len(self._shares) > 1 and self.people == "unknown"
 
     def require_known_people(self) -> None:
         """Ask before several clips are split, since nothing in them says whether they share people."""
@@ -68,7 +63,7 @@ class Splitting:
 
     def assign(self, entries: Sequence[Entry]) -> list[Entry]:
         """Give each entry its split, and leave out those who are seen between two splits' stretches."""
-        if self.people == "linked" or not self.divides:
+        if self.people == "linked" or len(self._shares) == 1:
             return SplitFractions(self.train, self.val).assign(entries)
         splits: dict[str, Split] = {}
         uncut = []
@@ -122,13 +117,11 @@ def what_is_known(people: str | None, shared_ids: bool) -> People:
     """What the user's options say about who is who."""
     if people not in (None, "different", "unknown"):
         raise unknown("answer for people", str(people), ("different", "unknown"))
-    if people == "different":
-        if shared_ids:
-            raise UserError(
-                "Give --shared-ids if the clips share people, or --people different, but not both."
-            )
-        return "different"
-    return "linked" if shared_ids and people is None else "unknown"
+    if people == "different" and shared_ids:
+        raise UserError("Give --shared-ids if the clips share people, or --people different, but not both.")
+    if people is None and shared_ids:
+        return "linked"
+    return "different" if people == "different" else "unknown"
 
 
 def _stretches(groups: list[_Group], shares: dict[Split, float]) -> dict[str, Split]:
@@ -157,25 +150,15 @@ def _best_cut(groups: list[_Group], share: float) -> float | None:
 
 def continuations(boxes: Sequence[Box], times: np.ndarray, camera: str) -> list[tuple[str, str]]:
     """Pairs of tracks that may be one broken track: the second begins near where the first just ended."""
-    in_order = sorted(
-        (box for box in boxes if box.frame <= len(times)), key=lambda box: (box.track, box.frame)
-    )
-    tracks = sorted(
-        (list(track) for _, track in groupby(in_order, lambda box: box.track)), key=lambda track: track[0]
-    )
-    starts = [times[track[0].frame - 1] for track in tracks]
+    filmed = sorted(box for box in boxes if box.frame <= len(times))
+    firsts = sorted({box.track: box for box in reversed(filmed)}.values())
+    starts = [times[box.frame - 1] for box in firsts]
     pairs = []
-    for *_, last in tracks:
+    for last in {box.track: box for box in filmed}.values():
         end = times[last.frame - 1]
-        for place in range(
-            bisect_left(starts, end - _LONGEST_OVERLAP), bisect_right(starts, end + _LONGEST_BREAK)
-        ):
-            first = tracks[place][0]
-            reach = (_REACH + _PACE * max(starts[place] - end, 0)) * max(first.height, last.height)
-            if first.track != last.track and math.dist(_centre(first), _centre(last)) <= reach:
+        near = slice(bisect_left(starts, end - _LONGEST_OVERLAP), bisect_right(starts, end + _LONGEST_BREAK))
+        for first, start in zip(firsts[near], starts[near], strict=True):
+            reach = (_REACH + _PACE * max(start - end, 0)) * max(first.height, last.height)
+            if first.track != last.track and math.dist(first.centre, last.centre) <= reach:
                 pairs.append((f"{camera}_{last.track}", f"{camera}_{first.track}"))
     return pairs
-
-
-def _centre(box: Box) -> tuple[float, float]:
-    return box.left + box.width / 2, box.top + box.height / 2

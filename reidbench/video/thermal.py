@@ -1,7 +1,7 @@
 """Thermal footage as one channel, in which warmer is brighter, whatever its palette."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
@@ -11,7 +11,8 @@ from reidbench._util.hashing import digest
 from reidbench.data.image import Modality
 from reidbench.data.io.infrared import MOST_TINT, InfraredScale, tint
 from reidbench.errors import UserError, unknown
-from reidbench.video.footage import Footage, Size
+from reidbench.video.align.geometry import shrunk
+from reidbench.video.footage import Footage, Size, as_grey
 from reidbench.video.read import open_footage
 from reidbench.video.video_file import VideoFile
 
@@ -40,29 +41,19 @@ class ThermalFootage(Footage):
 
     def __init__(self, source: Footage, palette: str = "white-hot") -> None:
         self.source, self.palette = source, palette
-        self.path, self.size, self.times = source.path, source.size, source.times
+        self.path, self.size, self.stored_size = source.path, source.size, source.stored_size
+        self.times, self.has_times, self.key_frames = source.times, source.has_times, source.key_frames
         self.is_cut_short = source.is_cut_short
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return digest(self.source.digest, self.palette)
 
-    @property
-    def stored_size(self) -> Size:
-        return self.source.stored_size
-
-    def _quickest(self, numbers: np.ndarray) -> int:
-        return self.source._quickest(numbers)
-
     def _pixels(self, numbers: list[int], size: Size) -> Iterator[np.ndarray]:
-        if self.palette in FALSE_COLOURS:
-            for frame in self.source.frames(numbers):  # resized first, colours would blend into other levels
-                grey = levels(frame.pixels, self.palette)
-                yield cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-            return
-        for frame in self.source.frames(numbers, size):
-            grey = frame.pixels if frame.pixels.ndim == 2 else cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY)
-            yield cv2.bitwise_not(grey) if self.palette == "black-hot" else grey
+        if self.palette in FALSE_COLOURS:  # resized first, colours would blend into other levels
+            return (shrunk(_levels(pixels, self.palette), size) for *_, pixels in self.source.frames(numbers))
+        greys = (as_grey(frame.pixels) for frame in self.source.frames(numbers, size))
+        return map(cv2.bitwise_not, greys) if self.palette == "black-hot" else greys
 
 
 def open_thermal(
@@ -79,19 +70,15 @@ def open_thermal(
     source = open_footage(path, rate)
     thermal = sample_of(source)
     if visible is not None:
-        should_be_grey = palette not in FALSE_COLOURS and not scale.tinted
-        _require_not_swapped(thermal, visible, path, should_be_grey=should_be_grey)
-    if thermal.ndim == 2:
-        if palette != "white-hot":
-            raise UserError(
-                f"{path} holds counts or temperatures, which have no palette. Leave out --palette."
-            )
-    elif palette in FALSE_COLOURS:
+        _require_not_swapped(thermal, visible, path, palette not in FALSE_COLOURS and not scale.tinted)
+    if thermal.ndim == 2 and palette != "white-hot":
+        raise UserError(f"{path} holds counts or temperatures, which have no palette. Leave out --palette.")
+    if palette in FALSE_COLOURS:
         _require_fit(thermal, palette, path)
-    elif not scale.tinted and tint(thermal) > MOST_TINT:
+    elif thermal.ndim == 3 and not scale.tinted and tint(thermal) > MOST_TINT:
         raise UserError(f"{path} is in false colour. {_palette_advice(thermal)} {_TINTED_ADVICE}")
     if palette == "white-hot" and isinstance(source, VideoFile):
-        source = source.in_full_depth(as_stored=scale.is_given)
+        source.deep_values = "stored" if scale.is_given else "levels"
     return ThermalFootage(source, palette)
 
 
@@ -116,58 +103,49 @@ def _require_fit(sample: np.ndarray, palette: str, path: Path) -> None:
         raise UserError(f"The colours of {path} are not those of {palette}. {_palette_advice(sample)}")
 
 
-def _require_not_swapped(thermal: np.ndarray, visible: Footage, path: Path, *, should_be_grey: bool) -> None:
-    colour = sample_of(visible)
+def _require_not_swapped(thermal: np.ndarray, visible: Footage, path: Path, should_be_grey: bool) -> None:
+    colour, swapped = sample_of(visible), "Are --visible and --infrared swapped?"
     if colour.ndim == 2:
-        raise UserError(f"{visible.path} holds thermal counts. Are --visible and --infrared swapped?")
+        raise UserError(f"{visible.path} holds thermal counts. {swapped}")
     if should_be_grey and thermal.ndim == 3 and tint(thermal) > tint(colour) + _MOST_EXTRA_TINT:
         advice = _TINTED_ADVICE
         if tint(thermal) > MOST_TINT:
             advice = f"If not, it is in false colour. {_palette_advice(thermal)} {advice}"
-        raise UserError(
-            f"{path} has more colour than {visible.path}. Are --visible and --infrared swapped? {advice}"
-        )
+        raise UserError(f"{path} has more colour than {visible.path}. {swapped} {advice}")
 
 
 def _palette_advice(sample: np.ndarray) -> str:
     distance, name = min((misfit(sample, name), name) for name in FALSE_COLOURS)
     nearest = f"It is nearest to {name}. " if distance <= _MOST_MISFIT else ""
-    return (
-        f"{nearest}Name its false-colour palette with --palette ({', '.join(FALSE_COLOURS)}), "
-        "or export it as grey."
-    )
-
-
-def colours(name: str) -> np.ndarray:
-    """A false-colour palette's 256 RGB colours, from cold to hot."""
-    if name in _MATPLOTLIB:
-        from matplotlib import colormaps
-
-        return colormaps[name](np.arange(256), bytes=True)[:, :3]
-    knots = np.frombuffer(bytes.fromhex(_FLIR[name]), np.uint8).reshape(-1, 3)
-    places = np.linspace(0, 255, len(knots))
-    return (
-        np.stack([np.interp(np.arange(256), places, channel) for channel in knots.T], 1).round().astype("u1")
-    )
-
-
-def levels(picture: np.ndarray, name: str) -> np.ndarray:
-    """For each RGB pixel, the place of the palette's nearest colour, from 0 to 255."""
-    red, green, blue = np.moveaxis((picture >> (8 - _BITS)).astype(np.int32), -1, 0)
-    return _table(name).take((red << 2 * _BITS) | (green << _BITS) | blue)
+    names = ", ".join(FALSE_COLOURS)
+    return f"{nearest}Name its false-colour palette with --palette ({names}), or export it as grey."
 
 
 def misfit(picture: np.ndarray, name: str) -> float:
     """The mean RGB distance from the picture's pixels to the palette's nearest colours."""
+    return float(_nearest_colours(picture.reshape(-1, 3), name)[0].mean())
+
+
+def _nearest_colours(pixels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each RGB pixel: the distance to the palette's nearest colour, and its place from 0 to 255."""
     from scipy.spatial import KDTree
 
-    return float(KDTree(colours(name)).query(picture.reshape(-1, 3))[0].mean())
+    if name in _MATPLOTLIB:
+        from matplotlib import colormaps
+
+        return KDTree(colormaps[name](np.arange(256), bytes=True)[:, :3]).query(pixels)
+    knots = np.frombuffer(bytes.fromhex(_FLIR[name]), np.uint8).reshape(-1, 3)
+    channels = [np.interp(np.arange(256), np.linspace(0, 255, len(knots)), channel) for channel in knots.T]
+    return KDTree(np.column_stack(channels).round()).query(pixels)
+
+
+def _levels(picture: np.ndarray, name: str) -> np.ndarray:
+    red, green, blue = np.moveaxis((picture >> (8 - _BITS)).astype(np.int32), -1, 0)
+    return _table_of_levels(name).take((red << 2 * _BITS) | (green << _BITS) | blue)
 
 
 @cache
-def _table(name: str) -> np.ndarray:
-    from scipy.spatial import KDTree
-
+def _table_of_levels(name: str) -> np.ndarray:
     step = 1 << (8 - _BITS)
     centres = np.indices((1 << _BITS,) * 3).reshape(3, -1).T * step + (step - 1) / 2
-    return KDTree(colours(name)).query(centres)[1].astype(np.uint8)
+    return _nearest_colours(centres, name)[1].astype(np.uint8)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import dist
 from pathlib import Path
@@ -13,12 +13,11 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from reidbench._util.names import listed
-from reidbench._util.progress import notice
 from reidbench.data.folders import file_names
 from reidbench.data.io.tables import read_lines, read_text
 from reidbench.data.problems import first_few
 from reidbench.errors import UserError
-from reidbench.video.boxes import PERSON_NAMES, Box
+from reidbench.video.boxes import PERSON_NAMES, Box, LeftOut, report_left_out
 
 BoxFormat = Literal["xywh", "corners", "centres"]
 
@@ -35,7 +34,7 @@ class TrackFile:
     may_be_strided: bool = False  # its frame numbers may count only the frames that a tracker was shown
     problems: list[str] = field(default_factory=list)
     _boxes: dict[tuple[int, int], Box] = field(default_factory=dict)
-    _skipped: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # tracks, by reason
+    _skipped: LeftOut = field(default_factory=lambda: defaultdict(list))
 
     @property
     def boxes(self) -> list[Box]:
@@ -52,33 +51,21 @@ class TrackFile:
     def skip(self, track: int, reason: str) -> None:
         self._skipped[reason].append(track)
 
-    def require_sound(self) -> None:
+    def checked(self) -> "TrackFile":
         if self.problems:
             raise UserError(first_few(self.problems))
         if not self._boxes:
             self.report(kept=[])
+        return self
 
     def report(self, kept: Iterable[Box]) -> None:
         """Count what was left out. Raise if nothing is kept."""
-        tracks = {box.track for box in kept}
-        counts = [f"boxes left out, as {reason}: {len(ids):,}." for reason, ids in self._skipped.items()]
-        if not tracks:
-            raise UserError(" ".join([f"{self.path} has no person boxes.", *map(_sentence, counts)]))
-        for count in counts:
-            notice(f"{self.path}: {count}")
-        if lost := {track for ids in self._skipped.values() for track in ids if track >= 0} - tracks:
-            names = listed(map(str, lost))
-            notice(f"{self.path}: tracks left out, as no box remains: {len(lost):,} ({names}).")
+        report_left_out(self.path, self._skipped, kept, f"{self.path} has no person boxes.")
 
 
-def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:]
-
-
-def _which_class(path: Path, classes: Iterable[object]) -> UserError:
-    return UserError(
-        f"{path} has the classes {listed(map(str, classes), 20)}. Say which is a person, with --person-class."
-    )
+def _which_class(path: Path, classes: Iterable[str]) -> UserError:
+    advice = "Say which is a person, with --person-class."
+    return UserError(f"{path} has the classes {listed(classes, 20)}. {advice}")
 
 
 def _class_names(*folders: Path) -> list[str]:
@@ -90,20 +77,25 @@ def _class_names(*folders: Path) -> list[str]:
     return []
 
 
-def _named_people(path: Path, names: Mapping[str, str], given: str | None) -> set[str]:
-    """The classes that are people. `names` has each class's name, by the class as the file writes it."""
+def _named_people(
+    path: Path, classes: set[str], given: str | None, names: Sequence[str] = (), first: int = 0
+) -> set[str]:
+    """Which of the classes are people. Those that are numbers may have `names`, which count from `first`."""
+    numbered = {str(number): name for number, name in enumerate(names, first)}
+    named = {label: numbered.get(label, label) for label in classes}
     wanted = PERSON_NAMES if given is None else (given.lower(),)
-    if people := {label for label, name in names.items() if name.lower() in wanted or label == given}:
-        return people
-    shown = (name if name == label else f"{label} ({name})" for label, name in names.items())
-    raise _which_class(path, shown)
+    people = {label for label, name in named.items() if name.lower() in wanted or label == given}
+    if classes and not people:
+        shown = (name if name == label else f"{label} ({name})" for label, name in named.items())
+        raise _which_class(path, shown)
+    return people
 
 
 # MOTChallenge: `frame,id,left,top,width,height,…`, with a line for each box
 
 _UNSTATED, _COCO_PERSON, _MOT_PEDESTRIAN = "-1", "0", "1"
 # What a header may call each column, in lower case and without punctuation. Earlier spellings win.
-_FRAME_AND_ID = (r"frame\w*|image(id)?", r"(track\w*|obj\w*|target|person)?id|track|identity|\w+id")
+_FRAME, _ID = (r"frame\w*|image(id)?", r"(track\w*|obj\w*|target|person)?id|track|identity|\w+id")
 _SIZE = (r"w|\w*width", r"h|\w*height")
 _BOX_HEADERS: list[tuple[BoxFormat | None, tuple[str, ...]]] = [
     ("corners", ("x1|xmin|xtl|left", "y1|ymin|ytl|top", "x2|xmax|xbr|right", "y2|ymax|ybr|bottom")),
@@ -126,7 +118,6 @@ class _Columns(NamedTuple):
 
 
 class _Line(NamedTuple):
-    where: str
     box: Box
     label: str  # the class
     ignored: bool
@@ -135,7 +126,7 @@ class _Line(NamedTuple):
 def read_mot(path: Path, person_class: str | None = None) -> TrackFile:
     """Read the people's boxes. A header may name the columns, and `labels.txt` beside it the classes."""
     contents = TrackFile(path)
-    lines: list[_Line] = []
+    lines: dict[str, _Line] = {}  # by their place in the file
     columns = _Columns()
     for number, text in enumerate(read_lines(path, contents.problems), 1):
         # With semicolons or tabs, a comma is no separator, so a decimal comma cannot shift the columns.
@@ -147,25 +138,22 @@ def read_mot(path: Path, person_class: str | None = None) -> TrackFile:
         elif any(cells) and not text.startswith("# "):
             where = f"{path.name}, line {number}"
             try:
-                lines.append(_mot_line(cells, columns, where))
+                lines[where] = _mot_line(cells, columns)
             except ValueError as error:
                 contents.problems.append(f"{where}: {error}")
     contents.format = columns.format
-    people = _mot_people(path, [line for line in lines if not line.ignored], person_class)
-    for where, box, label, ignored in lines:
+    people = _mot_people(path, [line for line in lines.values() if not line.ignored], person_class)
+    for where, (box, label, ignored) in lines.items():
         if ignored:
             contents.skip(box.track, "a confidence of 0 marks them as boxes to ignore")
         elif label not in people and label != _UNSTATED:
             contents.skip(box.track, f"their class is not {' or '.join(sorted(people))} (person) or -1")
         elif box.track < 0:
-            contents.problems.append(
-                f"{where}: id {box.track} marks a detection, which has no identity. Run a tracker first, "
-                "or leave out --tracks."
-            )
+            advice = "Run a tracker first, or leave out --tracks."
+            contents.problems.append(f"{where}: id {box.track} marks a detection, with no identity. {advice}")
         else:
             contents.add(box, where)
-    contents.require_sound()
-    return contents
+    return contents.checked()
 
 
 def _header(cells: list[str]) -> _Columns | None:
@@ -175,10 +163,7 @@ def _header(cells: list[str]) -> _Columns | None:
     names = [re.sub(r"[\W_]", "", cell[:40].lower()) for cell in cells if cell != "#"]
     for box_format, spellings in _BOX_HEADERS:
         free = dict(enumerate(names))
-        frame, label, flag, *box = (
-            _take(free, pattern)
-            for pattern in (_FRAME_AND_ID[0], _CLASS, _FLAG, _FRAME_AND_ID[1], *spellings)
-        )
+        frame, label, flag, *box = (_take(free, name) for name in (_FRAME, _CLASS, _FLAG, _ID, *spellings))
         found = tuple(place for place in (frame, *box) if place is not None)
         if len(found) == 6:
             return _Columns(found, label, flag, len(names), box_format)
@@ -195,7 +180,7 @@ def _take(names: dict[int, str], pattern: str) -> int | None:
     return None
 
 
-def _mot_line(cells: list[str], columns: _Columns, where: str) -> _Line:
+def _mot_line(cells: list[str], columns: _Columns) -> _Line:
     label_place, flag_place = columns.label, columns.flag
     if columns.named == 6 < len(cells):  # no header names the rest
         # Of ten values, the last three may be a position in the world. After a class, trackers write -1.
@@ -206,13 +191,11 @@ def _mot_line(cells: list[str], columns: _Columns, where: str) -> _Line:
         ignored = flag_place is not None and float("".join(cells[flag_place : flag_place + 1]) or 1) == 0
         label = _UNSTATED if label_place is None else _class_of(cells[label_place])
     except (ValueError, IndexError):
-        raise ValueError(
-            "expected frame,id,left,top,width,height as numbers with decimal points, not "
-            f"'{' | '.join(cells)[:80]}'."
-        ) from None
+        expected = "frame,id,left,top,width,height as numbers with decimal points"
+        raise ValueError(f"expected {expected}, not '{' | '.join(cells)[:80]}'.") from None
     if not all(abs(value) < _LARGEST_EXACT for value in (frame, track, *numbers)) or frame % 1 or track % 1:
         raise ValueError("the numbers must be finite and below 2^53, and frame and id whole.")
-    return _Line(where, Box(int(frame), int(track), *numbers), label, ignored)
+    return _Line(Box(int(frame), int(track), *numbers), label, ignored)
 
 
 def _class_of(cell: str) -> str:
@@ -228,17 +211,10 @@ def _mot_people(path: Path, lines: list[_Line], given: str | None) -> set[str]:
     """The classes that are people. MOTChallenge counts classes from 1, so a file with a 0 follows COCO."""
     classes = {line.label for line in lines}
     stated = classes - {_UNSTATED}
-    if not stated:
-        return set()
-    if not all(label.isdecimal() for label in stated):
-        return _named_people(path, {label: label for label in stated}, given)
-    if names := _class_names(path.parent):
-        numbered = {
-            str(number): name for number, name in enumerate(names, 0 if _COCO_PERSON in stated else 1)
-        }
-        return _named_people(path, {label: numbered.get(label, label) for label in stated}, given)
-    if given is not None:
-        return _named_people(path, {label: label for label in stated}, given)
+    if not stated or not all(label.isdecimal() for label in stated):
+        return _named_people(path, stated, given)
+    if (names := _class_names(path.parent)) or given is not None:
+        return _named_people(path, stated, given, names, first=0 if _COCO_PERSON in stated else 1)
     if _COCO_PERSON in stated:
         shape = median(line.box.height - line.box.width for line in lines if line.label == _COCO_PERSON)
         if _MOT_PEDESTRIAN in stated and shape <= 0:  # class 0 is not upright
@@ -266,13 +242,12 @@ def read_ultralytics(
     paths = {Path(name).stem: labels / name for name in file_names(labels, (".txt",))}
     of_images = [(number, paths[name]) for number, name in enumerate(frame_names, 1) if name in paths]
     contents = TrackFile(folder, size=(1, 1), format="xywh", may_be_strided=not of_images)
-    rows = [
-        (frame, *row)
-        for frame, path in of_images or _files_of_video(labels, paths, video)
-        for row in _label_lines(path, contents.problems)
-    ]
+    files = of_images or _files_of_video(labels, paths, video)
+    rows = [(frame, *row) for frame, path in files for row in _label_lines(path, contents.problems)]
     lines = [values for _, _, values in rows]
-    people = _ultralytics_people(folder, _class_names(labels, labels.parent), lines, person_class)
+    names = _class_names(labels, labels.parent)
+    given = _COCO_PERSON if person_class is None and not names else person_class
+    people = _named_people(folder, {f"{values[0]:g}" for values in lines}, given, names)
     are_outlines = _are_outlines(lines)
     for (frame, where, values), track in zip(rows, _track_ids(lines, are_outlines), strict=True):
         place = _around_outline(values[1 : -1 if track >= 0 else None]) if are_outlines else _centred(values)
@@ -284,8 +259,7 @@ def read_ultralytics(
             contents.skip(track, "they have no track id, which `yolo track` writes and `predict` does not")
         else:
             contents.add(Box(frame, track, *place), where)
-    contents.require_sound()
-    return contents
+    return contents.checked()
 
 
 def _files_of_video(labels: Path, paths: Mapping[str, Path], video: str) -> list[tuple[int, Path]]:
@@ -303,8 +277,7 @@ def _files_of_video(labels: Path, paths: Mapping[str, Path], video: str) -> list
     return by_video.get(video) or next(iter(by_video.values()))
 
 
-def _label_lines(path: Path, problems: list[str]) -> list[tuple[str, list[float]]]:
-    rows = []
+def _label_lines(path: Path, problems: list[str]) -> Iterator[tuple[str, list[float]]]:
     for number, line in enumerate(read_lines(path, problems), 1):
         where = f"{path.name}, line {number}"
         try:
@@ -312,21 +285,9 @@ def _label_lines(path: Path, problems: list[str]) -> list[tuple[str, list[float]
         except ValueError:
             values = []
         if len(values) >= 5 and all(abs(value) < _LARGEST_EXACT for value in values):
-            rows.append((where, values))
+            yield where, values
         elif line.strip():
             problems.append(f"{where}: expected `class cx cy w h [conf] id`, not '{line.strip()[:80]}'.")
-    return rows
-
-
-def _ultralytics_people(
-    folder: Path, names: list[str], lines: list[list[float]], given: str | None
-) -> set[str]:
-    classes = {f"{values[0]:g}" for values in lines}
-    if not classes:
-        return set()
-    numbered = {str(number): name for number, name in enumerate(names)}
-    named = {label: numbered.get(label, label) for label in classes}
-    return _named_people(folder, named, _COCO_PERSON if given is None and not names else given)
 
 
 def _are_outlines(lines: list[list[float]]) -> bool:
@@ -350,10 +311,8 @@ def _track_ids(lines: list[list[float]], are_outlines: bool) -> list[int]:
     else:
         longest = max(map(len, lines), default=0)
         has_room = [len(values) == longest > 5 for values in lines]
-    return [
-        int(values[-1]) if room and values[-1].is_integer() else _NO_TRACK
-        for values, room in zip(lines, has_room, strict=True)
-    ]
+    lasts = zip((values[-1] for values in lines), has_room, strict=True)
+    return [int(last) if room and last.is_integer() else _NO_TRACK for last, room in lasts]
 
 
 def _centred(values: list[float]) -> tuple[float, float, float, float]:
@@ -372,39 +331,27 @@ def _around_outline(values: list[float]) -> tuple[float, float, float, float]:
 
 def read_cvat(path: Path, person_class: str | None = None) -> TrackFile:
     """Read the tracks labelled as people. Their frames are given from 1."""
-    root = _xml_root(path)
+    try:
+        root = ElementTree.fromstring(read_text(path).lstrip(), forbid_dtd=True)
+    except DefusedXmlException as error:
+        raise UserError(f"{path} has a DOCTYPE, which CVAT does not write. It is unsafe to read.") from error
+    except ParseError as error:
+        raise UserError(f"{path} is not well-formed XML: {error}. Is it whole?") from error
     tracks = root.findall("track")
     if not tracks:
         raise UserError(f"{path} has no <track> elements. Export it from CVAT as 'CVAT for video'.")
     if len({track.get("task_id") for track in tracks}) > 1:
         raise UserError(f"{path} holds several tasks of a project. Export the task of this video alone.")
-    labels = {track.get("label", "") for track in tracks}
-    people = _named_people(path, {label: label for label in labels}, person_class)
-    contents = TrackFile(path, size=_original_size(root), format="xywh")
+    people = _named_people(path, {track.get("label", "") for track in tracks}, person_class)
+    contents = TrackFile(path, format="xywh")
+    width, height = (root.findtext(f"meta//original_size/{side}", "").strip() for side in ("width", "height"))
+    if all(side.isdecimal() and len(side) < 9 and int(side) > 0 for side in (width, height)):
+        contents.size = int(width), int(height)
     for track in tracks:
         for shape in track:
             if shape.tag != "attribute" and shape.get("outside") != "1":  # "outside" marks a track's end
                 _add_shape(contents, track, shape, people)
-    contents.require_sound()
-    return contents
-
-
-def _xml_root(path: Path) -> Element:
-    try:
-        return ElementTree.fromstring(read_text(path).lstrip(), forbid_dtd=True)
-    except DefusedXmlException as error:
-        raise UserError(
-            f"{path} has a DOCTYPE, which CVAT does not write and which is unsafe to read."
-        ) from error
-    except ParseError as error:
-        raise UserError(f"{path} is not well-formed XML: {error}. Is it whole?") from error
-
-
-def _original_size(root: Element) -> tuple[int, int] | None:
-    width, height = (root.findtext(f"meta//original_size/{side}", "").strip() for side in ("width", "height"))
-    if all(side.isdecimal() and len(side) < 9 and int(side) > 0 for side in (width, height)):
-        return int(width), int(height)
-    return None
+    return contents.checked()
 
 
 def _add_shape(contents: TrackFile, track: Element, shape: Element, people: set[str]) -> None:

@@ -1,26 +1,21 @@
 """Video files, read through PyAV with their timestamps, rotation, pixel shape and bit depth."""
 
-from __future__ import annotations
-
-import copy
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import av
-import cv2
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from reidbench._util.hashing import file_digest
 from reidbench._util.progress import notice
 from reidbench.data.io.raster import MOST_PIXELS, upright
 from reidbench.errors import UserError
+from reidbench.video.align.geometry import shrunk, size_of
 from reidbench.video.footage import Footage, Size
 
 _FLIR_SIGNATURES = (b"FFF\0", b"AFF\0")
@@ -40,54 +35,36 @@ _ORIENTATIONS = {
 
 
 class VideoFile(Footage):
-    """Opening it reads the timestamps, and decodes only the first frame.
+    """Opening it reads the timestamps, and decodes only the first frame. A `rate` replaces the timestamps."""
 
-    Args:
-        path: The file.
-        rate: Frames a second, in place of the file's timestamps.
-    """
-
-    # How pixels of over 8 bits are read. None gives RGB bytes, or the stored values of a grey format.
-    _deep_values: Literal["stored", "levels"] | None = None
+    # Pixels of over 8 bits can be read as grey: as the stored numbers, or as levels that fill 16 bits.
+    # None gives RGB bytes, or the stored numbers of a grey format.
+    deep_values: Literal["stored", "levels"] | None = None
 
     def __init__(self, path: Path, rate: float | None = None) -> None:
         self.path = path
+        with path.open("rb") as file:
+            self._signature = file.read(8)
+        if self._signature.startswith(_FLIR_SIGNATURES):
+            raise UserError(
+                f"{path} is a FLIR radiometric sequence (SEQ or CSQ), which reidbench cannot read. "
+                "Export its frames as 16-bit or floating-point TIFF, and give their folder."
+            )
         with self._opened() as container:
             stream = self._main_stream(container)
-            self._stream_index = stream.index
+            self._place = container.streams.video.index(stream)
             first = next(_decoded(stream), None)
             if first is None:
                 raise self._unreadable("it holds no whole frame")
             self._orientation = _orientation(first)
-            self._stored_size = self._turned((first.width, first.height))
+            self.stored_size = self._turned((first.width, first.height))
             width = max(1, round(first.width * (stream.sample_aspect_ratio or 1)))
             self._require_sane_size(width, first.height)
             self.size = self._turned((width, first.height))
         with self._opened() as container:
-            self._read_timestamps(self._stream(container))
+            self._read_timestamps(container.streams.video[self._place])
         if rate:
             self.times = np.arange(len(self)) / rate
-
-    @cached_property
-    def digest(self) -> str:
-        return file_digest(self.path)
-
-    @property
-    def stored_size(self) -> Size:
-        return self._stored_size
-
-    def in_full_depth(self, *, as_stored: bool) -> VideoFile:
-        """The same video as grey. Over 8 bits it gives the stored numbers, or levels that fill 16 bits."""
-        deep = copy.copy(self)
-        deep._deep_values = "stored" if as_stored else "levels"
-        return deep
-
-    def _quickest(self, numbers: np.ndarray) -> int:
-        if not self._can_seek:
-            return super()._quickest(numbers)
-        keys = np.searchsorted(self._stamps, self._keys) + 1
-        since_key = numbers - keys[np.searchsorted(keys, numbers, side="right") - 1]
-        return super()._quickest(numbers[since_key == since_key.min()])
 
     def _main_stream(self, container: InputContainer) -> av.VideoStream:
         """The largest moving picture. A file may also hold a cover picture or a small preview."""
@@ -112,37 +89,33 @@ class VideoFile(Footage):
         if width * height > MOST_PIXELS:
             raise UserError(f"The frames of {self.path} are past the limit of {MOST_PIXELS:,} pixels.")
 
-    def _stream(self, container: InputContainer) -> av.VideoStream:
-        return next(stream for stream in container.streams.video if stream.index == self._stream_index)
-
     def _read_timestamps(self, stream: av.VideoStream) -> None:
         runs, keys, is_broken = _stamps_by_run(stream)
         stamps = [stamp for run in runs for stamp in run]
         if not stamps:
             raise self._unreadable("it holds no whole frame")
         is_stamped = None not in stamps and all(len(set(run)) == len(run) for run in runs)
-        is_exact = stream.container.format.name.startswith(_EXACT_SEEKERS)
-        self._can_seek = is_stamped and is_exact and len(runs) == 1
         if is_stamped:
             # Frames that are shown before the first key frame depend on frames that the file lacks.
             runs[0] = [stamp for stamp in runs[0] if stamp >= (keys[0] or 0)] or runs[0][-1:]
             self._stamps, self._keys = _joined(runs), np.sort([key for key in keys if key is not None])
             self.times = (self._stamps - self._stamps[0]) * float(stream.time_base or 1)
+            if len(runs) > 1:
+                notice(
+                    f"The clock of {self.path} restarts, first at {self.times[len(runs[0])]:.1f} s. "
+                    "The frames are taken to continue without a break."
+                )
+            elif stream.container.format.name.startswith(_EXACT_SEEKERS):
+                self.key_frames = np.searchsorted(self._stamps, self._keys) + 1
         else:
             self.times = np.arange(len(stamps)) / float(stream.guessed_rate or stream.average_rate or 25)
-        if is_stamped and len(runs) > 1:
-            notice(
-                f"The clock of {self.path} restarts, first at {self.times[len(runs[0])]:.1f} s. "
-                "The frames are taken to continue without a break."
-            )
         lacks_its_end = len(runs) == 1 and _stated_duration(stream) > self.duration + _MOST_MISSING_SECONDS
         self.is_cut_short = is_broken or lacks_its_end
 
     def _pixels(self, numbers: list[int], size: Size) -> Iterator[np.ndarray]:
         reformatter = VideoReformatter()  # making one for each frame would cost more than decoding does
         with self._opened() as container:
-            stream = self._stream(container)
-            frames = self._sought(stream, numbers) if self._can_seek else _counted(stream, numbers)
+            frames = self._frames(container.streams.video[self._place], numbers)
             for number in numbers:
                 frame = next(frames, None)
                 if frame is None:
@@ -150,11 +123,14 @@ class VideoFile(Footage):
                         f"{self.path} is damaged: frame {number:,}, at {self.times[number - 1]:.1f} s, "
                         "cannot be decoded. Copy it from the camera again, or cut out that part."
                     )
-                pixels = self._converted(frame, reformatter, self._turned(size))
-                yield upright(pixels, self._orientation)
+                yield upright(self._converted(frame, reformatter, self._turned(size)), self._orientation)
 
-    def _sought(self, stream: av.VideoStream, numbers: list[int]) -> Iterator[av.VideoFrame]:
-        """Yield frames by their timestamps, skipping ahead to key frames. Stop at one that is missing."""
+    def _frames(self, stream: av.VideoStream, numbers: list[int]) -> Iterator[av.VideoFrame]:
+        """Yield these frames, skipping ahead to key frames if the file allows it. Stop at a missing one."""
+        if self.key_frames is None:
+            wanted = set(numbers)
+            yield from (frame for number, frame in enumerate(_decoded(stream), 1) if number in wanted)
+            return
         frames, position = _decoded(stream), self._stamps[0]
         for number in numbers:
             stamp = self._stamps[number - 1]
@@ -169,13 +145,10 @@ class VideoFile(Footage):
             yield frame
 
     def _converted(self, frame: av.VideoFrame, reformatter: VideoReformatter, size: Size) -> np.ndarray:
-        bits, is_grey = frame.format.components[0].bits, len(frame.format.components) == 1
-        if bits > 8 and (is_grey or self._deep_values):
-            values = _counts(frame, reformatter)
-            if self._deep_values == "levels":
-                values = _filling_16_bits(values, frame)
-            is_resized = values.shape[::-1] != size
-            return cv2.resize(values, size, interpolation=cv2.INTER_AREA) if is_resized else values
+        components = frame.format.components
+        if components[0].bits > 8 and (len(components) == 1 or self.deep_values):
+            values = _deep_grey(frame, reformatter, as_levels=self.deep_values == "levels")
+            return values if size_of(values) == size else shrunk(values, size)
         return reformatter.reformat(frame, *size, "rgb24", interpolation="AREA", threads=1).to_ndarray()
 
     def _turned(self, size: Size) -> Size:
@@ -183,30 +156,19 @@ class VideoFile(Footage):
 
     @contextmanager
     def _opened(self) -> Iterator[InputContainer]:
-        with self.path.open("rb") as file:
-            if file.read(4) in _FLIR_SIGNATURES:
-                raise UserError(
-                    f"{self.path} is a FLIR radiometric sequence (SEQ or CSQ), which reidbench cannot read. "
-                    "Export its frames as 16-bit or floating-point TIFF, and give their folder."
-                )
         try:
             # A playlist could otherwise make FFmpeg open addresses on the network.
-            options = {"protocol_whitelist": "file"}
-            with av.open(str(self.path.absolute()), options=options) as container:
+            with av.open(str(self.path.absolute()), options={"protocol_whitelist": "file"}) as container:
                 yield container
         except av.FFmpegError as error:
             raise self._unreadable(str(error.strerror).lower()) from error
 
     def _unreadable(self, reason: str) -> UserError:
-        with self.path.open("rb") as file:
-            if file.read(8)[4:] == b"ftyp":
-                return UserError(
-                    f"Cannot read {self.path} as a video: it is cut short or damaged ({reason}). "
-                    "Copy it from the camera again."
-                )
-        return UserError(
-            f"Cannot read {self.path} as a video: {reason}. Export it as .mp4, .mkv or a folder of frames."
-        )
+        if self._signature[4:] == b"ftyp":
+            cause = f"it is cut short or damaged ({reason}). Copy it from the camera again."
+        else:
+            cause = f"{reason}. Export it as .mp4, .mkv or a folder of frames."
+        return UserError(f"Cannot read {self.path} as a video: {cause}")
 
 
 def _packets(stream: av.VideoStream) -> Iterator[av.Packet]:
@@ -264,11 +226,6 @@ def _decoded(stream: av.VideoStream) -> Iterator[av.VideoFrame]:
                 yield from stream.decode(packet)
 
 
-def _counted(stream: av.VideoStream, numbers: list[int]) -> Iterator[av.VideoFrame]:
-    wanted = set(numbers)
-    return (frame for number, frame in enumerate(_decoded(stream), 1) if number in wanted)
-
-
 def _stated_duration(stream: av.VideoStream) -> float:
     """The picture's duration in seconds by the file's header, or 0 if it is not stated."""
     container = cast(InputContainer, stream.container)
@@ -286,26 +243,17 @@ def _orientation(frame: av.VideoFrame) -> int:
     return _ORIENTATIONS.get((a, b, c, d), 1)
 
 
-def _counts(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
-    """A deep frame's grey values as they are stored."""
+def _deep_grey(frame: av.VideoFrame, reformatter: VideoReformatter, as_levels: bool) -> np.ndarray:
+    """A deep frame's grey values. As levels, the format's black is 0 and its white is 65,535."""
     if not frame.format.name.startswith(("gray", "yuv")):
         frame = reformatter.reformat(frame, format="gray16le")
-    plane = frame.planes[0]
-    stored = np.dtype("f4" if "f32" in frame.format.name else "u2")
-    rows = np.frombuffer(bytes(plane), stored.newbyteorder(">" if frame.format.is_big_endian else "<"))
-    return rows.reshape(frame.height, -1)[:, : frame.width].astype(stored)
-
-
-def _filling_16_bits(values: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
-    """Scale grey values of 9 to 15 bits, so that the format's black is 0 and its white is 65,535."""
     bits, name = frame.format.components[0].bits, frame.format.name
-    if bits >= 16 or not name.startswith(("gray", "yuv")):
+    order, stored = ">" if frame.format.is_big_endian else "<", "f4" if "f32" in name else "u2"
+    rows = np.frombuffer(bytes(frame.planes[0]), order + stored)
+    values = rows.reshape(frame.height, -1)[:, : frame.width].astype(stored)
+    if not as_levels or bits >= 16:
         return values
     is_limited = name.startswith("yuv") and frame.color_range != ColorRange.JPEG
     black, white = (16 << bits - 8, 235 << bits - 8) if is_limited else (0, 2**bits - 1)
-    return (
-        np.interp(np.arange(2**bits), (black, white), (0, 65535))
-        .round()
-        .astype("u2")
-        .take(values, mode="clip")
-    )
+    levels = np.interp(np.arange(2**bits), (black, white), (0, 65535)).round().astype("u2")
+    return levels.take(values, mode="clip")

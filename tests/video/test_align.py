@@ -11,7 +11,7 @@ import rig
 from reidbench import UserError
 from reidbench.data.open import open_dataset
 from reidbench.video.align import geometry
-from reidbench.video.align.alignment import Alignment, rows
+from reidbench.video.align.alignment import Alignment
 from reidbench.video.align.decide import DoubtfulAlignment, Given, align
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import ThermalFootage
@@ -26,8 +26,10 @@ def error(alignment, truth):
 
 
 def saved(mapping, **fields):
-    alignment = Alignment(visible_size=rig.SIZE, infrared_size=(160, 120), matrix=rows(mapping), **fields)
-    alignment.save(Path("rig.json"))
+    alignment = Alignment(
+        visible_size=rig.SIZE, infrared_size=(160, 120), matrix=mapping[:2].tolist(), **fields
+    )
+    Path("rig.json").write_text(alignment.model_dump_json())
     return Path("rig.json")
 
 
@@ -161,7 +163,7 @@ def test_long_footage_far_offsets_and_clocks_that_drift(seconds, offset, drift):
     thermal = rig.thermal(NARROW, clock=lambda time: offset + time * (1 + drift), seconds=seconds)
     found = align(rig.visible(seconds + offset), thermal, Given())
     ends = np.array([0, seconds])
-    np.testing.assert_allclose(found.visible_times(ends), offset + ends * (1 + drift), atol=0.06)
+    np.testing.assert_allclose(found.offset + ends * found.drift, offset + ends * drift, atol=0.06)
 
 
 @slow

@@ -9,7 +9,7 @@ from reidbench.data.open import open_dataset
 from reidbench.video.align.alignment import Alignment
 from reidbench.video.boxes import Box
 from reidbench.video.paired import PairedFootage
-from reidbench.video.tracking.both_cameras import combined_tracks
+from reidbench.video.tracking.selection import combined_tracks
 from walkers import GREEN, TWO, Walker, film
 
 IMPORT = ("data", "import", "--out", "out")
@@ -43,7 +43,7 @@ def test_thermal_boxes_move_to_the_visible_place_and_time():
     visible, thermal = rig.visible(3, 12), rig.thermal(seconds=5, rate=6)
     matrix = ((0.5, 0, 10), (0, 0.5, 0))
     alignment = Alignment(visible_size=visible.size, infrared_size=thermal.size, matrix=matrix, offset=0.5)
-    inside, outside = ([Box(frame, left, left, 20, 10, 25) for frame in (4, 5, 6, 30)] for left in (30, 5))
-    boxes, from_thermal = combined_tracks(PairedFootage(visible, thermal, alignment), [], inside + outside)
+    tracks = [np.array([(frame, left, 20, left + 10, 45) for frame in (4, 5, 6, 30)]) for left in (30, 5)]
+    boxes, from_thermal = combined_tracks(PairedFootage(visible, thermal, alignment), [], tracks)
     np.testing.assert_allclose(boxes, [Box(frame, 1, 40, 40, 20, 50) for frame in (13, 15, 17)])
     assert from_thermal == [1]

@@ -1,5 +1,4 @@
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,7 @@ def read(path, video="hall.avi", **options):
     thermal = ThermalFootage(open_footage(Path(str(video).replace(".avi", "_ir.avi"))))
     given = GivenBoxes(Path(path), visible, TrackFileOptions(**options))
     paired = PairedFootage(visible, thermal, Alignment.same_view(visible.size, thermal.size))
-    given.check(paired, [partial(finder.detections, visible), partial(finder.thermal_detections, paired)])
+    given.check(paired, finder)
     return given.boxes()
 
 
@@ -389,17 +388,16 @@ REAL_MISTAKES = {  # each changes rows of left, top, width and height
 @pytest.mark.parametrize("with_detector", [True, False])
 def test_the_check_on_real_tracks(m3svd, detr, real_finder, with_detector):
     """These clips are development data. `-s` shows the counts."""
-    finder, outcomes = real_finder, Counter()
+    finder, outcomes = real_finder if with_detector else WithoutTheExtra(), Counter()
     for paired, labels in m3svd:
         visible = paired.visible
-        detectors = [partial(finder.detections, visible), partial(finder.thermal_detections, paired)]
         rows = np.loadtxt(labels, delimiter=",")
         for name, change in {"sound": lambda boxes: boxes, **REAL_MISTAKES}.items():
             given = GivenBoxes(
                 write_mot("t.txt", np.c_[rows[:, :2], change(rows[:, 2:6])]), visible, TrackFileOptions()
             )
             try:
-                given.check(paired, detectors if with_detector else [unavailable])
+                given.check(paired, finder)
             except UserError as error:
                 outcomes[name, "refused"] += 1
                 outcomes[name, "named"] += f"add {name}." in str(error)
@@ -408,5 +406,6 @@ def test_the_check_on_real_tracks(m3svd, detr, real_finder, with_detector):
     assert sum(outcomes[name, "refused"] for name in REAL_MISTAKES) >= (34 if with_detector else 20)
 
 
-def unavailable(numbers):
-    raise DetectorUnavailable("It is not installed.")
+class WithoutTheExtra(PeopleFinder):
+    def detections(self, footage, numbers):
+        raise DetectorUnavailable("It is not installed.")

@@ -11,6 +11,7 @@ from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
 from reidbench.video.tracking.follow import hidden_shares
 from reidbench.video.tracking.scan import frames_at_rate
+from reidbench.video.tracking.selection import numbered_boxes
 from toy_methods import Thumbnail
 from track_quality import mainly_one_track, mixed_tracks, votes
 from walkers import BLUE, GREEN, RED, TWO, Walker, film, true_boxes
@@ -20,7 +21,7 @@ IMPORT = ("data", "import", "--out", "out")
 
 def found_in(walkers, frames=36):
     film(walkers=walkers, frames=frames)
-    boxes = PeopleFinder().find(open_footage(Path("hall.avi")))
+    boxes = numbered_boxes(PeopleFinder().find(open_footage(Path("hall.avi"))))
     return boxes, votes(boxes, np.array(true_boxes(walkers, frames)))
 
 

@@ -10,14 +10,12 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from reidbench._util.files import write_file
 from reidbench.data.io.tables import read_table, read_text
 from reidbench.data.problems import first_few
 from reidbench.errors import UserError, invalid
 from reidbench.video.align import geometry, tuning
 from reidbench.video.footage import Footage, Size
 
-FORMAT = 2  # 1 lacks `doubts`
 _MOST_FILE_BYTES = 2**16
 MatrixRow = tuple[float, float, float]
 # "confirmed": the footage was already aligned. "assumed": it shows too little to tell.
@@ -41,12 +39,10 @@ class Alignment(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    format: int = FORMAT
+    format: Literal[1, 2] = 2  # 1 lacks `doubts`
     visible_size: tuple[PositiveInt, PositiveInt]
     infrared_size: tuple[PositiveInt, PositiveInt]
-    matrix: tuple[
-        MatrixRow, MatrixRow
-    ]  # takes a visible (x, y, 1) to the thermal (x, y); (0, 0) is a frame's corner
+    matrix: tuple[MatrixRow, MatrixRow]  # from a visible (x, y, 1) to the thermal (x, y), as in `geometry`
     offset: float = 0.0  # seconds from the first visible frame to the first thermal one
     drift: float = Field(default=0.0, gt=-0.5, lt=0.5)  # the offset's growth in each thermal second
     space: Source = "assumed"
@@ -67,7 +63,7 @@ class Alignment(BaseModel):
     @classmethod
     def same_view(cls, visible_size: Size, infrared_size: Size) -> Alignment:
         """The alignment of two cameras that show one field of view, and start together."""
-        matrix = rows(geometry.resizing(visible_size, infrared_size))
+        matrix = geometry.resizing(visible_size, infrared_size)[:2].tolist()
         return cls(visible_size=visible_size, infrared_size=infrared_size, matrix=matrix)
 
     @property
@@ -97,12 +93,6 @@ class Alignment(BaseModel):
         """The left, top, right and bottom of an upright box that both cameras see, in visible pixels."""
         return geometry.shared_view(self.mapping, self.visible_size, self.infrared_size)
 
-    def visible_times(self, infrared_times: np.ndarray) -> np.ndarray:
-        return self.offset + infrared_times * (1 + self.drift)
-
-    def infrared_times(self, visible_times: np.ndarray) -> np.ndarray:
-        return (visible_times - self.offset) / (1 + self.drift)
-
     def describe(self) -> str:
         """Say in words how the thermal footage lies in the visible footage."""
         left, top, right, bottom = self.shared_view
@@ -124,23 +114,12 @@ class Alignment(BaseModel):
             described += " The footage shows too little to check what is assumed, so look at the overlay."
         return described
 
-    def save(self, path: Path) -> None:
-        write_file(path, self.model_dump_json(indent=2) + "\n")
-
     @classmethod
     def load(cls, path: Path) -> Alignment:
         try:
-            alignment = cls.model_validate_json(read_text(path, _MOST_FILE_BYTES))
+            return cls.model_validate_json(read_text(path, _MOST_FILE_BYTES))
         except ValidationError as error:
             raise invalid(f"{path} is not an alignment file, or needs a newer reidbench", error) from error
-        if not 1 <= alignment.format <= FORMAT:
-            raise UserError(f"{path} has format {alignment.format}, which needs a newer reidbench.")
-        return alignment
-
-
-def rows(mapping: np.ndarray) -> tuple[MatrixRow, MatrixRow]:
-    (a, b, c), (d, e, f) = mapping[:2].tolist()
-    return (a, b, c), (d, e, f)
 
 
 def mapping_from_points(path: Path, visible: Size, infrared: Size) -> np.ndarray:

@@ -13,10 +13,10 @@ from reidbench._util.hashing import digest
 from reidbench._util.progress import notice, progress
 from reidbench.errors import UserError
 from reidbench.video.align import geometry, tuning
-from reidbench.video.align.alignment import Alignment, Quality, Source, Subject, mapping_from_points, rows
-from reidbench.video.align.excerpt import working_size
+from reidbench.video.align.alignment import Alignment, Quality, Source, Subject, mapping_from_points
+from reidbench.video.align.geometry import fitted, resizing
 from reidbench.video.align.match import Match, edge_scores, match
-from reidbench.video.align.motion import Motion, Timing, Window, excerpts, glimpses, is_blank, lively_windows
+from reidbench.video.align.motion import Motion, Timing, Window, excerpts, glimpses, lively_windows
 from reidbench.video.footage import Footage
 
 _BY_HAND = "Give matching points with --points, or an earlier import's file with --alignment."
@@ -78,16 +78,15 @@ class _Aligner:
         self.visible, self.infrared = _slowed(visible, self.slowing), _slowed(infrared, self.slowing)
         self.interval = interval * self.slowing
         self.same_rate = _alike(visible.interval, infrared.interval)
-        self.sizes = working_size(visible.size), working_size(infrared.size)
+        self.sizes = fitted(visible.size, tuning.EXCERPT_SIDE), fitted(infrared.size, tuning.EXCERPT_SIDE)
         self.pixel = visible.size[0] / self.sizes[0][0]  # an excerpt's pixel, in visible pixels
         self.doubts: dict[Subject, str] = {}
         self.clock = None if given.offset is None else _Clock(given.offset * self.slowing, 0.0, "given")
         self.is_given = bool(given.alignment or given.points)
         self.expected = self._expected()
         if self.clock and not -self.infrared.duration < self.clock.offset < self.visible.duration:
-            raise UserError(
-                f"{self.names} do not overlap in time. Is --offset in seconds, and of the right sign?"
-            )
+            advice = "Is --offset in seconds, and of the right sign?"
+            raise UserError(f"{self.names} do not overlap in time. {advice}")
 
     def _expected(self) -> np.ndarray | None:
         """The mapping that the user gave, or else that of one shared view if the frames have one shape."""
@@ -103,12 +102,10 @@ class _Aligner:
             else:
                 self.doubts.pop("offset", None)
         elif _alike(*(width / height for width, height in sizes)):
-            mapping = geometry.resizing(*sizes)
+            mapping = resizing(*sizes)
         else:
             return None
-        return (
-            geometry.resizing(sizes[1], self.sizes[1]) @ mapping @ geometry.resizing(self.sizes[0], sizes[0])
-        )
+        return resizing(sizes[1], self.sizes[1]) @ mapping @ resizing(self.sizes[0], sizes[0])
 
     def confirm_quickly(self, span: Window) -> Alignment | None:
         """The expected alignment, if a few glimpses each agree with it in space and time."""
@@ -125,20 +122,19 @@ class _Aligner:
             if score < max(tuning.LEAST_EDGE_SCORE, tuning.LEAST_SHARE_WHEN_NEAR * bound):
                 return None
             scores.append(score)
-        quality = _quality(max(scores), timings, None)
-        return self._alignment(expected, "given" if self.is_given else "confirmed", clock, quality)
+        space: Source = "given" if self.is_given else "confirmed"
+        return self._alignment(expected, space, clock, _quality(max(scores), timings, None))
 
     def examine(self) -> Alignment:
         """Search for the mapping and the offset, and weigh what is found against what was expected."""
         windows = lively_windows(self.infrared)
         with progress(f"Aligning {self.infrared.path.name}", len(windows)) as advance:
             window, motion, found = self._first_match(windows)
-            blank = is_blank(motion)
-            mapping, space = self._mapping(motion, found, blank)
+            mapping, space = self._mapping(motion, found)
             # The footage's own best mapping times the movement most sharply.
             timing = found.timing if found and space != "given" else motion.timing(mapping)
             score = found.edge_score if found and space == "estimated" else edge_scores(motion, mapping)[0]
-            activity = motion.activity
+            activity, blank = motion.activity, motion.is_blank
             del motion  # each excerpt is freed before the next is read
             advance(1)
             timings = [timing]
@@ -146,9 +142,7 @@ class _Aligner:
                 timings += self._checked(other, mapping, score, timings)
                 advance(1)
         if self.clock:
-            self._check_given_clock(self.clock, timings)
-            if activity >= tuning.LEAST_ACTIVITY and not any(timing.is_likely for timing in timings):
-                notice(f"The movement in {self.names} does not confirm the offset. Look at the overlay.")
+            self._check_given_clock(self.clock, timings, activity)
         clock = self.clock or self._clock(timings, space, activity, blank)
         if doubt := _doubt(found) if found and space == "estimated" else "":
             self.doubts["alignment"] = doubt
@@ -159,13 +153,12 @@ class _Aligner:
         return alignment
 
     def _alignment(self, mapping: np.ndarray, space: Source, clock: _Clock, quality: Quality) -> Alignment:
-        shrinking = geometry.resizing(self.visible.size, self.sizes[0])
+        to_excerpt = resizing(self.visible.size, self.sizes[0])
+        matrix = resizing(self.sizes[1], self.infrared.size) @ mapping @ to_excerpt
         return Alignment(
             visible_size=self.visible.size,
             infrared_size=self.infrared.size,
-            matrix=rows(
-                (geometry.resizing(self.sizes[1], self.infrared.size) @ mapping @ shrinking).round(9)
-            ),
+            matrix=matrix[:2].round(9).tolist(),
             offset=round(clock.offset / self.slowing, 4),
             drift=clock.drift,
             space=space,
@@ -196,7 +189,7 @@ class _Aligner:
         for window, offsets in searches:
             motions = excerpts(self.visible, self.infrared, window, offsets)
             for motion in islice(motions, 0 if offsets is usual else 1, None):
-                is_settled = self.expected is not None and is_blank(motion)
+                is_settled = self.expected is not None and motion.is_blank
                 found = match(motion, self.expected, thorough=best is None and not is_settled)
                 if is_settled or (found and found.timing.is_sure):
                     return window, motion, found
@@ -207,15 +200,15 @@ class _Aligner:
             raise UserError(f"{self.names} share too little time to be aligned. Check --offset.")
         return best
 
-    def _mapping(self, motion: Motion, found: Match | None, blank: bool) -> tuple[np.ndarray, Source]:
+    def _mapping(self, motion: Motion, found: Match | None) -> tuple[np.ndarray, Source]:
         expected = self.expected
         if expected is None:
             if found:
                 return found.mapping, "estimated"
-            why = "they show too little to align them by" if blank else _NO_MATCH
+            why = "they show too little to align them by" if motion.is_blank else _NO_MATCH
             raise UserError(f"{self.names} differ in shape, so they are not aligned, and {why}. {_BY_HAND}")
         score = edge_scores(motion, expected)[0]
-        if found and self._speaks_against(found, expected, score, motion, blank):
+        if found and self._speaks_against(found, expected, score, motion):
             if not self.is_given:
                 return found.mapping, "estimated"
             option = "--points" if self.given.points else "--alignment"
@@ -225,27 +218,23 @@ class _Aligner:
                 f"the footage shows that the given mapping is about {pixels:.0f} pixels off",
                 f"Has a camera moved? Leave out {option}, so that it is estimated. To use yours anyway,",
             )
-        is_supported = (
-            found is not None or score >= tuning.LEAST_EDGE_SCORE or motion.timing(expected).is_sure
-        )
+        if found or score >= tuning.LEAST_EDGE_SCORE or motion.timing(expected).is_sure:
+            return expected, "given" if self.is_given else "confirmed"
+        if motion.is_blank:
+            return expected, "given" if self.is_given else "assumed"
         if self.is_given:
-            if not (is_supported or blank):
-                notice(f"The edges of {self.names} do not confirm the given mapping. Look at the overlay.")
-            return expected, "given"
-        if not (is_supported or blank):
+            notice(f"The edges of {self.names} do not confirm the given mapping. Look at the overlay.")
+        else:
             advice = f"Do they show the same scene? {_BY_HAND} If they are aligned already,"
             self._refuse_unless_trusted("alignment", _NO_MATCH, advice)
-            return expected, "given"
-        return expected, "confirmed" if is_supported else "assumed"
+        return expected, "given"
 
-    def _speaks_against(
-        self, found: Match, expected: np.ndarray, score: float, motion: Motion, blank: bool
-    ) -> bool:
+    def _speaks_against(self, found: Match, expected: np.ndarray, score: float, motion: Motion) -> bool:
         """Whether a match is clearly better than the expected mapping, which has this edge score."""
         distance = self._distance(found.mapping, expected)
         if self.given.points:  # they may be for the people's distance, and not the scenery's
             return distance > tuning.NEAR and not motion.timing(expected).is_sure
-        if blank:
+        if motion.is_blank:
             return distance > tuning.NEAR and score < found.edge_score / 2 and found.timing.is_sure
         if not (self.is_given or self.same_rate):  # nothing suggests that these were registered
             return distance > tuning.SAME_PLACE
@@ -283,7 +272,9 @@ class _Aligner:
             tolerance = max(tolerance, tuning.LEAST_CLOCK_TOLERANCE * self.slowing)
         return abs(clock.offset + clock.drift * timing.time - timing.offset) <= tolerance
 
-    def _check_given_clock(self, given: _Clock, timings: list[Timing]) -> None:
+    def _check_given_clock(self, given: _Clock, timings: list[Timing], activity: float) -> None:
+        if activity >= tuning.LEAST_ACTIVITY and not any(timing.is_likely for timing in timings):
+            notice(f"The movement in {self.names} does not confirm the offset. Look at the overlay.")
         for timing in timings:
             if timing.is_sure and not self._is_in_step(given, timing):
                 stated, shown, time = np.divide((given.offset, timing.offset, timing.time), self.slowing)
@@ -300,32 +291,30 @@ class _Aligner:
         seems_registered = space != "estimated" and (blank or (self.same_rate and not self.is_given))
         was_cut_together = self.is_short and self.same_rate and len(self.visible) == len(self.infrared)
         if sure := [timing for timing in timings if timing.is_sure]:
-            offset, drift = self._line(sure, max(self.interval, tuning.LEAST_CLOCK_TOLERANCE))
+            offset, drift = self._line(sure)
             is_zero = not drift and abs(offset) <= tuning.FRAMES_IN_STEP * self.interval
             if is_zero and (seems_registered or was_cut_together):
                 return _Clock(0.0, 0.0, "assumed" if self.is_short else "confirmed")
             return _Clock(offset, drift, "estimated")
         is_still = activity < tuning.LEAST_ACTIVITY
         agrees_at_zero = max(timing.score_at_zero for timing in timings) >= tuning.LEAST_SCORE_AT_ZERO
-        if was_cut_together or (
-            seems_registered and (blank or agrees_at_zero or (is_still and not self.is_short))
-        ):
+        may_be_zero = blank or agrees_at_zero or (is_still and not self.is_short)
+        if was_cut_together or (seems_registered and may_be_zero):
             return _Clock(0.0, 0.0, "assumed")
         if self.is_short:
             reason = "they are too short to be timed, and differ in their rates or numbers of frames."
         elif is_still:
             reason = "too little moves in them. Do they show any people?"
         else:
-            reason = (
-                "nothing in them moves alike at any offset of up to a minute. Were they recorded together?"
-            )
+            reason = "nothing in them moves alike at any offset up to a minute. Were they recorded together?"
         raise UserError(
             f"Cannot synchronise {self.names}: {reason} Give the seconds by which the thermal recording "
             "started later with --offset."
         )
 
-    def _line(self, sure: list[Timing], tolerance: float) -> tuple[float, float]:
+    def _line(self, sure: list[Timing]) -> tuple[float, float]:
         """The offset and drift that fit every stretch that could be timed."""
+        tolerance = max(self.interval, tuning.LEAST_CLOCK_TOLERANCE)
         points = []
         for timing in sure:
             points += [part for part in timing.parts if part.is_sure] or [timing]

@@ -6,6 +6,20 @@ import numpy as np
 from reidbench.video.footage import Size
 
 
+def size_of(picture: np.ndarray) -> Size:
+    return picture.shape[1], picture.shape[0]
+
+
+def fitted(size: Size, long_side: int) -> Size:
+    """The size, reduced if need be to this long side."""
+    factor = min(1.0, long_side / max(size))
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+def shrunk(picture: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
 def resizing(old: Size, new: Size) -> np.ndarray:
     return np.diag([new[0] / old[0], new[1] / old[1], 1.0])
 
@@ -23,6 +37,19 @@ def stretch(mapping: np.ndarray) -> float:
     """The width of a thermal pixel over its height, as the visible picture shows it."""
     width, height = np.linalg.norm(np.linalg.inv(mapping)[:2, :2], axis=0)
     return float(width / height)
+
+
+def squared(mapping: np.ndarray, thermal: Size, stretch: float, *, upright: bool = False) -> np.ndarray:
+    """The nearest mapping with exactly this stretch, and if `upright`, with no turn but right angles."""
+    back = np.linalg.inv(mapping)
+    pixel = np.diag([stretch, 1.0])
+    left, scales, right = np.linalg.svd(back[:2, :2] @ np.linalg.inv(pixel))
+    turn = np.round(left @ right) if upright else left @ right
+    middle = np.array(thermal) / 2
+    centre = mapped(back, middle[None])[0]
+    back[:2, :2] = np.sqrt(scales.prod()) * turn @ pixel
+    back[:2, 2] = centre - back[:2, :2] @ middle
+    return np.linalg.inv(back)
 
 
 def mapped(mapping: np.ndarray, points: np.ndarray) -> np.ndarray:

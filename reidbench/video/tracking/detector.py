@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import pairwise
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 DEFAULT_SIZE = 640
 _VERSION = 1  # raise it when the same model would give other boxes for the same picture
-_MODEL_FILES = ("*.json", "*.safetensors")  # no pickles, and no code
+_MODEL_FILES = ["*.json", "*.safetensors"]  # no pickles, and no code
 _STRIDE = 32  # some detectors take only multiples of it
 
 
@@ -35,6 +36,7 @@ class DetectorUnavailable(UserError):
     """The extra is not installed, or the model cannot be downloaded."""
 
 
+@dataclass
 class PersonDetector:
     """Finds people in colour or grey pictures. The model is loaded when it is first needed.
 
@@ -45,18 +47,16 @@ class PersonDetector:
         device: Gives the torch device to run on, when the model is loaded.
     """
 
-    def __init__(
-        self,
-        name: str = DEFAULT_DETECTOR,
-        size: int = DEFAULT_SIZE,
-        quick: bool = False,
-        device: Callable[[], str] = lambda: "cpu",
-    ) -> None:
+    name: str = DEFAULT_DETECTOR
+    size: int = DEFAULT_SIZE
+    quick: bool = False
+    device: Callable[[], str] = lambda: "cpu"
+
+    def __post_init__(self) -> None:
         if not (find_spec("transformers") and find_spec("norfair")):
             raise DetectorUnavailable(
                 'Finding people needs an extra. Run `pip install ".[detect]"` in a clone of reidbench.'
             )
-        self.name, self.size, self.quick, self._device = name, size, quick, device
 
     @cached_property
     def fingerprint(self) -> str:
@@ -107,17 +107,12 @@ class PersonDetector:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
         source = {"local_files_only": True, "trust_remote_code": False}
+        safely = {"use_safetensors": True, "use_kernels": False}  # hub kernels would be code from the network
         try:
             with _quiet_transformers():
                 processor = AutoImageProcessor.from_pretrained(self._folder, **source)
-                # Hub kernels would be code from the network.
                 model, report = AutoModelForObjectDetection.from_pretrained(
-                    self._folder,
-                    use_safetensors=True,
-                    use_kernels=False,
-                    dtype=torch.float32,
-                    output_loading_info=True,
-                    **source,
+                    self._folder, dtype=torch.float32, output_loading_info=True, **source, **safely
                 )
         except (OSError, ValueError, SafetensorError) as error:
             reason = str(error).partition("\n")[0][:200]
@@ -128,9 +123,9 @@ class PersonDetector:
         if not labels:
             raise UserError(f"The detector '{self.name}' has no class named 'person'. Choose another.")
         fold_frozen_norms(model)
-        device = self._device()
-        if self.quick and device == "cpu" and has_bfloat16():
-            use_bfloat16(model)
+        device = self.device()
+        if self.quick and device == "cpu" and has_bfloat16() and model.config.model_type == "detr":
+            _use_bfloat16(model)
         return model.eval().to(device, memory_format=torch.channels_last), processor, labels
 
 
@@ -156,19 +151,13 @@ def fold_frozen_norms(model: torch.nn.Module) -> None:
     for parent in list(model.modules()):
         for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and type(norm).__name__ == "DetrFrozenBatchNorm2d":
-                mean, variance, gain, shift = map(
-                    norm.get_buffer, ("running_mean", "running_var", "weight", "bias")
-                )
-                conv.weight, conv.bias = fuse_conv_bn_weights(
-                    conv.weight, conv.bias, mean, variance, 1e-5, gain, shift
-                )
+                statistics: Any = norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias
+                conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
                 setattr(parent, name, nn.Identity())
 
 
-def use_bfloat16(model: Any) -> None:
-    """Run DETR in bfloat16 except its heads, whose 8 bits would put boxes on a grid. Leave other models."""
-    if model.config.model_type != "detr":
-        return
+def _use_bfloat16(model: Any) -> None:
+    """Run DETR in bfloat16 except its heads, whose 8 bits would put boxes on a grid."""
     model.model.bfloat16()
     model.register_forward_pre_hook(
         lambda _, args, inputs: (args, {"pixel_values": inputs["pixel_values"].bfloat16()}), with_kwargs=True
@@ -178,9 +167,8 @@ def use_bfloat16(model: Any) -> None:
 
 
 def _is_whole(folder: Path) -> bool:
-    return all(
-        any(folder.glob(name)) for name in ("config.json", "preprocessor_config.json", "*.safetensors")
-    )
+    needed = "config.json", "preprocessor_config.json", "*.safetensors"
+    return all(any(folder.glob(name)) for name in needed)
 
 
 def _downloaded(name: str) -> Path:
@@ -188,12 +176,12 @@ def _downloaded(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ValueError):
-        folder = Path(snapshot_download(name, allow_patterns=list(_MODEL_FILES), local_files_only=True))
+        folder = Path(snapshot_download(name, allow_patterns=_MODEL_FILES, local_files_only=True))
         if _is_whole(folder):
             return folder
     notice(f"Downloading the detector {name} from Hugging Face.")
     try:
-        return Path(snapshot_download(name, allow_patterns=list(_MODEL_FILES)))
+        return Path(snapshot_download(name, allow_patterns=_MODEL_FILES))
     except Exception as error:  # the errors of its HTTP client differ between versions
         reason = str(error).partition("\n")[0][:200]
         raise DetectorUnavailable(

@@ -1,4 +1,4 @@
-"""Run the detector over footage, a stretch at a time, so that a killed command loses little."""
+"""Look for people in frames: with the detector, and as figures that stand out in a thermal picture."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -8,11 +8,11 @@ import numpy as np
 
 from reidbench._util.hashing import digest
 from reidbench._util.progress import progress
-from reidbench.video.boxes import Box, distinct
+from reidbench.video.align.geometry import shrunk
+from reidbench.video.boxes import Box, distinct, moved
 from reidbench.video.footage import Footage
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.detector import PersonDetector, as_bytes, value_span
-from reidbench.video.tracking.figures import Figures
 
 # Takes a key for the footage and detector, a name for the stretch, and the work. It may give a stored result.
 Remember = Callable[[str, str, Callable[[], np.ndarray]], np.ndarray]
@@ -35,67 +35,52 @@ def frames_at_rate(footage: Footage, rate: float) -> list[int]:
 
 
 def scan(
-    footage: Footage, numbers: Sequence[int], detector: PersonDetector, remember: Remember = forget
+    footage: Footage, numbers: Sequence[int], detector: PersonDetector, remember: Remember
 ) -> Iterator[np.ndarray]:
-    """Yield the detector's rows for each of these rising frame numbers, and show the progress."""
-    showing = _THERMAL_VERSION if footage.is_thermal else None
-    key = digest(
-        footage.digest,
-        footage.size,
-        len(footage),
-        detector.fingerprint,
-        tuning.THUMBNAIL,
-        tuning.MOST_STILL_CHANGE,
-        showing,
-    )
-    done = 0
+    """Yield the detector's rows for each of these rising frame numbers, and show the progress.
+
+    It works a stretch at a time, so that a killed command loses little.
+    """
+    showing = tuning.THUMBNAIL, tuning.MOST_STILL_CHANGE, _THERMAL_VERSION if footage.is_thermal else None
+    key = digest(footage.digest, footage.size, len(footage), detector.fingerprint, *showing)
+    waiting = set(numbers)
+
+    def mark_done(frames: Sequence[int]) -> None:
+        advance(len(waiting.intersection(frames)))  # a frame's second look is not progress
+        waiting.difference_update(frames)
 
     def detect(frames: Sequence[int], inverted: bool) -> list[np.ndarray]:
-        nonlocal done
-        found = []
-        for number, rows in zip(frames, _detections(footage, frames, detector, inverted), strict=True):
+        """A frame in which nothing has moved keeps the last boxes."""
+        examined, found = None, []
+        for frame in footage.frames(frames):
+            picture = exposed(footage, frame.pixels)
+            thumbnail = shrunk(picture, tuning.THUMBNAIL)
+            if examined is None or cv2.absdiff(thumbnail, examined).max() > tuning.MOST_STILL_CHANGE:
+                examined, rows = thumbnail, detector(255 - picture if inverted else picture)
             found.append(rows)
-            if done < len(numbers) and number == numbers[done]:  # a frame's second look is not progress
-                done += 1
-                advance(1)
+            mark_done([frame.number])
         return found
 
-    def numbered_rows(stretch: list[int]) -> np.ndarray:
-        found = in_better_polarity(footage, stretch, detect) if footage.is_thermal else detect(stretch, False)
-        return np.column_stack([np.repeat(stretch, [len(rows) for rows in found]), np.vstack(found)])
+    def numbered_rows(frames: list[int]) -> np.ndarray:
+        found = _in_better_polarity(footage, frames, detect) if footage.is_thermal else detect(frames, False)
+        return np.column_stack([np.repeat(frames, [len(rows) for rows in found]), np.vstack(found)])
 
     with progress(f"Finding people in {footage.path.name}", len(numbers)) as advance:
         for start in range(0, len(numbers), tuning.FRAMES_IN_A_STRETCH):
             stretch = list(numbers[start : start + tuning.FRAMES_IN_A_STRETCH])
             rows = remember(key, digest(stretch), partial(numbered_rows, stretch))
-            advance(start + len(stretch) - done)  # the whole stretch, if it was stored
-            done = start + len(stretch)
+            mark_done(stretch)
             for number in stretch:
                 yield rows[rows[:, 0] == number, 1:]
-
-
-def _detections(
-    footage: Footage, numbers: Sequence[int], detector: PersonDetector, inverted: bool
-) -> Iterator[np.ndarray]:
-    """A frame in which nothing has moved keeps the last boxes."""
-    examined, found = None, np.empty((0, 5))
-    for frame in footage.frames(numbers):
-        picture = exposed(footage, frame.pixels)
-        thumbnail = cv2.resize(picture, tuning.THUMBNAIL, interpolation=cv2.INTER_AREA)
-        if examined is None or cv2.absdiff(thumbnail, examined).max() > tuning.MOST_STILL_CHANGE:
-            examined, found = thumbnail, detector(255 - picture if inverted else picture)
-        yield found
 
 
 def exposed(footage: Footage, pixels: np.ndarray) -> np.ndarray:
     """One of the footage's frames as bytes. A thermal frame gets enough contrast for the detector."""
     if not footage.is_thermal:
         return as_bytes(pixels)
-    return _widened(pixels) if pixels.dtype == np.uint8 else equalised(pixels)
-
-
-def _widened(pixels: np.ndarray) -> np.ndarray:
-    """Widen the range of a flat picture about its middle. A camera's own good contrast is left alone."""
+    if pixels.dtype != np.uint8:
+        return equalised(pixels)
+    # Widen the range of a flat picture about its middle. A camera's own good contrast is left alone.
     low, high = value_span(pixels[::2, ::2])
     if high - low >= tuning.LEAST_SPAN:
         return pixels
@@ -112,7 +97,7 @@ def equalised(pixels: np.ndarray) -> np.ndarray:
     return as_bytes(np.interp(pixels, values, levels), (0, levels[-1]))
 
 
-def in_better_polarity(footage: Footage, numbers: Sequence[int], detect: Detect) -> list[np.ndarray]:
+def _in_better_polarity(footage: Footage, numbers: Sequence[int], detect: Detect) -> list[np.ndarray]:
     """The rows for these frames. They are inverted, unless the people in them prove to be dark already.
 
     A detector that learnt from photographs knows dark figures on a light ground, and misses many that glow.
@@ -148,3 +133,29 @@ def _count_people(
         contrasts = Figures(frame.pixels).contrast(distinct(rows[rows[:, 4] >= least_score])[:, :4])
         counts.append([(contrasts > 0).sum(), (contrasts < 0).sum()])
     return np.array(counts)
+
+
+class Figures:
+    """One thermal picture. Boxes are rows of left, top, right and bottom."""
+
+    def __init__(self, picture: np.ndarray) -> None:
+        self._sums = cv2.integral(as_bytes(picture), sdepth=cv2.CV_64F)
+
+    def contrast(self, boxes: np.ndarray) -> np.ndarray:
+        """The grey levels by which the middle of each box is brighter than a band around the box."""
+        middle, middle_area = self._total_and_area(moved(boxes, tuning.MIDDLE))
+        band, band_area = self._total_and_area(moved(boxes, tuning.BAND)) - self._total_and_area(boxes)
+        contrasts = middle / middle_area.clip(1) - band / band_area.clip(1)
+        return np.where((middle_area > 0) & (band_area > 0), contrasts, 0)
+
+    def are_in(self, boxes: np.ndarray) -> np.ndarray:
+        """Whether each box stands out from its surroundings, and more than it would if moved or resized."""
+        changes = np.array([(0, 0, 0, 0), *tuning.SHIFTS, *tuning.RESIZES])
+        contrasts = abs(self.contrast(moved(boxes, changes[:, None])))
+        return contrasts[0] >= contrasts[1:].max(axis=0).clip(tuning.LEAST_CONTRAST)
+
+    def _total_and_area(self, boxes: np.ndarray) -> np.ndarray:
+        sums, limits = self._sums, np.tile(self._sums.shape[::-1], 2) - 1
+        left, top, right, bottom = np.moveaxis(boxes.round().clip(0, limits).astype(int), -1, 0)
+        total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+        return np.array([total, (right - left) * (bottom - top)])
