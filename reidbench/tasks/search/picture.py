@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
@@ -70,9 +69,7 @@ def _label(match: Match) -> str:
 
 
 def _as_rgb(image: Image) -> PIL.Image.Image:
-    if image.modality == "visible":
-        return PIL.Image.fromarray(image.pixels)
-    return drawing.false_colour(cv2.normalize(image.pixels, np.empty(0), 0, 1, cv2.NORM_MINMAX))
+    return drawing.as_picture(image, (float(image.pixels.min()), float(image.pixels.max())))
 
 
 def _beside_its_scene(crop: Image, scene: np.ndarray | None) -> Image:

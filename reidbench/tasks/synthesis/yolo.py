@@ -82,12 +82,15 @@ def read_yolo(path: str | Path, person: int | None = None, for_testing: bool = F
         LabelledFrame(images / name, table[table[:, 0] == person, 1:])
         for name, table in zip(names, tables, strict=True)
     ]
-    last = max([*classes, *class_names])
-    if last >= _MOST_CLASSES:
+    known = {number: f"class{number}" for number in classes} | {person: "person"} | class_names
+    return YoloFolder(root.resolve().name, frames, person, class_list(root, known))
+
+
+def class_list(root: Path, names: dict[int, str]) -> list[str]:
+    """List the names in the order of their numbers, and make up those that are missing."""
+    if (last := max(names, default=-1)) >= _MOST_CLASSES:
         raise UserError(f"{root} has class {last:,}, and class numbers must be below {_MOST_CLASSES:,}.")
-    known = {person: "person"} | class_names
-    all_names = [known.get(number, f"class{number}") for number in range(last + 1)]
-    return YoloFolder(root.resolve().name, frames, person, all_names)
+    return [names.get(number, f"class{number}") for number in range(last + 1)]
 
 
 def _label_files(labels: Path, found: Sequence[str], names: Sequence[str]) -> list[Path | None]:

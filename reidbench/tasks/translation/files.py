@@ -13,7 +13,7 @@ from reidbench._util.files import user_path
 from reidbench._util.progress import notice
 from reidbench.data.folders import count_and_name, files_under, images_under
 from reidbench.errors import UserError
-from reidbench.tasks.synthesis.yolo import data_yaml, read_metadata, require_yolo_paths
+from reidbench.tasks.synthesis.yolo import class_list, data_yaml, read_metadata, require_yolo_paths
 
 Format = Literal["png", "png8", "yolo", "npy", "tiff"]
 USUAL_CELSIUS_RANGE = (-10.0, 40.0)
@@ -76,7 +76,7 @@ class YoloSource:
             self._images, self._labels, is_train_split = require_yolo_paths(root)
             if is_train_split:
                 notice(f"Of {root}, only the training split is translated: {self._images}.")
-        self._class_names = read_metadata(root).names or read_metadata(self._labels).names
+        self._class_names = class_list(root, read_metadata(root).names or read_metadata(self._labels).names)
         self._frames = images_under(self._images)
         self.paths = [self._images / frame for frame in self._frames]
         self.names = [frame.rpartition(".")[0] for frame in self._frames]
@@ -99,6 +99,5 @@ class YoloSource:
 
     def write_data_yaml(self, folder: Path, final_folder: Path) -> None:
         """Without class names there is nothing to write."""
-        if names := self._class_names:
-            listed = [names.get(number, f"class{number}") for number in range(max(names) + 1)]
-            (folder / "data.yaml").write_text(data_yaml(final_folder, listed), "utf-8")
+        if self._class_names:
+            (folder / "data.yaml").write_text(data_yaml(final_folder, self._class_names), "utf-8")

@@ -298,3 +298,6 @@ def test_a_yolo_folder_keeps_its_labels_and_leaves_out_its_validation_frames(cli
     assert Path("other/labels/a.02.txt").read_text() == label
     reidbench.translate("set", **options | {"labels": "set/labels", "out": "whole"})
     assert Path("whole/labels/train/a.txt").read_text() == label
+    Path("set/data.yaml").write_text("names: {0: car, 20000: person}")
+    with pytest.raises(UserError, match="class numbers must be below"):
+        reidbench.translate("set", translator="grey", format="yolo", out="huge")

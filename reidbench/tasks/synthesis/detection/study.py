@@ -29,7 +29,7 @@ from reidbench.tasks.synthesis.backgrounds import read_backgrounds
 from reidbench.tasks.synthesis.detection.detector import Detector, scale_for
 from reidbench.tasks.synthesis.scenes import write_scenes
 from reidbench.tasks.synthesis.synthesiser import Synthesiser
-from reidbench.tasks.synthesis.yolo import LabelledFrame, YoloFolder, read_yolo
+from reidbench.tasks.synthesis.yolo import YoloFolder, read_yolo
 from reidbench.training import Batch
 
 # Synthetic frames for each real one. From 200 real frames, these are the paper's numbers.
@@ -115,8 +115,9 @@ def _lookalikes(blocks: Sequence[YoloFolder], learnt: Sequence[YoloFolder]) -> I
         mirrored_boxes = frame.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
         for boxes, step in ((frame.boxes, 1), (mirrored_boxes, -1)):
             if original := by_boxes.get(_boxes_key(boxes)):
-                change = abs(_thumbnail(frame)[:, ::step] - _thumbnail(original)).mean()
-                if change <= _MOST_CHANGE_IN_A_COPY:
+                greys = (one.read()[0].mean(axis=2, dtype=np.float32) for one in (frame, original))
+                tested, trained_on = (resized(grey, _THUMBNAIL) for grey in greys)
+                if abs(tested[:, ::step] - trained_on).mean() <= _MOST_CHANGE_IN_A_COPY:
                     yield frame.image, original.image
                     break
 
@@ -124,10 +125,6 @@ def _lookalikes(blocks: Sequence[YoloFolder], learnt: Sequence[YoloFolder]) -> I
 def _boxes_key(boxes: np.ndarray) -> frozenset[tuple[float, ...]]:
     # Rounding twice keeps the last bit of a mirrored box's arithmetic from deciding a tie.
     return frozenset(map(tuple, boxes.round(8).round(3).tolist()))
-
-
-def _thumbnail(frame: LabelledFrame) -> np.ndarray:
-    return resized(frame.read()[0].mean(axis=2, dtype=np.float32), _THUMBNAIL)
 
 
 def _survey(image: Path) -> tuple[int, str]:
