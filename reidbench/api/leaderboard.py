@@ -56,7 +56,8 @@ def leaderboard(
         ```
     """
     folder, methods = user_path(folder), [rerun] if isinstance(rerun, str) else rerun
-    settings = Settings.of_folder(folder)
+    file = folder / "leaderboard.toml"
+    settings = Settings.read(file, "leaderboard") if file.exists() else Settings()
     records, problems = read_records(folder)
     if problems and not (check or methods):
         raise UserError("\n".join([*problems, "Nothing was written."]))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from reidbench._util import registry
 from reidbench._util.files import user_path
 from reidbench._util.names import listed
+from reidbench._util.progress import notice
 from reidbench.errors import UserError, unknown
 from reidbench.report import paper
 from reidbench.report.benchmarks import benchmarks_of, with_folds_joined
@@ -103,9 +104,12 @@ def table(
     rows = paper.measured_rows(benchmarks, found)
 
     if plot_path or ranking_path:
-        from reidbench.report.pictures import ablation  # it imports matplotlib
+        from reidbench.report.pictures import ablation, plots  # they import matplotlib
     if plot_path:
-        ablation.save_sensitivity(rows, benchmarks, names, parameter, plot_path)
+        parameter = ablation.varied_parameter(rows, parameter)
+        plots.save_for_print(ablation.sensitivity_figure(rows, benchmarks, names, parameter), plot_path)
+        shows = f"the mean over seeds against {parameter}, with bars of ± 1 s.d. if seeds differ"
+        notice(f"Wrote {plot_path}: {shows}.")
     if ranking_path:
         shown = ablation.ranked_records(rows, benchmarks)
         dataset = _images_of(benchmarks[0].first, data, data_options)

@@ -119,7 +119,9 @@ def with_folds_joined(records: Sequence[Record]) -> list[Record]:
     kept = []
     for parts in grouped(records, _model).values():
         folds = sorted(fold for part in parts for fold in part.folds)
-        if len(parts) > 1 and folds == list(range(1, _fold_count(parts[0]) + 1)) and _are_fair(parts):
+        files = [tuple(source.digest for source in part.sources) for part in parts if part.sources]
+        is_fair = not shares_a_model(files) or all(part.options.get("unseen") for part in parts)
+        if len(parts) > 1 and folds == list(range(1, _fold_count(parts[0]) + 1)) and is_fair:
             kept.append(_joined(sorted(parts, key=lambda part: part.folds), whole.get(_draws(parts[0]))))
         else:
             kept += parts
@@ -132,11 +134,6 @@ def _fold_count(record: Record) -> int:
 
 def _has_all_folds(record: Record) -> bool:
     return len(record.folds) >= _fold_count(record)
-
-
-def _are_fair(parts: Sequence[Record]) -> bool:
-    files = [tuple(source.digest for source in part.sources) for part in parts if part.sources]
-    return not shares_a_model(files) or all(part.options.get("unseen") for part in parts)
 
 
 def _draws(record: Record) -> Hashable:

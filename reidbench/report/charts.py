@@ -14,17 +14,15 @@ COLOURS = (
     *("#e4572e", "#2b7fd4", "#1c9e6b", "#a15bd1", "#d9a00b", "#18b0c4"),
     *("#e255a1", "#8f6b43", "#7fae1f", "#6b6ff0", "#c23350", "#6f8f9e"),
 )
-DASHES = 3
 _MOST_RANKS = 50
 
 
 class Style(NamedTuple):
     colour: str
-    dash: int  # 0 is solid; it also picks a point's shape
+    dash: int  # 0 is solid
 
-    @classmethod
-    def numbered(cls, number: int) -> "Style":
-        return cls(COLOURS[number % len(COLOURS)], number // len(COLOURS) % DASHES)
+
+_STYLES = [Style(colour, dash) for dash in range(3) for colour in COLOURS]
 
 
 @dataclass(frozen=True)
@@ -112,4 +110,4 @@ def styles_of(charts: Iterable[Chart]) -> dict[str, Style]:
     for name in dict.fromkeys(name for names in everyone for name in names):
         taken = {numbers.get(other) for names in everyone if name in names for other in names}
         numbers[name] = next(number for number in count() if number not in taken)
-    return {name: Style.numbered(number) for name, number in numbers.items()}
+    return {name: _STYLES[number % len(_STYLES)] for name, number in numbers.items()}

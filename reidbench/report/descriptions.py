@@ -8,10 +8,11 @@ import re
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from typing_extensions import Self
 
 from reidbench._util import registry
 from reidbench._util.progress import notice
@@ -20,13 +21,8 @@ from reidbench.errors import UserError, invalid
 from reidbench.runs.provenance import Provenance, setting_text
 from reidbench.runs.record import Record
 
-FILE_NAME = "descriptions.toml"
-FORMAT = 1
-_TABLES: dict[registry.Kind, str] = {"method": "methods", "translator": "translators", "dataset": "data"}
 # Parts of timm's names that tell what a backbone first learnt from. The first that fits counts.
 _PRETRAINING = {"dinov2": "DINOv2", "clip": "CLIP", "in1k": "ImageNet", "in21k": "ImageNet"}
-
-Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 def _safe_address(address: str) -> str:
@@ -64,17 +60,28 @@ class Descriptions(_Strict):
     translators: dict[str, MethodDescription] = Field(default_factory=dict)
     data: dict[str, DataDescription] = Field(default_factory=dict)
 
+    @classmethod
+    def read(cls, path: Path, kind: str) -> Self:
+        try:
+            return cls.model_validate(read_toml(path, kind, 1))
+        except ValidationError as error:
+            raise invalid(f"The {kind} file {path} is not valid", error) from error
+
     def method_of(self, record: Provenance) -> MethodDescription:
         """This file's entry for a record's method, or else that of the package that registers it."""
-        kind: registry.Kind = "translator" if record.kind == "translation" else "method"
-        listed, method = getattr(self, _TABLES[kind]), record.method
-        # A user may give features or a live model any name, even a registered one.
-        is_plugin = not isinstance(record, Record) or record.origin in ("run", "checkpoint")
-        packaged = getattr(_of_provider(kind, method.reference), _TABLES[kind]) if is_plugin else {}
-        return listed.get(method.name) or packaged.get(method.reference) or MethodDescription()
+        name, reference = record.method.name, record.method.reference
+        if record.kind == "translation":
+            found = self.translators.get(name) or _provider("translator", reference).translators.get(
+                reference
+            )
+        elif isinstance(record, Record) and record.origin in ("model", "features"):
+            found = self.methods.get(name)  # a user may give these any name, even a registered one
+        else:
+            found = self.methods.get(name) or _provider("method", reference).methods.get(reference)
+        return found or MethodDescription()
 
     def data_named(self, name: str) -> DataDescription:
-        return self.data.get(name) or _of_provider("dataset", name).data.get(name) or DataDescription()
+        return self.data.get(name) or _provider("dataset", name).data.get(name) or DataDescription()
 
     def starting_point(self, record: Provenance) -> str:
         """What a method knew before its training, or "" if that is not known."""
@@ -99,23 +106,11 @@ class Settings(Descriptions):
     same_code: list[list[str]] = Field(default_factory=list)  # groups of code tags that give the same results
     standings: str = ""  # a standings file to keep up to date, from the folder
 
-    @staticmethod
-    def of_folder(folder: Path) -> "Settings":
-        path = folder / "leaderboard.toml"
-        return _read_checked(path, Settings, "leaderboard") if path.exists() else NO_SETTINGS
-
 
 NO_SETTINGS = Settings()
 
 
-def _read_checked(path: Path, model: type[Parsed], kind: str) -> Parsed:
-    try:
-        return model.model_validate(read_toml(path, kind, FORMAT))
-    except ValidationError as error:
-        raise invalid(f"The {kind} file {path} is not valid", error) from error
-
-
-def _of_provider(kind: registry.Kind, name: str) -> Descriptions:
+def _provider(kind: registry.Kind, name: str) -> Descriptions:
     points = registry.registered(kind).get(name)
     return _of_package(points[0].module.partition(".")[0] if points else "")
 
@@ -124,9 +119,9 @@ def _of_provider(kind: registry.Kind, name: str) -> Descriptions:
 def _of_package(package: str) -> Descriptions:
     spec = find_spec(package) if package else None  # for a top package, this runs none of its code
     for folder in (spec and spec.submodule_search_locations) or ():
-        if (path := Path(folder, FILE_NAME)).is_file():
+        if (path := Path(folder, "descriptions.toml")).is_file():
             try:
-                return _read_checked(path, Descriptions, "descriptions")
+                return Descriptions.read(path, "descriptions")
             except UserError as error:  # another package's mistake must not stop a build
                 notice(f"{error} It is ignored.")
     return Descriptions()

@@ -1,13 +1,10 @@
 """Keep generated files up to date in a folder, without touching the user's own files there."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from os.path import lexists
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import xxhash
 from pydantic import Field, TypeAdapter, ValidationError
@@ -22,29 +19,25 @@ _NameInside = Annotated[str, Field(pattern=r"^(\w+/)?\w[\w.-]*$")]
 _LEDGER_TYPE = TypeAdapter(dict[_NameInside, tuple[str, str]])
 
 
-@dataclass(frozen=True)
-class Picture:
-    """A picture to draw. Its bytes vary with matplotlib, so a digest of its data tells if it is current."""
+class Output(NamedTuple):
+    """A file to write. A picture's bytes vary with matplotlib, so its source tells whether it is current."""
 
-    shows: str  # a digest
-    draw: Callable[[Path], None]
-
-
-Output = str | Picture
+    source: str  # a digest of the text, or of the data that a picture shows
+    write: Callable[[Path], None]
 
 
 class GeneratedFolder:
     """A folder of generated files. Its ledger holds digests of the source and content of each."""
 
-    def __init__(self, folder: Path, outputs: Mapping[str, Output]) -> None:
-        self._folder, self._outputs = folder, outputs
+    def __init__(self, folder: Path, files: Mapping[str, str | Output]) -> None:
+        self._folder = folder
+        self._outputs = {name: _text(file) if isinstance(file, str) else file for name, file in files.items()}
         path = folder / LEDGER
         try:
             self._ledger = _LEDGER_TYPE.validate_json(path.read_bytes()) if path.exists() else {}
         except ValidationError as error:
-            raise UserError(
-                f"{path} is damaged. Delete it and the generated files, and build again."
-            ) from error
+            advice = "Delete it and the generated files, and build again."
+            raise UserError(f"{path} is damaged. {advice}") from error
 
     def stale(self) -> list[str]:
         """Files that are missing, out of date or edited, and those left over from boards that are gone."""
@@ -69,9 +62,9 @@ class GeneratedFolder:
     def _stage(self, changing: list[str], staged: Path) -> None:
         """Write the new files and their ledger aside, so that a full disk leaves the old ones as they are."""
         for name in changing:
-            _write(staged / name, self._outputs[name])
+            self._outputs[name].write(staged / name)
         ledger = {
-            name: (_source(output), _content((staged if name in changing else self._folder) / name))
+            name: (output.source, _content((staged if name in changing else self._folder) / name))
             for name, output in self._outputs.items()
         }
         lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(ledger.items())]
@@ -88,24 +81,15 @@ class GeneratedFolder:
         return name in self._ledger and self._ledger[name][1] == _content(self._folder / name)
 
     def _is_current(self, name: str) -> bool:
-        output = self._outputs[name]
-        if isinstance(output, Picture):
-            return self._is_ours(name) and self._ledger[name][0] == output.shows
-        return _content(self._folder / name) == _source(output)
+        source, content = self._outputs[name].source, _content(self._folder / name)
+        return content == source or self._ledger.get(name) == (source, content)
 
     def _left_over(self) -> list[str]:
         return [name for name in self._ledger if name not in self._outputs and self._is_ours(name)]
 
 
-def _write(path: Path, output: Output) -> None:
-    if isinstance(output, Picture):
-        output.draw(path)
-    else:
-        write_file(path, output)
-
-
-def _source(output: Output) -> str:
-    return output.shows if isinstance(output, Picture) else _text_digest(output.encode())
+def _text(text: str) -> Output:
+    return Output(_text_digest(text.encode()), lambda path: write_file(path, text))
 
 
 def _content(path: Path) -> str:

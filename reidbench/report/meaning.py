@@ -13,11 +13,11 @@ from rich.text import Text
 
 from reidbench._util.progress import duration
 from reidbench.errors import UserError
-from reidbench.report.boards.summary import FEW_IDENTITIES
 from reidbench.report.descriptions import NO_SETTINGS
 from reidbench.report.rows import Row, conditions, gather, main_metrics, outside_training
 from reidbench.report.standings import Standing, comparable_rows
 from reidbench.report.table import one_line
+from reidbench.report.wording import few_people_note
 from reidbench.runs.command import Command
 from reidbench.runs.record import CONTROL, Record
 from reidbench.runs.verification import load_figures
@@ -96,7 +96,7 @@ def _is_above_chance(record: Record) -> bool:
 
 
 def _against_chance(record: Record, metric: str) -> Iterator[str]:
-    value, chance, (low, high) = record.metrics[metric], record.chance[metric], record.intervals[metric]
+    value, chance = record.metrics[metric], record.chance[metric]
     what = f"comes first for {value:.1%} of the queries"
     if record.dir_curve:
         what = f"is accepted and {what} that have a match, at {FALSE_ALARM_RATES[metric]:.0%} false alarms"
@@ -105,9 +105,7 @@ def _against_chance(record: Record, metric: str) -> Iterator[str]:
         yield f"{found}, {value / chance:,.1f} times as often as by chance."
     else:
         yield f"{found}, which is not clearly above chance ({chance:.1%})."
-    if (people := record.scores.identities) < FEW_IDENTITIES:
-        who = "1 person" if people == 1 else f"{people} people"
-        yield f"With only {who}, the true rate may lie anywhere from {low:.0%} to {high:.0%}."
+    yield from few_people_note(record.scores, metric)
 
 
 def _board_lines(board: Sequence[Standing], this: _Line) -> list[_Line]:

@@ -5,18 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reidbench._util.progress import notice
+from reidbench.report import wording
 from reidbench.report.benchmarks import Benchmark
 from reidbench.report.published import published_results
 from reidbench.report.rows import Row, code_tag, grouped, named_groups, origin_of, outside_training
 from reidbench.report.table import Cell, Column, Table, Value
-from reidbench.report.wording import (
-    LEARNS_FROM,
-    LEARNS_FROM_NOTE,
-    RERANKING_NOTE,
-    gallery_note,
-    gap_note,
-    joined,
-)
 from reidbench.runs.provenance import setting_text, with_settings
 from reidbench.runs.record import Record
 from reidbench.scoring.metrics import ALL_HEADINGS, OPEN_SET_HEADINGS
@@ -25,11 +18,6 @@ _LEARNT = {
     "identities": "identity labels",
     "pairs": "aligned pairs, without identity labels",
     "neither": "neither identity labels nor aligned pairs",
-}
-_ORIGIN_NOTES = {
-    "checkpoint": "From a checkpoint that was trained elsewhere.",
-    "model": "From a live model.",
-    "features": "From features that were made elsewhere.",
 }
 
 
@@ -164,11 +152,11 @@ def _measured(row: Row[Record], benchmark: Benchmark, varied: Sequence[str]) -> 
     """Notes that the benchmark's other rows have too are details, as they do not affect the comparison."""
     first, caveats = row.first, row.caveats
     details: list[str] = []
-    if first.origin in _ORIGIN_NOTES:
-        caveats.append(_ORIGIN_NOTES[first.origin])
-    caveats += gap_note([first.gap_seconds])
+    if first.origin != "run":
+        caveats.append(f"From {origin_of(first)} made elsewhere.")
+    caveats += wording.gap_note([first.gap_seconds])
     if first.protocol.resolved.get("gap") is not None:  # as in `later`, where the footage sets the gallery
-        caveats.append(gallery_note(benchmark.first.scores))
+        caveats.append(wording.gallery_note(benchmark.first.scores))
     minor = {*benchmark.common_notes, *row.repeats_note}
     for note, code in row.notes.items():
         # The row's name gives its outside training data already.
@@ -180,7 +168,7 @@ def _measured(row: Row[Record], benchmark: Benchmark, varied: Sequence[str]) -> 
     if first.method.source and not first.method.builtin:
         details.append(f"Code {code_tag(first)}.")
     if first.rerank:
-        details.append(RERANKING_NOTE)
+        details.append(wording.RERANKING_NOTE)
     league = "assisted" if first.rerank else "plain"
     scores = {
         name: Cell(100 * row.mean(name), spread=row.spread_in_percent(name), league=league)
@@ -221,7 +209,7 @@ def paper_table(
     columns = [
         Column("Method", [row.method + row.suffix for row in rows]),
         *(Column(name, [row.parameters.get(name) for row in rows]) for name in parameters),
-        Column("Learns from", [LEARNS_FROM[row.learns_from] for row in rows] if len(learnt) > 1 else ()),
+        Column("Learns from", [wording.LEARNS_FROM[row.learns_from] for row in rows if len(learnt) > 1]),
         Column("Params (M)", [_cost(row, "parameters", 1e6) for row in rows], 2),
         Column("FLOPs (G)", flops, 2),
     ]
@@ -230,23 +218,22 @@ def paper_table(
         columns.append(Column(ALL_HEADINGS[name], cells, 2, "high", groups=groups))
 
     shared, caveats = _placed_caveats(rows, benchmarks)
-    if learnt:
-        shared.append(
-            LEARNS_FROM_NOTE if len(learnt) > 1 else f"Trained rows learnt from {_LEARNT[min(learnt)]}."
-        )
+    if len(learnt) > 1:
+        shared.append(wording.LEARNS_FROM_NOTE)
+    elif learnt:
+        shared.append(f"Trained rows learnt from {_LEARNT[learnt.pop()]}.")
     details = [f"Protocols: {', '.join(dict.fromkeys(each.first.protocol.name for each in benchmarks))}."]
     if any(flops):
         details.append("FLOPs are for one image, and count a multiplication with its addition as one.")
     counts = sorted({len(figures.records) for row in rows for figures in row.figures.values()} - {0, 1})
 
     def details_of(figures: Figures) -> Sequence[str]:
-        is_told = len(figures.records) < 2 or (has_caption and len(counts) == 1)
-        return (
-            figures.details if is_told else [f"Averaged over {len(figures.records)} seeds.", *figures.details]
-        )
+        if len(figures.records) < 2 or (has_caption and len(counts) == 1):
+            return figures.details
+        return [f"Averaged over {len(figures.records)} seeds.", *figures.details]
 
     return Table(
-        f"Re-identification on {joined([*dict.fromkeys(each.data for each in benchmarks)], 'and')}",
+        f"Re-identification on {wording.joined([*dict.fromkeys(each.data for each in benchmarks)], 'and')}",
         columns,
         _caption(rows, counts, has_dir=any(name in OPEN_SET_HEADINGS for _, name in shown)),
         shared,
@@ -301,12 +288,10 @@ def _placed_caveats(
         holding = {at for at, column in measured.items() if any(text in caveats for caveats in column)}
         if all(text in caveats for at in holding for caveats in measured[at]):
             general[text] = _place(holding, benchmarks)
-    shared = []
-    for place, texts in grouped(
-        sorted(general, key=lambda text: bool(general[text])), general.__getitem__
-    ).items():
+    shared, by_place = [], grouped(general, general.__getitem__)
+    for place in sorted(by_place, key=bool):
         subject = f"Measured rows on {place}" if place else "Measured rows: "
-        shared.append((subject if any(row.published for row in rows) else place) + " ".join(texts))
+        shared.append((subject if any(row.published for row in rows) else place) + " ".join(by_place[place]))
     others = [
         {at: [text for text in found.caveats if text not in general] for at, found in row.figures.items()}
         for row in rows

@@ -84,14 +84,14 @@ def _fingerprint_of(protocol: str) -> str | None:
     return load_protocol(protocol).fingerprint if protocol in protocol_names() else None
 
 
-def published_tables() -> dict[str, dict[str, Table]]:
-    """Return a table for each protocol, by the name of its data set and then by the protocol's name."""
-    tables: dict[str, dict[str, Table]] = {}
+def published_tables() -> dict[str, Table]:
+    """Return a table for each protocol, by its name."""
+    tables = {}
     for name, results in sorted(grouped(all_published(), lambda found: found.protocol).items()):
         protocol = load_protocol(name)
         data = protocol.expects.name if protocol.expects else name
         note = f"The figures are paper-reported, in %. The protocol is {name}: {protocol.description}."
-        tables.setdefault(data, {})[name] = published_table(results, f"{data}: {protocol.heading}", note)
+        tables[name] = published_table(results, f"{data}: {protocol.heading}", note)
     return tables
 
 

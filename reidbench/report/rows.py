@@ -244,12 +244,10 @@ def _traits(records: Sequence[Provenance]) -> list[Trait]:
     first, *others = (record.method.parameters for record in records)
     shared = [name for name in first if all(name in other for other in others)]
     differing = [name for name in shared if any(other[name] != first[name] for other in others)]
-    tags: dict[str | None, str] = {
-        record.method.key: code_tag(record) for record in reversed(records) if record.method.key
-    }
+    tags = {record.method.key: code_tag(record) for record in reversed(records)}
 
     def is_told_by_name(record: Provenance) -> bool:
-        return is_named(record) or origin_of(record) == _ORIGINS["features"]
+        return is_named(record) or (isinstance(record, Record) and record.origin == "features")
 
     def parameters(record: Provenance) -> str:
         names = () if is_told_by_name(record) else differing
@@ -258,9 +256,9 @@ def _traits(records: Sequence[Provenance]) -> list[Trait]:
     def code(record: Provenance) -> str:
         if is_told_by_name(record):
             return "named"
-        if record.method.builtin and record.method.key:
-            return "built-in"
-        return f"code {tags.get(record.method.key) or digest(code_tag(record), record.method.parameters)[:6]}"
+        if not record.method.key:
+            return f"code {digest(code_tag(record), record.method.parameters)[:6]}"
+        return "built-in" if record.method.builtin else f"code {tags[record.method.key]}"
 
     return [
         lambda record: f"from {origin_of(record)}",
@@ -325,7 +323,8 @@ def _are_seeds_of_one_model(records: Sequence[Kind], column: Callable[[Kind], Ha
     if any(len(set(map(_source_digests, group))) > 1 for group in by_seed):
         return False
     # A class or a model passed in from Python may have no key. Then its code may differ between records.
-    is_known = all(record.method.key for record in records) and origin_of(records[0]) != _ORIGINS["model"]
+    is_live = isinstance(records[0], Record) and records[0].origin == "model"
+    is_known = all(record.method.key for record in records) and not is_live
     files = set(map(_source_digests, records))
     return len(by_seed) == 1 or is_known or (len(files) == 1 and all(files))
 

@@ -51,12 +51,12 @@ def standings_text(boards: Mapping[str, Board], descriptions: Descriptions) -> s
     parts = []
     for board in boards.values():
         if board.ranking and board.group in (REAL, SIMULATED):
-            rows = (json.dumps(standing(row, board.ranking, descriptions)) for row in board.rows)
+            rows = (json.dumps(_standing(row, board.ranking, descriptions)) for row in board.rows)
             parts.append(f'"{conditions_digest(board.rows[0].first)}": [\n' + ",\n".join(rows) + "\n]")
     return '{"kind": "reidbench standings", "format": 1, "boards": {\n' + ",\n".join(parts) + "\n}}\n"
 
 
-def standing(row: Row[Record], ranking: Ranking, descriptions: Descriptions) -> Standing:
+def _standing(row: Row[Record], ranking: Ranking, descriptions: Descriptions) -> Standing:
     record, scores = row.first, ranking.scores[row.name]
     return Standing(
         row.name,

@@ -8,13 +8,13 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from reidbench.report import wording
 from reidbench.report.table import Column, Table, one_line
-from reidbench.report.wording import BACKGROUND_NOTE, certain_ranks, gap_note, kinds_note
 from reidbench.scoring.metrics import FALSE_ALARM_RATES, METRIC_HEADINGS, OPEN_SET_HEADINGS
 from reidbench.scoring.scores import Scores
 
 
-def print_lines(lines: Iterable[str], style: str = "") -> None:
+def _print_lines(lines: Iterable[str], style: str = "") -> None:
     Console(highlight=False).print(Text("\n".join(map(one_line, lines)), style), soft_wrap=True)
 
 
@@ -34,31 +34,31 @@ def _print_grid(columns: Sequence[Column], is_tight: bool = False) -> None:
 
 def print_table(table: Table, columns_at_once: int) -> None:
     """Print a wide table in parts that fit a terminal, each with the columns that name the rows."""
-    print_lines([table.title], "bold")
+    _print_lines([table.title], "bold")
     names = replace(table.columns[0], values=table.marked_names)
     seeds = [column for column in table.columns if column.heading in ("Seeds", "Seed")]
     figures = [column for column in table.columns if column.digits]
     for start in range(0, len(figures), columns_at_once):
         _print_grid([names, *seeds, *figures[start : start + columns_at_once]], is_tight=True)
-        print_lines([""])
-    print_lines([*table.all_notes, ""])
+        _print_lines([""])
+    _print_lines([*table.all_notes, ""])
 
 
 def print_scores(scores: Scores, title: str = "", gap_seconds: float | None = None) -> None:
     """Print the table of metrics, the numbers of queries and gallery images, and the notes."""
     if title:
-        print_lines([title], "bold")
+        _print_lines([title], "bold")
     _print_grid(_metric_columns(scores))
     if scores.by_modality:
-        print_lines([""])
+        _print_lines([""])
         _print_grid(list(_modality_columns(scores)))
-    print_lines([*_explanations(scores, gap_seconds), *scores.notes])
+    _print_lines([*_explanations(scores, gap_seconds), *scores.notes])
 
 
 def _metric_columns(scores: Scores) -> list[Column]:
     headings = (OPEN_SET_HEADINGS if scores.thresholds else {}) | METRIC_HEADINGS
     headings |= {"map": f"mAP ({scores.ap})", "nauc": f"nAUC (ranks 1-{scores.nauc_ranks})"}
-    names = [name for name in headings if name not in certain_ranks(scores)]
+    names = [name for name in headings if name not in wording.certain_ranks(scores)]
     intervals = [scores.intervals[name] for name in names]
     floors = {"Chance %": scores.chance, "Background %": scores.background}
     return [
@@ -74,28 +74,23 @@ def _modality_columns(scores: Scores) -> Iterator[Column]:
     yield Column("Modalities", [pair.replace("-", " ") for pair in scores.by_modality])
     yield Column("Queries", [f"{part.queries['valid']:,}" for part in parts], 0)
     for name in ("rank1", "rank5", "map", "minp"):
-        if name not in certain_ranks(scores):
+        if name not in wording.certain_ranks(scores):
             yield Column(f"{METRIC_HEADINGS[name]} %", [100 * part.metrics[name] for part in parts], 2)
 
 
 def _explanations(scores: Scores, gap_seconds: float | None) -> Iterator[str]:
-    valid, skipped, trials = scores.queries["valid"], scores.queries["skipped"], len(scores.trials)
-    over_trials = f" over {trials} trials ({valid / trials:,.0f} valid in each)" if trials > 1 else ""
-    yield f"Queries: {valid:,} valid and {skipped:,} skipped{over_trials}."
+    yield from wording.query_notes(scores)
     if scores.thresholds:
         thresholds = []
         for name, values in scores.thresholds.items():
             ends = dict.fromkeys(f"{end:.5g}" for end in (min(values), max(values)))
             thresholds.append(f"{' to '.join(ends)} for {FALSE_ALARM_RATES[name]:.0%}")
-        absent = scores.queries["absent"]
-        yield f"Open set: {absent:,} more queries are of people who are absent from the gallery."
-        yield "DIR@x is the share of valid queries that are accepted and right at rank 1, at x false alarms."
+        yield wording.DIR_NOTE
         yield f"A match is accepted below a distance of {', and '.join(thresholds)}."
-    yield from kinds_note(scores)
-    yield from gap_note([gap_seconds])
+    yield from wording.gap_note([gap_seconds])
     counted = "identities" if scores.trials[0].level == "identity" else scores.gallery_unit
     yield f"Gallery: {scores.gallery:,} {scores.gallery_unit}. CMC counts {counted}."
     if scores.control:
-        yield BACKGROUND_NOTE
+        yield wording.BACKGROUND_NOTE
     if scores.transductive:
         yield "Transductive: each query's distances depend on the other test images."

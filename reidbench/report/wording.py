@@ -1,12 +1,17 @@
 """Explanations of scores that the terminal, the boards and a paper's table share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from reidbench.protocol.scenery import QUERY_KINDS
 from reidbench.scoring.metrics import HIT_RATES
 from reidbench.scoring.scores import Scores
 
+_FEW_IDENTITIES = 50
 BACKGROUND_NOTE = "The background control sees only the left and right quarters of each crop."
+DIR_NOTE = (
+    "DIR@x is the share of valid queries that are accepted and right at rank 1, when a share x of the absent "
+    "people's queries is accepted too."
+)
 RERANKING_NOTE = "Re-ranking uses the other test images."
 LEARNS_FROM = {None: "", "identities": "identities", "pairs": "aligned pairs", "neither": "neither"}
 LEARNS_FROM_NOTE = (
@@ -23,13 +28,23 @@ GLOSSARY = {
 }
 
 
-def kinds_note(scores: Scores) -> list[str]:
-    """Count the kinds of query, unless all come from another camera than their matches."""
-    kinds = scores.query_kinds
-    if kinds.keys() <= {"other_camera"}:
-        return []
-    counts = "; ".join(f"{count:,} {QUERY_KINDS[kind]}" for kind, count in kinds.items())
-    return [f"Queries by their nearest match: {counts}."]
+def query_notes(scores: Scores) -> Iterator[str]:
+    """Count the queries, and their kinds unless all come from another camera than their matches."""
+    valid, skipped, trials = scores.queries["valid"], scores.queries["skipped"], len(scores.trials)
+    over_trials = f" over {trials} trials ({valid / trials:,.0f} valid in each)" if trials > 1 else ""
+    yield f"Queries: {valid:,} valid and {skipped:,} skipped{over_trials}."
+    if absent := scores.queries.get("absent"):
+        yield f"{absent:,} more queries are of people who are absent from the gallery. Only DIR counts them."
+    if scores.query_kinds.keys() - {"other_camera"}:
+        counts = "; ".join(f"{count:,} {QUERY_KINDS[kind]}" for kind, count in scores.query_kinds.items())
+        yield f"Queries by their nearest match: {counts}."
+
+
+def few_people_note(scores: Scores, metric: str) -> Iterator[str]:
+    if scores.identities < _FEW_IDENTITIES:
+        people = "1 person" if scores.identities == 1 else f"{scores.identities} people"
+        low, high = scores.intervals[metric]
+        yield f"With only {people}, the true rate may lie anywhere from {low:.0%} to {high:.0%}."
 
 
 def gallery_note(scores: Scores) -> str:

@@ -119,7 +119,7 @@ def test_hostile_names_stay_text_in_every_format():
         "two lines",
     ]
     assert all(re.fullmatch(r"(\w+/)?\w[\w.-]*", name) for name in files)
-    files["plots/simulator.multi-shot.png"].draw(Path("hostile.png"))  # bad mathematics would raise
+    files["plots/simulator.multi-shot.png"].write(Path("hostile.png"))  # bad mathematics would raise
 
 
 def test_rank1_by_camera_equals_scoring_each_camera_alone():

@@ -73,7 +73,7 @@ def test_the_summary_names_each_leader_and_how_sure_it_is():
     assert on_real.startswith(
         f"Thumbnail leads, with {strong.metrics['rank1']:.1%} Rank-1.** The lead is clear"
     )
-    assert "Only 6 people" in on_real and "aside" not in summary
+    assert "With only 6 people" in on_real and "aside" not in summary
     assert "one leads" in on_simulated and "may be luck: it is 0.0 points ahead of two" in on_simulated
     assert "which thermal image" in summary and "Thumbnail leads" in files["index.html"]
     titles = re.findall(r"^## (.*)", files["README.md"], re.MULTILINE)

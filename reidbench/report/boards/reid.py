@@ -25,12 +25,6 @@ from reidbench.scoring.metrics import ALL_HEADINGS, METRICS, OPEN_SET_HEADINGS
 from reidbench.scoring.ranks import TrialRanks, joined
 from reidbench.scoring.scores import Scores, summarise
 
-_EARLIER_DRAWS = "earlier draws"
-_EARLIER_DRAWS_NOTE = (
-    "These runs are from reidbench 0.2.0 or earlier, which drew probes from anywhere in a gallery image's "
-    "camera. On footage that includes the frames next to it, which raises the scores."
-)
-
 
 def reid_boards(records: Sequence[Record], descriptions: Descriptions = NO_SETTINGS) -> list[Board]:
     return [_board(group, descriptions) for group in grouped(records, conditions_digest).values()]
@@ -44,14 +38,14 @@ def _board(records: list[Record], descriptions: Descriptions) -> Board:
     ranking = Ranking({row.name: scores[row.name] for row in rows}, order, _control(records))
     title, words = f"{first.data.title}, {first.protocol.name}", [first.data.name, first.protocol.name]
     if superseded := all(map(has_earlier_draws, records)):
-        title = f"{title} ({_EARLIER_DRAWS})"
-        words[1:] = [_EARLIER_DRAWS, first.protocol.name]
+        title += " (earlier draws)"
+        words.insert(1, "earlier draws")
     left_out = _uninformative_metrics(first.scores)
     table = Table(
         title,
         list(_columns(rows, ranking, left_out, descriptions)),
         _caption(ranking),
-        [_EARLIER_DRAWS_NOTE] * superseded + _shared_caveats(records),
+        list(_shared_caveats(records, superseded)),
         [_caveats(row, ranking, descriptions) for row in rows],
         list(_details(records, rows, ranking, left_out)),
         numbered=len(rows) > 1,
@@ -142,30 +136,27 @@ def _caption(ranking: Ranking) -> list[str]:
     return [f"Scores are in %, with 95% intervals over the {scores.identities:,} test identities.", floors]
 
 
-def _shared_caveats(records: Sequence[Record]) -> list[str]:
+def _shared_caveats(records: Sequence[Record], superseded: bool) -> Iterator[str]:
     scores = records[0].scores
-    caveats = [wording.gallery_note(scores), *wording.gap_note(record.gap_seconds for record in records)]
+    if superseded:
+        yield (
+            "These runs are from reidbench 0.2.0 or earlier, which drew probes from anywhere in a gallery "
+            "image's camera. On footage that includes the frames next to it, which raises the scores."
+        )
+    yield wording.gallery_note(scores)
+    yield from wording.gap_note(record.gap_seconds for record in records)
     if scores.dir_curve:
         chance = " and ".join(f"{scores.chance[name]:.2%} {text}" for name, text in OPEN_SET_HEADINGS.items())
-        caveats.append(
-            "DIR@x is the share of valid queries that are accepted and right at rank 1, when a share x of "
-            f"the absent people's queries is accepted too. Chance is {chance}."
-        )
+        yield f"{wording.DIR_NOTE} Chance is {chance}."
     if any(record.rerank for record in records):
-        caveats.append(wording.RERANKING_NOTE)
-    return caveats
+        yield wording.RERANKING_NOTE
 
 
 def _details(
     records: Sequence[Record], rows: Sequence[Row[Record]], ranking: Ranking, left_out: Mapping[str, str]
 ) -> Iterator[str]:
-    scores = max((record.scores for record in records), key=lambda found: len(found.query_kinds))
-    queries, trials = scores.queries, len(scores.trials)
-    over_trials = f" over {trials} trials" if trials > 1 else ""
-    yield f"Queries: {queries['valid']:,} valid and {queries['skipped']:,} skipped{over_trials}."
-    if absent := queries.get("absent"):
-        yield f"{absent:,} more queries are of people who are absent from the gallery. Only DIR counts them."
-    yield from wording.kinds_note(scores)
+    fullest = max(records, key=lambda record: len(record.scores.query_kinds))  # old records count no kinds
+    yield from wording.query_notes(fullest.scores)
     if ranking.control:
         yield wording.BACKGROUND_NOTE
     if any(record.method.learns_from == "neither" for record in records):

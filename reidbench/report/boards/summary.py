@@ -1,33 +1,30 @@
 """Who leads, how surely, and with which caveats. Every word follows from the records."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from reidbench._util.progress import duration
 from reidbench.report.boards.board import REAL, SIMULATED, Board, Ranking
 from reidbench.report.descriptions import DataDescription, Descriptions, MethodDescription
 from reidbench.report.rows import Row, grouped, outside_training
 from reidbench.report.table import fixed
-from reidbench.report.wording import gap_note, joined
+from reidbench.report.wording import few_people_note, gap_note, joined
 from reidbench.runs.record import CONTROL, Record
 
-FEW_IDENTITIES = 50
 _MOST_REAL_FINDINGS = 3
 _MOST_RIVALS_NAMED = 3
 _BARS = 3
 _OF_TRAINING = ("outside_training", "calibration")  # codes of notes
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(NamedTuple):
     name: str
     value: float  # in %
     interval: tuple[float, float] | None = None  # None for chance and the background, which are no rows
     start: str = ""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     slug: str
     board: Board
     headline: str
@@ -144,19 +141,17 @@ def _bars(rows: Sequence[Row], ranking: Ranking, descriptions: Descriptions) -> 
 
 def _data_caveats(board: Board, ranking: Ranking) -> Iterator[str]:
     leader = ranking.leader
-    low, high = leader.intervals[ranking.metric]
     if board.data.simulated:
         yield f"The {leader.identities:,} people are simulated, which says nothing about real cameras."
-    elif leader.identities < FEW_IDENTITIES:
-        people = "1 person" if leader.identities == 1 else f"{leader.identities} people"
-        yield f"Only {people}: the leader's true rate may lie anywhere from {low:.0%} to {high:.0%}."
+    else:
+        yield from few_people_note(leader, ranking.metric)
     if leader.dir_curve:
         yield f"{ranking.heading} is the share accepted and right, at that rate of false alarms."
     if not board.data.complete:
         yield "This copy of the data set is incomplete."
     if board.rows[0].first.split == "val":
         yield "These are the validation identities, not the test ones."
-    if low <= leader.chance[ranking.metric]:
+    if leader.intervals[ranking.metric][0] <= leader.chance[ranking.metric]:
         yield "Even the leader is not clearly above chance."
     if ranking.control:
         yield "Matches share a camera, so the scenery behind a person helps."

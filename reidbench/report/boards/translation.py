@@ -1,6 +1,6 @@
 """Boards of translation records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -80,10 +80,6 @@ def _conditions(record: TranslationRecord) -> str:
     return digest(record.data.fingerprint, record.split_fingerprint, record.benchmark, record.person_classes)
 
 
-def _means(row: Row[TranslationRecord]) -> dict[str, float]:
-    return _averaged(list(map(_figures, row.records)))
-
-
 def _figures(record: TranslationRecord) -> dict[str, float]:
     """A record's metrics, under the names of their columns."""
     ssim = "ssim" if record.benchmark == 2 else "ssim_best"
@@ -91,16 +87,16 @@ def _figures(record: TranslationRecord) -> dict[str, float]:
     return {names.get(name, name): value for name, value in record.metrics.items()}
 
 
-def _averaged(seeds: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    shared = [name for name in seeds[0] if all(name in figures for figures in seeds)]
-    return {name: fmean(figures[name] for figures in seeds) for name in shared}
+def _averaged(seeds: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    first, *others = seeds
+    shared = [name for name in first if all(name in figures for figures in others)]
+    return {name: fmean(figures[name] for figures in (first, *others)) for name in shared}
 
 
 def _cell(row: Row[TranslationRecord], metric: str) -> Cell:
-    seeds = list(map(_figures, row.records))
-    if not all(metric in figures for figures in seeds):
+    values = [figures[metric] for figures in map(_figures, row.records) if metric in figures]
+    if len(values) < len(row.records):
         return Cell()
-    values = [figures[metric] for figures in seeds]
     return Cell(fmean(values), _interval(row, metric), spread=stdev(values) if len(values) > 1 else None)
 
 
@@ -181,13 +177,14 @@ def camera_tables(rows: Sequence[Row[TranslationRecord]], with_controls: bool = 
 def _board(records: list[TranslationRecord]) -> Board:
     first, rows = records[0], gather(records, lambda record: record.method.label)
     order = next((metric for metric in _rule(first).metrics if metric in first.metrics), "")
-    rows.sort(key=lambda row: (round(_means(row).get(order, 0), 9), row.name))
+    means = {row.name: _averaged(map(_figures, row.records)) for row in _with_controls(rows)}
+    rows.sort(key=lambda row: (round(means[row.name].get(order, 0), 9), row.name))
     return Board(
         annotated(translation_table(rows), rows),
         rows,
         (first.data.name, "translation", *_rule(first).words),
         _conditions(first),
-        _chart({row.name: _means(row) for row in _with_controls(rows)}, first),
+        _chart({row.name: means[row.name] for row in _with_controls(rows)}, first),
         "How near the thermal images that a translator draws from colour ones come to the real ones.",
         breakdowns=camera_tables(rows),
         superseded=first.benchmark == 1,

@@ -35,18 +35,6 @@ _TILE = (96, 192)  # pixels
 _STEP_ACROSS, _STEP_DOWN, _BLOCK_GAP, _FRAME = 1.26, 2.3, 0.5, 0.09  # in tile widths
 
 
-def save_sensitivity(
-    rows: Sequence[PaperRow],
-    benchmarks: Sequence[Benchmark],
-    metrics: Sequence[str] | None,
-    parameter: str | None,
-    path: Path,
-) -> None:
-    parameter = varied_parameter(rows, parameter)
-    save_for_print(sensitivity_figure(rows, benchmarks, metrics, parameter), path)
-    notice(f"Wrote {path}: the mean over seeds against {parameter}, with bars of ± 1 s.d. if seeds differ.")
-
-
 def varied_parameter(rows: Sequence[PaperRow], chosen: str | None) -> str:
     """Return the parameter to plot: by default the one with the most values, and a number if there is one."""
     names = dict.fromkeys(name for row in rows for name in row.parameters)

@@ -1,4 +1,4 @@
-"""Loss curves and the boards' point charts. They avoid pyplot, which holds the caller's figures."""
+"""Losses, point charts and a translation's stages. None uses pyplot, which holds the caller's figures."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from reidbench._util.files import atomic_file
+from reidbench.data.image import Image
 from reidbench.report.charts import Dots, Scatter, Style
 from reidbench.report.table import one_line
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 MARKERS = "osD^vPX"
 _LOSS = "Weighted loss"
+_STAGES = {"segmentation": "Ŝ: object temperatures", "contrast": "R̂: contrasts", "thermal": "B̂: thermal"}
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 130) -> None:
@@ -79,11 +82,12 @@ def _panels(stage: str, series: Mapping[str, object]) -> list[tuple[str, str, li
 
 
 def save_points(chart: Scatter | Dots, title: str, path: Path, styles: Mapping[str, Style]) -> None:
-    figure = _scatter(chart, styles, title) if isinstance(chart, Scatter) else _dots(chart, styles, title)
+    figure = _scatter(chart, styles) if isinstance(chart, Scatter) else _dots(chart, styles)
+    figure.suptitle(escaped_text(title), fontsize=11)
     save_figure(figure, path)
 
 
-def _scatter(chart: Scatter, styles: Mapping[str, Style], title: str) -> Figure:
+def _scatter(chart: Scatter, styles: Mapping[str, Style]) -> Figure:
     """Names stand in a column, each with a line to its point, so that points which lie close stay apart."""
     figure = Figure(figsize=(8, max(4.6, 0.4 * len(chart.rows))), layout="constrained")
     axes = figure.subplots()
@@ -95,13 +99,12 @@ def _scatter(chart: Scatter, styles: Mapping[str, Style], title: str) -> Figure:
         label = escaped_text(name, 32)
         axes.annotate(label, point, place, textcoords="axes fraction", arrowprops=line, va="center", size=9)
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
-    axes.set_title(escaped_text(title), fontsize=11)
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
     return figure
 
 
-def _dots(chart: Dots, styles: Mapping[str, Style], title: str) -> Figure:
+def _dots(chart: Dots, styles: Mapping[str, Style]) -> Figure:
     names = list(chart.rows)
     figure = Figure(figsize=(3 + 2.4 * len(chart.panels), 1.4 + 0.35 * len(names)), layout="constrained")
     grid = figure.subplots(1, len(chart.panels), sharex=True, sharey=True, squeeze=False)[0]
@@ -113,5 +116,23 @@ def _dots(chart: Dots, styles: Mapping[str, Style], title: str) -> Figure:
     grid[0].set_yticks(range(len(names)), [escaped_text(name, 40) for name in names])
     grid[0].invert_yaxis()
     figure.supxlabel(chart.x_label, fontsize=10)
-    figure.suptitle(escaped_text(title), fontsize=11)
     return figure
+
+
+def save_panel(colour: Image, maps: Mapping[str, np.ndarray], unit: str, path: Path) -> None:
+    """Draw the colour image, then each map with its colour bar. Contrasts have a separate scale."""
+    levels = [values for name, values in maps.items() if name != "contrast"]
+    height, width = levels[0].shape
+    across = float(np.clip(3.6 * width / height, 1.4, 5)) + 1
+    figure = Figure(figsize=(across * (len(maps) + 1), 4.1), layout="constrained")
+    first, *others = figure.subplots(1, len(maps) + 1, subplot_kw={"xticks": [], "yticks": []})
+    first.imshow(colour.pixels)
+    first.set_title("A: colour", fontsize=10)
+    for axes, (name, values) in zip(others, maps.items(), strict=True):
+        low, high, colours = min(map(np.min, levels)), max(map(np.max, levels)), "inferno"
+        if name == "contrast":
+            high = max(float(np.abs(values).max()), 1e-6)
+            low, colours = -high, "coolwarm"
+        figure.colorbar(axes.imshow(values, colours, vmin=low, vmax=high), ax=axes, label=unit, shrink=0.8)
+        axes.set_title(escaped_text(_STAGES.get(name, name)), fontsize=10)
+    save_figure(figure, path)

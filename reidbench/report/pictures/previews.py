@@ -1,8 +1,8 @@
-"""Pictures that let a user check a result by eye: ranked matches, imported tracks and synthetic frames."""
+"""Pictures that let a user check a result by eye: matches, tracks, translations and synthetic frames."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,18 +12,21 @@ import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageOps
 
-from reidbench.report.pictures.drawing import LINE, MARGIN, RIGHT, Tile, font, save_picture, save_sheet
+from reidbench.data.image import Image
+from reidbench.report.pictures.drawing import RIGHT, Tile, save_sheet
 
 if TYPE_CHECKING:
     from reidbench.data.dataset import Dataset, Entry, Reader
     from reidbench.runs.record import Record
     from reidbench.tasks.synthesis.yolo import LabelledFrame
+    from reidbench.tasks.translation.pairs import Draw, Pair
 
 _QUERIES_SHOWN, _PROBES_SHOWN = 8, 3
 _TRACKS_ON_A_SHEET = 20
 _CROPS_SHOWN = {"visible": 12, "infrared": 4}  # of each track
 _PLACE = (384, 288)  # for each synthetic frame
-_STRIP_HEIGHT = 110
+_VARIANTS_SHOWN = 4
+_SCENE_HEIGHT, _CROP_HEIGHT = 240, 128
 
 
 def save_examples(record: Record, dataset: Dataset, title: str, path: Path) -> None:
@@ -73,31 +76,38 @@ def save_preview(
     real: Sequence[LabelledFrame], made: Sequence[LabelledFrame], walks: Sequence[np.ndarray], path: Path
 ) -> None:
     """Real frames above synthetic ones, then strips that go from one real person to another."""
-    rows = {
-        "Real": [_shown(frame, boxed=True) for frame in real],
-        "Synthetic": [_shown(frame, boxed=True) for frame in made],
-        "Synthetic, without boxes": [_shown(frame, boxed=False) for frame in made],
-        "Each strip: a real person, the new people on the way to a second, and that second": [
-            _fitted(walk, (_PLACE[0], _STRIP_HEIGHT)) for walk in walks
-        ],
-    }
-    step_x, step_y = _PLACE[0] + MARGIN, _PLACE[1] + LINE + MARGIN
-    size = (MARGIN + step_x * max(map(len, rows.values())), 3 * step_y + LINE + _STRIP_HEIGHT + 2 * MARGIN)
-    sheet = PIL.Image.new("RGB", size, "white")
-    for row, (title, pictures) in enumerate(rows.items()):
-        top = MARGIN + row * step_y
-        PIL.ImageDraw.Draw(sheet).text((MARGIN, top), title, "black", font())
-        for column, picture in enumerate(pictures):
-            sheet.paste(picture, (MARGIN + column * step_x, top + LINE))
-    save_picture(sheet, path)
+    rows = [
+        [_tile(frame.read()[0], "Real", frame.boxes) for frame in real],
+        [_tile(frame.read()[0], "Synthetic", frame.boxes) for frame in made],
+        [_tile(frame.read()[0], "Synthetic, without boxes") for frame in made],
+        [_tile(walk, "From one real person to another, through new people") for walk in walks],
+    ]
+    save_sheet(rows, path, tile_height=_PLACE[1])
 
 
-def _fitted(pixels: np.ndarray, size: tuple[int, int]) -> PIL.Image.Image:
-    return PIL.ImageOps.contain(PIL.Image.fromarray(pixels.squeeze()).convert("RGB"), size)
+def _tile(pixels: np.ndarray, label: str, boxes: Iterable[np.ndarray] = ()) -> Tile:
+    picture = PIL.ImageOps.contain(PIL.Image.fromarray(pixels.squeeze()).convert("RGB"), _PLACE)
+    for box in boxes:
+        corners = (box * np.tile(picture.size, 2)).round() - (1, 1, 0, 0)
+        PIL.ImageDraw.Draw(picture).rectangle(corners.tolist(), outline="lime")
+    picture = PIL.ImageOps.pad(picture, _PLACE, color="white", centering=(0, 1))  # just above its label
+    return Tile(Image(np.asarray(picture), "visible"), label)
 
 
-def _shown(frame: LabelledFrame, boxed: bool) -> PIL.Image.Image:
-    picture = _fitted(frame.read()[0], _PLACE)
-    for box in frame.boxes * np.tile(picture.size, 2) if boxed else ():
-        PIL.ImageDraw.Draw(picture).rectangle((*(box[:2].round() - 1), *box[2:].round()), outline="lime")
-    return picture
+def save_comparison(pairs: Sequence[Pair], sources: Mapping[str, Draw], title: str, path: Path) -> None:
+    """Each row has a colour image, the real thermal one, and what each source draws for it."""
+    rows = []
+    for pair in pairs:
+        drawn = []
+        for name, draw in sources.items():
+            (drawing,) = draw([pair])
+            drawn.append((name, drawing.output))
+            if drawing.at_true_temperatures is not None:
+                drawn.append(("given the true T", drawing.at_true_temperatures))
+            if drawing.variants is not None and (drawing.variants != drawing.output).any():
+                shown = enumerate(drawing.variants[:_VARIANTS_SHOWN], 1)
+                drawn += [(f"variant {number}", values) for number, values in shown]
+        tiles = [Tile(Image(values, "infrared", pair.truth.calibrated), label) for label, values in drawn]
+        rows.append([Tile(pair.colour, Path(pair.entry.path).name), Tile(pair.truth, "real"), *tiles])
+    height, width = pairs[0].truth.pixels.shape
+    save_sheet(rows, path, title, _SCENE_HEIGHT if width > height else _CROP_HEIGHT)
