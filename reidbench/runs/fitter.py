@@ -101,10 +101,10 @@ class Fitter(Generic[AnyModel]):
     def fit(self, split: TrainingSet | None) -> FittedModel[AnyModel]:
         """`split` is the scored data set's training part. It may be None if the model does not need it."""
         spec, model, training = self.spec, self.spec.build(), None
-        reports = self.context.processes.is_first  # of several processes that train together
-        callbacks = list(self.context.callbacks) if reports else []
+        is_first = self.context.processes.is_first  # of processes that train together, only this reports
+        callbacks = list(self.context.callbacks) if is_first else []
         with ExitStack() as logs:
-            if self.tensorboard and self.trains and reports:
+            if self.tensorboard and self.trains and is_first:
                 from reidbench.training.monitoring import tensorboard_log
 
                 callbacks.append(logs.enter_context(tensorboard_log(self.tensorboard)))

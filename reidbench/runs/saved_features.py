@@ -56,13 +56,12 @@ def fold_results(
         if truth := ranked.truth:
             trials, images = [_with_plain_names(trials[0], truth.identities)], sum(truth.shape)
         file = SourceFile(file=ranked.file_name, digest=ranked.digest)
-        result = FoldResult(trials, FoldAccount(images, file=file))
+        first_trial, examples = None, {}
         if ranked.distances and options.figures:
-            result = replace(result, first_trial=partial(_first_trial, ranked, pool, options.metric))
+            first_trial = partial(_first_trial, ranked, pool, options.metric)
         if ranked.distances and pool and pool.dataset:
             examples = stored_examples(ranked.drawn[0], pool.protocol, ranked.distances)
-            result = replace(result, examples=examples)
-        results.append(result)
+        results.append(FoldResult(trials, FoldAccount(images, file=file), examples, first_trial))
     return results
 
 

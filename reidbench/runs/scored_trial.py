@@ -99,9 +99,7 @@ class ScoredTrial:
         if self.vectors is None:
             return None
         labels, names = self.truth.identities, self.truth.identities.names
-        people = set(labels.probes.tolist()) & set(labels.gallery.tolist()) - {
-            labels.code(self.truth.rule.junk)
-        }
+        people = set(np.intersect1d(labels.probes, labels.gallery)) - {labels.code(self.truth.rule.junk)}
         chosen = sorted(people, key=lambda person: hashed_number("figure", str(names[person])))[:_IDENTITIES]
         found: dict[tuple[str, str, bytes], np.ndarray] = {}  # an image on both sides is one point
         sides = zip((labels.probes, labels.gallery), self._modalities, self.vectors, strict=True)
@@ -112,7 +110,8 @@ class ScoredTrial:
                     for image in images[:: 1 + (len(images) - 1) // _IMAGES or 1].tolist():
                         vector = self._vector(vectors[image])
                         found[str(names[person]), str(modality), vector.tobytes()] = vector
-        return Points(np.stack(list(found.values())), *(np.array([key[i] for key in found]) for i in (0, 1)))
+        of_person, of_modality, _ = zip(*found, strict=True)
+        return Points(np.stack(list(found.values())), np.array(of_person), np.array(of_modality))
 
     @property
     def _modalities(self) -> list[np.ndarray]:

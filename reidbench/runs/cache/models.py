@@ -116,10 +116,10 @@ def training_key(model: Model, data: object, context: Context) -> str:
 
 def _state_is_whole(model: Model, calibrated: bool) -> bool | None:
     """Whether a new instance that loads `state()` gives the trained one's outputs. None if loading fails."""
-    name, state = type(model).__name__, None if is_builtin(model) else whole_state(model)
+    state = None if is_builtin(model) else whole_state(model)
     if state is None or not (expected := repeatable_outputs(model, calibrated)):
         return True
-    restored = type(model)(**model.parameters())
+    name, restored = type(model).__name__, type(model)(**model.parameters())
     give_context(restored, model.context)
     try:
         load_whole_state(restored, state)
