@@ -81,18 +81,14 @@ def calibrate_search(
 
 def _calibrated(fitter: Fitter[Method], dataset: Dataset, split: Split, path: Path) -> Weights:
     """Return the fitter's weights with a calibration on one split's people."""
-    indices = split_images(dataset, split)
-    if (count := len(usable_people(dataset, indices))) < FEWEST_PEOPLE:
-        others = [
-            name
-            for name in ("test", "train")
-            if len(usable_people(dataset, split_images(dataset, name))) >= FEWEST_PEOPLE
-        ]
+    if (count := _people_in(dataset, split)) < FEWEST_PEOPLE:
+        others = [name for name in ("test", "train") if _people_in(dataset, name) >= FEWEST_PEOPLE]
         raise UserError(
             f"A search calibration needs {FEWEST_PEOPLE} people who are seen in both modalities, and the "
             f"{split} split of {dataset.name} has {count}. Set `split` to val in the rows of those to use."
             + (f" Or, if the model has not learnt from it, give --split {others[0]}." if others else "")
         )
+    indices = split_images(dataset, split)
     try:
         caveats = fitter.check_test(TrainingSet(dataset, [], []), indices, tuning=True)
     except UserError as error:
@@ -107,6 +103,10 @@ def _calibrated(fitter: Fitter[Method], dataset: Dataset, split: Split, path: Pa
         weights = fitter.weights or Weights.untrained(fitter.spec, dataset, path)
     notice(calibration.summary())
     return replace(weights, search_calibration=calibration.stored())
+
+
+def _people_in(dataset: Dataset, split: str) -> int:
+    return len(usable_people(dataset, split_images(dataset, split)))
 
 
 class ChosenMethod(NamedTuple):
@@ -171,8 +171,9 @@ def choose_method(
         try:
             scored[name] = run_with(replace(options, method=name, train_data=train_data), resolver, results)
         except UserError as error:  # such as a download that fails; the other scores are still of use
-            if not scored or WriteError in (type(error), type(error.__cause__)):
-                raise  # a full disk must not decide which method wins
+            is_write_error = isinstance(error, WriteError) or isinstance(error.__cause__, WriteError)
+            if is_write_error or not scored:  # a full disk must not decide which method wins
+                raise
             notice(f"{name} is left out. {error}")
     ranked = dict(sorted(scored.items(), key=lambda item: -item[1].metrics["rank1"]))
     best, weights = next(iter(ranked)), None
@@ -194,12 +195,11 @@ def choose_method(
 def _calibration_split(dataset: Dataset) -> Split | None:
     """Choose the split with more people, of the two that no method has learnt from."""
     splits: tuple[Split, ...] = ("val", "test")
-    counts = {split: len(usable_people(dataset, split_images(dataset, split))) for split in splits}
-    split = max(splits, key=counts.__getitem__)
-    if counts[split] < FEWEST_PEOPLE:
+    split = max(splits, key=partial(_people_in, dataset))
+    if (count := _people_in(dataset, split)) < FEWEST_PEOPLE:
         notice(
             f"Search is not calibrated: that needs {FEWEST_PEOPLE} people in the val or the test split, and "
-            f"{dataset.name} has {counts[split]}. Import more footage for it."
+            f"{dataset.name} has {count}. Import more footage for it."
         )
         return None
     return split

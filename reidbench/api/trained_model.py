@@ -59,10 +59,7 @@ class LoadedModel:
             A float32 (N, D) array in the order given, or (N, V, D) from a method with V vectors an image.
         """
         check_choice("modality", modality, Modality)
-        layout = FileLayout.configured(data_options or {})
-        scale = InfraredScale(
-            layout.infrared_scale, layout.infrared_offset, layout.infrared_range, layout.infrared_tinted
-        )
+        scale = FileLayout.configured(data_options or {}).scale()
         sources, vectors = list(enumerate(_listed(images, modality))), []
         if not sources:
             return features(describe_batch(self._method, check_images(False)[:1]))[:0].astype(np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reidbench._util.files import atomic_folder, user_path
+from reidbench._util.files import Paths, atomic_folder, user_path
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
@@ -32,7 +32,7 @@ _MOST_VARIANTS = 64
 
 
 def translate(
-    images: str | Path | Sequence[str | Path],
+    images: Paths,
     *,
     out: str | Path,
     translator: str | type[Translator] | Translator | None = None,

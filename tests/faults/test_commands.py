@@ -145,6 +145,14 @@ def test_choose_method_leaves_no_weights_without_their_calibration(theatre):
         assert_recovers(theatre, "choose-method", stage)
 
 
+def test_a_full_disk_does_not_decide_which_method_is_chosen(theatre):
+    halfway = theatre.unharmed("choose-method").changes // 2
+    stage = theatre.stage("choose-method")
+    ending = stage.run(COMMANDS["choose-method"], Fault("full", halfway, ("out/records",)))
+    assert ending.status == 1 and "Scoring backbone" in ending.output
+    assert "left out" not in ending.output and "weights" not in stage.outputs()
+
+
 def test_no_room_is_noticed_before_training(theatre):
     ending = theatre.stage("train").run(COMMANDS["train"], Fault("full", 0, ("out",), room=0))
     assert ending.status == 1 and "Fitting" not in ending.output
