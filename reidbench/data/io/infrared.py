@@ -57,7 +57,7 @@ class InfraredScale:
         if encoding == "FLIR radiometric" and self._linear:
             raise UserError("it already holds °C. Leave out infrared_scale and infrared_offset.")
         with np.errstate(all="ignore"):
-            pixels = values.astype(np.float64 if self._linear else np.float32)
+            pixels: np.ndarray = values.astype(np.float64 if self._linear else np.float32)
             if self._linear:
                 pixels = (pixels * (self.scale or 1) + (self.offset or 0)).astype(np.float32)
             elif self.span:
