@@ -105,16 +105,14 @@ class GivenBoxes:
         box_format = options.box_format if options.box_format != "xywh" else contents.format or "xywh"
         size = options.box_size or contents.size or footage.stored_size
         self._reading = Reading(box_format, size, options.frame_stride)
-        _require_filmed(path, self._frames * options.frame_stride, footage, options.first_frame)
-        filmed = self._frames * options.frame_stride <= len(footage)
-        self._examined = footage.spread(tuning.FRAMES_EXAMINED, np.unique(self._frames[filmed]))
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The times of the first and last box."""
-        ends = (self._frames[[0, -1]] * self._reading.stride).clip(1, len(self._footage))
-        start, end = self._footage.times[ends - 1].tolist()
-        return start, end
+        frames = self._frames * options.frame_stride
+        _require_filmed(path, frames, footage, options.first_frame)
+        filmed = np.unique(self._frames[frames <= len(footage)])
+        self._examined = footage.spread(tuning.FRAMES_EXAMINED, filmed)
+        # The times of the first and last box.
+        self.span = footage.times[frames[0] - 1], footage.times[min(frames[-1], len(footage)) - 1]
+        self._are_fractions = np.percentile(abs(self._values).max(axis=1), 95) <= 1.5
+        self._could_be_corners = (self._values[:, 2:] > self._values[:, :2]).all(axis=1).mean() >= 0.95
 
     def boxes(self) -> list[Box]:
         """The usable boxes, by frame. A notice counts the others."""
@@ -166,10 +164,10 @@ class GivenBoxes:
         """The readings that could have given these numbers, the likeliest first."""
         width, height = self._footage.size
         sizes: list[tuple[float, float]] = [_FRACTIONS]
-        if not _are_fractions(self._values):
+        if not self._are_fractions:
             scaled = [(round(width * scale), round(height * scale)) for scale in _COMMON_SCALES]
             sizes = [size for size in [(width, height), *scaled, *_COMMON_SIZES] if min(size) > 1]
-        formats = [name for name in _FORMAT_NAMES if name != "corners" or _could_be_corners(self._values)]
+        formats = [name for name in _FORMAT_NAMES if name != "corners" or self._could_be_corners]
         if self._contents.format:
             formats = [self._reading.format]
         return [self._reading._replace(format=name, size=size) for size in sizes for name in formats]
@@ -255,9 +253,9 @@ class GivenBoxes:
     def _require_sensible_numbers(self) -> None:
         """Refuse numbers that point to another reading by themselves, or that lie outside the picture."""
         values, assumed, size = self._values, self._reading, self._footage.size
-        likeliest = assumed._replace(size=_FRACTIONS if _are_fractions(values) else assumed.size)
+        likeliest = assumed._replace(size=_FRACTIONS if self._are_fractions else assumed.size)
         as_corners = likeliest._replace(format="corners")
-        if not self._contents.format and _could_be_corners(values) and self._is_plausible(as_corners):
+        if not self._contents.format and self._could_be_corners and self._is_plausible(as_corners):
             # A width does not move with the box, as its right edge does.
             lefts, thirds = values[:, 0], values[:, 2]
             if not self._is_plausible(likeliest) or (thirds - lefts).std() < thirds.std() / 3:
@@ -279,18 +277,17 @@ class GivenBoxes:
 
 
 def _read(path: Path, footage: Footage, options: TrackFileOptions) -> TrackFile:
+    is_cvat = path.suffix.lower() == ".xml"
     if options.frame_stride != 1 and not path.is_dir():
         raise UserError(f"--frame-stride is for Ultralytics' label folders, and {path} is a file.")
-    if not path.is_dir() and path.suffix.lower() != ".xml":
-        return read_mot(path, options.person_class)
-    if options.box_format != "xywh":
+    if options.box_format != "xywh" and (path.is_dir() or is_cvat):
         raise UserError(f"--box-format is for MOTChallenge files. The format of {path} fixes its own.")
-    if not path.is_dir():
-        if options.first_frame != 1:
-            raise UserError(f"Leave out --first-frame for {path}. CVAT's frames are known to count from 0.")
-        return read_cvat(path, options.person_class)
-    names = [Path(name).stem for name in footage.names] if isinstance(footage, ImageSequence) else []
-    return read_ultralytics(path, footage.path.stem, names, options.person_class)
+    if path.is_dir():
+        names = [Path(name).stem for name in footage.names] if isinstance(footage, ImageSequence) else []
+        return read_ultralytics(path, footage.path.stem, names, options.person_class)
+    if options.first_frame != 1 and is_cvat:
+        raise UserError(f"Leave out --first-frame for {path}. CVAT's frames are known to count from 0.")
+    return read_cvat(path, options.person_class) if is_cvat else read_mot(path, options.person_class)
 
 
 def _require_filmed(path: Path, frames: np.ndarray, footage: Footage, first_frame: int) -> None:
@@ -309,14 +306,6 @@ def _require_filmed(path: Path, frames: np.ndarray, footage: Footage, first_fram
 
 def _is_clearly_better(fit: float, than: float) -> bool:
     return fit > tuning.GOOD_FIT and fit >= than + tuning.CLEAR_LEAD
-
-
-def _are_fractions(values: np.ndarray) -> bool:
-    return bool(np.percentile(abs(values).max(axis=1), 95) <= 1.5)
-
-
-def _could_be_corners(values: np.ndarray) -> bool:
-    return bool((values[:, 2:] > values[:, :2]).all(axis=1).mean() >= 0.95)
 
 
 def _share_in_picture(boxes: np.ndarray, frame: Size) -> float:

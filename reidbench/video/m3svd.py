@@ -46,8 +46,7 @@ class M3svd(Layout):
         return any((folder / name).is_file() for name in VIDEOS.sha256)
 
     def open(self, folder: Path | None) -> Dataset:
-        recipe = _recipe()
-        crops = _crops_folder(recipe)
+        recipe, crops = _recipe_and_folder()
         if folder and not crops.exists():
             fetch(str(folder))
         if not crops.exists():
@@ -80,14 +79,12 @@ def _tracks() -> dict[str, list[Box]]:
     return {path.stem: read_mot(path).boxes for path in TRACKS.glob("*.txt")}
 
 
-def _recipe() -> str:
+def _recipe_and_folder() -> tuple[str, Path]:
+    """A digest of all that decides the crops, and their place in the cache."""
     from reidbench.video import crop
 
-    return digest(dict(VIDEOS.sha256), _tracks(), crop.CROP_VERSION, crop.MARGIN)
-
-
-def _crops_folder(recipe: str) -> Path:
-    return cache_folder("data", "m3svd", f"crops-{recipe[:12]}")
+    recipe = digest(dict(VIDEOS.sha256), _tracks(), crop.CROP_VERSION, crop.MARGIN)
+    return recipe, cache_folder("data", "m3svd", f"crops-{recipe[:12]}")
 
 
 def fetch(source: str | None = None) -> Path:
@@ -100,7 +97,7 @@ def fetch(source: str | None = None) -> Path:
     from reidbench.video.read import open_footage
     from reidbench.video.thermal import ThermalFootage
 
-    crops = _crops_folder(_recipe())
+    _, crops = _recipe_and_folder()
     crops.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(crops.parent / "lock"):
         if crops.exists():

@@ -63,10 +63,10 @@ class SavedImport(BaseModel):
 
     def by_track(self) -> dict[str, list[Entry]]:
         """Each track's crops in the order of time, with the tracks in the order that they appear."""
-        tracks = defaultdict(list)
+        tracks: dict[str, list[Entry]] = {}
         for entry in self.crops:
-            tracks[entry.track].append(entry)
-        return dict(tracks)
+            tracks.setdefault(entry.track, []).append(entry)
+        return tracks
 
     def write(
         self, folder: Path, root: Path, entries: list[Entry], reviewed: set[str], options: Mapping[str, Any]
@@ -127,7 +127,7 @@ def apply_review(folder: Path, train: float | None = None, val: float | None = N
         if manifest.is_file() and (now := file_digest(manifest)) not in ours:
             copy = folder / REVIEW_FOLDER / f"edited-manifest-{now[:8]}.csv"
             write_file(copy, manifest.read_bytes())
-            notice(f"{manifest} had been edited by hand. The new one lacks those edits; the old is {copy}.")
+            notice(f"{manifest} had been edited by hand. Those edits are now only in its copy, {copy}.")
         _commit(staged, folder, saved, options)
     notice(
         f"Tracks: {len(reviewed):,} reviewed, {len(identities) - len(reviewed):,} not reviewed and "
@@ -254,6 +254,7 @@ def _plain(label: str) -> str:
 
 
 def _check_people(path: Path, identities: Mapping[str, str], tracks: Tracks) -> None:
+    """Refuse names that differ only in case, and one person in two places at once."""
     spellings: dict[str, str] = {}
     seen: dict[tuple[str, str, float | None], str] = {}
     for track, identity in sorted(identities.items()):

@@ -130,22 +130,19 @@ def _stretches(groups: list[_Group], shares: dict[Split, float]) -> dict[str, Sp
     *earlier, last = shares
     remaining = 1.0
     for split in earlier:
-        cut = _best_cut(groups, shares[split] / remaining)
-        if cut is None:
+        # Cut at the time that leaves the most groups on both sides, each side counted against its share.
+        share = shares[split] / remaining
+        ends, starts = np.sort([group.end for group in groups]), np.sort([group.start for group in groups])
+        before = np.searchsorted(ends, ends, side="right")
+        after = len(groups) - np.searchsorted(starts, ends + GAP)
+        merit = np.minimum(before / share, after / (1 - share))
+        if not merit.any():
             return {}
+        cut = ends[merit.argmax()]
         splits |= {identity: split for group in groups if group.end <= cut for identity in group.identities}
         groups = [group for group in groups if group.start >= cut + GAP]
         remaining -= shares[split]
     return splits | {identity: last for group in groups for identity in group.identities}
-
-
-def _best_cut(groups: list[_Group], share: float) -> float | None:
-    """The time that leaves the most groups on both sides, each side counted against its share."""
-    ends, starts = np.sort([group.end for group in groups]), np.sort([group.start for group in groups])
-    before = np.searchsorted(ends, ends, side="right")
-    after = len(groups) - np.searchsorted(starts, ends + GAP)
-    merit = np.minimum(before / share, after / (1 - share))
-    return float(ends[merit.argmax()]) if merit.max() > 0 else None
 
 
 def continuations(boxes: Sequence[Box], times: np.ndarray, camera: str) -> list[tuple[str, str]]:

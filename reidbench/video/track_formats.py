@@ -95,7 +95,7 @@ def _named_people(
 
 _UNSTATED, _COCO_PERSON, _MOT_PEDESTRIAN = "-1", "0", "1"
 # What a header may call each column, in lower case and without punctuation. Earlier spellings win.
-_FRAME, _ID = (r"frame\w*|image(id)?", r"(track\w*|obj\w*|target|person)?id|track|identity|\w+id")
+_FRAME, _ID = r"frame\w*|image(id)?", r"(track\w*|obj\w*|target|person)?id|track|identity|\w+id"
 _SIZE = (r"w|\w*width", r"h|\w*height")
 _BOX_HEADERS: list[tuple[BoxFormat | None, tuple[str, ...]]] = [
     ("corners", ("x1|xmin|xtl|left", "y1|ymin|ytl|top", "x2|xmax|xbr|right", "y2|ymax|ybr|bottom")),
@@ -117,16 +117,10 @@ class _Columns(NamedTuple):
     format: BoxFormat | None = None
 
 
-class _Line(NamedTuple):
-    box: Box
-    label: str  # the class
-    ignored: bool
-
-
 def read_mot(path: Path, person_class: str | None = None) -> TrackFile:
     """Read the people's boxes. A header may name the columns, and `labels.txt` beside it the classes."""
     contents = TrackFile(path)
-    lines: dict[str, _Line] = {}  # by their place in the file
+    lines: dict[str, tuple[Box, str | None]] = {}  # by their place in the file
     columns = _Columns()
     for number, text in enumerate(read_lines(path, contents.problems), 1):
         # With semicolons or tabs, a comma is no separator, so a decimal comma cannot shift the columns.
@@ -142,9 +136,9 @@ def read_mot(path: Path, person_class: str | None = None) -> TrackFile:
             except ValueError as error:
                 contents.problems.append(f"{where}: {error}")
     contents.format = columns.format
-    people = _mot_people(path, [line for line in lines.values() if not line.ignored], person_class)
-    for where, (box, label, ignored) in lines.items():
-        if ignored:
+    people = _mot_people(path, [(box, label) for box, label in lines.values() if label], person_class)
+    for where, (box, label) in lines.items():
+        if label is None:
             contents.skip(box.track, "a confidence of 0 marks them as boxes to ignore")
         elif label not in people and label != _UNSTATED:
             contents.skip(box.track, f"their class is not {' or '.join(sorted(people))} (person) or -1")
@@ -180,7 +174,8 @@ def _take(names: dict[int, str], pattern: str) -> int | None:
     return None
 
 
-def _mot_line(cells: list[str], columns: _Columns) -> _Line:
+def _mot_line(cells: list[str], columns: _Columns) -> tuple[Box, str | None]:
+    """A line's box and class. The class is None if the line marks its box as one to ignore."""
     label_place, flag_place = columns.label, columns.flag
     if columns.named == 6 < len(cells):  # no header names the rest
         # Of ten values, the last three may be a position in the world. After a class, trackers write -1.
@@ -195,7 +190,7 @@ def _mot_line(cells: list[str], columns: _Columns) -> _Line:
         raise ValueError(f"expected {expected}, not '{' | '.join(cells)[:80]}'.") from None
     if not all(abs(value) < _LARGEST_EXACT for value in (frame, track, *numbers)) or frame % 1 or track % 1:
         raise ValueError("the numbers must be finite and below 2^53, and frame and id whole.")
-    return _Line(Box(int(frame), int(track), *numbers), label, ignored)
+    return Box(int(frame), int(track), *numbers), None if ignored else label
 
 
 def _class_of(cell: str) -> str:
@@ -207,22 +202,21 @@ def _class_of(cell: str) -> str:
     return str(int(number)) if number.is_integer() else _UNSTATED
 
 
-def _mot_people(path: Path, lines: list[_Line], given: str | None) -> set[str]:
+def _mot_people(path: Path, lines: list[tuple[Box, str]], given: str | None) -> set[str]:
     """The classes that are people. MOTChallenge counts classes from 1, so a file with a 0 follows COCO."""
-    classes = {line.label for line in lines}
+    classes = {label for _, label in lines}
     stated = classes - {_UNSTATED}
     if not stated or not all(label.isdecimal() for label in stated):
         return _named_people(path, stated, given)
     if (names := _class_names(path.parent)) or given is not None:
         return _named_people(path, stated, given, names, first=0 if _COCO_PERSON in stated else 1)
     if _COCO_PERSON in stated:
-        shape = median(line.box.height - line.box.width for line in lines if line.label == _COCO_PERSON)
-        if _MOT_PEDESTRIAN in stated and shape <= 0:  # class 0 is not upright
-            raise _which_class(path, stated)
-        return {_COCO_PERSON}
-    if classes.isdisjoint((_MOT_PEDESTRIAN, _UNSTATED)):
-        raise _which_class(path, stated)
-    return {_MOT_PEDESTRIAN}
+        is_upright = median(box.height - box.width for box, label in lines if label == _COCO_PERSON) > 0
+        if is_upright or _MOT_PEDESTRIAN not in stated:
+            return {_COCO_PERSON}
+    elif classes & {_MOT_PEDESTRIAN, _UNSTATED}:
+        return {_MOT_PEDESTRIAN}
+    raise _which_class(path, stated)
 
 
 # Ultralytics: a file `VIDEO_FRAME.txt` for each frame, with lines of `class SHAPE [conf] [id]`. The shape is
@@ -250,7 +244,7 @@ def read_ultralytics(
     people = _named_people(folder, {f"{values[0]:g}" for values in lines}, given, names)
     are_outlines = _are_outlines(lines)
     for (frame, where, values), track in zip(rows, _track_ids(lines, are_outlines), strict=True):
-        place = _around_outline(values[1 : -1 if track >= 0 else None]) if are_outlines else _centred(values)
+        place = _place(values[1 : -1 if track >= 0 else None], are_outlines)
         if f"{values[0]:g}" not in people:
             contents.skip(track, f"their class is not {' or '.join(sorted(people))} (person)")
         elif are_outlines and max(place) > 1.5:
@@ -315,15 +309,13 @@ def _track_ids(lines: list[list[float]], are_outlines: bool) -> list[int]:
     return [int(last) if room and last.is_integer() else _NO_TRACK for last, room in lasts]
 
 
-def _centred(values: list[float]) -> tuple[float, float, float, float]:
-    x, y, width, height = values[1:5]
+def _place(values: list[float], is_outline: bool) -> tuple[float, float, float, float]:
+    """The left, top, width and height of a line's shape, from its values between the class and the id."""
+    if is_outline:
+        xs, ys = values[:-1:2], values[1::2]  # a value that is left over is the confidence
+        return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
+    x, y, width, height = values[:4]
     return x - width / 2, y - height / 2, width, height
-
-
-def _around_outline(values: list[float]) -> tuple[float, float, float, float]:
-    """The box around pairs of x and y. A value that is left over is the confidence."""
-    xs, ys = values[:-1:2], values[1::2]
-    return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
 
 
 # "CVAT for video": `<track>` elements that hold a `<box>` for each frame, with frames from 0

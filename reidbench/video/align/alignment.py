@@ -124,7 +124,22 @@ class Alignment(BaseModel):
 
 def mapping_from_points(path: Path, visible: Size, infrared: Size) -> np.ndarray:
     """The affine mapping that fits the file's points best."""
-    numbers, points = _read_points(path, visible, infrared)
+    problems: list[str] = []
+    rows = {}
+    for number, cells in read_table(path, _POINT_COLUMNS, (), problems):
+        try:
+            rows[number] = values = [float(cell.replace(",", ".")) for cell in cells]
+        except ValueError:
+            problems.append(f"{path.name}, row {number}: expected four numbers.")
+            continue
+        if not all(0 <= value <= limit for value, limit in zip(values, (*visible, *infrared), strict=True)):
+            problems.append(
+                f"{path.name}, row {number}: a point lies outside its frame. The visible frames are "
+                f"{visible[0]}×{visible[1]}, and the thermal ones {infrared[0]}×{infrared[1]}."
+            )
+    if problems:
+        raise UserError(first_few(problems))
+    numbers, points = list(rows), np.array(list(rows.values()))
     if len(points) < 3:
         raise UserError(f"{path} has {len(points)} points. Give at least 3, spread over the view.")
     for side, size in ((points[:, :2], visible), (points[:, 2:], infrared)):
@@ -140,24 +155,3 @@ def mapping_from_points(path: Path, visible: Size, infrared: Size) -> np.ndarray
             "pixels from where the fit of them all puts it. Correct or remove the wrong one."
         )
     return mapping
-
-
-def _read_points(path: Path, visible: Size, infrared: Size) -> tuple[list[int], np.ndarray]:
-    problems: list[str] = []
-    points = {}
-    for number, cells in read_table(path, _POINT_COLUMNS, (), problems):
-        try:
-            values = [float(cell.replace(",", ".")) for cell in cells]
-        except ValueError:
-            problems.append(f"{path.name}, row {number}: expected four numbers.")
-            continue
-        if all(0 <= value <= limit for value, limit in zip(values, (*visible, *infrared), strict=True)):
-            points[number] = values
-        else:
-            problems.append(
-                f"{path.name}, row {number}: a point lies outside its frame. The visible frames are "
-                f"{visible[0]}×{visible[1]}, and the thermal ones {infrared[0]}×{infrared[1]}."
-            )
-    if problems:
-        raise UserError(first_few(problems))
-    return list(points), np.array(list(points.values()))

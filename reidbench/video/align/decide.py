@@ -63,7 +63,7 @@ def align(visible: Footage, infrared: Footage, given: Given, span: Window | None
 
 
 class _Aligner:
-    """Its mappings are between excerpts, which are smaller than the footage.
+    """Aligns one clip. Its mappings are between excerpts, which are smaller than the footage.
 
     A clip that is too short to be timed is slowed down, so that its few frames are compared as a longer
     clip's would be. All times in this class are on that slowed clock.
@@ -139,11 +139,11 @@ class _Aligner:
             advance(1)
             timings = [timing]
             for other in (other for other in windows if other != window and not blank):
-                timings += self._checked(other, mapping, score, timings)
+                timings += self._time_elsewhere(other, mapping, score, timings)
                 advance(1)
         if self.clock:
             self._check_given_clock(self.clock, timings, activity)
-        clock = self.clock or self._clock(timings, space, activity, blank)
+        clock = self.clock or self._estimated_clock(timings, space, activity, blank)
         if doubt := _doubt(found) if found and space == "estimated" else "":
             self.doubts["alignment"] = doubt
         uncertainty = round(found.uncertainty * self.pixel, 2) if found else None
@@ -244,7 +244,7 @@ class _Aligner:
     def _distance(self, first: np.ndarray, second: np.ndarray) -> float:
         return geometry.distance(first, second, *self.sizes)
 
-    def _checked(
+    def _time_elsewhere(
         self, window: Window, mapping: np.ndarray, first_score: float, earlier: list[Timing]
     ) -> list[Timing]:
         """Time another stretch, and refuse the footage if the mapping does not hold there."""
@@ -286,12 +286,12 @@ class _Aligner:
                 )
                 return
 
-    def _clock(self, timings: list[Timing], space: Source, activity: float, blank: bool) -> _Clock:
+    def _estimated_clock(self, timings: list[Timing], space: Source, activity: float, blank: bool) -> _Clock:
         # Footage of one view and rate is taken to be in step, unless it clearly is not.
         seems_registered = space != "estimated" and (blank or (self.same_rate and not self.is_given))
         was_cut_together = self.is_short and self.same_rate and len(self.visible) == len(self.infrared)
         if sure := [timing for timing in timings if timing.is_sure]:
-            offset, drift = self._line(sure)
+            offset, drift = self._offset_and_drift(sure)
             is_zero = not drift and abs(offset) <= tuning.FRAMES_IN_STEP * self.interval
             if is_zero and (seems_registered or was_cut_together):
                 return _Clock(0.0, 0.0, "assumed" if self.is_short else "confirmed")
@@ -312,7 +312,7 @@ class _Aligner:
             "started later with --offset."
         )
 
-    def _line(self, sure: list[Timing]) -> tuple[float, float]:
+    def _offset_and_drift(self, sure: list[Timing]) -> tuple[float, float]:
         """The offset and drift that fit every stretch that could be timed."""
         tolerance = max(self.interval, tuning.LEAST_CLOCK_TOLERANCE)
         points = []

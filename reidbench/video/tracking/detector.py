@@ -90,9 +90,7 @@ class PersonDetector:
 
     @cached_property
     def _folder(self) -> Path:
-        folder = user_path(self.name)
-        if not folder.is_dir():
-            folder = _downloaded(self.name)
+        folder = local if (local := user_path(self.name)).is_dir() else _downloaded(self.name)
         if not _is_whole(folder):
             raise UserError(
                 f"The detector '{self.name}' needs a config.json, a preprocessor_config.json and "

@@ -17,6 +17,8 @@ from reidbench.video.paired import PairedFootage
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.scan import Figures
 
+_BRIEF = "in brief or uncertain tracks"
+
 
 class Position(NamedTuple):
     frame: int
@@ -38,16 +40,17 @@ def choose_crops(tracks: Iterable[Positions], footage: Footage, left_out: Counte
     """For an import: the boxes that make good crops. `left_out` counts the others, by reason."""
     chosen = []
     for positions in tracks:
-        good = positions
-        if is_confirmed := _is_confirmed(positions, footage):
-            faults = [_fault(position, footage.size) for position in positions]
-            left_out.update(filter(None, faults))
-            good = [position for position, fault in zip(positions, faults, strict=True) if not fault]
-        if is_confirmed and len(good) >= tuning.FEWEST_CROPS:
-            chosen.append(_thinned(good))
-            left_out[f"beyond {tuning.MOST_CROPS} in a track"] += len(good) - len(chosen[-1])
-        else:
-            left_out["in brief or uncertain tracks"] += len(good)
+        if not _is_confirmed(positions, footage):
+            left_out[_BRIEF] += len(positions)
+            continue
+        faults = [_fault(position, footage.size) for position in positions]
+        left_out.update(filter(None, faults))
+        good = [position for position, fault in zip(positions, faults, strict=True) if not fault]
+        if len(good) < tuning.FEWEST_CROPS:
+            left_out[_BRIEF] += len(good)
+            continue
+        chosen.append(_thinned(good))
+        left_out[f"beyond {tuning.MOST_CROPS} in a track"] += len(good) - len(chosen[-1])
     return sorted(chosen, key=lambda rows: rows[0].tolist())
 
 
