@@ -242,7 +242,7 @@ def _people(path: Path, tracks: Tracks) -> dict[str, str]:
             people[track] = ""
         else:
             people[track] = labels.get(_plain(person), " ".join(person.split()))
-    if missing := tracks.keys() - rows.keys():
+    if not problems and (missing := tracks.keys() - rows.keys()):  # a faulty row may be the missing one
         problems.append(f"{path.name} has no row for {listed(missing)}. {_HOW_TO_DROP}")
     if problems:
         raise UserError(first_few(problems))
