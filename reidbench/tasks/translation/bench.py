@@ -1,19 +1,23 @@
 """The translation benchmark: score one source of drawn images, and the controls, on the test pairs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-import torch
-from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
 from reidbench._util.progress import progress
+from reidbench._util.threads import core_count
 from reidbench.runs.translation_record import PairValues, means_over
 from reidbench.tasks.translation.pairs import BenchPairs, Draw, Drawing, Pair
-from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics, kernel_distance
 from reidbench.tasks.translation.sources import controls_of
+
+if TYPE_CHECKING:
+    from reidbench.tasks.translation.perceptual_metrics import PerceptualMetrics
 
 Values = dict[str, float | None]  # None where a metric does not apply to a pair
 
@@ -30,18 +34,18 @@ def measure(pairs: BenchPairs, draw: Draw, perceptual: PerceptualMetrics | None)
     controls, score = controls_of(pairs), partial(_score, pairs, _figure_contrast(pairs))
     scored: list[Values] = []
     scored_controls: dict[str, list[Values]] = {name: [] for name in controls}
-    with progress("Translating and scoring", len(pairs)) as advance:
+    with progress("Translating and scoring", len(pairs)) as advance, ThreadPoolExecutor(core_count()) as pool:
         for batch in pairs.batches():
             for pair, drawing in zip(batch, draw(batch), strict=True):
                 truth = pair.truth.pixels
                 values = score(drawing, pair) | variant_errors(drawing, truth, pair.mask, pairs.span)
                 scored.append(values | (perceptual.add(drawing, truth) if perceptual else {}))
             for name, control in controls.items():
-                scored_controls[name] += map(score, control(batch), batch)
+                scored_controls[name] += pool.map(score, control(batch), batch)
             advance(len(batch))
     columns = _by_metric(scored)
     if perceptual:
-        columns |= _by_metric([{"realism": kernel_distance(perceptual.features)}])
+        columns |= _by_metric([{"realism": perceptual.realism()}])
     units = [entry.identity or f"pair {number}" for number, entry in enumerate(pairs.entries)]
     return {
         "benchmark": 2,
@@ -76,11 +80,10 @@ def _score(pairs: BenchPairs, figure_contrast: float, drawing: Drawing, pair: Pa
     if pairs.person_classes:  # people count as much as all the rest, so that fog cannot win
         regions = [gaps] if people is None else [gaps[region] for region in (people, ~people) if region.any()]
         values["balanced_error"] = float(np.mean([region.mean() for region in regions]))
-    psnr = peak_signal_noise_ratio(torch.tensor(drawn), torch.tensor(truth), data_range=data_range)
     values |= {
         "image_error": float(gaps.mean()),
         "people_error": float(gaps[people].mean()) if people is not None and people.any() else None,
-        "psnr": min(float(psnr), _HIGHEST_PSNR),
+        "psnr": min(cv2.PSNR(drawn, truth, data_range), _HIGHEST_PSNR),
         "ssim": ssim(drawn, truth, pairs.span),
         "drawn_contrast": _contrast(drawn, people),
         "real_contrast": _contrast(truth, people),
@@ -101,14 +104,20 @@ def _by_metric(scored: Sequence[Values]) -> PairValues:
 
 
 def ssim(drawn: np.ndarray, truth: np.ndarray, span: tuple[float, float]) -> float | None:
+    """Wang et al.'s SSIM, over the Gaussian windows that lie inside the image."""
     if min(truth.shape) < _SSIM_WINDOW:
         return None
-    first, second = (torch.from_numpy(image - span[0])[None, None] for image in (drawn, truth))
-    _, by_pixel = structural_similarity_index_measure(
-        first, second, data_range=span[1] - span[0], return_full_image=True
-    )
-    margin = _SSIM_WINDOW // 2  # Wang et al. use only the windows that lie inside the image
-    return float(by_pixel[0, 0, margin:-margin, margin:-margin].mean())
+
+    def local_mean(image: np.ndarray) -> np.ndarray:
+        margin = _SSIM_WINDOW // 2
+        return cv2.GaussianBlur(image, (_SSIM_WINDOW, _SSIM_WINDOW), 1.5)[margin:-margin, margin:-margin]
+
+    first, second = ((image - span[0]) / (span[1] - span[0]) for image in (drawn, truth))
+    first_mean, second_mean = local_mean(first), local_mean(second)
+    product, squares = first_mean * second_mean, first_mean**2 + second_mean**2
+    covariance, variances = local_mean(first * second) - product, local_mean(first**2 + second**2) - squares
+    brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
+    return float((brightness * (2 * covariance + 0.03**2) / (variances + 0.03**2)).mean())
 
 
 def _near(people: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from reidbench._util.hashing import digest
+from reidbench._util.threads import ahead
 from reidbench.data.dataset import Dataset, Entry
 from reidbench.data.image import Image
 from reidbench.data.samples import Sample
@@ -76,8 +77,8 @@ class BenchPairs:
         return Pair(colour, self.dataset.reader.image(colour), truth, mask)
 
     def batches(self) -> Iterator[list[Pair]]:
-        for start in range(0, len(self), _BATCH):
-            yield [self.read(entry) for entry in self.entries[start : start + _BATCH]]
+        batches = (self.entries[start : start + _BATCH] for start in range(0, len(self), _BATCH))
+        return ahead(lambda entries: [*map(self.read, entries)], batches)
 
     @cached_property
     def span(self) -> tuple[float, float]:

@@ -55,19 +55,22 @@ class PerceptualMetrics:
         self._lpips = lpips
         dinov2 = create_backbone(_DINOV2, self._size, True, file, option="--dinov2-file ")
         self._dinov2 = on_device(torch.nn.Sequential(Normalise(dinov2), dinov2), context, True).eval()
-        self.features: list[torch.Tensor] = []
+        self._features: list[torch.Tensor] = []
 
     def add(self, drawing: Drawing, truth: np.ndarray) -> dict[str, float | None]:
-        """Return the pair's figures, and keep its features for `kernel_distance`."""
+        """Return the pair's figures, and keep its features for `realism`."""
         values: dict[str, float | None] = {}
         if min(truth.shape) >= _VGG_STRIDE:
             values["lpips"] = self._lpips(
                 *(_levels(image[None], self._span) for image in (drawing.output, truth))
             )
-        if drawing.variants is not None and len(self.features) < _DIVERSITY_INPUTS:
+        if drawing.variants is not None and len(self._features) < _DIVERSITY_INPUTS:
             values["diversity"] = self._diversity_of(self._small(drawing.variants))
-        self.features.append(self._dinov2_features(self._small([truth, drawing.output])))
+        self._features.append(self._dinov2_features(self._small([truth, drawing.output])))
         return values
+
+    def realism(self) -> float:
+        return kernel_distance(self._features)
 
     def _small(self, images: Iterable[np.ndarray]) -> np.ndarray:
         return _levels(np.stack([resized(image, self._size) for image in images]), self._usual_span)
