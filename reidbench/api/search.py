@@ -157,8 +157,7 @@ def search(
             searched, calibration = searcher.search(fitted, people, items)
     in_turn = iter(searched)
     results = [
-        ProbeResult.unmatched(probe, "no person", probe.fault) if probe.fault else next(in_turn)
-        for probe in crops
+        ProbeResult(probe, "no person", probe.fault) if probe.fault else next(in_turn) for probe in crops
     ]
     if target:
         from reidbench.tasks.search.picture import save_search

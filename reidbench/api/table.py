@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from reidbench._util import registry
-from reidbench._util.files import user_path
+from reidbench._util.files import check_not_input, user_path
 from reidbench._util.names import listed
 from reidbench._util.progress import notice
 from reidbench.errors import UserError, unknown
@@ -111,8 +111,11 @@ def table(
         shows = f"the mean over seeds against {parameter}, with bars of ± 1 s.d. if seeds differ"
         notice(f"Wrote {plot_path}: {shows}.")
     if ranking_path:
+        from reidbench.data.open import files_of
+
         shown = ablation.ranked_records(rows, benchmarks)
         dataset = _images_of(benchmarks[0].first, data, data_options)
+        check_not_input(ranking_path, files_of(dataset, data), "--ranking")
         ablation.save_ranking(shown, dataset, _as_list(query), ranking_path)
     if published:
         rows += paper.published_rows(benchmarks)

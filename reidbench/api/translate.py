@@ -123,7 +123,7 @@ def translate(
                 if yolo:
                     yolo.copy_labels(names[index], stem, folder)
                 if panel:
-                    from reidbench.report.pictures.translation import save_panel  # it imports matplotlib
+                    from reidbench.report.pictures.plots import save_panel  # it imports matplotlib
 
                     save_panel(colour, steps, encoder.unit, folder / "panels" / f"{stem}.png")
         if yolo:

@@ -14,7 +14,7 @@ from reidbench.errors import UserError, check_choice
 from reidbench.methods.model import Model, Precision
 from reidbench.methods.translator import Translator
 from reidbench.report.pictures.drawing import check_replaceable
-from reidbench.report.pictures.translation import save_comparison
+from reidbench.report.pictures.previews import save_comparison
 from reidbench.runs.command import Command
 from reidbench.runs.fitter import Fitter
 from reidbench.runs.provenance import Caveats, ModelInfo, ScoredSplit

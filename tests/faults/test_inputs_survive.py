@@ -81,9 +81,7 @@ def spellings(path):
 
 
 @pytest.mark.parametrize(("command", "target"), [(c, target) for c, own in AIMED.items() for target in own])
-def test_an_input_given_as_the_target_is_refused_and_unchanged(cli, inputs, command, target, request):
-    if command.startswith("table"):
-        request.applymarker(pytest.mark.xfail(reason="--ranking overwrites an image it reads", strict=True))
+def test_an_input_given_as_the_target_is_refused_and_unchanged(cli, inputs, command, target):
     shutil.copytree(inputs, ".", symlinks=True, dirs_exist_ok=True)
     before = contents()
     Path("here").symlink_to(".")

@@ -59,10 +59,6 @@ class ProbeResult(NamedTuple):
     matches: Sequence[Match] = ()
     shown: Sequence[tuple[GalleryItem, Entry]] = ()  # each match's item, and its best frame
 
-    @classmethod
-    def unmatched(cls, probe: Probe, outcome: Outcome, message: str) -> "ProbeResult":
-        return cls(probe, outcome, message)
-
     @property
     def answer(self) -> Answer:
         probe = self.probe

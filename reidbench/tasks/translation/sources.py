@@ -12,6 +12,7 @@ import numpy as np
 
 from reidbench._util.hashing import digest
 from reidbench._util.names import listed
+from reidbench._util.threads import thread_map
 from reidbench.data.dataset import Entry
 from reidbench.data.folders import count_and_name, images_under
 from reidbench.data.image import resized
@@ -218,5 +219,9 @@ class SavedOutputs:
         return dict(resizing)
 
     def __call__(self, batch: Sequence[Pair]) -> list[Drawing]:
-        images = ((self._reader.image(self._files[pair.entry]), pair.truth) for pair in batch)
-        return [Drawing(resized(image.pixels, truth.pixels.shape)) for image, truth in images]
+        def read(pair: Pair) -> Drawing:
+            return Drawing(
+                resized(self._reader.image(self._files[pair.entry]).pixels, pair.truth.pixels.shape)
+            )
+
+        return thread_map(read, batch)
