@@ -98,6 +98,11 @@ def true_identities(samples: Sequence[Sample]) -> list[str | None]:
     return [(one._entry.identity or None) if isinstance(one, Sample) else one.identity for one in samples]
 
 
+def true_pairs(samples: Sequence[Sample]) -> list[str]:
+    """As `true_identities`, for the key that aligned twins share. It is empty for an image with no twin."""
+    return [one._entry.pair if isinstance(one, Sample) else "" for one in samples]
+
+
 def content_keys(samples: Sequence[Sample]) -> list[str]:
     """Return a digest of each sample's content, which does not depend on its path."""
     runs = groupby(samples, key=lambda sample: sample._reader)

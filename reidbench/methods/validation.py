@@ -6,7 +6,7 @@ import numpy as np
 
 from reidbench._util.hashing import hashed_number
 from reidbench._util.threads import thread_map
-from reidbench.data.samples import Sample, content_keys, true_identities
+from reidbench.data.samples import Sample, true_identities, true_pairs
 from reidbench.errors import UserError
 from reidbench.methods.distances import distances
 from reidbench.methods.method import Method
@@ -53,8 +53,11 @@ class ValidationSet:
             if name is not None and room.get((name, sample.modality)):
                 room[name, sample.modality] -= 1
                 self._samples.append(sample)
-        self._names, self._instants = np.array(true_identities(self._samples)), _instants(self._samples)
-        if len(set(zip(self._names, self._instants, strict=True))) == self.identities:
+        self._names, self._pairs = (
+            np.array(true_identities(self._samples)),
+            np.array(true_pairs(self._samples)),
+        )
+        if all(self._pairs) and len(set(self._pairs)) == self.identities:
             raise UserError(
                 "Each validation identity has only one aligned pair, and an image may not match its twin. "
                 "Validate on people with more images, or leave out validate_every."
@@ -68,19 +71,11 @@ class ValidationSet:
         both = []
         for (rows, probes), (columns, gallery) in (described, described[::-1]):
             people = numbered(self._names[rows], self._names[columns], "ids")
-            twins = numbered(self._instants[rows], self._instants[columns], "pairs")
+            twins = numbered(self._pairs[rows], self._pairs[columns], "pairs")
             truth = GroundTruth(RULES["plain"], people, cameras=people, pairs=twins)  # it reads no cameras
             ranks = rank_trials([whole_trial(truth.shape)], truth, distances(method, probes, gallery))
             both.append(summarise(ranks).metrics)
         return {name: round(50 * (both[0][key] + both[1][key]), 4) for name, key in _METRICS.items()}
-
-
-def _instants(samples: Sequence[Sample]) -> np.ndarray:
-    """Label the samples so that only aligned twins share a label: the content key of their colour image."""
-    twins = {row: one.twin for row, one in enumerate(samples) if isinstance(one, Sample) and one.twin}
-    colour = [twin if twin.modality == "visible" else samples[row] for row, twin in twins.items()]
-    keys = dict(zip(twins, content_keys(colour), strict=True))
-    return np.array([keys.get(row, str(row)) for row in range(len(samples))])
 
 
 def _people(samples: Sequence[Sample]) -> list[str]:
