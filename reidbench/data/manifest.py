@@ -16,10 +16,10 @@ from reidbench.data.columns import Column, find_substitutes
 from reidbench.data.dataset import SPLITS, Dataset, Entry, Split
 from reidbench.data.folders import Locator, locator
 from reidbench.data.image import Modality
-from reidbench.data.io.tables import as_text, column_names, read_json, read_table
+from reidbench.data.io.tables import as_text, read_header, read_json, read_table
 from reidbench.data.problems import sound
 from reidbench.data.stored import FileLayout
-from reidbench.data.times import read_times, with_tracks_from_names
+from reidbench.data.times import read_times, refuse_unclear_commas, with_tracks_from_names
 from reidbench.errors import UserError
 
 MANIFEST_NAME = "manifest.csv"
@@ -27,6 +27,7 @@ UNVERIFIED_SPLIT = (
     "Unverified split: nobody has confirmed that the people in the training tracks differ from those in the "
     "test tracks. If someone is on both sides, trained methods score too high."
 )
+_FAILED_FORMULAS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
 _MOST_EXTRA_COLUMNS, _MOST_CELLS_EXAMINED = 200, 5_000_000
 MODALITIES: dict[str, Modality] = {
     **dict.fromkeys(("visible", "colour", "color", "rgb"), "visible"),
@@ -68,7 +69,7 @@ class Manifest(FileLayout):
         root = root or manifest.parent
         find, problems = locator(root), list[str]()
         entries, time_cells, rows = [], [], dict[str, int]()
-        header = column_names(manifest, _REQUIRED)
+        delimiter, _, header = read_header(manifest, _REQUIRED)
         columns = _optional_columns(manifest, header)
         for number, (*cells, time) in read_table(manifest, _REQUIRED, list(columns.values()), problems):
             entry, faults = _entry(cells, find)
@@ -80,6 +81,8 @@ class Manifest(FileLayout):
                 rows[entry.path] = number
             for fault in faults:
                 problems.append(f"{manifest.name}, row {number}: {fault}")
+        if delimiter != ";":  # spreadsheets separate with semicolons where the comma marks decimals
+            refuse_unclear_commas(set(time_cells))
         entries = _with_times(entries, time_cells, manifest.name, rows, problems)
         if columns["track"] in header:
             return self.of_rows(manifest, root, entries, rows, problems)
@@ -198,6 +201,9 @@ def _entry(cells: list[str], find: Locator) -> tuple[Entry | None, list[str]]:
     image, mask, segmentation = found(listed), found(mask), found(segmentation)
     if not listed:
         faults.append("the path is empty. Fill it in, or remove the row.")
+    for label in (identity, camera, pair, track):
+        if label in _FAILED_FORMULAS:
+            faults.append(f"{label} is a failed formula. Give the value.")
     modality, split = MODALITIES.get(modality_text.lower()), _SPLITS.get(split_text.lower())
     if modality is None:
         faults.append(f"the modality '{modality_text}' is not one of {', '.join(MODALITIES)}.")

@@ -45,12 +45,6 @@ def read_times(cells: Sequence[str], entries: Sequence[Entry]) -> list[float | N
     or whether a number counts seconds or days.
     """
     numbers = {cell: _number(cell) for cell in set(cells)}
-    with_comma = [cell for cell in numbers if "," in cell]
-    if with_comma and all(_MAYBE_THOUSANDS.fullmatch(cell) for cell in numbers if cell):
-        raise UserError(
-            f"In the column 'time', the comma in '{min(with_comma)}' could mark decimals or thousands. "
-            "Write the numbers with a decimal point and no thousands separator, as in 1.2 or 1200."
-        )
     texts = [cell for cell, number in numbers.items() if number is None]
     readings = [{cell: _clock_or_date(cell, order) for cell in texts} for order in _DATE_ORDERS]
     columns = [np.array([reading.get(cell, numbers[cell]) for cell in cells], float) for reading in readings]
@@ -62,6 +56,16 @@ def read_times(cells: Sequence[str], entries: Sequence[Entry]) -> list[float | N
     else:
         times = _from_numbers(columns[0], entries)
     return [None if math.isnan(time) else time for time in times.tolist()]
+
+
+def refuse_unclear_commas(cells: set[str]) -> None:
+    """Refuse times such as 1,200, unless another cell, such as 0,800 or 1,24, shows a decimal comma."""
+    with_comma = [cell for cell in cells if "," in cell]
+    if with_comma and all(_MAYBE_THOUSANDS.fullmatch(cell) for cell in cells if cell):
+        raise UserError(
+            f"In the column 'time', the comma in '{min(with_comma)}' could mark decimals or thousands. "
+            "Write the numbers with a decimal point and no thousands separator, as in 1.2 or 1200."
+        )
 
 
 def seconds(cell: str) -> float | None:

@@ -33,6 +33,11 @@ def test_a_column_that_plays_an_absent_ones_part_is_read(rows, proper, name, cap
     assert f"'{name.lower()}' is read as '{proper}'" in capsys.readouterr().err
 
 
+def test_failed_formulas_in_an_unrelated_column_do_not_hide_the_split(rows):
+    renamed = ["subset" if column == "split" else column for column in built.HEADER]
+    assert entries([[*row, "#N/A"] for row in rows], [*renamed, "age"]) == entries(rows, built.HEADER)
+
+
 @pytest.mark.parametrize(
     ("extra", "cells", "message"),
     [

@@ -11,7 +11,7 @@ from reidbench.data.dataset import Entry
 from reidbench.data.io.raster import save_pixels
 from reidbench.data.manifest import write_manifest
 from reidbench.data.open import open_dataset
-from reidbench.data.times import read_times
+from reidbench.data.times import read_times, refuse_unclear_commas
 
 
 def opened(columns, rows):
@@ -99,11 +99,24 @@ def test_numbers_count_days_only_if_no_camera_is_that_fast():
 
 
 def test_a_comma_is_decimal_only_if_some_cell_shows_that():
-    for cells in (["1,200", "1,201"], ["999", "1,000", ""]):
+    for cells in ({"1,200", "1,201"}, {"999", "1,000", ""}):
         with pytest.raises(UserError, match="decimals or thousands"):
-            read(cells)
-    assert read(["0,800", "1,200"]) == [0.8, 1.2]
-    assert read(["1,200", "1,24"]) == [1.2, 1.24]
+            refuse_unclear_commas(cells)
+    for cells, times in ((["0,800", "1,200"], [0.8, 1.2]), (["1,200", "1,24"], [1.2, 1.24])):
+        refuse_unclear_commas(set(cells))
+        assert read(cells) == times
+
+
+def test_a_comma_is_decimal_between_semicolons():
+    assert opened("time", [("a", "1", "c", '"1,200"')]) == [("", 1.2)]
+    manifest = Path("manifest.csv")
+    manifest.write_text(manifest.read_text().replace(";", ","))
+    with pytest.raises(UserError, match="decimals or thousands"):
+        open_dataset(manifest)
+
+
+def test_a_time_column_of_failed_formulas_is_not_read():
+    assert opened("time", [("a", "1", "c", "#N/A")]) == [("", None)]
 
 
 def test_a_clock_may_have_am_and_pm():

@@ -39,7 +39,7 @@ def test_tracks_are_merged_named_and_dropped_without_the_videos_and_it_can_be_un
     for video in Path().glob("*.avi"):
         video.unlink()
     calls = FakeDetector.calls
-    people = review("hall_1,007,", "hall_2,,", "yard_1,HALL_1,", "yard_2,,yes")
+    people = review("hall_1,007,", "hall_2,,", "yard_1,HALL_1,", "yard_2,#N/A,yes")
     assert people == {"hall_1": "007", "hall_2": "hall_2", "yard_1": "007"}
     assert "1 of the 3 tracks" in open_dataset("out").notes[0]
     people = review("hall_1,yard_1,", "hall_2,'=A1,", "yard_1,hall_1,", "yard_2,yard_2,")
@@ -62,7 +62,7 @@ def test_mistakes_in_the_table_are_named_and_change_nothing(imported):
         ("hall_1,yard_9,", "hall_2,,"): "row 2: there is no track 'yard_9'",
         ("hall_1,,maybe", "hall_2,,"): "row 2: drop is 'maybe'",
         ("hall_1,drop,", "hall_2,,"): "row 2: 'drop' is not a name",
-        ("hall_1,#NAME?,", "hall_2,,"): "row 2: #NAME. is a failed formula",
+        ("hall_1,#NAME?,", "hall_2,,"): "row 2: .#NAME.. is not a name",
         ("hall_1,Err:502,", "hall_2,,"): "is not a name",
         ("hall_1,hall_2,", "hall_2,,x"): "hall_2, which is dropped",
         ("hall_1,,", "hall_1,,"): "already in row 2",

@@ -15,7 +15,6 @@ MOST_TEXT_BYTES = 256 * 2**20
 MOST_LINE_CHARACTERS = 2**17
 MOST_PROBLEMS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
 _DELIMITERS = ",;\t"
 _LINES_SEARCHED_FOR_THE_HEADER = 100
 
@@ -73,8 +72,8 @@ def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[tuple[in
         raise UserError(f"{path} is not a CSV table ({error}). Is a quote left open?") from error
 
 
-def _header(path: Path, required: Sequence[str]) -> tuple[str, int, list[str]]:
-    """Return the delimiter, number and names of the first row that has the most required columns."""
+def read_header(path: Path, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    """Return the delimiter, number and lower-case names of the first row with the most required columns."""
     lines = list(islice(read_lines(path), _LINES_SEARCHED_FOR_THE_HEADER))
     candidates = [
         (delimiter, number, [cell.lower() for cell in cells])
@@ -93,14 +92,14 @@ def _header(path: Path, required: Sequence[str]) -> tuple[str, int, list[str]]:
 
 def column_names(path: Path, required: Sequence[str]) -> list[str]:
     """Return the header, in lower case."""
-    return _header(path, required)[2]
+    return read_header(path, required)[2]
 
 
 def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str], problems: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row's number and its cells, in the order asked for. Bad rows are added to `problems`."""
-    delimiter, header_row, header = _header(path, required)
+    delimiter, header_row, header = read_header(path, required)
     wanted = [*required, *optional]
     if repeated := [name for name in wanted if header.count(name) > 1]:
         raise UserError(f"{path} has two columns named '{repeated[0]}'. Remove or rename one.")
@@ -114,7 +113,5 @@ def read_table(
             problems.append(f"{path.name}, row {number}: more cells than the header has. {advice}")
         elif "\n" in joined:
             problems.append(f"{path.name}, row {number}: a cell spans lines. Is a quote left open?")
-        elif "#" in joined and (errors := _FORMULA_ERRORS.intersection(row)):
-            problems.append(f"{path.name}, row {number}: {min(errors)} is a failed formula. Give the value.")
         elif any(cells):
             yield number, list(map(_unquoted, row)) if "'" in joined else row
