@@ -26,7 +26,7 @@ import reidbench
 from reidbench.data.io.raster import save_pixels
 from reidbench.tasks.search.results import Match
 from reidbench.video.boxes import Box, iou
-from reidbench.video.crop import cut_crops
+from reidbench.video.crop import crop_of, with_frames
 from reidbench.video.read import open_footage
 from reidbench.video.track_formats import read_mot
 
@@ -51,9 +51,9 @@ def m3svd(folder: Path, method: str, weights: Path | None, scratch: Path) -> Non
     people, owners = defaultdict(list), {}
     for tracks in sorted(folder.glob("tracks/*.txt")):
         footage = open_footage(folder / "visible" / f"{tracks.stem}.mp4")
-        for box, crop in cut_crops(footage, read_mot(tracks).boxes):
+        for box, pixels in with_frames(footage, read_mot(tracks).boxes):
             path = scratch / f"{tracks.stem}_{box.track}_{box.frame}.png"
-            save_pixels(path, crop)
+            save_pixels(path, crop_of(pixels, box))
             owners[path.as_posix()] = tracks.stem, box.track
             people[tracks.stem, box.track].append(box)
 

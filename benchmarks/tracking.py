@@ -24,7 +24,7 @@ import numpy as np
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.runs.cache.detections import DetectionCache
 from reidbench.video.boxes import Track
-from reidbench.video.crop import CROP_HEIGHT, CROP_WIDTH, cut_crops
+from reidbench.video.crop import CROP_HEIGHT, CROP_WIDTH, crop_of, with_frames
 from reidbench.video.footage import Footage
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
@@ -109,7 +109,7 @@ def row(footage: Footage, track: Track) -> np.ndarray:
     """Some of a track's crops, side by side under its number."""
     picture = np.zeros((CROP_HEIGHT, CROP_WIDTH * CROPS_IN_A_ROW, 3), np.uint8)
     boxes = track.boxes[:: len(track.boxes) // CROPS_IN_A_ROW + 1]
-    crops = np.atleast_3d(np.hstack([crop for _, crop in cut_crops(footage, boxes)]))
+    crops = np.atleast_3d(np.hstack([crop_of(pixels, box) for box, pixels in with_frames(footage, boxes)]))
     picture[:, : crops.shape[1]] = crops
     return cv2.putText(picture, str(track.number), (2, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 255, 0))
 

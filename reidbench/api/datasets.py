@@ -139,10 +139,11 @@ def simulate_data(
         >>> saved.counts[0].pairs
         160
     """
-    settings = {name: value for name, value in locals().items() if name != "out" and value is not None}
     from reidbench.data.simulator import save_simulated
 
-    entries = save_simulated(folder := user_path(out), settings)
+    sizes = {"identities": identities, "train_identities": train_identities, "val_identities": val_identities}
+    settings, folder = {**sizes, "pairs": pairs, "seed": seed}, user_path(out)
+    entries = save_simulated(folder, {name: value for name, value in settings.items() if value is not None})
     return SavedData(folder, counts(entries, by_camera=False))
 
 

@@ -111,6 +111,7 @@ def import_data(
     if pairs is not None:
         check_choice("pairing", pairs, Pairing)
     folder, options = user_path(out), data_options or {}
+    named_class = None if person_class is None else str(person_class)
     by_hand = (
         _for_each_clip(_existing_paths(alignment), count, "--alignment"),
         _for_each_clip(_existing_paths(points), count, "--points"),
@@ -135,7 +136,7 @@ def import_data(
             from reidbench.tasks.translation.importing import import_scenes
 
             sources = visible_paths, infrared_paths, _existing_paths(labels)
-            entries = import_scenes(*sources, folder, fractions, person_class, options)
+            entries = import_scenes(*sources, folder, fractions, named_class, options)
         elif count > 1:
             raise UserError("Give one --visible and one --infrared folder of images.")
         else:
@@ -154,7 +155,6 @@ def import_data(
             "--shared-ids needs --tracks, since the detector numbers each clip's people afresh. Leave it "
             "out, and link the people afterwards with `reidbench data review`."
         )
-    named_class = None if person_class is None else str(person_class)
     track_files = TrackFileOptions(named_class, box_format, box_size, first_frame, frame_stride, trust_boxes)
     if not track_paths and track_files != TrackFileOptions():
         raise UserError("The options for classes, boxes and frame numbers describe --tracks. Give it too.")
@@ -168,6 +168,8 @@ def import_data(
     ]
     finder = people_finder(detector, detector_size, detector_rate, device, cache)
     commands = [frames_for] if isinstance(frames_for, str) else frames_for
+    for command in commands:
+        check_choice("command to write frames for", command, FramesFor)
     settings = ImportOptions(finder, track_files, splitting, shared_ids, commands, options)
     with bounded() if cache else nullcontext():
         entries = import_videos(clips, folder, settings, save_track_sheets)

@@ -44,19 +44,18 @@ class SplitFractions:
         if not (min(self.train, self.val) >= 0 and self.train + self.val <= 1):
             raise UserError("The train and val fractions must not be negative, or add up to more than 1.")
 
-    def assign(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Give each entry its identity's split."""
-        splits = self.of_identities({entry.identity for entry in entries})
-        return [entry._replace(split=splits[entry.identity]) for entry in entries]
-
-    def of_identities(self, names: set[str]) -> dict[str, Split]:
-        """Choose each identity's split by a hash of its name."""
-        identities = sorted(names, key=lambda name: hashed_number("import", name))
-        train_end, val_end = (round(share * len(identities)) for share in (self.train, self.train + self.val))
+    def in_order(self, names: Sequence[str]) -> dict[str, Split]:
+        """Give the first names to train, the next to val, and the rest to test."""
+        train_end, val_end = (round(share * len(names)) for share in (self.train, self.train + self.val))
         return {
-            identity: "train" if place < train_end else "val" if place < val_end else "test"
-            for place, identity in enumerate(identities)
+            name: "train" if place < train_end else "val" if place < val_end else "test"
+            for place, name in enumerate(names)
         }
+
+    def by_identity(self, entries: Sequence[Entry]) -> dict[str, Split]:
+        """Choose each identity's split by a hash of its name."""
+        identities = {entry.identity for entry in entries}
+        return self.in_order(sorted(identities, key=lambda name: hashed_number("import", name)))
 
 
 def import_folders(
@@ -79,7 +78,7 @@ def import_folders(
                 "other modality's folder. Give each person the same name in both."
             )
         prefixes = {modality: path_prefix(root.resolve(), out.resolve()) for modality, root in roots.items()}
-        splits = fractions.of_identities({entry.identity for entry in colour + thermal})
+        splits = fractions.by_identity(colour + thermal)
         entries = [
             Entry(prefixes[entry.modality] + entry.path, *entry[1:4], splits[entry.identity], pair)
             for entry, pair in zip(colour + thermal, _pairs(colour, thermal, pairing), strict=True)

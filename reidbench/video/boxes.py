@@ -1,7 +1,7 @@
 """Boxes and tracks, and the geometry of boxes given as rows of left, top, right and bottom."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,22 @@ def report_left_out(source: object, left_out: LeftOut, kept: Iterable[Box], refu
         notice(f"{source}: boxes {count}")
     if lost := {track for ids in left_out.values() for track in ids if track >= 0} - tracks:
         notice(f"{source}: tracks left out, as no box remains: {len(lost):,} ({listed(map(str, lost))}).")
+
+
+def person_classes(source: object, names: Mapping[str, str], given: str | None) -> set[str]:
+    """Return the classes that are people: the `given` one, or else those with a usual name for people.
+
+    `names` has the name of each class, by the class as the file writes it. An unnamed class names itself.
+    """
+    wanted = PERSON_NAMES if given is None else (given.lower(),)
+    if people := {label for label, name in names.items() if name.lower() in wanted or label == given}:
+        return people
+    raise which_class(source, names)
+
+
+def which_class(source: object, names: Mapping[str, str]) -> UserError:
+    shown = listed((name if name == label else f"{label} ({name})" for label, name in names.items()), 20)
+    return UserError(f"{source} has the classes {shown or 'none'}. Say which is people, with --person-class.")
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:

@@ -74,11 +74,6 @@ def with_frames(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, n
     return ((box, frame.pixels) for frame in footage.frames(frames) for box in frames[frame.number])
 
 
-def cut_crops(footage: Footage, boxes: Iterable[Box]) -> Iterator[tuple[Box, np.ndarray]]:
-    """Yield each box with its crop, in the order of the frames. The crops are framed as an import's are."""
-    return ((box, crop_of(pixels, box)) for box, pixels in with_frames(footage, boxes))
-
-
 def crop_of(picture: np.ndarray, box: Box) -> np.ndarray:
     """The crop of one box in a picture, whose type and channels it keeps."""
     size = geometry.size_of(picture)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from reidbench._util.progress import notice
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.video.boxes import Box, areas, distinct, iou, moved, share_inside
 from reidbench.video.footage import Footage, Size
 from reidbench.video.paired import PairedFootage
@@ -16,7 +16,7 @@ from reidbench.video.read import ImageSequence
 from reidbench.video.track_formats import BoxFormat, TrackFile, read_cvat, read_mot, read_ultralytics
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.detector import DetectorUnavailable
-from reidbench.video.tracking.scan import Figures
+from reidbench.video.tracking.figures import Figures
 
 _FRACTIONS = (1.0, 1.0)  # the size of the picture, for boxes that are normalised
 _FORMAT_NAMES: dict[BoxFormat, str] = {
@@ -45,8 +45,7 @@ class TrackFileOptions:
     trust_boxes: bool = False
 
     def __post_init__(self) -> None:
-        if self.box_format not in get_args(BoxFormat):
-            raise unknown("box format", self.box_format, get_args(BoxFormat))
+        check_choice("box format", self.box_format, BoxFormat)
         if self.box_size is not None and not (len(self.box_size) == 2 and min(self.box_size) > 0):
             raise UserError("The box size is a width and a height above 0, such as 1920x1080.")
         if not 1 <= self.frame_stride < 10**6:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from reidbench.data.dataset import Entry, Reader
 from reidbench.data.importing import require_distinct
 from reidbench.data.io.infrared import InfraredScale
 from reidbench.data.manifest import Manifest
-from reidbench.errors import UserError, unknown
+from reidbench.data.times import NOMINAL_FRAME_RATE
+from reidbench.errors import UserError
 from reidbench.video.align.decide import DoubtfulAlignment, Given, align
 from reidbench.video.align.motion import Window
 from reidbench.video.crop import crop_boxes
@@ -24,11 +25,11 @@ from reidbench.video.footage import Footage
 from reidbench.video.given_boxes import GivenBoxes, TrackFileOptions
 from reidbench.video.paired import PairedFootage
 from reidbench.video.people import PeopleFinder
-from reidbench.video.read import NOMINAL_RATE, open_footage
+from reidbench.video.read import open_footage
 from reidbench.video.review import REVIEW_FOLDER, SavedImport, Tracks
 from reidbench.video.splitting import Splitting, continuations
 from reidbench.video.thermal import open_thermal
-from reidbench.video.whole_frames import FramesFor, write_labelled, write_pairs, write_pairs_manifest
+from reidbench.video.whole_frames import write_labelled, write_pairs, write_pairs_manifest
 
 DrawSheets = Callable[[Tracks, Reader, Path], None]
 
@@ -53,12 +54,8 @@ class ImportOptions:
     track_files: TrackFileOptions
     splitting: Splitting
     shared_ids: bool  # a track id means the same person in every clip
-    frames_for: Collection[FramesFor]
+    frames_for: Collection[str]  # the commands to write whole frames for
     data_options: Mapping[str, Any]
-
-    def __post_init__(self) -> None:
-        for command in set(self.frames_for) - set(get_args(FramesFor)):
-            raise unknown("command to write frames for", command, get_args(FramesFor))
 
 
 def import_videos(
@@ -68,16 +65,13 @@ def import_videos(
     stems = [clip.visible.stem for clip in clips]
     cameras = stems if len(set(stems)) == len(stems) else [f"clip{n}" for n in range(1, len(clips) + 1)]
     layout, finder = Manifest.configured(options.data_options), options.finder
-    scale = InfraredScale(
-        layout.infrared_scale, layout.infrared_offset, layout.infrared_range, layout.infrared_tinted
-    )
     detected = any(clip.tracks is None for clip in clips)
     labeller = None if options.track_files.trust_boxes else finder
     if detected or ("augment" in options.frames_for and labeller):
         finder.require_detector()
     with atomic_folder(out) as folder:
         # All that can be refused comes before the slow search for people.
-        opened = [_open_clip(clip, scale, options.track_files) for clip in clips]
+        opened = [_open_clip(clip, layout.scale(), options.track_files) for clip in clips]
         aligned = {}
         for camera, clip, (visible, infrared, given) in zip(cameras, clips, opened, strict=True):
             aligned[camera] = _aligned(visible, infrared, clip.given, given.span if given else None, camera)
@@ -155,7 +149,9 @@ def _share_times(visible: Footage, infrared: Footage) -> None:
             "If these are aligned pairs of separate scenes, give --pairs name."
         )
     if len(untimed) == 2:
-        notice(f"The frames have no rate, so times assume {NOMINAL_RATE:g} a second. --visible-rate sets it.")
+        notice(
+            f"The frames have no rate, so {NOMINAL_FRAME_RATE:g} a second is assumed. Give --visible-rate."
+        )
     else:
         sides[untimed[0]].times = (infrared if untimed == ["visible"] else visible).times
 

@@ -11,12 +11,12 @@ import numpy as np
 from reidbench._util.hashing import digest, file_digest
 from reidbench.data.folders import file_names
 from reidbench.data.io.decode import count_pages, read_stored, read_stored_pages
+from reidbench.data.times import NOMINAL_FRAME_RATE
 from reidbench.errors import UserError
 from reidbench.video.align.geometry import shrunk, size_of
 from reidbench.video.footage import Footage, Size
 from reidbench.video.video_file import VideoFile
 
-NOMINAL_RATE = 30.0  # frames a second, for images that come with no rate
 _UNIX_SECONDS = (9e8, 1.95e9)  # 1998 to 2031, which no date written as YYYYMMDD... falls in
 
 
@@ -37,7 +37,7 @@ class ImageSequence(Footage):
         self.path = path
         self.names = _frame_names(path) if path.is_dir() else []
         ticks, rate = _clock(self.names, rate) if self.names else (np.arange(count_pages(path)), rate)
-        self.times, self.has_times = ticks / (rate or NOMINAL_RATE), rate is not None
+        self.times, self.has_times = ticks / (rate or NOMINAL_FRAME_RATE), rate is not None
         first = next(self._stored([1]))
         self.size, self._type = size_of(first), first.dtype
 

@@ -6,7 +6,6 @@ import csv
 import os
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from reidbench._util.files import scratch_for, write_file
 from reidbench._util.hashing import file_digest
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, printable
-from reidbench.data.dataset import Entry
+from reidbench.data.dataset import Entry, grouped
 from reidbench.data.importing import write_checked_manifest
 from reidbench.data.io.tables import as_text, read_table, read_text
 from reidbench.data.manifest import MANIFEST_NAME, Manifest, side_file, write_side_file
@@ -63,10 +62,7 @@ class SavedImport(BaseModel):
 
     def by_track(self) -> dict[str, list[Entry]]:
         """Each track's crops in the order of time, with the tracks in the order that they appear."""
-        tracks: dict[str, list[Entry]] = {}
-        for entry in self.crops:
-            tracks.setdefault(entry.track, []).append(entry)
-        return tracks
+        return grouped((entry.track, entry) for entry in self.crops)
 
     def write(
         self, folder: Path, root: Path, entries: list[Entry], reviewed: set[str], options: Mapping[str, Any]
@@ -202,10 +198,7 @@ def _read_identities(path: Path, tracks: Tracks) -> tuple[dict[str, str], set[st
 
 def _join_shared_ids(path: Path, people: Any, imported: Mapping[str, str], links: Collection[str]) -> None:
     """With --shared-ids, a name for one of a person's tracks covers their tracks that have none."""
-    by_id = defaultdict(list)
-    for track, identity in imported.items():
-        by_id[identity].append(track)
-    for identity, group in by_id.items():
+    for identity, group in grouped((identity, track) for track, identity in imported.items()).items():
         if silent := [track for track in group if track not in links]:
             if len({people[track] for track in group if track in links}) > 1:
                 raise UserError(

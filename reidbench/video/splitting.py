@@ -13,7 +13,7 @@ from reidbench._util.names import listed
 from reidbench._util.progress import notice
 from reidbench.data.dataset import SPLITS, Entry, Split
 from reidbench.data.importing import SplitFractions
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.video.boxes import Box
 
 # "linked": one person has one identity throughout. "different": the user says that nobody has two.
@@ -33,14 +33,9 @@ class _Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Splitting:
-    train: float = 0.0
-    val: float = 0.0
+class Splitting(SplitFractions):
     people: People = "unknown"
     continuations: tuple[tuple[str, str], ...] = ()  # tracks of which the second may continue the first
-
-    def __post_init__(self) -> None:
-        SplitFractions(self.train, self.val)  # refuses impossible fractions
 
     @property
     def _shares(self) -> dict[Split, float]:
@@ -63,8 +58,11 @@ class Splitting:
 
     def assign(self, entries: Sequence[Entry]) -> list[Entry]:
         """Give each entry its split, and leave out those who are seen between two splits' stretches."""
-        if self.people == "linked" or len(self._shares) == 1:
-            return SplitFractions(self.train, self.val).assign(entries)
+        is_by_identity = self.people == "linked" or len(self._shares) == 1
+        splits = self.by_identity(entries) if is_by_identity else self._by_time(entries)
+        return [entry._replace(split=splits[entry.identity]) for entry in entries if entry.identity in splits]
+
+    def _by_time(self, entries: Sequence[Entry]) -> dict[str, Split]:
         splits: dict[str, Split] = {}
         uncut = []
         for groups in self._groups_by_clip(entries):
@@ -89,7 +87,7 @@ class Splitting:
                 f"Identities left out, as they are seen between two splits' stretches of time: "
                 f"{len(dropped):,} ({listed(dropped)})."
             )
-        return [entry._replace(split=splits[entry.identity]) for entry in entries if entry.identity in splits]
+        return splits
 
     def _groups_by_clip(self, entries: Sequence[Entry]) -> list[list[_Group]]:
         """Each clip's groups. Clips that share an identity cannot be cut, and come as one group."""
@@ -115,8 +113,8 @@ class Splitting:
 
 def what_is_known(people: str | None, shared_ids: bool) -> People:
     """What the user's options say about who is who."""
-    if people not in (None, "different", "unknown"):
-        raise unknown("answer for people", str(people), ("different", "unknown"))
+    if people is not None:
+        check_choice("answer for people", people, Literal["different", "unknown"])
     if people == "different" and shared_ids:
         raise UserError("Give --shared-ids if the clips share people, or --people different, but not both.")
     if people is None and shared_ids:

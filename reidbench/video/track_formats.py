@@ -17,7 +17,7 @@ from reidbench.data.folders import file_names
 from reidbench.data.io.tables import read_lines, read_text
 from reidbench.data.problems import first_few
 from reidbench.errors import UserError
-from reidbench.video.boxes import PERSON_NAMES, Box, LeftOut, report_left_out
+from reidbench.video.boxes import Box, LeftOut, person_classes, report_left_out, which_class
 
 BoxFormat = Literal["xywh", "corners", "centres"]
 
@@ -63,11 +63,6 @@ class TrackFile:
         report_left_out(self.path, self._skipped, kept, f"{self.path} has no person boxes.")
 
 
-def _which_class(path: Path, classes: Iterable[str]) -> UserError:
-    advice = "Say which is a person, with --person-class."
-    return UserError(f"{path} has the classes {listed(classes, 20)}. {advice}")
-
-
 def _class_names(*folders: Path) -> list[str]:
     """The class names in a side file, which has one on each line. Empty if there is no such file."""
     for path in (folder / name for folder in folders for name in ("labels.txt", "classes.txt", "obj.names")):
@@ -83,12 +78,7 @@ def _named_people(
     """Which of the classes are people. Those that are numbers may have `names`, which count from `first`."""
     numbered = {str(number): name for number, name in enumerate(names, first)}
     named = {label: numbered.get(label, label) for label in classes}
-    wanted = PERSON_NAMES if given is None else (given.lower(),)
-    people = {label for label, name in named.items() if name.lower() in wanted or label == given}
-    if classes and not people:
-        shown = (name if name == label else f"{label} ({name})" for label, name in named.items())
-        raise _which_class(path, shown)
-    return people
+    return person_classes(path, named, given) if classes else set()
 
 
 # MOTChallenge: `frame,id,left,top,width,height,…`, with a line for each box
@@ -216,7 +206,7 @@ def _mot_people(path: Path, lines: list[tuple[Box, str]], given: str | None) -> 
             return {_COCO_PERSON}
     elif classes & {_MOT_PEDESTRIAN, _UNSTATED}:
         return {_MOT_PEDESTRIAN}
-    raise _which_class(path, stated)
+    raise which_class(path, {label: label for label in stated})
 
 
 # Ultralytics: a file `VIDEO_FRAME.txt` for each frame, with lines of `class SHAPE [conf] [id]`. The shape is

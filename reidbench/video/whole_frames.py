@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 
 from reidbench._util.progress import notice, progress
-from reidbench.data.dataset import Entry, Split
+from reidbench.data.dataset import Entry, Split, grouped
 from reidbench.data.importing import write_checked_manifest
 from reidbench.data.io.raster import save_pixels
 from reidbench.video.boxes import (
@@ -29,8 +29,6 @@ from reidbench.video.splitting import GAP
 from reidbench.video.tracking import tuning
 from reidbench.video.tracking.detector import as_bytes, value_span
 
-FramesFor = Literal["translate", "augment"]
-
 _RATE = 2  # frames a second; nearer ones are almost the same
 _MOST_PAIRS = 1000  # from one clip
 _MOST_FRAMES = 200  # from one clip; the detector runs twice on each
@@ -45,13 +43,15 @@ def write_pairs_manifest(
 ) -> None:
     """List the whole frames. In an import with a train split, frames of held-out people are held out."""
     has_train = any(crop.split == "train" for crop in crops)
-    held_out = [crop for crop in crops if has_train and crop.split != "train"]
-    starts = {crop.track: crop.time or 0 for crop in reversed(held_out)}
-    last_crops = {crop.track: crop for crop in held_out}
+    held_out = grouped((crop.track, crop) for crop in crops if has_train and crop.split != "train")
 
     def split_of(frame: Entry) -> Split:
-        time, tracks = frame.time or 0, (last for last in last_crops.values() if last.camera == frame.camera)
-        present = (last.split for last in tracks if starts[last.track] - GAP < time < (last.time or 0) + GAP)
+        present = (
+            track[0].split
+            for track in held_out.values()
+            if track[0].camera == frame.camera
+            and (track[0].time or 0) - GAP < (frame.time or 0) < (track[-1].time or 0) + GAP
+        )
         return min(present, default="train")  # "test" before "val"
 
     entries = [frame._replace(split=split_of(frame)) for frame in pairs]
@@ -100,8 +100,8 @@ def write_labelled(
     numbers = _spaced_frames(paired, frames, _MOST_FRAMES)
     labels = {number: np.array([box.corners for box in frames[number]]) for number in numbers}
     if finder is None:  # frames in a gap of some track are left out
-        first, last = ({box.track: box.frame for box in order} for order in (boxes[::-1], boxes))
-        present = {n: sum(first[track] <= n <= last[track] for track in first) for n in numbers}
+        tracks = grouped((box.track, box.frame) for box in boxes).values()
+        present = {number: sum(track[0] <= number <= track[-1] for track in tracks) for number in numbers}
         labels = {number: corners for number, corners in labels.items() if len(corners) == present[number]}
     else:
         known = labels if given else dict.fromkeys(numbers, np.empty((0, 4)))

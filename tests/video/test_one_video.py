@@ -9,7 +9,7 @@ from PIL import Image
 import reidbench
 from fake_detector import FakeDetector, use_fake_detector
 from reidbench.data.io.infrared import InfraredScale
-from reidbench.video.crop import cut_crops
+from reidbench.video.crop import crop_of, with_frames
 from reidbench.video.people import PeopleFinder
 from reidbench.video.read import open_footage
 from reidbench.video.thermal import apparent_modality, open_thermal
@@ -47,7 +47,8 @@ def test_crops_of_one_video_are_those_of_an_import():
     film()
     boxes = true_boxes()
     reidbench.import_data("hall.avi", "hall_ir.avi", tracks=write_mot("t.txt", boxes), out="out")
-    crops = dict(cut_crops(open_footage(Path("hall.avi")), boxes[::-7]))
+    framed = with_frames(open_footage(Path("hall.avi")), boxes[::-7])
+    crops = {box: crop_of(pixels, box) for box, pixels in framed}
     assert list(crops) == sorted(boxes[::-7])
     for box, crop in crops.items():
         np.testing.assert_array_equal(crop, Image.open(f"out/visible/hall_{box.track}_{box.frame:06d}.png"))

@@ -19,7 +19,7 @@ from reidbench.data.folders import count_and_name, file_names, files_under, imag
 from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
 from reidbench.data.io.tables import read_text
 from reidbench.errors import UserError
-from reidbench.video.boxes import PERSON_NAMES
+from reidbench.video.boxes import PERSON_NAMES, which_class
 
 _LISTS = {"classes", "train", "val", "valid", "test"}
 _LARGEST_FRACTION = 2  # of the frame; larger numbers are pixels
@@ -128,8 +128,7 @@ def _person_class(root: Path, classes: Sequence[int], names: dict[int, str]) -> 
     if len(named) == 1:
         return named[0]
     if len(classes) > 1 or names:
-        listed = ", ".join(f"{n} ({names[n]})" if n in names else str(n) for n in [*(names or classes)][:20])
-        raise UserError(f"{root} has the classes {listed}. Say which are people, with --person-class N.")
+        raise which_class(root, {str(number): names.get(number, str(number)) for number in names or classes})
     return classes[0] if classes else 0
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from defusedxml import ElementTree
 from reidbench._util.files import atomic_folder
 from reidbench._util.names import natural_order
 from reidbench._util.progress import notice
-from reidbench.data.dataset import SPLITS, Entry, Split
+from reidbench.data.dataset import SPLITS, Entry, Split, grouped
 from reidbench.data.folders import count_and_name, file_names
 from reidbench.data.image import Modality
 from reidbench.data.importing import SplitFractions, path_prefix, require_distinct, write_checked_manifest
@@ -20,7 +21,7 @@ from reidbench.data.io.decode import IMAGE_SUFFIXES, read_image
 from reidbench.data.io.raster import save_pixels
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.yolo import read_labels, read_metadata
-from reidbench.video.boxes import PERSON_NAMES
+from reidbench.video.boxes import person_classes
 
 _MSRS_MASKS, _MSRS_PERSON = "Segmentation_labels", 2
 _LABEL_FOLDERS = (_MSRS_MASKS, "labels", "Annotation", "Annotations")
@@ -35,14 +36,13 @@ def import_scenes(
     labels: Sequence[Path],
     out: Path,
     fractions: SplitFractions,
-    person_class: int | str | None,
+    person: str | None,
     options: Mapping[str, Any],
 ) -> list[Entry]:
-    """List the pairs in a manifest, without moving them. Boxes of people become masks in `out`."""
+    """List the pairs in a manifest, without moving them. Boxes of the class `person` become masks."""
     if len(labels) not in (0, len(visible)):
         raise UserError("Give one --labels for each --visible, or none.")
     entries, options, folders = [], dict(options), zip_longest(visible, infrared, labels)
-    person = None if person_class is None else str(person_class)
 
     def listed(path: Path) -> str:
         return path_prefix(path.parent.resolve(), out.resolve()) + path.name
@@ -101,13 +101,11 @@ def _splits(folder: Path, cameras: Mapping[str, str], fractions: SplitFractions)
     named = [split for split in SPLITS if split in (part.lower() for part in folder.absolute().parts[-2:])]
     if named and named != ["train"]:
         return dict.fromkeys(cameras, named[-1])
-    train = fractions.train or (1 - fractions.val if named else 0)
+    if named and not fractions.train:
+        fractions = replace(fractions, train=1 - fractions.val)
     splits: dict[str, Split] = {}
-    for camera in dict.fromkeys(cameras.values()):
-        stems = sorted((stem for stem in cameras if cameras[stem] == camera), key=natural_order)
-        train_end, val_end = round(train * len(stems)), round((train + fractions.val) * len(stems))
-        for place, stem in enumerate(stems):
-            splits[stem] = "train" if place < train_end else "val" if place < val_end else "test"
+    for stems in grouped((camera, stem) for stem, camera in cameras.items()).values():
+        splits |= fractions.in_order(sorted(stems, key=natural_order))
     return splits
 
 
@@ -139,7 +137,9 @@ def _write_box_masks(
             boxes[stem] = list(zip(names, rows[:, 1:], strict=True))
     if person and person.isdecimal():
         person = metadata.names.get(int(person), person)
-    people = _people_among(sorted({name for found in boxes.values() for name, _ in found}), person, folder)
+    classes = {name: name for found in boxes.values() for name, _ in found}
+    is_only_class = not person and len(classes) == 1 and min(classes).isdecimal()  # and it has no name
+    people = set(classes) if is_only_class else person_classes(folder, classes, person)
     height, width = read_image(next(iter(pairs.values()))[0], "visible").pixels.shape[:2]
     for stem, target in targets.items():
         mask = np.zeros((height, width), np.uint8)
@@ -147,18 +147,6 @@ def _write_box_masks(
             left, top, right, bottom = (box.clip(0, 1) * [width, height, width, height]).round().astype(int)
             mask[top:bottom, left:right] |= name in people
         save_pixels(target, mask)
-
-
-def _people_among(classes: Sequence[str], person: str | None, folder: Path) -> list[str]:
-    people = [name for name in classes if name.lower() in ([person.lower()] if person else PERSON_NAMES)]
-    if not people and not person and len(classes) == 1 and classes[0].isdecimal():
-        return list(classes)
-    if not people:
-        raise UserError(
-            f"The labels in {folder} have the classes {', '.join(classes[:20]) or 'none'}. "
-            "Say which of them is people, with --person-class."
-        )
-    return people
 
 
 def _voc_boxes(file: Path) -> Boxes:

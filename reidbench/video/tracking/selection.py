@@ -15,7 +15,7 @@ from reidbench.video.boxes import Box, Track, iou, share_inside
 from reidbench.video.footage import Footage, Size
 from reidbench.video.paired import PairedFootage
 from reidbench.video.tracking import tuning
-from reidbench.video.tracking.scan import Figures
+from reidbench.video.tracking.figures import Figures
 
 _BRIEF = "in brief or uncertain tracks"
 
