@@ -18,9 +18,6 @@ from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.record import DetectionRecord
 from reidbench.runs.subject import save_record
 from reidbench.tasks.synthesis.backgrounds import read_backgrounds
-from reidbench.tasks.synthesis.detection.detector import Detector
-from reidbench.tasks.synthesis.detection.study import DetectorStudy, StudyData
-from reidbench.tasks.synthesis.synthesiser import Synthesiser
 from reidbench.tasks.synthesis.yolo import check_outside_inputs, data_yaml, read_yolo
 
 _PREVIEWED = 4
@@ -78,8 +75,9 @@ def augment(
     with atomic_folder(out) as scratch:
         source, empty = read_yolo(path, person_class), read_backgrounds(backgrounds)
 
-        # This takes seconds to import, so the folders are checked first.
+        # These take seconds to import, so the folders are checked first.
         from reidbench.tasks.synthesis.scenes import write_scenes
+        from reidbench.tasks.synthesis.synthesiser import Synthesiser
 
         synthesiser = ModelSpec.of_core(Synthesiser, set or {}).build()
         synthesiser.context = context
@@ -140,6 +138,10 @@ def augment_study(
         ```
     """
     keywords = dict(locals())
+    from reidbench.tasks.synthesis.detection.detector import Detector
+    from reidbench.tasks.synthesis.detection.study import DetectorStudy, StudyData
+    from reidbench.tasks.synthesis.synthesiser import Synthesiser
+
     if not 1 <= repeats <= _MOST_REPEATS:
         raise UserError(f"Cannot run {repeats} repeats. Ask for 1 to {_MOST_REPEATS}.")
     context = run_context(seed, device, precision, cache)

@@ -21,6 +21,7 @@ from reidbench.runs.provenance import Caveats, ModelInfo, ScoredSplit
 from reidbench.runs.subject import Subject, save_record
 from reidbench.runs.training_set import data_info
 from reidbench.runs.translation_record import Diversity, TranslationRecord
+from reidbench.tasks.translation.bench import measure
 from reidbench.tasks.translation.outputs import translator_in
 from reidbench.tasks.translation.pairs import USUAL_PAIRS, BenchPairs, Draw
 from reidbench.tasks.translation.sources import SavedOutputs, TranslatorOutputs, controls_of
@@ -101,9 +102,6 @@ def translation_bench(
         ```
     """
     keywords = dict(locals()) | {"dinov2_file": None, "vgg_file": None}
-    from reidbench.tasks.translation.bench import measure
-    from reidbench.tasks.translation.perceptual_metrics import Lpips, PerceptualMetrics
-
     check_choice("diversity", diversity, Diversity)
     if outputs and (translator or weights or train_data or set):
         raise UserError("--outputs scores finished images. Leave out the translator and its options.")
@@ -130,12 +128,12 @@ def translation_bench(
         keywords |= {"translator": fitter.spec.reference, "set": recorded_settings(fitter, set)}
     folder = output_folder(out)
 
-    # The networks are loaded before any training, so that a missing download costs no time.
-    context = replace(subject.context, used={})
-    dinov2, vgg = (user_path(file) if file else None for file in (dinov2_file, vgg_file))
-    perceptual = (
-        None if pixels_only else PerceptualMetrics(test, diversity, Lpips(vgg, context), dinov2, context)
-    )
+    context, perceptual = replace(subject.context, used={}), None
+    if not pixels_only:  # the networks are loaded before any training, so a missing download costs no time
+        from reidbench.tasks.translation.perceptual_metrics import Lpips, PerceptualMetrics  # and torch
+
+        dinov2, vgg = (user_path(file) if file else None for file in (dinov2_file, vgg_file))
+        perceptual = PerceptualMetrics(test, diversity, Lpips(vgg, context), dinov2, context)
     if outputs:
         draw: Draw = saved
         training, fields = [], measure(test, saved, perceptual)
