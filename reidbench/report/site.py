@@ -1,23 +1,17 @@
 """Build every file of a leaderboard folder: the web page, the README, and each board's tables and plot."""
 
-import base64
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
-
-import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
 
 from reidbench._util.hashing import digest
 from reidbench._util.names import natural_order
 from reidbench.report import published
 from reidbench.report.boards import summary
-from reidbench.report.boards.board import GROUPS, Board, Ranking, command_lines, prerequisites, provenance
+from reidbench.report.boards.board import GROUPS, Board
 from reidbench.report.boards.detection import detection_boards
 from reidbench.report.boards.reid import reid_boards
 from reidbench.report.boards.translation import translation_boards
@@ -25,13 +19,12 @@ from reidbench.report.charts import Chart, Curves, Style, styles_of
 from reidbench.report.descriptions import NO_SETTINGS, Settings
 from reidbench.report.generated import Output
 from reidbench.report.latex import latex
+from reidbench.report.page import page
 from reidbench.report.rows import grouped
-from reidbench.report.table import Cell, Column, Table, csv_text, fixed, markdown, markdown_text
+from reidbench.report.table import Cell, Column, Table, csv_text, markdown, markdown_text
 from reidbench.report.wording import GLOSSARY
 from reidbench.runs.provenance import Provenance
-from reidbench.scoring.metrics import ALL_HEADINGS
 
-_SHORT_TEXT = 16  # letters; on the page, a cell or word that is no longer stays on one line
 _INTRODUCTION = """\
 `reidbench leaderboard` generates this file from the records. **[The interactive page](index.html)** has the
 same tables with every interval, the paired test of any two rows, results by camera, and each row's command.
@@ -85,13 +78,14 @@ def site(
     """Each file's content, by its path in the folder. `links` has each record's address, by its `id`."""
     # The fullest boards choose first, so that their best rows get the solid lines.
     by_size = sorted(boards.values(), key=lambda board: (board.is_study, -len(board.rows)))
-    styles, quoted = styles_of(board.chart for board in by_size), published.published_tables()
-    quoted_text = "\n".join(
-        [f"{published.INTRODUCTION}\n", *(_titled(table, 3) for table in quoted.values())]
-    )
+    # Points have no dashes to tell equal colours apart, so they must not inherit the styles of curves.
+    by_kind = grouped((board.chart for board in by_size), lambda chart: chart.kind)
+    styles = {kind: styles_of(charts) for kind, charts in by_kind.items()}
+    quoted = published.published_tables()
+    quoted_text = f"{published.INTRODUCTION}\n\n" + "\n".join(_titled(table, 3) for table in quoted.values())
     files: dict[str, str | Output] = {
         "README.md": "\n".join(filter(None, _readme(boards, quoted_text, settings))),
-        "index.html": _page(boards, quoted, styles, settings, links or {}),
+        "index.html": page(boards, quoted, styles, settings, links or {}),
         "tables/published.md": f"# {published.TITLE}\n\n{quoted_text}",
         "tables/published.csv": csv_text(published.published_table(published.all_published())),
         "tables/published.tex": "\n".join(latex(table, name) for name, table in quoted.items()),
@@ -99,11 +93,11 @@ def site(
     for slug, board in boards.items():
         table, chart = board.table, board.chart
         with_short_caption = replace(table, notes=table.notes[:2], details=[*table.notes[2:], *table.details])
-        shows = digest(table.title, vars(chart), [(name, styles[name]) for name in chart.rows])
+        shows = digest(table.title, vars(chart), [(name, styles[chart.kind][name]) for name in chart.rows])
         files[f"tables/{slug}.md"] = _titled(table, 1)
         files[f"tables/{slug}.csv"] = csv_text(table)
         files[f"tables/{slug}.tex"] = latex(with_short_caption, slug)
-        files[f"plots/{slug}.png"] = Output(shows, partial(_draw, chart, table.title, styles))
+        files[f"plots/{slug}.png"] = Output(shows, partial(_draw, chart, table.title, styles[chart.kind]))
     return files
 
 
@@ -168,82 +162,3 @@ def _board_markdown(slug: str, board: Board, settings: Settings) -> Iterator[str
 
 def _downloads(slug: str) -> str:
     return f"[CSV](tables/{slug}.csv), [LaTeX](tables/{slug}.tex)\n"
-
-
-def _page(
-    boards: Mapping[str, Board],
-    quoted: Mapping[str, Table],
-    styles: Mapping[str, Style],
-    settings: Settings,
-    links: Mapping[int, str],
-) -> str:
-    """Render the page, which loads nothing from anywhere else. The boards' file names serve as anchors."""
-    templates = Environment(
-        loader=PackageLoader("reidbench.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters.update(breakable=_breakable, figure=partial(fixed, digits=1), unquote=unquote)
-    return templates.get_template("page.html").render(
-        boards=boards,
-        groups=grouped(boards, lambda slug: boards[slug].group),
-        quoted=quoted,
-        settings=settings,
-        summary=summary,
-        published=published,
-        glossary=GLOSSARY,
-        record_link=lambda record: links.get(id(record)),
-        cell_of=_cell,
-        command_lines=command_lines,
-        prerequisites=prerequisites,
-        provenance=provenance,
-        script_data=partial(_script_data, styles=styles),
-    )
-
-
-def _breakable(name: str) -> Markup:
-    """Mark where a narrow column may break a name, which is never inside a number or a range."""
-    return Markup(" ".join(map(_breakable_word, name.split(" "))))
-
-
-def _breakable_word(word: str) -> str:
-    if len(word) > _SHORT_TEXT:
-        return Markup("<wbr>").join(re.split(r"(?<=[=_/])|(?<=,)(?=\D)", word))
-    return f'<span class="together">{escape(word)}</span>' if re.search(r"\de?-\d", word) else escape(word)
-
-
-def _cell(column: Column, cell: Cell) -> Markup:
-    """One cell after the first. There are so many that a template would take most of a build's time."""
-    text = escape(column.text(cell.value))
-    if cell.link:
-        return Markup('<td class="text"><a href="{}">{}</a></td>').format(cell.link, text)
-    if not column.numeric:
-        return Markup(f'<td class="text{" short" if len(text) <= _SHORT_TEXT else ""}">{text}</td>')
-    classes = "number best" if column.is_best(cell) else "number"
-    classes += " headline" if column.headline else ""
-    interval = f"<small>{column.interval_text(cell)}</small>" if cell.interval else ""
-    value = escape(column.text(cell.value, 2))
-    return Markup(f'<td class="{classes}" data-value="{value}">{text}{interval}</td>')
-
-
-def _script_data(board: Board, styles: Mapping[str, Style]) -> dict[str, Any]:
-    """What the script needs of a board. Rows go in lists, since an object would reorder "2" and "1"."""
-    names = list(board.chart.rows)
-    fields = vars(board.chart).items()
-    chart = {key: list(value.values()) if isinstance(value, dict) else value for key, value in fields}
-    pairs = list(_pairs(board.ranking)) if board.ranking else []
-    return {"names": names, "styles": [styles[name] for name in names], "chart": chart, "pairs": pairs}
-
-
-def _pairs(ranking: Ranking) -> Iterator[dict[str, Any]]:
-    """Every paired test, worked out here, so that the script only looks one up."""
-    rows = list(ranking.scores.values())[: ranking.paired_rows]
-    for metric, lows in ranking.lower_bounds.items():
-        values = [round(100 * scores.metrics[metric], 7) for scores in rows]
-        # Each lower bound in hundredths of a point, doubled, plus 1 if it lies above 0.
-        packed = (2 * np.round(1e4 * lows) + (lows > 0)).astype("<i2").tobytes()
-        yield {"heading": ALL_HEADINGS[metric], "values": values, "bounds": base64.b64encode(packed).decode()}

@@ -67,7 +67,7 @@ function openTarget() {
 addEventListener("hashchange", openTarget);
 openTarget();
 
-/** The 95% interval of row a minus row b, and who is better. site.py says how the bounds are packed. */
+/** The 95% interval of row a minus row b, and who is better. page.py says how the bounds are packed. */
 function pairedTest(pair, a, b) {
   pair.table ??= new DataView(Uint8Array.from(atob(pair.bounds), (byte) => byte.charCodeAt(0)).buffer);
   const packed = (first, second) => pair.table.getInt16(2 * (first * pair.values.length + second), true);
