@@ -20,7 +20,7 @@ from reidbench.data.stored import FileReader
 from reidbench.errors import UserError, check_choice
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
-from reidbench.tasks.search.answers import ProbeResult, Searcher, SearchOptions
+from reidbench.tasks.search.answers import ProbeResult, Searcher
 from reidbench.tasks.search.files import VIDEO_SUFFIXES, find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
 from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
@@ -112,8 +112,6 @@ def search(
     probe_paths, places = user_paths(probes), user_paths(gallery)
     if not (probe_paths and places):
         raise UserError(f"`{'gallery' if probe_paths else 'probes'}` is empty. Give a file or a folder.")
-    resolved = [place.resolve() for place in places]
-    options = SearchOptions(resolved, top, approximate, false_alarms, same_cameras)
     target = _picture_path(picture, [*probe_paths, *places]) if picture else None
     reading = data_options or {}
     probe_files = _open_probes(probe_paths, probe_modality or "visible", reading)
@@ -128,7 +126,8 @@ def search(
         check_writable(target.parent)
     fitter = Resolver().fitter(method, Method, ModelOptions.among(locals()))
     fitter.require_training_source()
-    searcher = Searcher(fitter, options)
+    resolved = [place.resolve() for place in places]
+    searcher = Searcher(fitter, resolved, top, approximate, false_alarms, same_cameras)
 
     @remembered
     def finder() -> PeopleFinder:

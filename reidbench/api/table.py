@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 from reidbench._util import registry
 from reidbench._util.files import check_not_input, user_path
 from reidbench._util.names import listed
 from reidbench._util.progress import notice
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice, unknown
 from reidbench.report import paper
 from reidbench.report.benchmarks import benchmarks_of, with_folds_joined
 from reidbench.report.latex import latex, latex_document
@@ -80,8 +80,7 @@ def table(
         print(reidbench.table("results", format="markdown", metrics=["rank1", "map"], plot="cell.pdf"))
         ```
     """
-    if format not in get_args(Format):
-        raise unknown("format", format, get_args(Format))
+    check_choice("format", format, Format)
     if standalone and format != "latex":
         raise UserError(f"--standalone makes a LaTeX document, so it does not go with --format {format}.")
     if parameter and not plot:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reidbench._util.files import Paths, atomic_folder, user_path
+from reidbench._util.files import Paths, atomic_folder, user_path, user_paths
 from reidbench._util.names import listed
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import thread_map
@@ -92,7 +92,7 @@ def translate(
         raise UserError(
             f"--celsius-range must be two temperatures with the lower first, not {celsius_range}."
         )
-    paths = [images] if isinstance(images, str | Path) else images
+    paths = user_paths(images)
     if labels and format != "yolo":
         raise UserError("--labels is for --format yolo.")
     yolo = YoloSource(paths, labels) if format == "yolo" else None

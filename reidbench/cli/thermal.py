@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,7 +25,7 @@ from reidbench.cli.options import (
 from reidbench.cli.output import call, print_json, report_files
 
 if TYPE_CHECKING:
-    from reidbench.report.table import Table
+    from reidbench.report.table import Column
 
 _translator = option(
     "--translator NAME|module:Class",
@@ -101,26 +102,25 @@ def bench(as_json: bool, **choices: Any) -> None:
         return
     rows = gather([record], lambda record: record.method.label)
     click.echo(one_line(f"{record.method.label} on {record.pairs} pairs of {record.data.name}"))
-    _print_columns(table := translation_table(rows))
+    table = translation_table(rows)
+    _print_sideways(table.columns)
     for by_camera in camera_tables(rows, with_controls=False):
-        _print_columns(by_camera.with_columns(lambda index: index > 0))
+        _print_sideways(by_camera.columns[1:])  # without the translator's name
     click.echo()
     for note in [*table.details, *record.notes]:
         click.echo(note)
     report_files(files)
 
 
-def _print_columns(table: Table) -> None:
-    """Print each of the table's columns as a line. Many rows come in groups, so that the lines stay short."""
+def _print_sideways(columns: Sequence[Column]) -> None:
+    """Print each column as a line. Many rows come in groups of four, so that the lines stay short."""
     from reidbench.report.table import one_line
 
-    for start in range(0, len(table.rows), 4):
-        lines = []
-        for index, column in enumerate(table.columns):
-            texts = (one_line(column.text(row[index].value)) for row in table.rows[start : start + 4])
-            lines.append(
-                [column.heading if index else "", *(text.removeprefix("Control: ") for text in texts)]
-            )
+    headings = ["", *(column.heading for column in columns[1:])]
+    cells = [[one_line(column.text(cell.value)) for cell in column.cells] for column in columns]
+    cells[0] = [name.removeprefix("Control: ") for name in cells[0]]
+    for start in range(0, len(cells[0]), 4):
+        lines = [[heading, *texts[start : start + 4]] for heading, texts in zip(headings, cells, strict=True)]
         widths = [max(map(len, texts)) for texts in zip(*lines, strict=True)]
         click.echo()
         for heading, *values in lines:

@@ -1,11 +1,9 @@
 """A table of text and numbers, and its forms as Markdown and CSV. Users' text is escaped in both."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -133,9 +131,6 @@ class Table:
         footnotes = (f"†{number} {text}" for text, number in self.footnote_numbers.items())
         return [*self.notes, *self.shared_caveats, *footnotes, *self.all_details]
 
-    def with_columns(self, is_kept: Callable[[int], bool]) -> Table:
-        return replace(self, columns=[column for index, column in enumerate(self.columns) if is_kept(index)])
-
 
 def numbers_text(numbers: Sequence[int], mark: str = "") -> str:
     """List rising numbers with their runs shortened, as in "2, 4 to 9". `mark` goes before each."""
@@ -181,7 +176,10 @@ def _markdown_column(column: Column) -> Iterator[str]:
     yield "---:" if column.numeric else "---"
     for cell in column.cells:
         text = markdown_text(cell.value) if isinstance(cell.value, str) else column.text(cell.value)
-        text = f"[{text}]({cell.link})" if cell.link else f"**{text}**" if column.is_best(cell) else text
+        if cell.link:
+            text = f"[{text}]({cell.link})"
+        elif column.is_best(cell):
+            text = f"**{text}**"
         text += "" if cell.spread is None else f" ± {column.text(cell.spread)}"
         yield f"{text} ({column.interval_text(cell)})" if column.headline and cell.interval else text
 

@@ -1,6 +1,6 @@
 """The record of a translation benchmark."""
 
-from collections.abc import Sequence
+from itertools import compress
 from typing import Literal
 
 from pydantic import Field, model_validator
@@ -43,21 +43,18 @@ class TranslationRecord(Provenance):
     def means(self) -> dict[str, float]:
         return means_over(self.values)
 
-    def by_camera(self, control: str | None = None) -> dict[str, dict[str, float]]:
-        """Each camera's metrics, of the translator or of one of the controls."""
-        values = self.controls[control] if control else self.values
-        return {
-            camera: means_over(values, [pair for pair, name in enumerate(self.cameras) if name == camera])
-            for camera in sorted(set(self.cameras))
-        }
+    def by_camera(self) -> dict[str, dict[str, float]]:
+        found = {}
+        for camera in sorted(set(self.cameras)):
+            is_its = [name == camera for name in self.cameras]
+            values = {name: [*compress(column, is_its)] for name, column in self.values.items()}
+            values.pop("realism", None)  # which is of all pairs together
+            found[camera] = means_over(values)
+        return found
 
 
-def means_over(values: PairValues, pairs: Sequence[int] | None = None) -> dict[str, float]:
-    """The metrics of all pairs, or of some. People's contrast is a ratio of two means."""
-    if pairs is not None:
-        values = {
-            name: [column[pair] for pair in pairs] for name, column in values.items() if name != "realism"
-        }
+def means_over(values: PairValues) -> dict[str, float]:
+    """The metrics of these pairs. People's contrast is a ratio of two means."""
     means = means_of(values)
     if means.get("real_contrast") and "drawn_contrast" in means:
         means["people_contrast"] = means["drawn_contrast"] / means["real_contrast"]

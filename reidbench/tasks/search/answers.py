@@ -32,23 +32,6 @@ _VERDICTS = {"found": "Found: the nearest is within", "not found": "Not found: e
 _CACHED_COHORT = "cohort.safetensors"
 
 
-@dataclass(frozen=True)
-class SearchOptions:
-    """These mean what they do in `reidbench.search`."""
-
-    place: Sequence[Path]  # the gallery's paths, as the user named them
-    top: int
-    approximate: bool
-    false_alarms: float
-    same_cameras: bool
-
-    def __post_init__(self) -> None:
-        if self.top < 1:
-            raise UserError(f"Cannot list {self.top} matches. Ask for at least 1.")
-        if not 0 < self.false_alarms < 1:
-            raise UserError(f"The false-alarm rate is {self.false_alarms:g}. Give a fraction, such as 0.1.")
-
-
 class ProbeResult(NamedTuple):
     """What one probe led to, with what a picture of it needs."""
 
@@ -65,22 +48,34 @@ class ProbeResult(NamedTuple):
         return Answer(probe.path, self.outcome, self.message, self.threshold, probe.person, probe.box)
 
 
+@dataclass
 class Searcher:
-    """It reads and checks the calibration at once, so that a mistake is refused before any long work."""
+    """It checks its options and the calibration at once, so that a mistake costs no long work."""
 
-    def __init__(self, fitter: Fitter[Method], options: SearchOptions) -> None:
-        self._fitter, self._options = fitter, options
-        self._calibration = SearchCalibration.in_weights(fitter.weights)
+    fitter: Fitter[Method]
+    place: Sequence[Path]  # the gallery's paths, as the user named them
+    # The rest mean what they do in `reidbench.search`.
+    top: int
+    approximate: bool
+    false_alarms: float
+    same_cameras: bool
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise UserError(f"Cannot list {self.top} matches. Ask for at least 1.")
+        if not 0 < self.false_alarms < 1:
+            raise UserError(f"The false-alarm rate is {self.false_alarms:g}. Give a fraction, such as 0.1.")
+        self._calibration = SearchCalibration.in_weights(self.fitter.weights)
         if self._calibration:
-            self._calibration.check_supports(options.false_alarms)
+            self._calibration.check_supports(self.false_alarms)
 
     def search(
         self, fitted: FittedModel[Method], probes: Sequence[Probe], gallery: Gallery
     ) -> tuple[list[ProbeResult], str | None]:
         """Search for probes that all show something. Also describe the calibration, if it applies."""
-        options, signatures = self._options, _signatures(fitted.model, probes)
-        ranker = Ranker(fitted, gallery, options.place, options.approximate)
-        lists = ranker.nearest(signatures, options.top)
+        signatures = _signatures(fitted.model, probes)
+        ranker = Ranker(fitted, gallery, self.place, self.approximate)
+        lists = ranker.nearest(signatures, self.top)
         if not any(lists):
             message = "Not found: the gallery holds only blank images."
             return [ProbeResult(probe, "not found", message) for probe in probes], None
@@ -96,7 +91,7 @@ class Searcher:
         self, fitted: FittedModel[Method], gallery: Gallery, ranker: Ranker, results: Sequence[ProbeResult]
     ) -> Strangers:
         """Search the gallery for the validation people. Raise `Undecided` if they can give no threshold."""
-        options, spec, weights = self._options, self._fitter.spec, self._fitter.weights
+        spec, weights = self.fitter.spec, self.fitter.weights
         if weights and (lost := weights.missing_private_file):
             raise Undecided(f"Any search calibration is in {lost}, which is missing or is for other weights.")
         if not (calibration := self._calibration):
@@ -106,9 +101,9 @@ class Searcher:
         settings = {name: spec.info.parameters[name] for name in spec.cls.after_training}
         if gallery.modalities != {OTHER[probes[0].modality]}:
             raise Undecided("The search calibration is only for searches from one modality to the other.")
-        rules.check_applies(calibration, probes, sample, settings, options.same_cameras)
+        rules.check_applies(calibration, probes, sample, settings, self.same_cameras)
 
-        modality, content = probes[0].modality, f"{gallery.key} {options.approximate}"
+        modality, content = probes[0].modality, f"{gallery.key} {self.approximate}"
         entry = CacheEntry(
             "indexes", fitted.key and digest(fitted.key, calibration.digest, modality, content)
         )
@@ -122,7 +117,7 @@ class Searcher:
         strangers = calibration.strangers(modality, nearest)
         if count := calibration.info.people - strangers.people:
             present = f"The gallery holds {count:,} of the calibration's own people"
-            if strangers.people * options.false_alarms < 1:
+            if strangers.people * self.false_alarms < 1:
                 raise Undecided(
                     f"{present}, which leaves too few strangers for a threshold. Calibrate on others."
                 )
@@ -132,7 +127,7 @@ class Searcher:
     def _decided(self, results: Sequence[ProbeResult], strangers: Strangers) -> tuple[list[ProbeResult], str]:
         """Add to each probe's nearest matches whether they are accepted, and how probable they are."""
         assert self._calibration
-        info, modality, rate = self._calibration.info, strangers.modality, self._options.false_alarms
+        info, modality, rate = self._calibration.info, strangers.modality, self.false_alarms
         threshold = threshold_at(strangers.distances, rate)
         limit = f"{threshold:.4g}, the threshold for {100 * rate:g}% false alarms, calibrated on {info.data}"
         model = info.models.get(modality)
@@ -147,7 +142,7 @@ class Searcher:
             outcome: Outcome = "found" if matches[0].accepted else "not found"
             message = f"{_VERDICTS[outcome]} {limit}."
             decided.append(ProbeResult(result.probe, outcome, message, threshold, matches, result.shown))
-        stated = " You stated that these cameras are the same." if self._options.same_cameras else ""
+        stated = " You stated that these cameras are the same." if self.same_cameras else ""
         return decided, self._calibration.summary(modality) + stated
 
 
