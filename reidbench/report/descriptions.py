@@ -71,9 +71,8 @@ class Descriptions(_Strict):
         """This file's entry for a record's method, or else that of the package that registers it."""
         name, reference = record.method.name, record.method.reference
         if record.kind == "translation":
-            found = self.translators.get(name) or _provider("translator", reference).translators.get(
-                reference
-            )
+            packaged = _provider("translator", reference).translators
+            found = self.translators.get(name) or packaged.get(reference)
         elif isinstance(record, Record) and record.origin in ("model", "features"):
             found = self.methods.get(name)  # a user may give these any name, even a registered one
         else:

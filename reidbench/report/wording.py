@@ -54,9 +54,7 @@ def gallery_note(scores: Scores) -> str:
 def gap_note(gaps: Iterable[float | None]) -> list[str]:
     """State the first of some records' `gap_seconds` that is known, if any is."""
     known = [seconds for seconds in gaps if seconds is not None]
-    return (
-        [f"A probe and its match are typically {known[0]:,.1f} s apart in the same track."] if known else []
-    )
+    return [f"A probe and its match are typically {gap:,.1f} s apart in the same track." for gap in known[:1]]
 
 
 def joined(names: Sequence[str], conjunction: str) -> str:

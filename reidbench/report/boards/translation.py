@@ -133,8 +133,8 @@ def _with_controls(rows: Sequence[Row[TranslationRecord]]) -> list[Row[Translati
     first, run, controls = rows[0].first, {row.first.method.reference for row in rows}, []
     for name, values in first.controls.items():
         if name not in run:
-            own = {"values": values, "metrics": means_over(values), "training": [], "timings": {}}
-            controls.append(Row(f"Control: {name}", [first.model_copy(update=own)]))
+            fields = {"values": values, "metrics": means_over(values), "training": [], "timings": {}}
+            controls.append(Row(f"Control: {name}", [first.model_copy(update=fields)]))
     return [*rows, *controls]
 
 

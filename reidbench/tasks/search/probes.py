@@ -62,8 +62,11 @@ class SeveralPeople(UserError):
 
 def grey_probes(probes: Sequence[Probe]) -> list[str]:
     """The files of those that are read as visible and have no colour, as a thermal picture has none."""
-    images = ((probe.path, image) for probe in probes if (image := probe.read()).modality == "visible")
-    return list(dict.fromkeys(path for path, image in images if has_equal_channels(image.pixels)))
+    grey = []
+    for probe in probes:
+        if (image := probe.read()).modality == "visible" and has_equal_channels(image.pixels):
+            grey.append(probe.path)
+    return list(dict.fromkeys(grey))
 
 
 def is_crop(image: Image) -> bool:

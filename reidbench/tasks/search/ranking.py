@@ -56,10 +56,10 @@ class Ranker:
         """For each probe's signature, the nearest items that are not blank."""
         count, shows_nothing = top + _SPARE, self._gallery.shows_nothing
         while True:
-            found = self._candidates(probes, count)
-            rows = map(zip, found.indices.tolist(), found.distances.tolist())
-            shown = (((item, gap) for item, gap in row if not shows_nothing(item)) for row in rows)
-            lists = [list(islice(row, top)) for row in shown]
+            found, lists = self._candidates(probes, count), []
+            for items, gaps in zip(found.indices.tolist(), found.distances.tolist(), strict=True):
+                shown = (ranked for ranked in zip(items, gaps, strict=True) if not shows_nothing(ranked[0]))
+                lists.append(list(islice(shown, top)))
             if count >= len(self._gallery.items) or all(len(ranked) == top for ranked in lists):
                 return lists
             count *= 8

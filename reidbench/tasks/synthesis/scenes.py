@@ -70,7 +70,7 @@ def _scenes(synthesiser: Synthesiser, backgrounds: Sequence[np.ndarray], count: 
                 break
             plan = plan_of(number, attempt, scene if len(scene.boxes) else None)  # or a new background
             scene = _composed(synthesiser, plan, synthesiser.render(plan.interpolations))
-        else:
+        if len(scene.boxes) < fewest:
             advice = " The VAE may need more steps." if synthesiser.source == "latent" else ""
             raise UserError(
                 f"After {_ATTEMPTS} tries, frame {number} shows {len(scene.boxes)} people, and the fewest "

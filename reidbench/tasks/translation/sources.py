@@ -220,8 +220,7 @@ class SavedOutputs:
 
     def __call__(self, batch: Sequence[Pair]) -> list[Drawing]:
         def read(pair: Pair) -> Drawing:
-            return Drawing(
-                resized(self._reader.image(self._files[pair.entry]).pixels, pair.truth.pixels.shape)
-            )
+            pixels = self._reader.image(self._files[pair.entry]).pixels
+            return Drawing(resized(pixels, pair.truth.pixels.shape))
 
         return thread_map(read, batch)
