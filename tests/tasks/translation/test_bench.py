@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -305,3 +307,13 @@ def test_a_record_of_0_3_0_has_a_board_of_its_own(streets):
     earlier = Path("out/tables/simulator.translation.earlier.md").read_text("utf-8")
     assert "SSIM, best of 16" in earlier
     assert "rank by the mean of 16" in earlier
+
+
+def test_pixels_alone_are_scored_without_torch(streets):
+    outputs(half_contrast)
+    program = (
+        "import sys, reidbench; "
+        f"reidbench.translation_bench(outputs='drawn', data={str(streets)!r}, pixels_only=True, out='r'); "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
