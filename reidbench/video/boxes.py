@@ -1,4 +1,4 @@
-"""Boxes and tracks, and the geometry of boxes given as rows of left, top, right and bottom."""
+"""Boxes, their tracks and classes, and the geometry of rows of left, top, right and bottom."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

@@ -149,9 +149,8 @@ def _share_times(visible: Footage, infrared: Footage) -> None:
             "If these are aligned pairs of separate scenes, give --pairs name."
         )
     if len(untimed) == 2:
-        notice(
-            f"The frames have no rate, so {NOMINAL_FRAME_RATE:g} a second is assumed. Give --visible-rate."
-        )
+        assumed = f"times assume {NOMINAL_FRAME_RATE:g} a second"
+        notice(f"The frames have no rate, so {assumed}. --visible-rate sets it.")
     else:
         sides[untimed[0]].times = (infrared if untimed == ["visible"] else visible).times
 
