@@ -92,7 +92,7 @@ def matching_and_signatures() -> None:
     translator, images = method.parts["translator"], colour[:64]
     fast = best_of(3, lambda: method.describe(images))
     translator.context.precision = "float32"
-    codes = translator._typical_codes[method.variants]
+    codes = translator._generators.variant_codes(method.variants)
 
     def one_at_a_time() -> None:
         for image in images:

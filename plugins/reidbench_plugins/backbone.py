@@ -31,11 +31,8 @@ class Backbone(EmbeddingMethod):
         from reidbench.training import grey, on_device
         from reidbench.training.backbones import Normalise, create_backbone
 
-        model = on_device(
-            create_backbone(self.backbone, self.size, True, self.backbone_file),
-            self.context,
-            channels_last=True,
-        ).eval()
+        model = create_backbone(self.backbone, self.size, True, self.backbone_file).eval()
+        on_device(model, self.context, channels_last=True)
         normalise = on_device(Normalise(model), self.context)
 
         def network(visible: Tensor, infrared: Tensor) -> Tensor:

@@ -18,12 +18,7 @@ class Background(EmbeddingMethod):
     metric = "euclidean"
 
     def embed(self, images: Sequence[Image]) -> np.ndarray:
-        from reidbench.methods import resized
-
-        greys = [
-            resized(np.ascontiguousarray(image.grey(), np.float32), (_HEIGHT, _WIDTH), average="either")
-            for image in images
-        ]
+        greys = list(map(Hog(height=_HEIGHT, width=_WIDTH).resized_grey, images))
         hog = Hog(height=_HEIGHT, width=_QUARTER)
         sides = (slice(None, _QUARTER), slice(-_QUARTER, None))
         # Each quarter is described alone, since the seam between them would make a false edge.

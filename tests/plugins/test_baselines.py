@@ -148,25 +148,24 @@ def both_modalities(identities=6, dimensions=5):
     labels = torch.arange(identities).repeat(4)
     centres = torch.randn(identities, dimensions, generator=generator, dtype=torch.float64)
     noise = torch.randn(2, len(labels), dimensions, generator=generator, dtype=torch.float64)
-    return [
-        hcml.ModalityFeatures.of(0.4 * centres[labels] + 0.2 * rows + shift, labels)
-        for shift, rows in enumerate(noise)
-    ]
+    return [(0.4 * centres[labels] + 0.2 * rows + shift, labels) for shift, rows in enumerate(noise)]
 
 
 def test_hcml_objective_against_loops():
     visible, infrared = both_modalities(3, 2)
     v, t = np.array([[1, 0.2], [0, 0.7]]), np.array([[0.5, 0], [0.3, 1]])
     m = np.array([[2, 0.5], [0.5, 1]])
-    x, z = visible.means.numpy(), infrared.means.numpy()
+    people = [features.numpy().reshape(4, 3, 2) for features, _ in (visible, infrared)]
+    x, z = (images.mean(axis=0) for images in people)
     threshold = np.mean([np.sum((a - b) ** 2) for a in x for b in z])
     expected = 0.0
     for i, j in np.ndindex(3, 3):
         gap = x[i] @ v - z[j] @ t
         excess = gap @ m @ gap - threshold
         expected += softplus(excess) / 3 if i == j else softplus(-excess) / 6
-    for side, projection in ((visible, v), (infrared, t)):
-        expected += 0.2 * np.mean([softplus(np.sum((row @ projection) ** 2)) for row in side.offsets.numpy()])
+    for images, projection in zip(people, (v, t), strict=True):
+        offsets = (images - images.mean(axis=0)).reshape(-1, 2)
+        expected += 0.2 * np.mean([softplus(np.sum((row @ projection) ** 2)) for row in offsets])
     assert hcml.Objective(visible, infrared).whole(*map(torch.tensor, (v, t, m))).item() == pytest.approx(
         expected
     )

@@ -90,7 +90,7 @@ def test_a_typical_image_is_like_no_other(train, small):
 
 
 @pytest.mark.parametrize("backbone", ["test_vit", "test_resnet"])
-def test_loading_draws_no_random_weights_and_gives_the_same_signatures(train, small, backbone):
+def test_loading_keeps_the_random_state_and_gives_the_same_signatures(train, small, backbone):
     save_file(timm.create_model(backbone).state_dict(), "backbone.safetensors")
     settings = small | {"backbone": backbone, "backbone_file": "backbone.safetensors"}
     method, loaded = fitted(train, settings), Dense(**settings)

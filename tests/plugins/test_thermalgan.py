@@ -17,14 +17,12 @@ from reidbench.data.samples import samples
 from reidbench.runs.model_spec import ModelSpec
 from reidbench.runs.weights import Weights
 from reidbench.training import losses
-from reidbench_plugins.thermalgan import ThermalGan, Untranslated, matching, objectives, stel
-from reidbench_plugins.thermalgan.blobs import BLOB_KINDS, find_blobs
+from reidbench_plugins.thermalgan import ThermalGan, Untranslated, matching, stages, stel
 from reidbench_plugins.thermalgan.generators import Generators
 from reidbench_plugins.thermalgan.levels import to_levels
 from reidbench_plugins.thermalgan.muon import Muon, orthogonalised
-from reidbench_plugins.thermalgan.networks import Encoder, TwoScaleDiscriminator, UNet
 from reidbench_plugins.thermalgan.pairs import Pairs, View, thermal_segmentation
-from reidbench_plugins.thermalgan.signature import histogram, signature
+from reidbench_plugins.thermalgan.signature import BLOB_KINDS, find_blobs, histogram, signature
 from reidbench_plugins.thermalgan.translators import TwoStep, UNetTranslator
 
 TINY = {"identities": 3, "pairs": 12, "train_identities": 4, "val_identities": 0}
@@ -41,7 +39,8 @@ def test_the_paper_presets_g2_has_the_authors_size():
     translator = (
         ModelSpec.find("thermalgan", Method).configured({"preset": "paper"}).build().parts["translator"]
     )
-    g2 = Generators(translator, View(translator.size), 2).g2
+    summary = {"size": np.array(translator.size), "classes": np.arange(2), "temperatures": np.ones((1, 2))}
+    g2 = Generators(translator, summary).g2
     assert sum(parameter.numel() for parameter in g2.parameters()) == 66_995_841
     assert [isinstance(up[-1], nn.Dropout) for up in g2.ups] == [False, *[True] * 4, *[False] * 3]
 
@@ -89,11 +88,10 @@ def test_a_probe_has_16_variants_and_a_gallery_image_one(train):
     assert maps["thermal"] == pytest.approx(maps["segmentation"] + maps["contrast"])
 
 
-def test_the_latent_loss_trains_g1_and_not_the_encoder():
-    weights = objectives.LossWeights(gan_vae=1, l1=10, gan=1, latent=0.5, kl=0.01, anchor=1)
-    objective = objectives.BicycleGanObjective(
-        UNet(3, 2, 6, nn.InstanceNorm2d, 2), Encoder(2, 2), lambda: TwoScaleDiscriminator(2), weights, 0, 1
-    )
+def test_the_latent_loss_trains_g1_and_not_the_encoder(train):
+    pairs = Pairs(train, View((128, 64)))
+    generators = Generators(UNetTranslator(g1_width=2), pairs.summary | {"size": np.array((128, 64))})
+    objective = stages.BicycleGanStage(generators, pairs)
     z, image = torch.randn(2, 2), torch.rand(2, 1, 128, 64)
     batch = {"colour": image.expand(-1, 3, -1, -1), "target": image, "z": z, "random_z": -z}
     batch |= {"present": torch.ones(2, 2), "random_present": torch.zeros(2, 2), "adversarial": True}
@@ -127,7 +125,7 @@ def test_pairs_leave_out_black_images_and_know_their_temperatures(train):
     lit = [s for s in train if s.modality == "infrared" and s.camera not in ("2", "9", "13")]
     expected = [[s.image.pixels[s.mask == label].mean() for label in (0, 1)] for s in lit]
     assert len(lit) < len(train) / 2
-    assert pairs.temperatures == pytest.approx(np.array(expected))
+    assert pairs.summary["temperatures"] == pytest.approx(np.array(expected))
 
 
 @pytest.mark.parametrize("polarity", [1, -1])
@@ -213,7 +211,9 @@ def test_fast_matching_equals_the_plain_version(seed, beta, gallery_variants, ki
     rng = np.random.default_rng(seed)
     probes = [made_up(rng, 4) for _ in range(rng.integers(1, 6))]
     gallery = [made_up(rng, gallery_variants) for _ in range(rng.integers(1, 6))]
-    fast = matching.distances(probes, gallery, beta, BLOB_KINDS[kind], tile_size=3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matching, "_TILE", 3)
+        fast = matching.distances(probes, gallery, beta, kind)
     assert fast == pytest.approx(plain_matching.distances(probes, gallery, beta, kind), abs=2e-5)
 
 
@@ -298,7 +298,7 @@ def test_training_at_once_gives_the_weights_of_training_in_turn(fit_on):
 def test_stopping_one_generator_stops_both_and_they_resume_exactly(
     fit_on, objective, error, tmp_path, capsys
 ):
-    cls, calls = getattr(objectives, f"{objective}Objective"), iter(range(6))
+    cls, calls = getattr(stages, f"{objective}Stage"), iter(range(6))
     losses, threads = cls.generator_losses, threading.active_count()
 
     def failing(self, batch):

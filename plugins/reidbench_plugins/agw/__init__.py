@@ -9,15 +9,8 @@ from annotated_types import Ge, Gt, Interval
 
 from reidbench import State
 from reidbench.methods import Share
+from reidbench_plugins.agw import recipe
 from reidbench_plugins.agw.checkpoints import agw_state
-from reidbench_plugins.agw.recipe import (
-    AUTHORS_CHECKPOINT,
-    RESNET_PAPER,
-    Features,
-    Recipe,
-    epochs_with_drops,
-    erasing_to,
-)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,24 +18,22 @@ if TYPE_CHECKING:
     from reidbench.training import Augmentation, Batch
     from reidbench_plugins.agw.network import AgwNetwork
 
-_PAPER = RESNET_PAPER | epochs_with_drops(81, 20, 50) | {"size": (288, 144), "triplet_epsilon": 1e-6}
+_PAPER = recipe.RESNET_PAPER | recipe.epochs_with_drops(81, 20, 50)
+_PAPER |= {"size": (288, 144), "triplet_epsilon": 1e-6}
+_CAJ_PAPER = _PAPER | recipe.epochs_with_drops(100, 20, 50) | recipe.erasing_to(recipe.CAJ_FILL)
 
 
-class Agw(Recipe):
+class Agw(recipe.ResNetRecipe):
     """A ResNet with a stem for each modality, non-local blocks, GeM pooling and a weighted triplet loss."""
 
     reusable = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": _PAPER,
-        "paper-llcm": _PAPER | erasing_to((0, 0, 0)),
+        "paper-llcm": _PAPER | recipe.erasing_to((0, 0, 0)),
     }
 
-    stages: Annotated[int, Interval(ge=3, le=4)] = 3
-    last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
-    epochs: Annotated[float, Ge(0)] | None = 20
     steps: Annotated[int, Ge(0)] | None = 500
-    learning_rate: Annotated[float, Gt(0)] = 1e-3
     triplet_epsilon: Annotated[float, Ge(0)] = 0  # above 0, far negatives lose their weight
 
     def network(self, identities: int, pretrained: bool) -> AgwNetwork:
@@ -63,7 +54,8 @@ class Agw(Recipe):
         from reidbench.training.losses import weighted_triplet_loss
 
         pooled = across_processes(network.pooled, visible, infrared)
-        features = Features.of(pooled, network.neck(pooled), batch["labels"], len(visible) // len(infrared))
+        colour_views = len(visible) // len(infrared)
+        features = recipe.Features.of(pooled, network.neck(pooled), batch["labels"], colour_views)
         return {
             "identity": cross_entropy(network.classifier(features.necked), features.labels),
             "triplet": weighted_triplet_loss(pooled, features.labels, squared, self.triplet_epsilon),
@@ -72,7 +64,7 @@ class Agw(Recipe):
 
     @classmethod
     def from_checkpoint(cls, tensors: State, settings: dict[str, Any]) -> tuple[dict[str, Any], State]:
-        return AUTHORS_CHECKPOINT | settings, agw_state(tensors)
+        return recipe.AUTHORS_CHECKPOINT | settings, agw_state(tensors)
 
 
 class Caj(Agw):
@@ -81,13 +73,7 @@ class Caj(Agw):
     reusable = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {
-            **_PAPER,
-            **epochs_with_drops(100, 20, 50),
-            **erasing_to((0.4914, 0.4822, 0.4465)),
-            "separate_crops": True,
-            "test_flip": True,
-        },
+        "paper": _CAJ_PAPER | {"separate_crops": True, "test_flip": True},
     }
 
     steps: Annotated[int, Ge(0)] | None = 520
@@ -106,9 +92,7 @@ class Caj(Agw):
 
         views = {"visible": batch["visible"], "second_view": batch["visible"], "infrared": batch["infrared"]}
         if self.separate_crops:
-            views = {
-                name: shifted(view, self.shift, self.flip, self.shift_fill) for name, view in views.items()
-            }
+            views = {name: shifted(x, self.shift, self.flip, self.shift_fill) for name, x in views.items()}
         return batch | {name: self._erased(images) for name, images in views.items()}
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:

@@ -1,20 +1,70 @@
-"""AGW's network, and the channel augmentation that CAJ adds to it."""
+"""AGW's network, the parts that it shares with DEEN's and PMT's, and CAJ's channel augmentation."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from copy import deepcopy
 
 import torch
+from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
+from reidbench import UserError
 from reidbench.training import grey, to_device
+from reidbench.training.backbones import Normalise, create_backbone
 from reidbench.training.losses import widened
 from reidbench_plugins.agw.checkpoints import NON_LOCAL_BLOCKS
-from reidbench_plugins.agw.layers import NeckedNetwork, TwoStemResNet
+from reidbench_plugins.agw.recipe import ResNetRecipe
 
-if TYPE_CHECKING:
-    from reidbench_plugins.agw import Agw
-    from reidbench_plugins.pgm import Pgm
+
+class Stems(nn.ModuleList):
+    """Passes each modality through its own stem, and joins the results, visible first."""
+
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        return torch.cat([stem(x) for stem, x in zip(self, (visible, infrared), strict=True) if len(x)])
+
+
+class Neck(nn.BatchNorm1d):
+    """BNNeck (Luo et al. 2019): a BatchNorm without a shift, between the triplet and the identity loss."""
+
+    def __init__(self, width: int, spread: float) -> None:
+        super().__init__(width)
+        self.bias.requires_grad_(False)
+        if spread:
+            nn.init.normal_(self.weight, 1, spread)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(widened(features))
+
+
+class NeckedNetwork(nn.Module):
+    """The end of a network: pooling with a place for a module on each side, a BNNeck and a classifier."""
+
+    def add_head(self, width: int, identities: int, neck_spread: float) -> None:
+        self.width = width
+        self.before_pooling: nn.Module = nn.Identity()
+        self.after_pooling: nn.Module = nn.Identity()
+        self.neck = Neck(width, neck_spread)
+        if identities:
+            self.classifier = nn.Linear(width, identities, bias=False)
+            nn.init.normal_(self.classifier.weight, std=0.001)
+
+
+class TwoStemNetwork(NeckedNetwork):
+    """A network that is built on a ResNet, with a copy of its stem for each modality."""
+
+    def add_stems(self, settings: ResNetRecipe, pretrained: bool) -> tuple[list[nn.Module], list[int]]:
+        """Return the stages that both modalities share, and the widths of the stem and of each stage."""
+        name, stride = settings.backbone, settings.last_stride
+        resnet = create_backbone(name, None, pretrained, settings.backbone_file)
+        if not isinstance(resnet, ResNet):
+            raise UserError(f"The backbone must be a ResNet, and {name} is not one. Try resnet50.tv_in1k.")
+        stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
+        self.normalise, self.backbone_stems = Normalise(resnet), Stems([stem, deepcopy(stem)])
+        stages = [resnet.get_submodule(f"layer{number + 1}") for number in range(settings.stages)]
+        for layer in stages[-1].modules():
+            if isinstance(layer, nn.Conv2d | nn.AvgPool2d) and layer.stride in (2, (2, 2)):
+                layer.stride = (stride, stride)
+                if isinstance(layer, nn.AvgPool2d):
+                    layer.kernel_size = stride
+        return stages, [int(str(info["num_chs"])) for info in resnet.feature_info[: len(stages) + 1]]
 
 
 class NonLocal(nn.Module):
@@ -40,21 +90,18 @@ def gem_pool(x: Tensor) -> Tensor:
     return (widened(x).relu().pow(3).mean((2, 3)) + 1e-12).pow(1 / 3)
 
 
-class AgwNetwork(NeckedNetwork):
-    def __init__(self, settings: Agw | Pgm, identities: int, pretrained: bool) -> None:
+class AgwNetwork(TwoStemNetwork):
+    def __init__(self, settings: ResNetRecipe, identities: int, pretrained: bool) -> None:
         super().__init__()
-        resnet = TwoStemResNet(
-            settings.backbone, settings.backbone_file, pretrained, settings.stages, settings.last_stride
-        )
-        self.normalise, self.backbone_stems = resnet.normalise, resnet.stems
+        stages, widths = self.add_stems(settings, pretrained)
         self.backbone = nn.Sequential()
-        for stage, width, non_local in zip(resnet.stages, resnet.widths[1:], NON_LOCAL_BLOCKS, strict=False):
+        for stage, width, non_local in zip(stages, widths[1:], NON_LOCAL_BLOCKS, strict=False):
             blocks = list(stage.children())
             for place, block in enumerate(blocks):
                 self.backbone.append(block)
                 if place >= len(blocks) - non_local:
                     self.backbone.append(NonLocal(width))
-        self.add_head(resnet.widths[-1], identities, settings.neck_spread)
+        self.add_head(widths[-1], identities, settings.neck_spread)
 
     def pooled(self, visible: Tensor, infrared: Tensor) -> Tensor:
         """Return the features before the BNNeck, from images that are already normalised."""

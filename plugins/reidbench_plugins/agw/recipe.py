@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Gt, Interval
 
 from reidbench import Image, NetworkMethod
 from reidbench.methods import Share
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from reidbench.training import Batch
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CAJ_FILL = (0.4914, 0.4822, 0.4465)  # of the boxes that CAJ and PGM erase, after normalising
 
 PAPER: dict[str, Any] = {
     "resize_filter": "lanczos",
@@ -96,9 +97,8 @@ class Features(NamedTuple):
     def of(cls, pooled: Tensor, necked: Tensor, labels: Tensor, colour_views: int = 1) -> Features:
         """Make it from a batch's `labels`, which have one row for each colour image."""
         count, start = len(labels), colour_views * len(labels)
-        return cls(
-            pooled, necked, labels.repeat(len(pooled) // count), slice(count), slice(start, start + count)
-        )
+        all_labels = labels.repeat(len(pooled) // count)
+        return cls(pooled, necked, all_labels, slice(count), slice(start, start + count))
 
     def by_modality(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Return the colour rows and the infrared rows of `pooled`, `necked` or anything like them."""
@@ -148,27 +148,32 @@ class Recipe(NetworkMethod):
         return erased(coloured, self.erasing, self.erased_area, self.erased_colour, redraw=True)
 
     def embed(self, images: Sequence[Image]) -> np.ndarray:
-        rows = {index: image for index, image in enumerate(images) if self.test_tint and _has_tint(image)}
-        if not rows:
-            return super().embed(images)
-        embeddings = dict(zip(rows, self._embed_tinted(list(rows.values())), strict=True))
-        if others := [index for index in range(len(images)) if index not in rows]:
-            embeddings.update(zip(others, super().embed([images[index] for index in others]), strict=True))
-        return np.stack([embeddings[index] for index in range(len(images))])
-
-    def _embed_tinted(self, images: Sequence[Image]) -> np.ndarray:
-        """Prepare infrared images as colour ones are prepared, and give them to the infrared input."""
         from reidbench.training import embed_images
 
+        if not (self.test_tint and any(map(_has_tint, images))):
+            return super().embed(images)
+        # Tinted images are prepared as colour ones are, and then given to the infrared input.
         network = self._with_mirror_images if self.test_flip else self._network
-        return embed_images(
-            lambda tinted, _: network(tinted[:0], tinted),
-            [Image(image.as_stored(), "visible") for image in images],
+        tinted = embed_images(
+            lambda pixels, _: network(pixels[:0], pixels),
+            [Image(image.as_stored(), "visible") for image in images if _has_tint(image)],
             self.size,
             self.context,
             self.resize_filter,
             self.channels_last,
         )
+        others = [image for image in images if not _has_tint(image)]
+        rows = {True: iter(tinted), False: iter(super().embed(others) if others else ())}
+        return np.stack([next(rows[_has_tint(image)]) for image in images])
+
+
+class ResNetRecipe(Recipe):
+    """A recipe whose backbone is a ResNet, of which the last stages may be left out."""
+
+    stages: Annotated[int, Interval(ge=3, le=4)] = 3
+    last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
+    epochs: Annotated[float, Ge(0)] | None = 20
+    learning_rate: Annotated[float, Gt(0)] = 1e-3
 
 
 def _has_tint(image: Image) -> bool:

@@ -5,21 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from annotated_types import Ge, Gt, Interval
+from annotated_types import Ge, Gt
 
 from reidbench import State, UserError
 from reidbench.methods import InputLength, Share
+from reidbench_plugins.agw import recipe
 from reidbench_plugins.agw.checkpoints import deen_stages, deen_state
-from reidbench_plugins.agw.recipe import (
-    AUTHORS_CHECKPOINT,
-    IMAGENET_MEAN,
-    RESNET_PAPER,
-    Features,
-    Recipe,
-    epochs_with_drops,
-    erasing_to,
-    triplet_loss,
-)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,9 +19,9 @@ if TYPE_CHECKING:
     from reidbench_plugins.deen.network import DeenNetwork
 
 _PAPER = {
-    **RESNET_PAPER,
-    **epochs_with_drops(151, 20, 80),
-    **erasing_to(IMAGENET_MEAN),
+    **recipe.RESNET_PAPER,
+    **recipe.epochs_with_drops(151, 20, 80),
+    **recipe.erasing_to(recipe.IMAGENET_MEAN),
     "size": (384, 144),
     "identities_per_batch": 6,
     "residual_branches": False,
@@ -44,12 +35,12 @@ _PAPER = {
 }
 
 
-class Deen(Recipe):
+class Deen(recipe.ResNetRecipe):
     """A two-stem ResNet with attention across its stages, and two branches that generate more embeddings."""
 
     reusable = True
     metric: ClassVar[Literal["dot"]] = "dot"  # the mean with the mirror image is not normalised again
-    after_training: ClassVar[tuple[str, ...]] = (*Recipe.after_training, "pooled_share")
+    after_training: ClassVar[tuple[str, ...]] = (*recipe.Recipe.after_training, "pooled_share")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
         "paper": _PAPER | {"erased_area": (0.2, 0.8)},
@@ -58,9 +49,6 @@ class Deen(Recipe):
     }
 
     size: tuple[InputLength, InputLength] = (112, 56)
-    stages: Annotated[int, Interval(ge=3, le=4)] = 3  # the branches come before the last one
-    last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
-    epochs: Annotated[float, Ge(0)] | None = 20
     steps: Annotated[int, Ge(0)] | None = 440
     learning_rate: Annotated[float, Gt(0)] = 1.5e-3
     residual_branches: bool = True  # each adds to its input, so a short training keeps ImageNet's features
@@ -104,10 +92,10 @@ class Deen(Recipe):
         pooled = across_processes(network.pooled, visible, infrared)
         original, first, second = pooled.unflatten(0, (3, 2, -1, self.images_per_identity))
         mining = centre_pair_mining_loss(original, first) + centre_pair_mining_loss(original, second)
-        features = Features.of(pooled, network.neck(pooled), batch["labels"])
+        features = recipe.Features.of(pooled, network.neck(pooled), batch["labels"])
         return {
             "identity": cross_entropy(network.classifier(features.necked), features.labels),
-            "triplet": triplet_loss(pooled, features.labels, self.margin),
+            "triplet": recipe.triplet_loss(pooled, features.labels, self.margin),
             "pair mining": self.pair_mining * mining,
             "orthogonality": self.orthogonality * (first * second).sum() / len(pooled),
             **self.added_losses(network, features, batch),
@@ -116,4 +104,4 @@ class Deen(Recipe):
     @classmethod
     def from_checkpoint(cls, tensors: State, settings: dict[str, Any]) -> tuple[dict[str, Any], State]:
         preset = "paper" if deen_stages(tensors) == 4 else "paper-regdb"
-        return AUTHORS_CHECKPOINT | {"preset": preset} | settings, deen_state(tensors)
+        return recipe.AUTHORS_CHECKPOINT | {"preset": preset} | settings, deen_state(tensors)

@@ -1,20 +1,14 @@
 """DEEN's network."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from reidbench.training.losses import widened
-from reidbench_plugins.agw.layers import NeckedNetwork, TwoStemResNet
-from reidbench_plugins.agw.network import gem_pool
-
-if TYPE_CHECKING:
-    from reidbench_plugins.deen import Deen
+from reidbench_plugins.agw.network import TwoStemNetwork, gem_pool
+from reidbench_plugins.deen import Deen
 
 _BRANCHES = 2
 
@@ -37,9 +31,8 @@ class _Attention(nn.Module):
         # The signal is small beside the bias of `out`, and the BatchNorm would magnify 16-bit rounding.
         with torch.autocast(high.device.type, enabled=False):
             drawn = self.attend(query, key, value).reshape(query.shape)
-            return high + self.norm(self.out(drawn.contiguous(memory_format=torch.channels_last))).to(
-                high.dtype
-            )
+            drawn = drawn.contiguous(memory_format=torch.channels_last)
+            return high + self.norm(self.out(drawn)).to(high.dtype)
 
 
 class ChannelAttention(_Attention):
@@ -58,7 +51,7 @@ class SpatialAttention(_Attention):
 class Aggregation(nn.Module):
     """Multistage feature aggregation: attention over channels, and then over positions."""
 
-    def __init__(self, high: int, low: int) -> None:
+    def __init__(self, low: int, high: int) -> None:
         super().__init__()
         self.channel, self.spatial = ChannelAttention(high, low, low), SpatialAttention(high, low, low // 2)
 
@@ -78,9 +71,8 @@ class Branch(nn.Module):
             for dilation in (1, 2, 3)
         )
         self.out = nn.Conv2d(width // 4, width, 1)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d):
-                nn.init.kaiming_normal_(layer.weight)
+        for layer in (*self.dilated, self.out):
+            nn.init.kaiming_normal_(layer.get_parameter("weight"))
         if residual:
             nn.init.normal_(self.out.weight, std=0.01)
 
@@ -89,22 +81,17 @@ class Branch(nn.Module):
         return x + generated if self.residual else generated
 
 
-class DeenNetwork(NeckedNetwork):
+class DeenNetwork(TwoStemNetwork):
     def __init__(self, settings: Deen, identities: int, pretrained: bool) -> None:
         super().__init__()
-        resnet = TwoStemResNet(
-            settings.backbone, settings.backbone_file, pretrained, settings.stages, settings.last_stride
-        )
-        self.normalise, self.backbone_stems = resnet.normalise, resnet.stems
-        self.backbone_stages = nn.ModuleList(resnet.stages)
-        self.backbone_aggregations = nn.ModuleList(
-            Aggregation(high, low) for low, high in pairwise(resnet.widths[:-1])
-        )
-        self.backbone_branches = nn.ModuleList(
-            Branch(resnet.widths[-2], settings.residual_branches) for _ in range(_BRANCHES)
-        )
+        stages, widths = self.add_stems(settings, pretrained)
+        self.backbone_stages = nn.ModuleList(stages)
+        # The branches come before the last stage, and each earlier stage has an aggregation.
+        self.backbone_aggregations = nn.ModuleList(Aggregation(*pair) for pair in pairwise(widths[:-1]))
+        branches = [Branch(widths[-2], settings.residual_branches) for _ in range(_BRANCHES)]
+        self.backbone_branches = nn.ModuleList(branches)
         self.dropout = nn.Dropout(settings.dropout)
-        self.add_head(resnet.widths[-1], identities, settings.neck_spread)
+        self.add_head(widths[-1], identities, settings.neck_spread)
         self.pooled_share, self.pooling = settings.pooled_share, settings.pooling
 
     def pooled(self, visible: Tensor, infrared: Tensor) -> Tensor:

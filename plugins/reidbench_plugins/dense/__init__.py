@@ -1,20 +1,15 @@
 """Local features that both modalities share, learnt from aligned pairs with no identities."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Gt, Interval
 
 from reidbench import EmbeddingMethod, Image, Sample, UserError
 from reidbench.methods import ExportNetwork, InputLength, Resample, Share, progress
-
-if TYPE_CHECKING:
-    from reidbench_plugins.dense.network import DenseNetwork
 
 _RESIZE_FILTER: Resample = "bicubic"
 _PAIRS_AT_ONCE = 32
@@ -49,9 +44,7 @@ class Dense(EmbeddingMethod):
 
         pairs = [(sample, sample.twin) for sample in train if sample.modality == "visible" and sample.twin]
         if len(pairs) < 2:
-            raise UserError(
-                "dense needs two aligned pairs or more to learn from, and some hundreds are best."
-            )
+            raise UserError("dense needs two aligned pairs or more to learn from, and hundreds are best.")
         chosen = np.random.default_rng(self.context.seed).permutation(len(pairs))[: self.most_pairs]
         self._build(pretrained=True)
         moments = {branch: PairMoments() for branch in self._network.branches}
@@ -68,11 +61,11 @@ class Dense(EmbeddingMethod):
             branch.set_projections(sums.projections(self.dimensions, self.ridge), sums.means())
 
     def _build(self, pretrained: bool) -> None:
-        from reidbench.training import on_device
+        from reidbench.training import on_device, seeded
         from reidbench_plugins.dense.network import DenseNetwork
 
-        network = DenseNetwork(self, pretrained).eval()
-        self._network: DenseNetwork = on_device(network, self.context, channels_last=True)
+        with seeded(self.context, "network"):  # which leaves the caller's random state alone
+            self._network = on_device(DenseNetwork(self, pretrained), self.context, channels_last=True).eval()
 
     def state(self) -> dict[str, np.ndarray]:
         from reidbench.training import module_state

@@ -44,7 +44,5 @@ class PairMoments:
 def _whitening(covariance: np.ndarray, ridge: float, modality: str) -> np.ndarray:
     variances, directions = np.linalg.eigh(covariance)
     if variances.mean() < _LEAST_VARIANCE:
-        raise UserError(
-            f"dense can learn nothing from these pairs, as their {modality} images are all alike."
-        )
+        raise UserError(f"dense can learn nothing from these pairs: their {modality} images are all alike.")
     return directions / np.sqrt(variances.clip(min=0) + ridge * variances.mean())

@@ -1,22 +1,15 @@
 """From an image to its signature: contrast, patches, projection, weights and templates."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from reidbench import UserError
 from reidbench.training.backbones import Normalise, create_backbone
-
-if TYPE_CHECKING:
-    from reidbench_plugins.dense import Dense
+from reidbench_plugins.dense import Dense
 
 _GAMMA = 0.6  # brings out the shadows of a colour image, where a person is at night
 _CLIPPED = 0.01  # of the pixels, at each end of the range
@@ -32,43 +25,6 @@ def stretched(images: Tensor) -> Tensor:
     return ((images - low) / (high - low).clamp(min=1e-5)).clamp(0, 1)
 
 
-class _Uninitialised(TorchFunctionMode):
-    """Skips the initialisation of parameters, which takes most of the time of building a backbone.
-
-    Building on the meta device would be as quick, but would lose the buffers that weights files lack.
-    """
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        target, name = args[0] if args else kwargs.get("tensor"), function.__name__
-        if isinstance(target, nn.Parameter) and name.endswith("_") and not name.endswith("__"):
-            return target
-        return function(*args, **kwargs)
-
-
-class DenseNetwork(nn.Module):
-    """Joins its branches' signatures, so that a cosine is the mean of the branches' cosines."""
-
-    def __init__(self, method: Dense, pretrained: bool) -> None:
-        super().__init__()
-        self.stretch = method.stretch
-        prefixes = ["", "second_"] if method.second_backbone else [""]
-        self.branches: Any = nn.ModuleList(Branch(method, prefix, pretrained) for prefix in prefixes)
-
-    def _prepared(self, visible: Tensor, infrared: Tensor) -> Tensor:
-        images = infrared if len(infrared) else visible.clamp(min=0) ** _GAMMA
-        return stretched(images) if self.stretch else images
-
-    def patches(self, branch: Branch, visible: Tensor, infrared: Tensor) -> Tensor:
-        return branch.patches(self._prepared(visible, infrared))
-
-    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
-        images, modality = self._prepared(visible, infrared), 1 if len(infrared) else 0
-        return functional.normalize(torch.cat([branch(images, modality) for branch in self.branches], dim=1))
-
-
 class Branch(nn.Module):
     """One backbone, whose parameters in `method` begin with `prefix`, and what is learnt on top of it."""
 
@@ -78,22 +34,16 @@ class Branch(nn.Module):
 
     def __init__(self, method: Dense, prefix: str, pretrained: bool) -> None:
         super().__init__()
-        name, file, blocks, self.size = (
-            getattr(method, prefix + parameter)
-            for parameter in ("backbone", "backbone_file", "blocks", "size")
-        )
+        parameters = ("backbone", "backbone_file", "blocks", "size")
+        name, file, blocks, self.size = (getattr(method, prefix + parameter) for parameter in parameters)
         self.centre, self.remove_templates = method.centre, method.remove_templates
         option = f"--set {prefix}backbone_file="
-        with nullcontext() if pretrained else _Uninitialised():
-            backbone = create_backbone(name, self.size, pretrained, file, option)
-        self.backbone = backbone.eval()
+        self.backbone = create_backbone(name, self.size, pretrained, file, option).eval()
         self.normalise = Normalise(self.backbone)
         self.last_block = blocks - 1
         try:
             self.backbone.prune_intermediate_layers([self.last_block], prune_norm=True)
             with torch.no_grad():
-                for parameter in () if pretrained else self.backbone.parameters():
-                    parameter.zero_()  # stray bytes read as subnormal numbers, which are slow
                 _, channels, rows, columns = self._feature_map(torch.zeros(1, 3, *self.size)).shape
         except (AttributeError, AssertionError) as error:
             raise UserError(
@@ -131,6 +81,27 @@ class Branch(nn.Module):
             if self.remove_templates:
                 signatures = _without(signatures, (self.templates * self.weights).flatten(1))
             return functional.normalize(signatures)
+
+
+class DenseNetwork(nn.Module):
+    """Joins its branches' signatures, so that a cosine is the mean of the branches' cosines."""
+
+    def __init__(self, method: Dense, pretrained: bool) -> None:
+        super().__init__()
+        self.stretch = method.stretch
+        prefixes = ["", "second_"] if method.second_backbone else [""]
+        self.branches: Any = nn.ModuleList(Branch(method, prefix, pretrained) for prefix in prefixes)
+
+    def _prepared(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        images = infrared if len(infrared) else visible.clamp(min=0) ** _GAMMA
+        return stretched(images) if self.stretch else images
+
+    def patches(self, branch: Branch, visible: Tensor, infrared: Tensor) -> Tensor:
+        return branch.patches(self._prepared(visible, infrared))
+
+    def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
+        images, modality = self._prepared(visible, infrared), 1 if len(infrared) else 0
+        return functional.normalize(torch.cat([branch(images, modality) for branch in self.branches], dim=1))
 
 
 def _without(signatures: Tensor, templates: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from annotated_types import Interval
 
 from reidbench import EmbeddingMethod, Image, UserError
-from reidbench.methods import is_small, thread_map
+from reidbench.methods import is_small, resized, thread_map
 
 
 class Hog(EmbeddingMethod):
@@ -28,14 +28,14 @@ class Hog(EmbeddingMethod):
                 "Set a smaller cell, or a larger height and width."
             )
 
+    def resized_grey(self, image: Image) -> np.ndarray:
+        grey = np.ascontiguousarray(image.grey(), np.float32)
+        return resized(grey, (self.height, self.width), average="either")
+
     def embed(self, images: Sequence[Image]) -> np.ndarray:
-        from reidbench.methods import resized
         from reidbench_plugins.hog.kernel import descriptor
 
         def describe(image: Image) -> np.ndarray:
-            grey = np.ascontiguousarray(image.grey(), np.float32)
-            return descriptor(
-                resized(grey, (self.height, self.width), average="either"), self.cell, self.bins
-            )
+            return descriptor(self.resized_grey(image), self.cell, self.bins)
 
         return np.stack(thread_map(describe, images, threads=not all(map(is_small, images))))

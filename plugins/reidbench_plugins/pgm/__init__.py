@@ -11,8 +11,8 @@ from annotated_types import Ge, Gt, Interval
 import reidbench
 from reidbench import Sample, State
 from reidbench.methods import InputLength, Share
+from reidbench_plugins.agw import recipe
 from reidbench_plugins.agw.checkpoints import agw_state
-from reidbench_plugins.agw.recipe import AUTHORS_CHECKPOINT, RESNET_PAPER, Features, Recipe, erasing_to
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from reidbench_plugins.pgm.network import PgmNetwork
 
 _PAPER = {
-    **RESNET_PAPER,
-    **erasing_to((0.4914, 0.4822, 0.4465)),
+    **recipe.RESNET_PAPER,
+    **recipe.erasing_to(recipe.CAJ_FILL),
     "size": (288, 144),
     "resize_filter": "bicubic",
     "images_per_identity": 16,
@@ -49,7 +49,7 @@ _PAPER = {
 _REGDB = {"epochs": 30, "matching_epochs": 30, "steps_per_epoch": 100, "drops": (10 / 30, 20 / 30)}
 
 
-class Pgm(Recipe):
+class Pgm(recipe.ResNetRecipe):
     """AGW's network, trained without identities on each modality's clusters, and then on matches of those."""
 
     reusable = True
@@ -61,14 +61,11 @@ class Pgm(Recipe):
     }
 
     size: tuple[InputLength, InputLength] = (96, 48)
-    stages: Annotated[int, Interval(ge=3, le=4)] = 3  # of the ResNet
-    last_stride: Annotated[int, Interval(ge=1, le=2)] = 2
     epochs: Annotated[float, Ge(0)] | None = 3  # of the first stage, which learns within each modality
     matching_epochs: Annotated[int, Ge(0)] = 7  # of the second stage; 0 leaves it out
     steps: Annotated[int, Ge(0)] | None = None  # the most that each stage takes
     steps_per_epoch: Annotated[int, Ge(1)] = 36  # the images are clustered again before each epoch
     identities_per_batch: Annotated[int, Interval(ge=2, le=1024)] = 16  # colour clusters; infrared has double
-    learning_rate: Annotated[float, Gt(0)] = 1e-3
     k1: Annotated[int, Interval(ge=1, le=200)] = 8  # this and the next three go to pseudo_labels
     k2: Annotated[int, Interval(ge=1, le=200)] = 2
     eps: Annotated[float, Interval(gt=0, lt=1)] = 0.6
@@ -129,19 +126,13 @@ class Pgm(Recipe):
         # Each colour image gives two views, so twice as many infrared images balance the batch.
         visible = sampler.draw_labels("visible", self.identities_per_batch, rng)
         infrared = sampler.draw_labels("infrared", 2 * self.identities_per_batch, rng)
-        return [
-            [i for cluster in side for i in self._images_of(cluster, rng)] for side in (visible, infrared)
-        ]
+        return [[i for images in side for i in self._images_of(images, rng)] for side in (visible, infrared)]
 
     def _images_of(self, cluster: np.ndarray, rng: np.random.Generator) -> list[int]:
         """Draw one image of a cluster, and the rest from other cameras than that one's, if there are any."""
         first = rng.choice(cluster)
-        choices = (
-            cluster[self._cameras[cluster] != self._cameras[first]],
-            cluster[cluster != first],
-            cluster,
-        )
-        others = next(images for images in choices if len(images))
+        other_cameras = cluster[self._cameras[cluster] != self._cameras[first]]
+        others = next(images for images in (other_cameras, cluster[cluster != first], cluster) if len(images))
         repeat = self.replacement or len(others) < self.images_per_identity
         return [first, *rng.choice(others, self.images_per_identity - 1, replace=repeat)]
 
@@ -190,11 +181,11 @@ class Pgm(Recipe):
             losses["cross-modality"] = self.cross_weight * contrast(source, target, matched)
         losses |= {side: contrast(side, side, labels[side]) for side in labels if len(labels[side])}
         rows = slice(counts[0] // 2), slice(counts[0], None)
-        all_features = Features(pooled, necked, torch.cat(list(labels.values())), *rows)
+        all_features = recipe.Features(pooled, necked, torch.cat(list(labels.values())), *rows)
         return losses | self.added_losses(network, all_features, batch)
 
     @classmethod
     def from_checkpoint(cls, tensors: State, settings: dict[str, Any]) -> tuple[dict[str, Any], State]:
         state = agw_state(tensors)
         del state["network.classifier.weight"]  # the authors' network has one, and never uses it
-        return AUTHORS_CHECKPOINT | {"resize_filter": "lanczos"} | settings, state
+        return recipe.AUTHORS_CHECKPOINT | {"resize_filter": "lanczos"} | settings, state

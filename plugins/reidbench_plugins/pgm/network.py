@@ -1,9 +1,5 @@
 """PGM's network, which is AGW's with a memory of each modality's clusters, and the matching of those."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -12,9 +8,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torchvision.transforms import v2
 
 from reidbench_plugins.agw.network import AgwNetwork
-
-if TYPE_CHECKING:
-    from reidbench_plugins.pgm import Pgm
+from reidbench_plugins.pgm import Pgm
 
 
 class ClusterMemory(nn.Module):

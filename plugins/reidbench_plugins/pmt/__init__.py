@@ -10,16 +10,8 @@ from annotated_types import Ge, Gt, Interval, Lt
 
 from reidbench import State
 from reidbench.methods import Share
+from reidbench_plugins.agw import recipe
 from reidbench_plugins.agw.checkpoints import HEAD, renamed
-from reidbench_plugins.agw.recipe import (
-    AUTHORS_CHECKPOINT,
-    IMAGENET_MEAN,
-    PAPER,
-    Features,
-    Recipe,
-    erasing_to,
-    triplet_loss,
-)
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -34,8 +26,8 @@ _TRANSFORMER = ("patch_embed", "cls_token", "pos_embed", "blocks", "norm")
 
 def _paper(epochs: int) -> dict[str, Any]:
     return {
-        **PAPER,
-        **erasing_to(IMAGENET_MEAN),
+        **recipe.PAPER,
+        **recipe.erasing_to(recipe.IMAGENET_MEAN),
         "backbone": "vit_base_patch16_224.orig_in21k_ft_in1k",
         "blocks": None,
         "size": (256, 128),
@@ -59,7 +51,7 @@ def _paper(epochs: int) -> dict[str, Any]:
     }
 
 
-class Pmt(Recipe):
+class Pmt(recipe.Recipe):
     """A vision transformer that learns from grey and infrared images first, and then from colour."""
 
     reusable = True
@@ -124,16 +116,18 @@ class Pmt(Recipe):
         from reidbench.training.losses import discriminative_centre_loss, modality_shared_loss
 
         pooled = across_processes(network.pooled, batch["visible"], batch["infrared"])
-        features = Features.of(pooled, network.neck(pooled), batch["labels"])
+        features = recipe.Features.of(pooled, network.neck(pooled), batch["labels"])
         scores = network.classifier(features.necked)
         losses = {"identity": 2 * cross_entropy(scores, features.labels)}  # the sum of the modalities' means
         if self._in_grey_stage(batch):
-            visible, infrared = (triplet_loss(rows, batch["labels"], self.margin) for rows in pooled.chunk(2))
+            visible, infrared = (
+                recipe.triplet_loss(rows, batch["labels"], self.margin) for rows in pooled.chunk(2)
+            )
             # The later losses are 0 until then, so that every curve has every point.
             losses |= {"triplet": visible + infrared} | dict.fromkeys(("shared", "centre"), 0 * visible)
         else:
             people = pooled.unflatten(0, (2, -1, self.images_per_identity))
-            losses["triplet"] = triplet_loss(pooled, features.labels, self.margin)
+            losses["triplet"] = recipe.triplet_loss(pooled, features.labels, self.margin)
             losses["shared"] = self.shared_loss * modality_shared_loss(people)
             losses["centre"] = self.centre_loss * discriminative_centre_loss(people)
         return losses | self.added_losses(network, features, batch)
@@ -144,4 +138,4 @@ class Pmt(Recipe):
     @classmethod
     def from_checkpoint(cls, tensors: State, settings: dict[str, Any]) -> tuple[dict[str, Any], State]:
         modules = {f"backbone.{name}": f"base.{name}" for name in _TRANSFORMER}
-        return AUTHORS_CHECKPOINT | settings, renamed(tensors, modules | HEAD, "PMT")
+        return recipe.AUTHORS_CHECKPOINT | settings, renamed(tensors, modules | HEAD, "PMT")

@@ -1,8 +1,6 @@
 """PMT's network, one vision transformer on overlapping patches, and its changes to infrared images."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from timm.layers import PatchEmbed, resample_abs_pos_embed
@@ -13,10 +11,8 @@ from torchvision.transforms import v2
 
 from reidbench import UserError
 from reidbench.training.backbones import Normalise, create_backbone
-from reidbench_plugins.agw.layers import NeckedNetwork
-
-if TYPE_CHECKING:
-    from reidbench_plugins.pmt import Pmt
+from reidbench_plugins.agw.network import NeckedNetwork
+from reidbench_plugins.pmt import Pmt
 
 _CHANGE = v2.RandomChoice([v2.ColorJitter(brightness=0.3, contrast=0.3), v2.GaussianBlur(21, sigma=(0.1, 3))])
 
@@ -27,23 +23,21 @@ def degraded(images: Tensor) -> Tensor:
 
 
 def _transformer(settings: Pmt, pretrained: bool) -> Any:
-    rates = {"pos_drop_rate": settings.dropout, "proj_drop_rate": settings.dropout}
-    arguments = rates | {"drop_path_rate": settings.drop_path}
+    name, dropout = settings.backbone, settings.dropout
+    rates = {"pos_drop_rate": dropout, "proj_drop_rate": dropout, "drop_path_rate": settings.drop_path}
     refusal = UserError(
-        f"PMT is built on a plain vision transformer, and {settings.backbone} is not one. "
+        f"PMT is built on a plain vision transformer, and {name} is not one. "
         "Try vit_small_patch14_dinov2.lvd142m."
     )
     try:
-        vit = create_backbone(
-            settings.backbone, None, pretrained, settings.backbone_file, arguments=arguments
-        )
+        vit = create_backbone(name, None, pretrained, settings.backbone_file, arguments=rates)
     except TypeError as error:  # other families do not know these arguments
         raise refusal from error
     if not (isinstance(vit, VisionTransformer | Eva) and isinstance(vit.patch_embed, PatchEmbed)):
         raise refusal
     if settings.blocks:
         if settings.blocks > len(vit.blocks):
-            raise UserError(f"{settings.backbone} has only {len(vit.blocks)} blocks. Set blocks=none.")
+            raise UserError(f"{name} has only {len(vit.blocks)} blocks. Set blocks=none.")
         vit.blocks = vit.blocks[: settings.blocks]
     if settings.norm_epsilon:
         for layer in vit.modules():
@@ -59,9 +53,7 @@ def _resize_positions(vit: Any, grid: list[int]) -> None:
     vit.set_input_size(tuple(count * side for count, side in zip(grid, embed.patch_size, strict=True)))
     if positions is not None:
         tokens = positions.shape[1] - before[0] * before[1]  # the class token, and any registers
-        resized = resample_abs_pos_embed(
-            positions.detach(), grid, before, tokens, "bilinear", antialias=False
-        )
+        resized = resample_abs_pos_embed(positions.data, grid, before, tokens, "bilinear", antialias=False)
         vit.pos_embed = nn.Parameter(resized)
 
 

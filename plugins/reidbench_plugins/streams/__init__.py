@@ -59,7 +59,7 @@ class OneStream(NetworkMethod):
     def network(self, identities: int, pretrained: bool) -> StreamNetwork:
         from reidbench_plugins.streams.network import StreamNetwork
 
-        return StreamNetwork(self.stem_layout, self.width, self.stripes, identities, self.cosine_scale)
+        return StreamNetwork(self, identities)
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
         from torch.nn.functional import cross_entropy

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reidbench.training import grey
+from reidbench_plugins.streams import OneStream
 
 _FEATURES = 256
 
@@ -32,40 +33,31 @@ def _shallow(channels: int, width: int) -> nn.Module:
 
 
 class StreamNetwork(nn.Module):
-    def __init__(
-        self, stem_layout: str, width: int, stripes: int, identities: int, cosine_scale: float | None
-    ) -> None:
+    def __init__(self, settings: OneStream, identities: int) -> None:
         super().__init__()
-        self.padded, self.cosine_scale = stem_layout == "padded", cosine_scale
-        streams = 2 if stem_layout == "separate" else 1
+        self.padded, self.cosine_scale = settings.stem_layout == "padded", settings.cosine_scale
+        width, streams = settings.width, 2 if settings.stem_layout == "separate" else 1
         self.shallow = nn.ModuleList(_shallow(2 if self.padded else 1, width) for _ in range(streams))
         self.deep = nn.Sequential(*(_Block(width * scale, 2 * width * scale, 2) for scale in (1, 2, 4)))
         self.feature = nn.Sequential(
-            nn.AdaptiveAvgPool2d((stripes, 1)),
+            nn.AdaptiveAvgPool2d((settings.stripes, 1)),
             nn.Flatten(),
-            nn.Linear(8 * width * stripes, _FEATURES, bias=False),
+            nn.Linear(8 * width * settings.stripes, _FEATURES, bias=False),
             nn.BatchNorm1d(_FEATURES),
         )
-        self.classifier = nn.Linear(_FEATURES, identities, bias=not cosine_scale)
+        self.classifier = nn.Linear(_FEATURES, identities, bias=not self.cosine_scale)
 
     def forward(self, visible: Tensor, infrared: Tensor) -> Tensor:
         inputs = [grey(visible) - 0.5, infrared - 0.5]
         if self.padded:
-            inputs = [
-                functional.pad(images, (0, 0, 0, 0, before, 1 - before))
-                for before, images in enumerate(inputs)
-            ]
+            inputs = [functional.pad(x, (0, 0, 0, 0, before, 1 - before)) for before, x in enumerate(inputs)]
         if len(self.shallow) == 1:
             inputs = [torch.cat(inputs).contiguous(memory_format=torch.channels_last)]
-        x = torch.cat(
-            [stream(images) for stream, images in zip(self.shallow, inputs, strict=True) if len(images)]
-        )
-        features = self.feature(self.deep(x)).float()
+        maps = [stream(images) for stream, images in zip(self.shallow, inputs, strict=True) if len(images)]
+        features = self.feature(self.deep(torch.cat(maps))).float()
         return functional.normalize(features) if self.cosine_scale else features
 
     def identity_scores(self, features: Tensor) -> Tensor:
-        if self.cosine_scale:
-            return self.cosine_scale * functional.linear(
-                features, functional.normalize(self.classifier.weight)
-            )
-        return self.classifier(features)
+        if not self.cosine_scale:
+            return self.classifier(features)
+        return self.cosine_scale * functional.linear(features, functional.normalize(self.classifier.weight))

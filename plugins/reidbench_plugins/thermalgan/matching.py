@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from reidbench.methods import compiled, thread_map
-from reidbench_plugins.thermalgan.blobs import BlobKind
 from reidbench_plugins.thermalgan.levels import CELSIUS_PER_LEVEL, SHAPE, Signature
+from reidbench_plugins.thermalgan.signature import BLOB_KINDS, BlobKind
 
 _MOST_TEMPERATURE_COST = np.float32(0.6)
+_TILE = 256  # the gallery's variants are taken so many at a time, to keep them in the processor's cache
 _LANES = 32  # a loop over a multiple of this has no remainder that the processor must take one at a time
 
 
@@ -18,9 +20,8 @@ class _StackedSignatures:
     def __init__(self, signatures: Sequence[Signature], kind: BlobKind) -> None:
         row_cost, level_cost = kind.row_cost / SHAPE[0], kind.degree_cost * CELSIUS_PER_LEVEL
         self.histograms = np.concatenate([s["histograms"] for s in signatures])
-        self.blobs = np.concatenate([s["blobs"] for s in signatures]) * np.array(
-            [row_cost, row_cost, level_cost], np.float32
-        )
+        costs = np.array([row_cost, row_cost, level_cost], np.float32)
+        self.blobs = np.concatenate([s["blobs"] for s in signatures]) * costs
         self.blob_counts = np.concatenate([s["blob_counts"] for s in signatures])
         self.starts = np.append(0, np.cumsum([len(s["blob_counts"]) for s in signatures]))
 
@@ -43,19 +44,11 @@ def _stacks(signatures: Sequence[Signature], variants: int, kind: BlobKind) -> l
 
 
 def distances(
-    probes: Sequence[Signature],
-    gallery: Sequence[Signature],
-    beta: float,
-    kind: BlobKind,
-    tile_size: int = 256,
+    probes: Sequence[Signature], gallery: Sequence[Signature], beta: float, blobs: str
 ) -> np.ndarray:
-    """Return the (probes, gallery) distances.
-
-    The gallery's variants are taken `tile_size` at a time, so that their blobs stay in the processor's cache.
-    """
-    from threadpoolctl import threadpool_limits
-
-    blocks = _stacks(probes, 4 * tile_size, kind)
+    """Return the (probes, gallery) distances. `blobs` names one of `BLOB_KINDS`."""
+    kind = BLOB_KINDS[blobs]
+    blocks = _stacks(probes, 4 * _TILE, kind)
 
     def against(tile: _StackedSignatures) -> np.ndarray:
         order, slots = tile.blobs_by_slot()
@@ -64,15 +57,14 @@ def distances(
 
         def match(block: _StackedSignatures) -> np.ndarray:
             blob_term = _blob_distances(block, slots, tile.blob_counts[order], kind.both_ways)
-            least = _least_over_variants(
-                block.histograms.take(bins, axis=1) @ histograms, blob_term, block.starts, beta
-            )
+            overlap = block.histograms.take(bins, axis=1) @ histograms
+            least = _least_over_variants(overlap, blob_term, block.starts, beta)
             return np.minimum.reduceat(least[:, np.argsort(order)], tile.starts[:-1], axis=1)
 
         return np.concatenate(thread_map(match, blocks))
 
     with threadpool_limits(1, "blas"):
-        return np.concatenate([against(tile) for tile in _stacks(gallery, tile_size, kind)], axis=1)
+        return np.concatenate([against(tile) for tile in _stacks(gallery, _TILE, kind)], axis=1)
 
 
 def _blob_distances(

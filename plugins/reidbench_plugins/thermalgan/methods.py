@@ -9,24 +9,13 @@ import numpy as np
 from annotated_types import Interval
 
 from reidbench import Image, Method, Sample, State, Translator
-from reidbench.methods import Need, load_translator, thread_map
+from reidbench.methods import Need, load_translator, resized, thread_map
+from reidbench_plugins.thermalgan import translators
 from reidbench_plugins.thermalgan.levels import SHAPE, Signature, to_levels
-from reidbench_plugins.thermalgan.translators import (
-    BackgroundWeight,
-    Depth,
-    EncoderDepth,
-    GeneratorSettings,
-    Growth,
-    Optimiser,
-    Positive,
-    Steps,
-    UNetTranslator,
-    Width,
-)
+from reidbench_plugins.thermalgan.translators import GeneratorSettings, UNetTranslator
 
 _STEL_IMAGES = 256
 _PROBES_AT_ONCE = 16
-
 
 # The signature as the paper and SDALF describe it. Weights files of 0.2.0 use it too.
 _PLAIN_SIGNATURE = {
@@ -35,15 +24,13 @@ _PLAIN_SIGNATURE = {
     "blend_stripes": False,
     "blobs": "centroid",
 }
+_PAPER = {**_PLAIN_SIGNATURE, "stripes": 1, "bin_width": 0.5}
 
 
 class SignatureMatcher(Method):
     """Temperature histograms and MSER blobs of the body, compared by the paper's equation 3."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "quick": {},
-        "paper": {**_PLAIN_SIGNATURE, "stripes": 1, "bin_width": 0.5},
-    }
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"quick": {}, "paper": _PAPER}
     after_training: ClassVar[tuple[str, ...]] = (
         "variants",
         "beta",
@@ -77,7 +64,6 @@ class SignatureMatcher(Method):
         return translator.translate(images, self.variants)
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
-        from reidbench.methods import resized
         from reidbench_plugins.thermalgan.stel import ellipse_maps, learn_maps
 
         thermals = [sample for sample in train if sample.modality == "infrared"][:_STEL_IMAGES]
@@ -95,23 +81,18 @@ class SignatureMatcher(Method):
 
         signature_of = partial(signature, maps=self._maps, settings=self)
         colour = [image for image in images if image.modality == "visible"]
-        signatures = {
-            "infrared": thread_map(signature_of, [[i.celsius()] for i in images if i.modality == "infrared"]),
-            "visible": [
-                described
-                for start in range(0, len(colour), _PROBES_AT_ONCE)
-                for described in thread_map(
-                    signature_of, self.thermal_variants(colour[start : start + _PROBES_AT_ONCE])
-                )
-            ],
-        }
-        return [signatures[image.modality].pop(0) for image in images]
+        visible = []
+        for start in range(0, len(colour), _PROBES_AT_ONCE):
+            variants = self.thermal_variants(colour[start : start + _PROBES_AT_ONCE])
+            visible += thread_map(signature_of, variants)
+        thermals = [[image.celsius()] for image in images if image.modality == "infrared"]
+        infrared = thread_map(signature_of, thermals)
+        return [(visible if image.modality == "visible" else infrared).pop(0) for image in images]
 
     def distances(self, probes: Sequence[Signature], gallery: Sequence[Signature]) -> np.ndarray:
-        from reidbench_plugins.thermalgan.blobs import BLOB_KINDS
         from reidbench_plugins.thermalgan.matching import distances
 
-        return distances(probes, gallery, self.beta, BLOB_KINDS[self.blobs])
+        return distances(probes, gallery, self.beta, self.blobs)
 
     def coarse(self, signature: Signature) -> np.ndarray:
         return signature["histograms"]  # Euclidean distance between square roots is √2 · d_H
@@ -133,7 +114,7 @@ class Translated(SignatureMatcher):
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {**SignatureMatcher.presets["paper"], "translator_set": {"preset": "paper"}},
+        "paper": {**_PAPER, "translator_set": {"preset": "paper"}},
     }
 
     translator: str = "bicyclegan"
@@ -162,11 +143,7 @@ class ThermalGan(SignatureMatcher, GeneratorSettings):
     needs: ClassVar[tuple[Need, ...]] = ("pairs",)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {},
-        "paper": {
-            **_PLAIN_GENERATORS,
-            **GeneratorSettings.presets["paper"],
-            **SignatureMatcher.presets["paper"],
-        },
+        "paper": {**_PLAIN_GENERATORS, **GeneratorSettings.presets["paper"], **_PAPER},
     }
     added_parameters: ClassVar[Mapping[str, Any]] = _PLAIN_GENERATORS | _PLAIN_SIGNATURE
     after_training: ClassVar[tuple[str, ...]] = (
@@ -177,24 +154,21 @@ class ThermalGan(SignatureMatcher, GeneratorSettings):
     half_size: bool = True
     edges: bool = True
     s_centre: float = 20
-    s_unit: Positive = 5
-    width: Width = 16
-    g1_width: Width = 16
-    g1_depth: Depth = 3
-    g2_depth: Depth = 4
-    growth: Growth = 4
-    encoder_depth: EncoderDepth = 2
-    g1_steps: Steps = 1500
-    g2_steps: Steps = 2400
-    optimiser: Optimiser = "muon"
+    s_unit: translators.Positive = 5
+    width: translators.Width = 16
+    g1_width: translators.Width = 16
+    g1_depth: translators.Depth = 3
+    g2_depth: translators.Depth = 4
+    growth: translators.Growth = 4
+    encoder_depth: translators.EncoderDepth = 2
+    g1_steps: translators.Steps = 1500
+    g2_steps: translators.Steps = 2400
+    optimiser: translators.Optimiser = "muon"
     core_each: bool = True
-    learning_rate: Positive = 6e-3
-    background_weight: BackgroundWeight = 0.1
+    learning_rate: translators.Positive = 6e-3
+    background_weight: translators.BackgroundWeight = 0.1
 
     @cached_property
     def parts(self) -> dict[str, Translator]:
-        return {
-            "translator": UNetTranslator(
-                **{name: getattr(self, name) for name in UNetTranslator.parameter_names()}
-            )
-        }
+        settings = {name: getattr(self, name) for name in UNetTranslator.parameter_names()}
+        return {"translator": UNetTranslator(**settings)}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +9,6 @@ from torch.nn import functional
 
 Norm = Callable[[int], nn.Module]
 _SLOPE = 0.2
-
-
-def depth_for(size: tuple[int, int]) -> int:
-    """Return how often both sides can be halved evenly: 6 for 128×64, and 9 for 512×512."""
-    return min((side & -side).bit_length() - 1 for side in size)
 
 
 def _down(inputs: int, outputs: int, stride: int = 2, bias: bool = False) -> nn.Conv2d:
@@ -32,7 +26,7 @@ class UNet(nn.Module):
         inputs: int,
         width: int,
         depth: int,
-        norm: Norm,
+        norm: Norm = nn.BatchNorm2d,
         latent: int = 0,
         dropout: float = 0,
         growth: int = 8,
@@ -42,23 +36,20 @@ class UNet(nn.Module):
         self.downs, self.ups = nn.ModuleList(), nn.ModuleList()
         for level, (before, after) in enumerate(pairwise([inputs, *widths])):
             plain = level in (0, depth - 1)
-            convolution = _down(before + latent, after)
-            self.downs.append(convolution if plain else nn.Sequential(convolution, norm(after)))
+            down = _down(before + latent, after)
+            self.downs.append(down if plain else nn.Sequential(down, norm(after)))
         for step, (before, after) in enumerate(pairwise(widths[::-1])):
-            layers = [
-                nn.ConvTranspose2d(before * (2 if step else 1), after, 4, 2, 1, bias=False),
-                norm(after),
-            ]
+            convolution = nn.ConvTranspose2d(before * (2 if step else 1), after, 4, 2, 1, bias=False)
+            up = nn.Sequential(convolution, norm(after))
             if dropout > 0 and 1 <= step < depth - 4:
-                layers.append(nn.Dropout(dropout))
-            self.ups.append(nn.Sequential(*layers))
+                up.append(nn.Dropout(dropout))
+            self.ups.append(up)
         self.last = nn.ConvTranspose2d(2 * width, 1, 4, 2, 1)
 
     def inner_kernels(self) -> list[nn.Parameter]:
         """The weights of all convolutions but the last, which has one output."""
-        return [
-            weights for weights in (*self.downs.parameters(), *self.ups.parameters()) if weights.ndim == 4
-        ]
+        inner = [*self.downs.parameters(), *self.ups.parameters()]
+        return [weights for weights in inner if weights.ndim == 4]
 
     def forward(self, x: Tensor, z: Tensor | None = None) -> Tensor:
         skips = []
@@ -83,18 +74,12 @@ def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Mo
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-class SceneMaps(NamedTuple):
-    logits: Tensor  # for each class
-    background: Tensor  # its temperature, less its mean over the frame
-    warmth: (
-        Tensor  # for the background, that mean; for each other class, its temperature above the background
-    )
-
-
 class SceneDecoder(nn.Module):
     """G1 for scenes. Patch features say what is there, and the colour image gives the outlines.
 
-    The image has 8 × 8 pixels for each patch, and the maps have 4 × 4.
+    The image has 8 × 8 pixels for each patch, and the three maps that it returns have 4 × 4. They are each
+    class's logits; the background's temperature less its mean over the frame; and each class's warmth, which
+    is that mean for the background, and the temperature above the background for the others.
     """
 
     def __init__(self, features: int, classes: int) -> None:
@@ -105,14 +90,14 @@ class SceneDecoder(nn.Module):
         self.at_quarter, self.at_half = _block(24 + 16, 32), _block(32 + 12, 16)
         self.logits, self.temperatures = nn.Conv2d(16, classes, 1), nn.Conv2d(64, 1 + classes, 1)
 
-    def forward(self, features: Tensor, colour: Tensor) -> SceneMaps:
+    def forward(self, features: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         patches, half = self.patches(features.float()), self.to_half(colour / 63.75 - 1.6)
         quarter = self.at_quarter(torch.cat([self.split(patches), self.to_quarter(half)], dim=1))
         logits = self.logits(self.at_half(torch.cat([_enlarged(quarter, 2), half], dim=1)))
         with torch.autocast(colour.device.type, enabled=False):
             temperatures = self.temperatures(patches.float())
             temperatures = _enlarged(functional.avg_pool2d(temperatures, 3, 1, 1, count_include_pad=False), 4)
-        return SceneMaps(logits.float(), temperatures[:, :1], temperatures[:, 1:])
+        return logits.float(), temperatures[:, :1], temperatures[:, 1:]
 
 
 def _enlarged(maps: Tensor, factor: int) -> Tensor:
@@ -122,7 +107,7 @@ def _enlarged(maps: Tensor, factor: int) -> Tensor:
 class PatchDiscriminator(nn.Sequential):
     """For images of `half_size` its first layer keeps their size, so that it judges the same patches."""
 
-    def __init__(self, inputs: int, width: int, norm: Norm, half_size: bool = False) -> None:
+    def __init__(self, inputs: int, width: int, half_size: bool, norm: Norm = nn.BatchNorm2d) -> None:
         first = nn.Conv2d(inputs, width, 3, padding=1) if half_size else _down(inputs, width, bias=True)
         layers: list[nn.Module] = [first, nn.LeakyReLU(_SLOPE)]
         for before, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
@@ -133,10 +118,10 @@ class PatchDiscriminator(nn.Sequential):
 class TwoScaleDiscriminator(nn.Module):
     """A patch discriminator, and another of half its width that sees the image at half size."""
 
-    def __init__(self, width: int, half_size: bool = False) -> None:
+    def __init__(self, width: int, half_size: bool) -> None:
         super().__init__()
-        self.fine = PatchDiscriminator(1, width, nn.InstanceNorm2d, half_size)
-        self.coarse = PatchDiscriminator(1, width // 2, nn.InstanceNorm2d, half_size)
+        self.fine = PatchDiscriminator(1, width, half_size, nn.InstanceNorm2d)
+        self.coarse = PatchDiscriminator(1, width // 2, half_size, nn.InstanceNorm2d)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.fine(x), self.coarse(functional.avg_pool2d(x, 2))
@@ -159,7 +144,7 @@ class _EncoderBlock(nn.Module):
 class Encoder(nn.Module):
     """Gives z's mean and log-variance. It has no norm layers, which would discard absolute temperature."""
 
-    def __init__(self, width: int, latent: int, depth: int = 4) -> None:
+    def __init__(self, width: int, latent: int, depth: int) -> None:
         super().__init__()
         widths = [width * min(level + 1, 4) for level in range(depth + 1)]
         blocks = [_EncoderBlock(before, after) for before, after in pairwise(widths)]
@@ -167,8 +152,7 @@ class Encoder(nn.Module):
         self.heads = nn.Linear(widths[-1], 2 * latent)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_variance = self.heads(self.body(x).mean((2, 3))).float().chunk(2, dim=1)
-        return mean, log_variance
+        return self.heads(self.body(x).mean((2, 3))).float().chunk(2, dim=1)
 
 
 def initialise(network: nn.Module, xavier: bool = False) -> None:

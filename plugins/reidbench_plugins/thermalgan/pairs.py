@@ -1,5 +1,6 @@
 """Training pairs as ThermalGAN sees them: colour A, thermal B, thermal segmentation S and temperatures T."""
 
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from reidbench import Image, Sample, UserError
-from reidbench.methods import resized
+from reidbench import Image, Sample, State, UserError
+from reidbench.methods import hashed_number, resized
 from reidbench.training import Bank, is_lit, stacked
 from reidbench_plugins.thermalgan.levels import SHAPE, to_levels
 from reidbench_plugins.thermalgan.stel import body_mask, ellipse_maps
@@ -33,6 +34,11 @@ def edge_maps(pixels: np.ndarray) -> list[np.ndarray]:
     return maps
 
 
+def unit_colour(pixels: Tensor) -> Tensor:
+    """Scale bytes to the generators' range, from −1 to 1."""
+    return pixels / 127.5 - 1
+
+
 class View(NamedTuple):
     size: tuple[int, int]  # at which edges, S and T are found
     half_size: bool = False
@@ -47,16 +53,19 @@ class View(NamedTuple):
     def channels(self) -> int:
         return 5 if self.edges else 3
 
+    @property
+    def most_halvings(self) -> int:
+        """How often both sides of `shape` can be halved evenly: 6 for 128×64, and 9 for 512×512."""
+        return min((side & -side).bit_length() - 1 for side in self.shape)
+
     def shrunk(self, pixels: np.ndarray) -> np.ndarray:
         return resized(pixels, self.shape)
 
     def of(self, colour: Image) -> np.ndarray:
         """Return the (height, width, channels) bytes that the generators are given."""
         pixels = resized(colour.pixels, self.size)
-        edges = (
-            [self.shrunk(edge).round().astype(np.uint8) for edge in edge_maps(pixels)] if self.edges else []
-        )
-        return np.dstack([self.shrunk(pixels), *edges])
+        edges = edge_maps(pixels) if self.edges else []
+        return np.dstack([self.shrunk(pixels), *(self.shrunk(edge).round().astype("u1") for edge in edges)])
 
 
 def _blurred(plateaus: np.ndarray) -> np.ndarray:
@@ -90,15 +99,34 @@ def class_temperatures(celsius: np.ndarray, mask: np.ndarray) -> dict[int, float
     return {int(label): float(celsius[mask == label].mean()) for label in np.unique(mask)}
 
 
-def temperature_table(means: Sequence[dict[int, float]]) -> tuple[list[int], np.ndarray]:
-    """Return the classes, and an (images, classes) table of their temperatures, with NaN if absent."""
+def temperature_table(means: Sequence[dict[int, float]]) -> State:
+    """Return the `classes`, and an (images, classes) table of their `temperatures`, with NaN if absent."""
     classes = sorted({int(label) for found in means for label in found})
     if len(classes) > _MOST_CLASSES:
         raise UserError(
             f"The masks hold {len(classes)} different values, and ThermalGAN takes at most "
             f"{_MOST_CLASSES} classes. Save masks as class indices in PNG files, since JPEG blurs them."
         )
-    return classes, np.array([[found.get(label, np.nan) for label in classes] for found in means], np.float32)
+    table = [[found.get(label, np.nan) for label in classes] for found in means]
+    return {"classes": np.array(classes), "temperatures": np.array(table, np.float32)}
+
+
+def variety() -> np.random.Generator:
+    """It has a fixed seed, so that saved weights give the same variants whatever the run's seed is."""
+    return np.random.default_rng(hashed_number(0, "variety"))
+
+
+def spanning(temperatures: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` rows that span the training temperatures: their k-means centres."""
+    from scipy.cluster.vq import kmeans2
+
+    seen = np.where(np.isnan(temperatures), np.nanmean(temperatures, axis=0), temperatures)
+    seen = np.unique(seen.astype(np.float64), axis=0)
+    if len(seen) <= count:
+        return seen[np.arange(count) % len(seen)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # an empty cluster keeps its first centre, which is fine
+        return kmeans2(seen, count, 30, minit="++", seed=variety())[0]
 
 
 def _foreground_of(segmentation: np.ndarray) -> np.ndarray:
@@ -117,7 +145,7 @@ class PairBatch(NamedTuple):
 
 
 class Pairs:
-    """The aligned training pairs. `temperatures` has a column for each of `classes`, with NaN if absent."""
+    """The aligned training pairs. `summary` is their `temperature_table`."""
 
     def __init__(self, train: Sequence[Sample], view: View, flip: bool = False, zoom: float = 1) -> None:
         self._view, self._flip, self._zoom = view, flip, zoom
@@ -125,29 +153,23 @@ class Pairs:
         self.bank = Bank(thermals, self._prepare)
         class_means = [arrays[-1] for arrays in self.bank.each("Preparing pairs")]
         self.usable = [index for index, found in enumerate(class_means) if len(found)]
-        means = [dict(class_means[index].tolist()) for index in self.usable]
-        if not means:
-            raise UserError(
-                "Every colour image among the training pairs is black, so there is nothing to learn."
-            )
-        self.classes, self.temperatures = temperature_table(means)
+        if not self.usable:
+            raise UserError("The training pairs' colour images are all black, so there is nothing to learn.")
+        self.summary = temperature_table([dict(class_means[index].tolist()) for index in self.usable])
 
     def _prepare(self, thermal: Sample) -> tuple[np.ndarray, ...]:
         assert thermal.twin
         colour, infrared = thermal.twin.image, thermal.image
         if not is_lit(colour):
             return (np.empty(0),)
-        celsius = resized(infrared.celsius(), self._view.size)
-        mask, segmentation = thermal.mask, thermal.segmentation
-        if segmentation is not None:
-            segmentation = resized(
-                Image(segmentation, "infrared", infrared.calibrated).celsius(), self._view.size
-            )
-        if mask is None and segmentation is not None:
-            mask = _foreground_of(segmentation)
-        mask = fitted_mask(celsius, mask)
+        size, mask, segmentation = self._view.size, thermal.mask, thermal.segmentation
+        celsius = resized(infrared.celsius(), size)
         if segmentation is None:
+            mask = fitted_mask(celsius, mask)
             segmentation = thermal_segmentation(celsius, mask)
+        else:
+            segmentation = resized(Image(segmentation, "infrared", infrared.calibrated).celsius(), size)
+            mask = fitted_mask(celsius, _foreground_of(segmentation) if mask is None else mask)
         class_means = np.array(list(class_temperatures(celsius, mask).items()))
         maps = map(self._view.shrunk, (celsius, segmentation, (mask > 0) * np.uint8(255)))
         return self._view.of(colour), *maps, mask, class_means
@@ -155,15 +177,15 @@ class Pairs:
     def draw(self, rng: np.random.Generator, count: int, noise: float = 0) -> PairBatch:
         """Draw a batch. Each class of each pair is warmed or cooled at random, by about `noise` °C."""
         rows = rng.integers(len(self.usable), size=count)
-        temperatures, drawn = self.temperatures[rows], []
+        classes, temperatures, drawn = self.summary["classes"], self.summary["temperatures"][rows], []
         prepared = self.bank.take(self.usable[row] for row in rows)
         for by_class, arrays in zip(temperatures, prepared, strict=True):
             colour, thermal, segmentation, objects, mask, _ = arrays
             if noise:
                 shifts = (rng.normal(0, noise, len(by_class)) + rng.normal(0, noise)).astype(np.float32)
                 by_class += shifts
-                by_label = np.zeros(self.classes[-1] + 1, np.float32)
-                by_label[self.classes] = shifts
+                by_label = np.zeros(classes[-1] + 1, np.float32)
+                by_label[classes] = shifts
                 shift = self._view.shrunk(_blurred(by_label.take(mask)))
                 thermal, segmentation = thermal + shift, segmentation + shift
             drawn.append(self._jitter((colour, thermal, segmentation, objects), rng))

@@ -1,29 +1,18 @@
 """ThermalGAN with a learned matcher, which makes far more of its generators than signatures do."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
 from reidbench import Image, Sample, Translator
-from reidbench.methods import Share, load_translator, progress
+from reidbench.methods import Share, load_translator, progress, resized
 from reidbench_plugins.agw import Agw
 
 _BATCH = 64
-
-
-@dataclass(frozen=True)
-class _Translated:
-    """A training sample whose colour image has been translated already."""
-
-    identity: str | None
-    camera: str | None
-    image: Image
-    modality: str = "visible"
 
 
 class ThermalGanPlus(Agw):
@@ -50,7 +39,6 @@ class ThermalGanPlus(Agw):
         return {"translator": load_translator(self.translator, self.translator_set)}
 
     def _matcher_inputs(self, colour: Sequence[Image]) -> list[Image]:
-        from reidbench.methods import resized
         from reidbench.training import is_lit
 
         greys = [resized(image.grey(), self.size) for image in colour]
@@ -73,10 +61,9 @@ class ThermalGanPlus(Agw):
         with progress("Translating training images", len(colour)) as advance:
             for batch in (colour[start : start + _BATCH] for start in range(0, len(colour), _BATCH)):
                 images = self._matcher_inputs([sample.image for sample in batch])
-                seen += [
-                    cast(Sample, _Translated(s.identity, s.camera, image))
-                    for s, image in zip(batch, images, strict=True)
-                ]
+                for sample, image in zip(batch, images, strict=True):
+                    labels = {"identity": sample.identity, "camera": sample.camera, "modality": "visible"}
+                    seen.append(cast(Sample, SimpleNamespace(image=image, **labels)))
                 advance(len(batch))
         super().fit(seen, [])
 

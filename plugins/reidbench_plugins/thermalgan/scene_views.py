@@ -7,11 +7,13 @@ import cv2
 import numpy as np
 
 from reidbench import Image, Sample
-from reidbench.methods import resized
+from reidbench.methods import hashed_number, resized
 from reidbench_plugins.thermalgan.pairs import fitted_mask, object_means
+from reidbench_plugins.thermalgan.translators import TwoStep
 
 _USUAL_BRIGHTNESS, _LEAST_GAMMA = 0.4, 0.3
 _MOST_ZOOM = 1.45
+_USUAL_VIEWS = (250, 600)  # by default there is one view of each pair, but within these limits
 _DAYLIGHT, _DARKENED_SHARE = 60, 0.3  # views brighter than this, of 255, may be darkened to look like night
 _BACKGROUND_BLUR, _OUTLINE_BLUR = 8, 1.2  # pixels
 _GUIDE_WINDOW, _GUIDE_NOISE = (41, 41), 1e-3
@@ -69,37 +71,29 @@ class SceneView(NamedTuple):
     warmth: np.ndarray  # on each object, how far its mean lies above the background
 
 
-class ScenePairs:
-    """If no pair has a mask, the objects are the small patches that stand out most in the thermal images."""
+def views_of(
+    train: Sequence[Sample], size: tuple[int, int], seen_size: tuple[int, int], settings: TwoStep
+) -> list[SceneView]:
+    """The first view of each pair is the pair as it is. Later ones are changed at random.
 
-    def __init__(self, train: Sequence[Sample], size: tuple[int, int], seen_size: tuple[int, int]) -> None:
-        self._size, self._seen_size = size, seen_size
-        thermals = [sample for sample in train if sample.modality == "infrared" and sample.twin]
-        masked = [sample for sample in thermals if sample.mask is not None]
-        self._thermals, self._least_prominence = masked or thermals, np.inf
-        if not masked:
-            found = [_prominence(resized(sample.image.celsius(), size)) for sample in thermals[:64]]
-            self._least_prominence = float(np.quantile(found, _WARMEST)) / 2
-
-    def __len__(self) -> int:
-        return len(self._thermals)
-
-    def _mask(self, celsius: np.ndarray, given: np.ndarray | None) -> np.ndarray:
-        if given is None:
-            return (_prominence(celsius) > self._least_prominence).astype(np.uint16)
-        return fitted_mask(celsius, given)
-
-    def view(self, number: int, rng: np.random.Generator, flip: bool) -> SceneView:
-        """The first view of each pair is the pair as it is. Later ones are changed at random."""
-        turn, index = divmod(number, len(self._thermals))
-        sample = self._thermals[index]
+    If no pair has a mask, the objects are the small patches that stand out most in the thermal images.
+    """
+    thermals = [sample for sample in train if sample.modality == "infrared" and sample.twin]
+    if masked := [sample for sample in thermals if sample.mask is not None]:
+        thermals = masked
+    else:
+        found = [_prominence(resized(sample.image.celsius(), size)) for sample in thermals[:64]]
+        least = float(np.quantile(found, _WARMEST)) / 2
+    rng, views = np.random.default_rng(hashed_number(settings.context.seed, "views")), []
+    for number in range(settings.views or np.clip(len(thermals), *_USUAL_VIEWS)):
+        turn, index = divmod(number, len(thermals))
+        sample = thermals[index]
         assert sample.twin
-        colour = enlarged(sample.twin.image, self._seen_size)
-        celsius = resized(sample.image.celsius(), self._size)
-        mask = self._mask(celsius, sample.mask)
+        colour, celsius = enlarged(sample.twin.image, seen_size), resized(sample.image.celsius(), size)
+        mask = fitted_mask(celsius, sample.mask) if masked else (_prominence(celsius) > least).astype("u2")
         if turn:
             zoom, shift = _MOST_ZOOM ** rng.uniform(-1, 1), rng.uniform(-0.5, 0.5, 2)
-            zooms = np.array([-zoom if flip and turn % 2 else zoom, zoom])
+            zooms = np.array([-zoom if settings.flip and turn % 2 else zoom, zoom])
             colour, celsius, mask = (
                 _zoomed(layer, zooms, shift * abs(zoom - 1), nearest=layer is mask)
                 for layer in (colour, celsius, mask)
@@ -108,7 +102,8 @@ class ScenePairs:
                 colour = _darkened(colour, rng)
         background = _background(celsius, mask)
         warmth = object_means(celsius - background, mask) * (mask > 0)
-        return SceneView(brightened(colour), mask, celsius, background, warmth)
+        views.append(SceneView(brightened(colour), mask, celsius, background, warmth))
+    return views
 
 
 def enlarged(colour: Image, size: tuple[int, int]) -> np.ndarray:

@@ -8,42 +8,29 @@ how warm the background is, and how much warmer each object is. G2 is a small U-
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from reidbench import Image, Sample, State
-from reidbench.methods import hashed_number, progress, resized
-from reidbench.training import (
-    Batch,
-    Sampler,
-    Update,
-    inference,
-    load_module_state,
-    module_state,
-    on_device,
-    seeded,
-    stacked,
-    train,
-    warm_up_cosine,
-)
+from reidbench import Image, Sample, State, training
+from reidbench.methods import progress, resized
+from reidbench.training import Batch, Sampler, Update, inference, on_device, seeded, stacked
 from reidbench.training.backbones import Normalise, create_backbone
 from reidbench_plugins.thermalgan.muon import Muon
 from reidbench_plugins.thermalgan.networks import SceneDecoder, UNet
-from reidbench_plugins.thermalgan.pairs import class_temperatures, temperature_table
+from reidbench_plugins.thermalgan.pairs import class_temperatures, spanning, temperature_table, unit_colour
 from reidbench_plugins.thermalgan.scene_views import (
-    ScenePairs,
     SceneView,
     brightened,
     enlarged,
     segmentation_of,
+    views_of,
 )
-
-if TYPE_CHECKING:
-    from reidbench_plugins.thermalgan.translators import TwoStep
+from reidbench_plugins.thermalgan.translators import TwoStep
 
 _DINOV2, _BLOCKS = "vit_small_patch14_dinov2.lvd142m", [5, 8, 11]
 _SEEN_PATCH, _PATCH = 14, 8  # a patch's side in pixels, for DINOv2 and for the generators
@@ -51,7 +38,6 @@ _PATCHES = 1200  # in a frame, by default
 _WINDOW = 12  # patches along each side of a training window
 _MOST_CLASS_WEIGHT, _OUTLINE_WEIGHT = 20, 0.6
 _SHARPNESS = 3  # of the class probabilities; a person who is only probable would come out faint
-_USUAL_VIEWS = (250, 600)  # by default there is one view of each pair, but within these limits
 _DETAIL_RANGE = 3  # G2's ±1, in standard deviations of the training temperatures
 
 
@@ -67,46 +53,42 @@ class _Example(NamedTuple):
     detail: Tensor
 
 
+def _sizes(patches: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Return a frame's size in pixels for the generators, and for DINOv2."""
+    rows, columns = patches.tolist()
+    return (rows * _PATCH, columns * _PATCH), (rows * _SEEN_PATCH, columns * _SEEN_PATCH)
+
+
 class SceneGenerators(nn.Module):
+    """G1 and G2. `summary` has a frame's `patches`, and the training views' `classes` and `temperatures`."""
+
     scale: Tensor  # the mean and the standard deviation of the training images, in °C
 
-    def __init__(self, settings: TwoStep, patches: tuple[int, int], pretrained: bool) -> None:
+    def __init__(self, settings: TwoStep, summary: State, pretrained: bool) -> None:
         super().__init__()
-        self.settings, self.patches = settings, patches
-        self.size = (patches[0] * _PATCH, patches[1] * _PATCH)
-        self.seen_size = (patches[0] * _SEEN_PATCH, patches[1] * _SEEN_PATCH)
+        self.settings, self.classes, context = settings, summary["classes"], settings.context
+        self.summary = {name: summary[name] for name in ("patches", "classes", "temperatures")}
+        self.typical_temperatures = dict.fromkeys(self.classes.tolist(), np.nan)  # G1 estimates them
+        self.size, self.seen_size = _sizes(summary["patches"])
         self.register_buffer("scale", torch.zeros(2))
-        with seeded(settings.context, "DINOv2"):
+        with seeded(context, "DINOv2"):
             self.backbone = create_backbone(_DINOV2, self.seen_size, pretrained, settings.backbone_file)
         self.normalise = Normalise(self.backbone)
-        on_device(self, settings.context).eval()
-
-    def _add_generators(self, classes: list[int], temperatures: np.ndarray) -> None:
-        self.classes, self.temperatures = classes, temperatures
-        with seeded(self.settings.context, "generators"):
-            self.g1 = SceneDecoder(len(_BLOCKS) * self.backbone.num_features, len(classes))
-            self.g2 = UNet(4, 12, 3, nn.BatchNorm2d, growth=4)
-        for generator in (self.g1, self.g2):
-            on_device(generator, self.settings.context, channels_last=True).eval()
-
-    def state(self) -> State:
-        summary = {"patches": self.patches, "classes": self.classes, "temperatures": self.temperatures}
-        return {name: np.array(values) for name, values in summary.items()} | module_state(self)
-
-    @classmethod
-    def restored(cls, settings: TwoStep, state: State) -> SceneGenerators:
-        generators = cls(settings, tuple(state["patches"].tolist()), pretrained=False)
-        generators._add_generators(state["classes"].tolist(), state["temperatures"])
-        load_module_state(generators, state)
-        return generators
+        on_device(self, context).eval()
+        with seeded(context, "generators"):
+            g1 = SceneDecoder(len(_BLOCKS) * self.backbone.num_features, len(self.classes))
+            self.g1 = on_device(g1, context, channels_last=True).eval()
+            self.g2 = on_device(UNet(4, 12, 3, growth=4), context, channels_last=True).eval()
 
     @classmethod
     def trained(cls, settings: TwoStep, samples: Sequence[Sample], aspect: float) -> SceneGenerators:
         """`aspect` is the frames' height divided by their width."""
-        height, width = settings.size or _PATCH * np.sqrt([_PATCHES * aspect, _PATCHES / aspect])
-        patches = (max(1, round(height / _PATCH)), max(1, round(width / _PATCH)))
-        generators = cls(settings, patches, pretrained=True)
-        generators._fit(generators._examples(ScenePairs(samples, generators.size, generators.seen_size)))
+        size = settings.size or _PATCH * np.sqrt([_PATCHES * aspect, _PATCHES / aspect])
+        patches = np.array([max(1, round(side / _PATCH)) for side in size])
+        views = views_of(samples, *_sizes(patches), settings)
+        table = temperature_table([class_temperatures(view.thermal, view.mask) for view in views])
+        generators = cls(settings, {"patches": patches, **table}, pretrained=True)
+        generators._fit(generators._examples(views))
         return generators
 
     def _inputs(self, colour: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -119,12 +101,8 @@ class SceneGenerators(nn.Module):
         features = features.to(torch.float16, memory_format=torch.channels_last)
         return features, stacked([resized(colour, self.size)]).to(context.device)
 
-    def _examples(self, pairs: ScenePairs) -> list[_Example]:
-        settings = self.settings
-        rng = np.random.default_rng(hashed_number(settings.context.seed, "views"))
-        count = settings.views or np.clip(len(pairs), *_USUAL_VIEWS)
-        views = [pairs.view(number, rng, settings.flip) for number in range(count)]
-        self._add_generators(*temperature_table([class_temperatures(v.thermal, v.mask) for v in views]))
+    def _examples(self, views: list[SceneView]) -> list[_Example]:
+        """Turn the views into examples. The list is emptied meanwhile, to save memory."""
         mean = float(np.mean([view.thermal.mean() for view in views]))
         deviation = max(float(np.mean([view.thermal.std() for view in views])), 0.1)
         self.scale[:] = torch.tensor([mean, deviation])
@@ -151,49 +129,52 @@ class SceneGenerators(nn.Module):
 
     def _fit(self, examples: list[_Example]) -> None:
         settings = self.settings
-        areas = sum(example.labels.flatten().bincount(minlength=len(self.classes)) for example in examples)
-        assert isinstance(areas, Tensor)
+        labels = [example.labels.flatten() for example in examples]
+        areas = torch.stack([pixels.bincount(minlength=len(self.classes)) for pixels in labels]).sum(dim=0)
         class_weights = (areas.max() / areas).sqrt().clamp(max=_MOST_CLASS_WEIGHT).to(settings.context.device)
-
-        def weights_of(labels: Tensor) -> Tensor:
-            """Rare classes count for more. So do their outlines, or they would be drawn too wide."""
-            weights = class_weights[labels.long()]
-            weights = weights.maximum(_OUTLINE_WEIGHT * functional.max_pool2d(weights, 7, 1, 3))
-            return weights / weights.mean()
-
         g1_targets = ("labels", "background", "warmth")  # G1 draws them at half size
 
         def g1_losses(batch: Batch) -> Batch:
             labels, background, warmth = (batch[name][..., ::2, ::2] for name in g1_targets)
-            drawn, weights = self.g1(batch["features"], batch["colour"]), weights_of(labels)
-            misplaced = functional.cross_entropy(drawn.logits, labels[:, 0].long(), reduction="none")
+            logits, drawn_background, drawn_warmth = self.g1(batch["features"], batch["colour"])
+            labels = labels.long()
+            # Rare classes count for more. So do their outlines, or they would be drawn too wide.
+            weights = class_weights[labels]
+            weights = weights.maximum(_OUTLINE_WEIGHT * functional.max_pool2d(weights, 7, 1, 3))
+            weights = weights / weights.mean()
+            misplaced = functional.cross_entropy(logits, labels[:, 0], reduction="none")
             return {
                 "classes": (misplaced * weights[:, 0]).mean(),
-                "background": 0.5 * functional.l1_loss(drawn.background, background.float()),
-                "warmth": 0.1 * ((drawn.warmth.gather(1, labels.long()) - warmth).abs() * weights).mean(),
+                "background": 0.5 * functional.l1_loss(drawn_background, background.float()),
+                "warmth": 0.1 * ((drawn_warmth.gather(1, labels) - warmth).abs() * weights).mean(),
             }
 
         def g2_losses(batch: Batch) -> Batch:
             error = self._detail(batch["colour"], batch["segmentation"].float()) - batch["detail"]
             return {"l1": (error.abs() * class_weights[batch["labels"].long()].sqrt()).mean()}
 
-        def run(stage: str, network: nn.Module, update: Update, sample: Sampler, steps: int) -> None:
-            context, schedule = settings.context, warm_up_cosine(0.02)
-            train(network, [update], sample, steps=steps, context=context, schedule=schedule, stage=stage)
-
+        run = partial(training.train, context=settings.context, schedule=training.warm_up_cosine(0.02))
         adam = torch.optim.AdamW(self.g1.parameters(), settings.learning_rate, weight_decay=0.05, fused=True)
         sample = _window_sampler(examples, ("features", "colour", *g1_targets), settings.g1_batch)
-        run("G1", self.g1, Update(adam, g1_losses), sample, settings.g1_steps)
+        run(self.g1, [Update(adam, g1_losses)], sample, steps=settings.g1_steps, stage="G1")
         muon = Muon(self.g2.inner_kernels(), self.g2.parameters(), 2 * settings.learning_rate)
         sample = _window_sampler(examples, ("colour", "labels", "segmentation", "detail"), settings.g2_batch)
-        run("G2", self.g2, Update(muon, g2_losses), sample, settings.g2_steps)
+        run(self.g2, [Update(muon, g2_losses)], sample, steps=settings.g2_steps, stage="G2")
 
     def _detail(self, colour: Tensor, segmentation: Tensor) -> Tensor:
         """G2 sees S less its mean over the frame, since the detail does not depend on the weather."""
-        source = torch.cat([colour / 127.5 - 1, segmentation], dim=1)
+        source = torch.cat([unit_colour(colour), segmentation], dim=1)
         return _DETAIL_RANGE * self.g2(source.contiguous(memory_format=torch.channels_last))
 
-    def generate(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
+    def variant_temperatures(self, count: int) -> np.ndarray:
+        seen = self.summary["temperatures"]
+        return spanning(seen, count) if count > 1 else np.full_like(seen[:1], np.nan)
+
+    def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
+        temperatures = np.array([self.variant_temperatures(count)] * len(images))
+        return self.translate_at(images, temperatures)["thermal"]
+
+    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
         """Turn colour images and (N, V, classes) temperatures into (N, V, H, W) maps in °C.
 
         A class whose temperature is NaN keeps the one that G1 estimates.
@@ -218,10 +199,8 @@ class SceneGenerators(nn.Module):
     def _estimate(self, features: Tensor, colour: Tensor, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each class's share of each pixel, and the standardised S."""
         with inference(self.settings.context):
-            maps = self.g1(features, colour)
-            logits, background, warmth = (
-                functional.interpolate(m, self.size, mode="bilinear")[0] for m in maps
-            )
+            enlarge = partial(functional.interpolate, size=self.size, mode="bilinear")
+            logits, background, warmth = (enlarge(drawn)[0] for drawn in self.g1(features, colour))
             shares = (_SHARPNESS * logits).softmax(0)
             objects = self.settings.object_gain * (shares[1:] * warmth[1:]).sum(0)
             background = warmth[0].mean() + background[0]

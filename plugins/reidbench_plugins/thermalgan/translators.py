@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -11,9 +10,10 @@ import numpy as np
 from annotated_types import Ge, Gt, Interval, MultipleOf
 
 from reidbench import Image, Sample, State, Translator, UserError
-from reidbench.methods import Model, hashed_number
+from reidbench.methods import Model
 
 if TYPE_CHECKING:
+    from reidbench_plugins.thermalgan.generators import Generators
     from reidbench_plugins.thermalgan.scenes import SceneGenerators
 
 Width = Annotated[int, Interval(ge=2, le=256)]
@@ -105,26 +105,10 @@ class GeneratorSettings(Model):
             raise UserError("G1 needs at least one of l1_weight, gan_weight and gan_vae_weight.")
 
 
-def _usual_shape(train: Sequence[Sample]) -> np.ndarray:
-    return np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
-
-
-def _variety() -> np.random.Generator:
-    """It has a fixed seed, so that saved weights give the same variants whatever the run's seed is."""
-    return np.random.default_rng(hashed_number(0, "variety"))
-
-
-def _spanning(temperatures: np.ndarray, count: int) -> np.ndarray:
-    """Return `count` rows that span the training temperatures: their k-means centres."""
-    from scipy.cluster.vq import kmeans2
-
-    seen = np.where(np.isnan(temperatures), np.nanmean(temperatures, axis=0), temperatures)
-    seen = np.unique(seen.astype(np.float64), axis=0)
-    if len(seen) <= count:
-        return seen[np.arange(count) % len(seen)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # an empty cluster keeps its first centre, which is fine
-        return kmeans2(seen, count, 30, minit="++", seed=_variety())[0]
+def _usual_aspect(train: Sequence[Sample]) -> float:
+    """Return the images' height divided by their width."""
+    height, width = np.median([sample.image.pixels.shape[:2] for sample in train[:32]], axis=0)
+    return height / width
 
 
 class UNetTranslator(GeneratorSettings, Translator):
@@ -133,81 +117,52 @@ class UNetTranslator(GeneratorSettings, Translator):
     reusable = True
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
-        from reidbench_plugins.thermalgan.pairs import Pairs, View
-
-        height, width = _usual_shape(train)
-        size = self.size or ((128, 64) if height > width else (96, 128))
-        pairs = Pairs(train, View(size, self.half_size, self.edges), self.flip, self.zoom)
-        self._build(np.array(size), np.array(pairs.classes), pairs.temperatures)
-        self._generators.fit(pairs, self._codes)
-
-    def _build(self, size: np.ndarray, classes: np.ndarray, temperatures: np.ndarray) -> None:
         from reidbench_plugins.thermalgan.generators import Generators
-        from reidbench_plugins.thermalgan.pairs import View
 
-        self._training_summary = {"size": size, "classes": classes, "temperatures": temperatures}
-        self._mean = np.nanmean(temperatures, axis=0)
-        self._spread = np.maximum(np.nanstd(temperatures, axis=0), 0.1)
-        self._typical_codes: dict[int, np.ndarray] = {}
-        view = View((int(size[0]), int(size[1])), self.half_size, self.edges)
-        self._generators = Generators(self, view, len(classes))
+        size = self.size or ((128, 64) if _usual_aspect(train) > 1 else (96, 128))
+        self._generators: Generators | SceneGenerators = Generators.trained(self, train, size)
 
     def state(self) -> State:
         from reidbench.training import module_state
 
-        return self._training_summary | module_state(self._generators)
+        return self._generators.summary | module_state(self._generators)
 
     def load_state(self, state: State) -> None:
         from reidbench.training import load_module_state
 
-        self._build(state["size"], state["classes"], state["temperatures"])
+        self._generators = self._untrained_generators(state)
         load_module_state(self._generators, state)
 
-    def _codes(self, temperatures: np.ndarray) -> np.ndarray:
-        """Standardise temperatures, so that the KL prior fits. An absent class gets its mean."""
-        return np.nan_to_num((temperatures - self._mean) / self._spread).astype(np.float32)
+    def _untrained_generators(self, state: State) -> Generators | SceneGenerators:
+        from reidbench_plugins.thermalgan.generators import Generators
 
-    def _variant_codes(self, count: int) -> np.ndarray:
-        if self.latent == "noise":
-            return _variety().standard_normal((count, self._generators.latent))
-        return self._codes(_spanning(self._training_summary["temperatures"], count))
+        return Generators(self, state)
 
     def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
-        if count not in self._typical_codes:
-            self._typical_codes[count] = self._variant_codes(count)
-        codes = np.stack([self._typical_codes[count]] * len(images))
-        return self._generators.generate(images, codes)["thermal"]
+        return self._generators.translate(images, count)
+
+    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
+        return self._generators.translate_at(images, temperatures)
 
     def variant_temperatures(self, count: int) -> np.ndarray | None:
-        return None if self.latent == "noise" else self._variant_codes(count) * self._spread + self._mean
+        return None if self.latent == "noise" else self._generators.variant_temperatures(count)
 
     def typical_temperatures(self) -> dict[int, float]:
-        if self.latent == "noise":
-            return {}
-        return dict(zip(self._training_summary["classes"].tolist(), self._mean.tolist(), strict=True))
+        return {} if self.latent == "noise" else self._generators.typical_temperatures
 
     def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
         from reidbench_plugins.thermalgan.pairs import class_temperatures, fitted_mask
 
+        if mask is None and "patches" in self._generators.summary:  # a scene holds no single body to look for
+            mask = np.zeros((1, 1), np.uint8)
         celsius = thermal.celsius()
         found = class_temperatures(celsius, fitted_mask(celsius, mask))
         return np.array([found.get(label, np.nan) for label in self.typical_temperatures()])
 
-    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
-        return self._generators.generate(images, self._codes(temperatures))
 
-
-# The settings that the generators for scenes read too. All others are the U-Nets' alone.
-_SHARED_SETTINGS = (
-    "size",
-    "flip",
-    "learning_rate",
-    "add_contrast",
-    "g1_steps",
-    "g2_steps",
-    "g1_batch",
-    "g2_batch",
-)
+# The generators for scenes read these settings too. All others are the U-Nets' alone.
+_STEPS_AND_BATCHES = {"g1_steps", "g2_steps", "g1_batch", "g2_batch"}
+_SHARED_SETTINGS = {"size", "flip", "learning_rate", "add_contrast"} | _STEPS_AND_BATCHES
 
 
 class TwoStep(UNetTranslator):
@@ -230,60 +185,26 @@ class TwoStep(UNetTranslator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._scenes: SceneGenerators | None = None
-        if self.generators == "dinov2" and (changed := self._changed_unet_settings()):
-            raise UserError(
-                f"{', '.join(changed)} cannot be set with generators=dinov2. Use generators=unet."
-            )
+        if self.generators == "dinov2" and (changed := ", ".join(self._changed_unet_settings())):
+            raise UserError(f"{changed} cannot be set with generators=dinov2. Use generators=unet.")
 
     def _changed_unet_settings(self) -> list[str]:
         names = [name for name in GeneratorSettings.parameter_names() if name not in _SHARED_SETTINGS]
         return [name for name in names if getattr(self, name) != getattr(GeneratorSettings, name)]
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
-        height, width = _usual_shape(train)
-        are_scenes = width > height and not any(sample.identity for sample in train)
+        aspect = _usual_aspect(train)
+        are_scenes = aspect < 1 and not any(sample.identity for sample in train)
         suits_dinov2 = are_scenes and not self._changed_unet_settings()
         if self.generators == "unet" or (self.generators == "auto" and not suits_dinov2):
-            super().fit(train, val)
-            return
+            return super().fit(train, val)
         from reidbench_plugins.thermalgan.scenes import SceneGenerators
 
-        self._scenes = SceneGenerators.trained(self, train, height / width)
+        self._generators = SceneGenerators.trained(self, train, aspect)
 
-    def state(self) -> State:
-        return self._scenes.state() if self._scenes else super().state()
-
-    def load_state(self, state: State) -> None:
+    def _untrained_generators(self, state: State) -> Generators | SceneGenerators:
         if "patches" not in state:
-            super().load_state(state)
-            return
+            return super()._untrained_generators(state)
         from reidbench_plugins.thermalgan.scenes import SceneGenerators
 
-        self._scenes = SceneGenerators.restored(self, state)
-
-    def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
-        if not self._scenes:
-            return super().translate(images, count)
-        return self.translate_at(images, np.array([self.variant_temperatures(count)] * len(images)))[
-            "thermal"
-        ]
-
-    def variant_temperatures(self, count: int) -> np.ndarray | None:
-        if not self._scenes:
-            return super().variant_temperatures(count)
-        seen = self._scenes.temperatures
-        return _spanning(seen, count) if count > 1 else np.full_like(seen[:1], np.nan)
-
-    def typical_temperatures(self) -> dict[int, float]:
-        return dict.fromkeys(self._scenes.classes, np.nan) if self._scenes else super().typical_temperatures()
-
-    def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
-        if self._scenes and mask is None:  # a scene holds no single body to look for
-            mask = np.zeros((1, 1), np.uint8)
-        return super().temperatures_of(thermal, mask)
-
-    def translate_at(self, images: Sequence[Image], temperatures: np.ndarray) -> dict[str, np.ndarray]:
-        if self._scenes:
-            return self._scenes.generate(images, temperatures)
-        return super().translate_at(images, temperatures)
+        return SceneGenerators(self, state, pretrained=False)

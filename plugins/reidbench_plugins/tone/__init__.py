@@ -74,17 +74,17 @@ class Tone(_DualPathMethod):
     }
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
+        import torch
+
         from reidbench.training import to_device
         from reidbench.training.losses import contrastive_loss
-        from reidbench_plugins.tone.network import half_mismatched
 
         visible, infrared, identity_loss = network.embeddings_and_identity_loss(batch)
-        partners = to_device(half_mismatched(len(infrared)), infrared.device)
-        same = batch["labels"] == batch["labels"][partners]
-        return {
-            "identity": identity_loss,
-            "contrastive": 0.2 * contrastive_loss(visible, infrared[partners], same),
-        }
+        partners = torch.arange(count := len(infrared))
+        partners[1::2] = torch.randint(count, (count // 2,))  # even rows keep their own partner
+        partners = to_device(partners, infrared.device)
+        contrast = contrastive_loss(visible, infrared[partners], batch["labels"] == batch["labels"][partners])
+        return {"identity": identity_loss, "contrastive": 0.2 * contrast}
 
 
 class Bdtr(_DualPathMethod):
@@ -129,8 +129,7 @@ class ToneHcml(Tone):
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
         from reidbench_plugins.tone.hcml import learn_projections
 
-        self._projections, curves = learn_projections(train, self._unit_features, self)
-        self.context.curves["HCML"] = curves
+        self._projections, self.context.curves["HCML"] = learn_projections(train, self._unit_features, self)
 
     def state(self) -> State:
         return self._projections
@@ -140,9 +139,7 @@ class ToneHcml(Tone):
 
     def embed(self, images: Sequence[Image]) -> np.ndarray:
         centred = self._unit_features(images) - self._projections["mean"]
-        return np.stack(
-            [row @ self._projections[image.modality] for row, image in zip(centred, images, strict=True)]
-        )
+        return np.stack([centred[i] @ self._projections[image.modality] for i, image in enumerate(images)])
 
     def export_network(self) -> ExportNetwork:
         import torch
