@@ -9,12 +9,11 @@ from reidbench._util.installation import require_full
 
 require_full("Training or running a built-in network")
 
-from reidbench.training.augmentation import Augmentation, erased, shifted
 from reidbench.training.batches import IdentityBatches
 from reidbench.training.checkpoint import load_module_state, module_state
 from reidbench.training.dataset import ImageDataset
 from reidbench.training.embedding import embed_images, network_cost
-from reidbench.training.hardware import computing, inference, on_device, to_device
+from reidbench.training.hardware import computing, inference, on_device, seeded, to_device
 from reidbench.training.loop import Batch, Sampler, Update, train
 from reidbench.training.monitoring import Report, Validation
 from reidbench.training.optimisation import (
@@ -27,10 +26,9 @@ from reidbench.training.optimisation import (
 )
 from reidbench.training.prepared import Bank
 from reidbench.training.processes import across_processes
-from reidbench.training.randomness import seeded
 from reidbench.training.relabelling import TrainingImages
 from reidbench.training.sampler import IdentitySampler
-from reidbench.training.transforms import grey, is_lit, stacked
+from reidbench.training.transforms import Augmentation, erased, grey, is_lit, shifted, stacked
 
 __all__ = [
     "Augmentation",

@@ -55,15 +55,9 @@ def create_backbone(
     except RuntimeError:  # the architecture exists, and the tag does not
         config = None
     if config is None:
-        similar = timm.list_pretrained(f"{name.partition('.')[0]}*")[:5]
-        raise UserError(
-            f"timm has no model '{name}'. "
-            + (
-                f"Some that it has: {', '.join(similar)}."
-                if similar
-                else "`timm.list_pretrained()` lists them."
-            )
-        )
+        similar = ", ".join(timm.list_pretrained(f"{name.partition('.')[0]}*")[:5])
+        advice = f"Some that it has: {similar}." if similar else "`timm.list_pretrained()` lists them."
+        raise UserError(f"timm has no model '{name}'. {advice}")
     options = dict(arguments or {})
     if size and config.fixed_input_size:
         options["img_size"] = size
@@ -79,9 +73,8 @@ def create_backbone(
         overlay = {"file": str(file), "custom_load": False}
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
     except (RuntimeError, SafetensorError) as error:
-        raise UserError(
-            f"{file} does not hold weights for {name}: {' '.join(str(error).split())[:200]}"
-        ) from error
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(f"{file} does not hold weights for {name}: {cause}") from error
 
 
 def _stages(name: str, strides: Sequence[int]) -> dict[str, Any]:
@@ -122,8 +115,8 @@ class Normalise(nn.Module):
     def __init__(self, backbone: Any) -> None:
         super().__init__()
         config = _IMAGENET if backbone is None else backbone.pretrained_cfg
-        for name, key in (("mean", "mean"), ("deviation", "std")):
-            self.register_buffer(name, torch.tensor(config[key]), persistent=False)
+        self.register_buffer("mean", torch.tensor(config["mean"]), persistent=False)
+        self.register_buffer("deviation", torch.tensor(config["std"]), persistent=False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return ((images.permute(0, 2, 3, 1) - self.mean) / self.deviation).permute(0, 3, 1, 2)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from reidbench.data.image import Modality, Resample
+from reidbench.data.image import Resample
 from reidbench.data.samples import Sample
 from reidbench.errors import UserError
-from reidbench.training.augmentation import Augmentation
 from reidbench.training.loop import Batch
 from reidbench.training.prepared import prepared_images
 from reidbench.training.sampler import MODALITIES, IdentitySampler, numbered, seen_in_both
+from reidbench.training.transforms import Augmentation
 from reidbench.training.vae import Interpolator
 
 if TYPE_CHECKING:
@@ -66,14 +66,13 @@ class IdentityBatches:
         self._images = prepared_images([train[index] for index in used], size, resize_filter, context)
         self._rows = {index: row for row, index in enumerate(used)}
         if skip_dark:
-            used = [index for index, lit in zip(used, self._images.lit(), strict=True) if lit]
+            images = self._images.each("Reading images")
+            used = [index for index, (_, is_lit) in zip(used, images, strict=True) if is_lit]
         names = [train[index].identity for index in used]
         if relabelled:
             people = sorted({name for name in names if name is not None})
         elif len(people := seen_in_both(names, [train[index].modality for index in used])) < 2:
-            raise UserError(
-                "Fewer than two training identities have both an infrared and a lit colour image."
-            )
+            raise UserError("Fewer than two training identities have an infrared and a lit colour image.")
         self.given_labels = np.full(len(train), -1)
         self.given_labels[used] = numbered(names, people)
         self._labels = self.given_labels
@@ -86,9 +85,8 @@ class IdentityBatches:
             for modality in MODALITIES
         }
         self.identities, self.images_per_epoch = len(people), max(map(len, self.indices.values()))
-        self._samplers: dict[tuple[int, int, bool], IdentitySampler] = {}
+        self._samplers: dict[tuple[tuple[int, int], bool], IdentitySampler] = {}
         self._interpolators: dict[str, Interpolator] = {}
-        self._interpolated = 0.0
 
     def set_labels(self, labels: np.ndarray) -> None:
         """Give every image of `train` a new label within its modality, or -1 to leave it out of batches."""
@@ -96,24 +94,18 @@ class IdentityBatches:
 
     def interpolate(self, share: float, steps: int, context: Context) -> None:
         """Train a VAE for each modality. From then on, `share` of the images that are drawn come from it."""
-        self._interpolated = share
         for modality in MODALITIES:
-            people = self.sampler(1, 1).people.values()
-            indices = [int(index) for person in people for index in person[modality]]
-            self._interpolators[modality] = Interpolator(self.read, indices, steps, context, modality)
+            people = [person[modality] for person in self.sampler(1, 1).people.values()]
+            self._interpolators[modality] = Interpolator(self.read, people, share, steps, context, modality)
 
     def sampler(self, identities: int, images_each: int, replacement: bool = False) -> IdentitySampler:
         """Return a sampler of positions in `train`. The arguments are those of `IdentitySampler`."""
-        if (key := (identities, images_each, replacement)) not in self._samplers:
-            self._samplers[key] = IdentitySampler(
-                self._labels,
-                self._infrared,
-                identities,
-                images_each,
-                replacement=replacement,
-                shared_labels=not self._relabelled,
+        sizes, shared = (identities, images_each), not self._relabelled
+        if (sizes, replacement) not in self._samplers:
+            self._samplers[sizes, replacement] = IdentitySampler(
+                self._labels, self._infrared, *sizes, replacement=replacement, shared_labels=shared
             )
-        return self._samplers[key]
+        return self._samplers[sizes, replacement]
 
     def draw(
         self, rng: np.random.Generator, identities: int, images_each: int, augment: Augmentation
@@ -146,14 +138,12 @@ class IdentityBatches:
             indices = np.array(positions, np.int64)
             labels = torch.from_numpy(self._labels[indices])
             if (labels < 0).any() or (self._infrared[indices] != (modality == "infrared")).any():
-                raise UserError(
-                    "A batch takes colour images and then infrared ones, all from sampler.people."
-                )
+                raise UserError("A batch takes colour images and then infrared ones, from sampler.people.")
             if not (self._relabelled or torch.equal(batch.setdefault("labels", labels), labels)):
                 raise UserError("Row i of a batch's colour and infrared images must show the same person.")
             images = self.read(indices.tolist())
-            if self._interpolated:
-                self._replace_some(images, indices, modality, rng)
+            if self._interpolators:
+                self._interpolators[modality].replace_some(images, indices, rng)
             if images:
                 batch[modality], batch[f"{modality}_tones"] = augment.begin(images, rng, pinned)
             else:
@@ -173,18 +163,4 @@ class IdentityBatches:
 
     def read(self, indices: Sequence[int]) -> list[np.ndarray]:
         """Return the resized pixels of the images at these positions in `train`."""
-        return self._images.take([self._rows[index] for index in indices])
-
-    def _replace_some(
-        self, images: list[np.ndarray], indices: np.ndarray, modality: Modality, rng: np.random.Generator
-    ) -> None:
-        rows = np.flatnonzero(rng.random(len(images)) < self._interpolated)
-        if len(rows):
-            # The partner is of the same person, since a blend of two people has no identity.
-            people = self.sampler(1, 1).people
-            partners = [rng.choice(people[label][modality]) for label in self._labels[indices[rows]]]
-            made = self._interpolators[modality].between(
-                indices[rows].tolist(), partners, rng.random(len(rows))
-            )
-            for row, image in zip(rows, made, strict=True):
-                images[row] = image
+        return [pixels for pixels, _ in self._images.take(self._rows[index] for index in indices)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,10 +43,8 @@ def module_state(module: nn.Module, prefix: str = "network.") -> State:
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict(prefix=prefix).items()}
 
 
-def _tensors_under(state: Mapping, prefix: str) -> dict[str, torch.Tensor]:
-    return {
-        name.removeprefix(prefix): torch.tensor(a) for name, a in state.items() if name.startswith(prefix)
-    }
+def _under(state: State, prefix: str) -> State:
+    return {name.removeprefix(prefix): array for name, array in state.items() if name.startswith(prefix)}
 
 
 def load_module_state(module: nn.Module, state: State, prefix: str = "network.") -> None:
@@ -61,7 +59,7 @@ def load_module_state(module: nn.Module, state: State, prefix: str = "network.")
         UserError: If the arrays do not fit the network.
     """
     try:
-        module.load_state_dict(_tensors_under(state, prefix))
+        module.load_state_dict({name: torch.tensor(array) for name, array in _under(state, prefix).items()})
     except RuntimeError as error:
         cause = textwrap.shorten(str(error), 300)
         raise UserError(f"The weights do not fit the network that these parameters build. {cause}") from error
@@ -120,9 +118,9 @@ def _load(path: Path | None, network: nn.Module) -> tuple[State, dict[str, Any]]
         arrays, header = load_arrays(path)
         if header.pop("format", 1) > _FORMAT:
             raise UserError(f"The checkpoint {path} is from a newer release of reidbench.")
-        stored = {name: array.shape for name, array in arrays.items() if name.startswith("network.")}
-        shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict(prefix="network.").items()}
-        resizable = {f"network.{name}" for name, _ in network.named_buffers() if _BUFFER + name in arrays}
+        stored = {name: array.shape for name, array in _under(arrays, "network.").items()}
+        shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+        resizable = dict(network.named_buffers()).keys() & _under(arrays, _BUFFER)
         if any(stored.get(name) != shapes.get(name) for name in (stored.keys() | shapes.keys()) - resizable):
             raise UserError(f"The checkpoint {path} is of a network with other layers.")
     except UserError as error:
@@ -144,12 +142,11 @@ def resume(
     for number, optimiser in enumerate(optimisers):
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-        for key, tensor in _tensors_under(arrays, f"optimiser{number}.").items():
+        for key, array in _under(arrays, f"optimiser{number}.").items():
             index, name = key.split(".")
-            parameter = parameters[int(index)]
+            parameter, tensor = parameters[int(index)], torch.tensor(array)
             # Fused optimisers walk raw memory, so a moment must be laid out like its parameter.
             same_shape = tensor.shape == parameter.shape
             moments[int(index)][name] = torch.empty_like(parameter).copy_(tensor) if same_shape else tensor
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
-    best = {name.removeprefix(_BEST): array for name, array in arrays.items() if name.startswith(_BEST)}
-    return TrainingState(**header, best=best, labels=arrays.get("labels"))
+    return TrainingState(**header, best=_under(arrays, _BEST), labels=arrays.get("labels"))

@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from reidbench._util.progress import duration, notice
 
@@ -36,9 +34,5 @@ class Clock:
     def checkpoint_due(self) -> bool:
         return time.monotonic() >= self._next_checkpoint
 
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        now = time.monotonic()
-        self._next_checkpoint = now + max(_CHECKPOINT_SECONDS, 30 * (now - started))
+    def checkpoint_took(self, seconds: float) -> None:
+        self._next_checkpoint = time.monotonic() + max(_CHECKPOINT_SECONDS, 30 * seconds)

@@ -51,11 +51,8 @@ def embed_images(
             return embed_images(self._network, images, (128, 64), self.context)
         ```
     """
-    pixels = thread_map(
-        lambda image: network_pixels(image, size, resize_filter),
-        images,
-        threads=not all(map(is_small, images)),
-    )
+    threads = not all(map(is_small, images))
+    pixels = thread_map(lambda image: network_pixels(image, size, resize_filter), images, threads=threads)
     rows: dict[int, np.ndarray] = {}
     for modality in MODALITIES:
         if chosen := [index for index, image in enumerate(images) if image.modality == modality]:

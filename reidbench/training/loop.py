@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from reidbench._util.hashing import hashed_number
 from reidbench._util.progress import notice, progress
@@ -19,12 +20,19 @@ from reidbench._util.threads import ahead
 from reidbench.errors import UserError
 from reidbench.training import checkpoint
 from reidbench.training.clock import Clock
-from reidbench.training.hardware import computing, fastest_convolutions, pinned, precision_of, to_device
+from reidbench.training.hardware import (
+    computing,
+    fastest_convolutions,
+    pinned,
+    precision_of,
+    seed_all,
+    seeded,
+    to_device,
+)
 from reidbench.training.losses import widened
 from reidbench.training.monitoring import Monitor, Validation
 from reidbench.training.optimisation import Schedule, constant
-from reidbench.training.processes import in_parallel
-from reidbench.training.randomness import seed_all, seeded
+from reidbench.training.processes import LossesModule
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context
@@ -32,6 +40,9 @@ if TYPE_CHECKING:
 
 Batch = dict[str, torch.Tensor]
 Sampler = Callable[[np.random.Generator], Batch]
+
+_SAVED = ", and saved a checkpoint. Run the same command again to resume."
+_NOT_SAVED = ". It cannot be resumed, because this run keeps no checkpoints."
 
 
 class Update(NamedTuple):
@@ -126,7 +137,8 @@ def train_on_steps(
     if context.processes.size > 1:
         if len(updates) > 1:
             raise UserError(f"Training {stage} has several optimisers, so it cannot run under torchrun.")
-        updates = [Update(updates[0].optimiser, in_parallel(network, updates[0].losses))]
+        module = LossesModule(network, updates[0].losses)
+        updates = [Update(optimisers[0], DistributedDataParallel(module, find_unused_parameters=True))]
     monitor = Monitor(network, state, steps, stage, context, validation)
     clock = Clock(stage, steps - state.step, state.seconds)
 
@@ -144,17 +156,15 @@ def train_on_steps(
         all_losses = [_apply(update, batch, scaler, context) for update in updates]
         if any(all_losses):  # the scaler fails if no optimiser took a step
             scaler.update()
-        for losses in all_losses:
-            monitor.add(losses)
         state.step = step + 1
         clock.tick()
-        monitor.end_step(max(group["lr"] for group in groups))
+        monitor.end_step(all_losses, max(group["lr"] for group in groups))
 
     def save() -> None:
         if path:
             state.seconds, state.scaler = clock.seconds(), scaler.state_dict()
-            with clock.saving():
-                checkpoint.save(path, network, optimisers, state)
+            checkpoint.save(path, network, optimisers, state)
+            clock.checkpoint_took(clock.seconds() - state.seconds)
 
     network.train()
     with (
@@ -169,17 +179,15 @@ def train_on_steps(
                 advance(1)
                 if any(context.processes.from_all(ctrl_c.is_set())):  # all must stop after the same step
                     save()
-                    notice(_stopped(stage, state.step, steps, is_saved=bool(path and path.exists())))
+                    outlook = _SAVED if path and path.exists() else _NOT_SAVED
+                    notice(f"Stopped {stage} after step {state.step:,} of {steps:,}{outlook}")
                     raise KeyboardInterrupt
                 if clock.checkpoint_due() or state.step == steps:
                     save()
         except CancelledError:  # how `sample` stops a training on another thread, which gets no Ctrl-C
             save()
             raise
-    context.curves[stage] = state.curves
-    for kind, curves in (("validation", state.validation), ("clusters", state.clusters)):
-        if curves:
-            (context._for_user or context).curves[f"{stage} {kind}"] = curves
+    monitor.end_stage()
     if state.best:
         notice(f"Keeping the weights of step {state.best_step:,}, which validated best.")
         if relabeller:
@@ -209,13 +217,6 @@ def _delayed_ctrl_c() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if pressed.is_set():  # it came after the last step, whose checkpoint is saved
         raise KeyboardInterrupt
-
-
-def _stopped(stage: str, step: int, steps: int, is_saved: bool) -> str:
-    stopped = f"Stopped {stage} after step {step:,} of {steps:,}"
-    if is_saved:
-        return f"{stopped}, and saved a checkpoint. Run the same command again to resume."
-    return f"{stopped}. It cannot be resumed, because this run keeps no checkpoints."
 
 
 def _apply(update: Update, batch: Batch, scaler: torch.amp.GradScaler, context: Context) -> Batch:

@@ -220,9 +220,8 @@ def binary_gan_loss(scores: Tensor, target: float) -> Tensor:
         scores: The discriminator's logits.
         target: 1 for real, or 0 for fake.
     """
-    return functional.binary_cross_entropy_with_logits(
-        scores.float(), torch.full_like(scores, target).float()
-    )
+    scores = scores.float()
+    return functional.binary_cross_entropy_with_logits(scores, torch.full_like(scores, target))
 
 
 def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:

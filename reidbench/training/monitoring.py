@@ -6,6 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,19 +71,6 @@ def in_eval_mode(network: nn.Module) -> Iterator[None]:
         module.training = mode
 
 
-def _validate(validation: Validation, network: nn.Module, state: TrainingState) -> dict[str, float]:
-    """Score the network, note the scores in `state`, and keep the weights there if they are wanted."""
-    with in_eval_mode(network):
-        scores = {name: float(score) for name, score in validation.scores().items()}
-    for name, value in {"step": state.step, **scores}.items():
-        state.validation.setdefault(name, []).append(value)
-    deciding = state.validation[next(iter(scores))]
-    if validation.keep_best and deciding[-1] >= max(deciding):
-        state.best = {name: array.copy() for name, array in module_state(network).items()}
-        state.best_step = state.step
-    return scores
-
-
 class RecentLosses:
     """Keeps losses on the device until they are needed, because reading one makes the CPU wait for it."""
 
@@ -89,8 +78,8 @@ class RecentLosses:
         self._stage = stage
         self._losses: dict[str, list[torch.Tensor]] = defaultdict(list)
 
-    def add(self, losses: Mapping[str, torch.Tensor]) -> None:
-        for name, loss in losses.items():
+    def add(self, all_losses: Sequence[Mapping[str, torch.Tensor]]) -> None:
+        for name, loss in chain.from_iterable(losses.items() for losses in all_losses):
             self._losses[name].append(loss)
 
     def take_means(self, step: int) -> dict[str, float]:
@@ -106,63 +95,70 @@ class RecentLosses:
         return means
 
 
-def _add_point(state: TrainingState, means: Mapping[str, float]) -> None:
-    """Extend the loss curves. A loss that was not computed since the last point keeps its value."""
-    state.curves.setdefault("step", []).append(state.step)
-    for name, mean in means.items():
-        state.curves.setdefault(name, []).append(float(f"{mean:.4g}"))
-    for name in state.curves.keys() - means.keys() - {"step"}:
-        state.curves[name].append(state.curves[name][-1])
+def _extend(curves: dict[str, list[float]], point: Mapping[str, float]) -> None:
+    for name, value in point.items():
+        curves.setdefault(name, []).append(value)
 
 
+@dataclass
 class Monitor:
     """Extends the curves, validates and calls the callbacks, each when it is due."""
 
-    def __init__(
-        self,
-        network: nn.Module,
-        state: TrainingState,
-        steps: int,
-        stage: str,
-        context: Context,
-        validation: Validation | None,
-    ) -> None:
-        self._network, self._state, self._steps, self._stage = network, state, steps, stage
-        self._callbacks, self._user_callbacks = context.callbacks, (context._for_user or context).callbacks
-        self._validation = validation if context.processes.is_first else None
-        self._for_curves, self._for_reports = RecentLosses(stage), RecentLosses(stage)
-        self._steps_per_point = math.ceil(steps / _CURVE_POINTS)
+    network: nn.Module
+    state: TrainingState
+    steps: int
+    stage: str
+    context: Context
+    validation: Validation | None
 
-    def add(self, losses: Mapping[str, torch.Tensor]) -> None:
-        self._for_curves.add(losses)
-        if self._callbacks:
-            self._for_reports.add(losses)
+    def __post_init__(self) -> None:
+        self._for_user = self.context._for_user or self.context  # it gets all that comes from identities
+        self._for_curves, self._for_reports = RecentLosses(self.stage), RecentLosses(self.stage)
 
-    def end_step(self, learning_rate: float) -> None:
-        step = self._state.step
-        if self._is_due(self._steps_per_point):
-            _add_point(self._state, self._for_curves.take_means(step))
-        if self._callbacks and self._is_due(min(self._steps_per_point, _MOST_STEPS_PER_REPORT)):
-            losses = {f"loss/{name}": mean for name, mean in self._for_reports.take_means(step).items()}
-            self._report(self._callbacks, losses | {"learning_rate": learning_rate})
-        if self._validation and self._is_due(self._validation.every):
-            scores = _validate(self._validation, self._network, self._state)
-            listed = ", ".join(f"{name} {score:.2f}" for name, score in scores.items())
-            notice(f"Validation at step {step:,}: {listed}.")
-            values = {f"validation/{name}": score for name, score in scores.items()}
-            self._report(self._user_callbacks, values)
+    def end_step(self, all_losses: Sequence[Mapping[str, torch.Tensor]], learning_rate: float) -> None:
+        step, steps_per_point = self.state.step, math.ceil(self.steps / _CURVE_POINTS)
+        self._for_curves.add(all_losses)
+        if self._is_due(steps_per_point):
+            means = {name: float(f"{mean:.4g}") for name, mean in self._for_curves.take_means(step).items()}
+            # A loss that was not computed since the last point keeps its value.
+            latest = {name: curve[-1] for name, curve in self.state.curves.items()}
+            _extend(self.state.curves, latest | {"step": step} | means)
+        if self.context.callbacks:
+            self._for_reports.add(all_losses)
+            if self._is_due(min(steps_per_point, _MOST_STEPS_PER_REPORT)):
+                losses = {f"loss/{name}": mean for name, mean in self._for_reports.take_means(step).items()}
+                self._report(self.context, losses | {"learning_rate": learning_rate})
+        if self.validation and self.context.processes.is_first and self._is_due(self.validation.every):
+            self._validate(self.validation, self.state)
+
+    def _validate(self, validation: Validation, state: TrainingState) -> None:
+        with in_eval_mode(self.network):
+            scores = {name: float(score) for name, score in validation.scores().items()}
+        _extend(state.validation, {"step": state.step, **scores})
+        deciding = state.validation[next(iter(scores))]
+        if validation.keep_best and deciding[-1] >= max(deciding):
+            state.best = {name: array.copy() for name, array in module_state(self.network).items()}
+            state.best_step = state.step
+        listed = ", ".join(f"{name} {score:.2f}" for name, score in scores.items())
+        notice(f"Validation at step {state.step:,}: {listed}.")
+        self._report(self._for_user, {f"validation/{name}": score for name, score in scores.items()})
 
     def relabelled(self, statistics: dict[str, float]) -> None:
-        for name, value in {"step": self._state.step, **statistics}.items():
-            self._state.clusters.setdefault(name, []).append(value)
-        self._report(self._user_callbacks, {f"clusters/{name}": value for name, value in statistics.items()})
+        _extend(self.state.clusters, {"step": self.state.step, **statistics})
+        self._report(self._for_user, {f"clusters/{name}": value for name, value in statistics.items()})
+
+    def end_stage(self) -> None:
+        self.context.curves[self.stage] = self.state.curves
+        for kind, curves in (("validation", self.state.validation), ("clusters", self.state.clusters)):
+            if curves:
+                self._for_user.curves[f"{self.stage} {kind}"] = curves
 
     def _is_due(self, every: int) -> bool:
-        return self._state.step % every == 0 or self._state.step == self._steps
+        return self.state.step % every == 0 or self.state.step == self.steps
 
-    def _report(self, callbacks: Sequence[Callable[[Report], object]], values: dict[str, float]) -> None:
-        for callback in callbacks:
-            callback(Report(self._stage, self._state.step, self._steps, values, self._network))
+    def _report(self, context: Context, values: dict[str, float]) -> None:
+        for callback in context.callbacks:
+            callback(Report(self.stage, self.state.step, self.steps, values, self.network))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -67,7 +67,7 @@ class Bank(Generic[Item]):
     def take(self, indices: Iterable[int]) -> list[Arrays]:
         """Return the arrays of the items at `indices`, in that order."""
         indices = list(indices)
-        missing = list(set(indices) - self._kept.keys())
+        missing = list({index for index in indices if index not in self._kept})
         prepared = thread_map(lambda i: self._prepare(self._items[i]), missing, threads=self._threads)
         fresh = dict(zip(missing, prepared, strict=True))
         for index, arrays in fresh.items():
@@ -85,63 +85,32 @@ class Bank(Generic[Item]):
                 advance(len(prepared))
 
 
-class ImagesInMemory:
-    """Resizes each image when it is first needed, and keeps as many as a `Bank` holds."""
-
-    def __init__(self, samples: Sequence[Sample], size: tuple[int, int], resample: Resample | None) -> None:
-        threads = resample is not None or not are_small_files(samples)  # Pillow's filters are the slow part
-        self._bank = Bank(samples, lambda sample: _prepared(sample, size, resample), threads)
-
-    def take(self, rows: Sequence[int]) -> list[np.ndarray]:
-        return [arrays[0] for arrays in self._bank.take(rows)]
-
-    def lit(self) -> list[bool]:
-        return [bool(arrays[1]) for arrays in self._bank.each("Reading images")]
-
-
-class MappedImages:
-    """Images in a memory-mapped file. The system caches it, and all processes share that copy.
-
-    Raises:
-        ValueError: If the file is damaged.
-    """
-
-    def __init__(self, file: BinaryIO, count: int, size: tuple[int, int]) -> None:
-        content = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-        self._content, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-        if xxhash.xxh3_128_digest(self._content.data) != checksum.tobytes():
-            raise ValueError("The content does not match its checksum.")
-        self._table, self._size = self._content[-count * _TABLE.itemsize :].view(_TABLE), size
-
-    def take(self, rows: Sequence[int]) -> list[np.ndarray]:
-        images: list[np.ndarray] = []
-        for start, channels, is_bytes, _ in self._table[list(rows)].tolist():
-            shape = self._size if channels == 1 else (*self._size, channels)
-            images.append(np.ndarray(shape, np.uint8 if is_bytes else np.float32, self._content.data, start))
-        return images
-
-    def lit(self) -> list[bool]:
-        return self._table["lit"].tolist()
-
-
 def prepared_images(
     samples: Sequence[Sample], size: tuple[int, int], resample: Resample | None, context: Context | None
-) -> ImagesInMemory | MappedImages:
-    """Return the samples' images at `size`. A large set goes into the cache, or else a temporary file."""
-    kinds = {sample.modality: sample for sample in samples}
-    each = {modality: _prepared(sample, size, resample)[0].nbytes for modality, sample in kinds.items()}
-    needed = sum(each[sample.modality] for sample in samples)
-    if needed <= MOST_BYTES_IN_MEMORY:
-        return ImagesInMemory(samples, size, resample)
+) -> Bank[Any]:
+    """Return a bank of each sample's pixels at `size`, with whether it is lit.
 
-    def read(path: Path) -> MappedImages:
+    A large set goes into the cache, or else a temporary file.
+    """
+
+    def prepare(sample: Sample) -> Arrays:
+        image = sample.image
+        return network_pixels(image, size, resample), np.array(is_lit(image))
+
+    def read(path: Path) -> Bank[Any]:
         with path.open("rb") as file:
-            return MappedImages(file, len(samples), size)
+            return _mapped_images(file, len(samples), size)
 
     def write(path: Path) -> None:
         with atomic_file(path) as scratch, scratch.open("wb") as file:
-            write_images(file, samples, size, resample)
+            write_images(file, samples, prepare)
 
+    kinds = {sample.modality: sample for sample in samples}
+    each = {modality: prepare(sample)[0].nbytes for modality, sample in kinds.items()}
+    needed = sum(each[sample.modality] for sample in samples)
+    threads = resample is not None or not are_small_files(samples)  # Pillow's filters are the slow part
+    if needed <= MOST_BYTES_IN_MEMORY:
+        return Bank(samples, prepare, threads)
     # A method may pass stand-ins for images that it made itself, which have no fingerprints.
     if context and context.cached_images and all(isinstance(sample, Sample) for sample in samples):
         key = digest(_FORMAT, content_keys(samples), size, resample, PIL.__version__, cv2.__version__)
@@ -150,24 +119,33 @@ def prepared_images(
     # A file without a name is gone when the process ends, however it ends.
     with suppress(OSError), tempfile.TemporaryFile() as file:
         if shutil.disk_usage(tempfile.gettempdir()).free > 2 * needed:
-            write_images(file, samples, size, resample)
-            return MappedImages(file, len(samples), size)
+            write_images(file, samples, prepare)
+            return _mapped_images(file, len(samples), size)
     notice(
         f"There is no room for {needed / 1e9:.1f} GB of resized images, so most are read again in each step, "
         "which is slower. TMPDIR can name a folder with more room."
     )
-    return ImagesInMemory(samples, size, resample)
+    return Bank(samples, prepare, threads)
 
 
-def _prepared(sample: Sample, size: tuple[int, int], resample: Resample | None) -> tuple[np.ndarray, ...]:
-    image = sample.image
-    return network_pixels(image, size, resample), np.array(is_lit(image))
+def _mapped_images(file: BinaryIO, count: int, size: tuple[int, int]) -> Bank[Any]:
+    """Map a file into memory, where all processes share one copy. Raise ValueError if it is damaged."""
+    mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    content, checksum = mapped[:-_CHECKSUM_BYTES], mapped[-_CHECKSUM_BYTES:]
+    if xxhash.xxh3_128_digest(content) != checksum:
+        raise ValueError("The content does not match its checksum.")
+    table = np.frombuffer(content[-count * _TABLE.itemsize :], _TABLE)
+
+    def view(row: int) -> Arrays:
+        start, channels, is_bytes, lit = table[row].tolist()
+        shape = size if channels == 1 else (*size, channels)
+        return np.ndarray(shape, np.uint8 if is_bytes else np.float32, content, start), np.array(lit)
+
+    return Bank(range(count), view, threads=False)
 
 
-def write_images(
-    file: BinaryIO, samples: Sequence[Sample], size: tuple[int, int], resample: Resample | None
-) -> None:
-    """Write the file that `MappedImages` reads. Writing to a memory map would crash on a full disk."""
+def write_images(file: BinaryIO, samples: Sequence[Sample], prepare: Callable[[Sample], Arrays]) -> None:
+    """Write the file that `_mapped_images` reads. Writing to a memory map would crash on a full disk."""
     table, checksum = [], xxhash.xxh3_128()
 
     def append(array: np.ndarray, alignment: int = 1) -> None:
@@ -178,7 +156,7 @@ def write_images(
     with progress("Resizing the training images", len(samples)) as advance:
         for start in range(0, len(samples), _IMAGES_AT_ONCE):
             some = samples[start : start + _IMAGES_AT_ONCE]
-            for pixels, lit in thread_map(lambda sample: _prepared(sample, size, resample), some):
+            for pixels, lit in thread_map(prepare, some):
                 is_bytes = pixels.dtype == np.uint8
                 table.append((file.tell(), np.atleast_3d(pixels).shape[2], is_bytes, lit))
                 append(pixels if is_bytes else pixels.astype(np.float32, copy=False), _ALIGNMENT)

@@ -4,34 +4,21 @@ Every process draws the same whole batch and computes the same losses. Only the 
 a loss needs no knowledge of processes. The first process alone reads and writes checkpoints.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_map_only
 
 from reidbench.errors import UserError
 
 Outputs = TypeVar("Outputs")
-Losses = Callable[[dict[str, Tensor]], Any]
 
-
-@dataclass
-class _Step:
-    """What has happened in one call of a method's losses."""
-
-    passes: int = 0  # calls of the network that were divided among the processes
-    within_pass: bool = False
-
-
-_step: ContextVar[_Step | None] = ContextVar("step", default=None)
+# How many calls of the network this step has divided. It is None outside a step, and within such a call.
+_passes: ContextVar[int | None] = ContextVar("passes", default=None)
 
 
 def across_processes(
@@ -57,8 +44,7 @@ def across_processes(
         return {"triplet": weighted_triplet_loss(pooled, batch["labels"].repeat(2))}
         ```
     """
-    step = _step.get()
-    if step is None or step.within_pass:
+    if (passes := _passes.get()) is None:
         return function(visible, infrared)
     rank, count = distributed.get_rank(), distributed.get_world_size()
     if len(visible) % count or len(infrared) % count:
@@ -68,11 +54,11 @@ def across_processes(
         )
     # Taking every count-th image gives each process's BatchNorm as many different people as it can have.
     share = visible[rank::count], infrared[rank::count]
-    step.passes, step.within_pass = step.passes + 1, True
+    _passes.set(None)
     try:
         outputs = function(*share)
     finally:
-        step.within_pass = False
+        _passes.set(passes + 1)
     return tree_map_only(Tensor, lambda output: _whole(output, sum(map(len, share))), outputs)
 
 
@@ -104,20 +90,15 @@ class _Gather(torch.autograd.Function):
         return gradient[distributed.get_rank() :: count] * count
 
 
-class _LossesModule(nn.Module):
+class LossesModule(nn.Module):
     """Wraps the losses as one `forward`, which DistributedDataParallel needs. They may call any layer."""
 
-    def __init__(self, network: nn.Module, losses: Losses) -> None:
+    def __init__(self, network: nn.Module, losses: Callable[[dict[str, Tensor]], Any]) -> None:
         super().__init__()
         self.network, self.losses = network, losses
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         return dict(self.losses(batch))
-
-
-def in_parallel(network: nn.Module, losses: Losses) -> Losses:
-    """Return losses whose backward pass averages the network's gradients over the processes."""
-    return DistributedDataParallel(_LossesModule(network, losses), find_unused_parameters=True)
 
 
 @contextmanager
@@ -131,7 +112,7 @@ def divided_passes(network: nn.Module, method: str) -> Iterator[None]:
             return forward(*inputs, **options)
         return across_processes(lambda *images: forward(*images, *inputs[2:], **options), *inputs[:2])
 
-    token = _step.set(step := _Step())
+    token = _passes.set(0)
     network.forward = divided
     try:
         yield
@@ -140,8 +121,9 @@ def divided_passes(network: nn.Module, method: str) -> Iterator[None]:
             network.forward = forward
         else:
             del network.forward
-        _step.reset(token)
-    if not step.passes:
+        passes = _passes.get()
+        _passes.reset(token)
+    if not passes:
         raise UserError(
             f"{method} cannot divide its work among processes: its losses() call neither "
             "network(visible, infrared) nor reidbench.training.across_processes. Train it without torchrun."

@@ -13,16 +13,16 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, mse_loss, pad
 
 from reidbench.data.image import resized
-from reidbench.training.hardware import inference, on_device
+from reidbench.training.hardware import inference, on_device, seeded
 from reidbench.training.loop import Batch, Update, train
 from reidbench.training.optimisation import Schedule, constant, warm_up_cosine
-from reidbench.training.randomness import seeded
 from reidbench.training.transforms import of_one_type, stacked, unit_range
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context
 
 Features = Callable[[torch.Tensor], Iterable[torch.Tensor]]
+Reader = Callable[[Sequence[int]], list[np.ndarray]]  # from images' indices to their pixels
 
 SIDE_MULTIPLE = 32  # the encoder halves an image up to five times
 _WIDTH, _LATENT, _BATCH, _LEARNING_RATE, _KL_WEIGHT = 16, 64, 16, 2e-3, 0.1  # of an Interpolator's VAE
@@ -51,17 +51,13 @@ class Vae(nn.Module):
         down: list[nn.Module] = []
         for before, after in pairwise([channels, *encoder_widths]):
             down += [nn.Conv2d(before, after, 4, 2, 1), nn.BatchNorm2d(after), nn.LeakyReLU(0.2)]
-        self.encoder = nn.Sequential(
-            *down[:-1], nn.Flatten(), nn.Linear(encoder_widths[-1] * cells, 2 * latent)
-        )
+        to_latent = nn.Linear(encoder_widths[-1] * cells, 2 * latent)
+        self.encoder = nn.Sequential(*down[:-1], nn.Flatten(), to_latent)
         up: list[nn.Module] = []
         for before, after in pairwise([*decoder_widths, channels]):
             up += [_Upsample(), nn.Conv2d(before, after, 3), nn.BatchNorm2d(after), nn.LeakyReLU(0.2)]
-        self.spread = nn.Sequential(
-            nn.Linear(latent, decoder_widths[0] * cells),
-            nn.ReLU(),
-            nn.Unflatten(1, (*coarsest, decoder_widths[0])),
-        )
+        from_latent = nn.Linear(latent, decoder_widths[0] * cells)
+        self.spread = nn.Sequential(from_latent, nn.ReLU(), nn.Unflatten(1, (*coarsest, decoder_widths[0])))
         self.decoder = nn.Sequential(*up[:-2])
 
     def logits(self, latents: torch.Tensor) -> torch.Tensor:
@@ -98,15 +94,12 @@ def train_vae(
     stage: str = "vae",
 ) -> None:
     optimiser = torch.optim.Adam(vae.parameters(), learning_rate, fused=True)
-    train(
-        vae,
-        [Update(optimiser, lambda batch: vae.losses(batch["images"], kl_weight, features))],
-        lambda rng: {"images": sample(rng)},
-        steps=steps,
-        context=context,
-        schedule=schedule,
-        stage=stage,
-    )
+    updates = [Update(optimiser, lambda batch: vae.losses(batch["images"], kl_weight, features))]
+
+    def draw(rng: np.random.Generator) -> Batch:
+        return {"images": sample(rng)}
+
+    train(vae, updates, draw, steps=steps, context=context, schedule=schedule, stage=stage)
 
 
 def encoded(vae: Vae, images: torch.Tensor, context: Context) -> np.ndarray:
@@ -128,17 +121,14 @@ def between(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.nda
 
 
 class Interpolator:
-    """Makes new images between two of one person. It trains a VAE on the images `read(indices)`."""
+    """Makes new images between two of one person, by a VAE that it trains on one modality's `people`."""
 
     def __init__(
-        self,
-        read: Callable[[Sequence[int]], list[np.ndarray]],
-        indices: Sequence[int],
-        steps: int,
-        context: Context,
-        modality: str,
+        self, read: Reader, people: list[np.ndarray], share: float, steps: int, context: Context, name: str
     ) -> None:
-        self._read, self._context = read, context
+        self._read, self._share, self._context = read, share, context
+        self._same_person = {int(index): person for person in people for index in person}
+        indices = list(self._same_person)
         example = np.atleast_3d(read(indices[:1])[0])
         self._size, self._type = example.shape[:2], example.dtype
         height, width = (side - side % SIDE_MULTIPLE for side in self._size)
@@ -156,18 +146,24 @@ class Interpolator:
             kl_weight=_KL_WEIGHT,
             context=context,
             schedule=warm_up_cosine(0.05),
-            stage=f"{modality} VAE",
+            stage=f"{name} VAE",
         )
         latents = np.concatenate([encoded(self._vae, self._inputs(part), context) for part in parts])
         self._latents = dict(zip(indices, latents, strict=True))
 
-    def between(self, first: Sequence[int], second: Sequence[int], shares: np.ndarray) -> list[np.ndarray]:
-        """Return new images, each `shares[i]` of the way from image `first[i]` to image `second[i]`."""
-        start, end = (np.stack([self._latents[index] for index in side]) for side in (first, second))
-        images = decoded(self._vae, between(start, end, shares), self._context) * self._span + self._low
+    def replace_some(self, images: list[np.ndarray], indices: np.ndarray, rng: np.random.Generator) -> None:
+        """Replace `share` of the images by blends within a person. A blend of two people has no identity."""
+        rows = np.flatnonzero(rng.random(len(images)) < self._share)
+        if not len(rows):
+            return
+        start = np.stack([self._latents[index] for index in indices[rows]])
+        end = np.stack([self._latents[rng.choice(self._same_person[index])] for index in indices[rows]])
+        latents = between(start, end, rng.random(len(rows)))
+        made = decoded(self._vae, latents, self._context) * self._span + self._low
         if self._type == np.uint8:
-            images = (images * 255).round().clip(0, 255).astype(np.uint8)
-        return [resized(image.squeeze(), self._size) for image in images]
+            made = (made * 255).round().clip(0, 255).astype(np.uint8)
+        for row, image in zip(rows, made, strict=True):
+            images[row] = resized(image.squeeze(), self._size)
 
     def _images(self, indices: Sequence[int]) -> torch.Tensor:
         return unit_range(stacked(resized(image, self._canvas) for image in of_one_type(self._read(indices))))
