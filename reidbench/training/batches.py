@@ -58,11 +58,8 @@ class IdentityBatches:
         context: Context | None = None,
         relabelled: bool = False,
     ) -> None:
-        used = [
-            index
-            for index, sample in enumerate(train)
-            if (relabelled or sample.identity is not None) and sample.identity not in leave_out
-        ]
+        unwanted = {*leave_out} if relabelled else {*leave_out, None}
+        used = [index for index, sample in enumerate(train) if sample.identity not in unwanted]
         self._images = prepared_images([train[index] for index in used], size, resize_filter, context)
         self._rows = {index: row for row, index in enumerate(used)}
         if skip_dark:
@@ -79,11 +76,8 @@ class IdentityBatches:
         self.cameras = numbered([sample.camera for sample in train])
         self._infrared = np.array([sample.modality == "infrared" for sample in train])
         self.size, self._relabelled = size, relabelled
-        kept = [index for index in used if relabelled or self._labels[index] >= 0]
-        self.indices = {
-            modality: np.array([index for index in kept if train[index].modality == modality], np.int64)
-            for modality in MODALITIES
-        }
+        kept = np.array([index for index in used if relabelled or self._labels[index] >= 0], np.int64)
+        self.indices = {side: kept[self._infrared[kept] == (side == "infrared")] for side in MODALITIES}
         self.identities, self.images_per_epoch = len(people), max(map(len, self.indices.values()))
         self._samplers: dict[tuple[tuple[int, int], bool], IdentitySampler] = {}
         self._interpolators: dict[str, Interpolator] = {}

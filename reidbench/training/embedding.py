@@ -53,12 +53,11 @@ def embed_images(
     """
     threads = not all(map(is_small, images))
     pixels = thread_map(lambda image: network_pixels(image, size, resize_filter), images, threads=threads)
-    rows: dict[int, np.ndarray] = {}
+    rows = {}
     for modality in MODALITIES:
-        if chosen := [index for index, image in enumerate(images) if image.modality == modality]:
-            embeddings = embed_pixels(network, [pixels[i] for i in chosen], modality, context, channels_last)
-            rows.update(zip(chosen, embeddings, strict=True))
-    return np.stack([rows[index] for index in range(len(images))])
+        if chosen := [pixels[i] for i, image in enumerate(images) if image.modality == modality]:
+            rows[modality] = iter(embed_pixels(network, chosen, modality, context, channels_last))
+    return np.stack([next(rows[image.modality]) for image in images])
 
 
 def embed_pixels(

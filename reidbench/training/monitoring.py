@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -79,8 +78,9 @@ class RecentLosses:
         self._losses: dict[str, list[torch.Tensor]] = defaultdict(list)
 
     def add(self, all_losses: Sequence[Mapping[str, torch.Tensor]]) -> None:
-        for name, loss in chain.from_iterable(losses.items() for losses in all_losses):
-            self._losses[name].append(loss)
+        for losses in all_losses:
+            for name, loss in losses.items():
+                self._losses[name].append(loss)
 
     def take_means(self, step: int) -> dict[str, float]:
         """Return each loss's mean since the last call, and refuse any that is not finite."""

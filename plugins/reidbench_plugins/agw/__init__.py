@@ -48,8 +48,6 @@ class Agw(recipe.ResNetRecipe):
     def _losses_of(
         self, network: Any, visible: Tensor, infrared: Tensor, batch: Batch, squared: bool
     ) -> dict[str, Tensor]:
-        from torch.nn.functional import cross_entropy
-
         from reidbench.training import across_processes
         from reidbench.training.losses import weighted_triplet_loss
 
@@ -57,7 +55,7 @@ class Agw(recipe.ResNetRecipe):
         colour_views = len(visible) // len(infrared)
         features = recipe.Features.of(pooled, network.neck(pooled), batch["labels"], colour_views)
         return {
-            "identity": cross_entropy(network.classifier(features.necked), features.labels),
+            "identity": network.identity_loss(features),
             "triplet": weighted_triplet_loss(pooled, features.labels, squared, self.triplet_epsilon),
             **self.added_losses(network, features, batch),
         }

@@ -11,7 +11,7 @@ from reidbench.training import grey, to_device
 from reidbench.training.backbones import Normalise, create_backbone
 from reidbench.training.losses import widened
 from reidbench_plugins.agw.checkpoints import NON_LOCAL_BLOCKS
-from reidbench_plugins.agw.recipe import ResNetRecipe
+from reidbench_plugins.agw.recipe import Features, ResNetRecipe
 
 
 class Stems(nn.ModuleList):
@@ -45,6 +45,9 @@ class NeckedNetwork(nn.Module):
         if identities:
             self.classifier = nn.Linear(width, identities, bias=False)
             nn.init.normal_(self.classifier.weight, std=0.001)
+
+    def identity_loss(self, features: Features) -> Tensor:
+        return nn.functional.cross_entropy(self.classifier(features.necked), features.labels)
 
 
 class TwoStemNetwork(NeckedNetwork):

@@ -154,17 +154,12 @@ class Recipe(NetworkMethod):
             return super().embed(images)
         # Tinted images are prepared as colour ones are, and then given to the infrared input.
         network = self._with_mirror_images if self.test_flip else self._network
-        tinted = embed_images(
-            lambda pixels, _: network(pixels[:0], pixels),
-            [Image(image.as_stored(), "visible") for image in images if _has_tint(image)],
-            self.size,
-            self.context,
-            self.resize_filter,
-            self.channels_last,
-        )
+        as_colour = [Image(image.as_stored(), "visible") for image in images if _has_tint(image)]
+        preparation = (self.size, self.context, self.resize_filter, self.channels_last)
+        tinted = iter(embed_images(lambda pixels, _: network(pixels[:0], pixels), as_colour, *preparation))
         others = [image for image in images if not _has_tint(image)]
-        rows = {True: iter(tinted), False: iter(super().embed(others) if others else ())}
-        return np.stack([next(rows[_has_tint(image)]) for image in images])
+        plain = iter(super().embed(others) if others else ())
+        return np.stack([next(tinted if _has_tint(image) else plain) for image in images])
 
 
 class ResNetRecipe(Recipe):

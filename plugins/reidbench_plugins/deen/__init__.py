@@ -83,8 +83,6 @@ class Deen(recipe.ResNetRecipe):
         return super().transform_batch(batch | {"visible": visible})
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
-        from torch.nn.functional import cross_entropy
-
         from reidbench.training import across_processes
         from reidbench.training.losses import centre_pair_mining_loss
 
@@ -94,7 +92,7 @@ class Deen(recipe.ResNetRecipe):
         mining = centre_pair_mining_loss(original, first) + centre_pair_mining_loss(original, second)
         features = recipe.Features.of(pooled, network.neck(pooled), batch["labels"])
         return {
-            "identity": cross_entropy(network.classifier(features.necked), features.labels),
+            "identity": network.identity_loss(features),
             "triplet": recipe.triplet_loss(pooled, features.labels, self.margin),
             "pair mining": self.pair_mining * mining,
             "orthogonality": self.orthogonality * (first * second).sum() / len(pooled),

@@ -1,5 +1,6 @@
 """DEEN's network."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -13,18 +14,25 @@ from reidbench_plugins.deen import Deen
 _BRANCHES = 2
 
 
-class _Attention(nn.Module):
+def _over_channels(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return (query.flatten(2) @ key.flatten(2).mT / key.shape[1]) @ value.flatten(2)
+
+
+def _over_positions(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    # As in the authors' code, the upper and the lower half of each map count as two channels.
+    query, key, value = (x.reshape(len(x), 2 * x.shape[1], -1) for x in (query, key, value))
+    return (value @ key.mT / key.shape[2]) @ query  # in this order, no matrix of positions is needed
+
+
+class Attention(nn.Module):
     """Adds to a stage's output (`high`) what it draws from the stage's input (`low`), with no softmax."""
 
-    def __init__(self, high: int, low: int, inner: int) -> None:
+    def __init__(self, high: int, low: int, inner: int, attend: Callable[..., Tensor]) -> None:
         super().__init__()
-        self.query = nn.Conv2d(high, inner, 1)
+        self.attend, self.query = attend, nn.Conv2d(high, inner, 1)
         self.key, self.value = nn.Conv2d(low, inner, 1), nn.Conv2d(low, inner, 1)
         self.out, self.norm = nn.Conv2d(inner, high, 1), nn.BatchNorm2d(high)
         nn.init.zeros_(self.norm.weight)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        raise NotImplementedError
 
     def forward(self, high: Tensor, low: Tensor) -> Tensor:
         query, key, value = widened(self.query(high)), widened(self.key(low)), widened(self.value(low))
@@ -35,25 +43,13 @@ class _Attention(nn.Module):
             return high + self.norm(self.out(drawn)).to(high.dtype)
 
 
-class ChannelAttention(_Attention):
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        query, key, value = query.flatten(2), key.flatten(2), value.flatten(2)
-        return (query @ key.mT / key.shape[1]) @ value
-
-
-class SpatialAttention(_Attention):
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        # As in the authors' code, the upper and the lower half of each map count as two channels.
-        query, key, value = (x.reshape(len(x), 2 * x.shape[1], -1) for x in (query, key, value))
-        return (value @ key.mT / key.shape[2]) @ query  # in this order, no matrix of positions is needed
-
-
 class Aggregation(nn.Module):
     """Multistage feature aggregation: attention over channels, and then over positions."""
 
-    def __init__(self, low: int, high: int) -> None:
+    def __init__(self, high: int, low: int) -> None:
         super().__init__()
-        self.channel, self.spatial = ChannelAttention(high, low, low), SpatialAttention(high, low, low // 2)
+        self.channel = Attention(high, low, low, _over_channels)
+        self.spatial = Attention(high, low, low // 2, _over_positions)
 
     def forward(self, high: Tensor, low: Tensor) -> Tensor:
         aligned = low if low.shape[2:] == high.shape[2:] else low[:, :, ::2, ::2]
@@ -87,7 +83,8 @@ class DeenNetwork(TwoStemNetwork):
         stages, widths = self.add_stems(settings, pretrained)
         self.backbone_stages = nn.ModuleList(stages)
         # The branches come before the last stage, and each earlier stage has an aggregation.
-        self.backbone_aggregations = nn.ModuleList(Aggregation(*pair) for pair in pairwise(widths[:-1]))
+        aggregations = [Aggregation(high, low) for low, high in pairwise(widths[:-1])]
+        self.backbone_aggregations = nn.ModuleList(aggregations)
         branches = [Branch(widths[-2], settings.residual_branches) for _ in range(_BRANCHES)]
         self.backbone_branches = nn.ModuleList(branches)
         self.dropout = nn.Dropout(settings.dropout)

@@ -87,9 +87,7 @@ class Dense(EmbeddingMethod):
         return ExportNetwork(self._network, self.size, _RESIZE_FILTER)
 
     def cost(self) -> dict[str, int]:
-        import torch
-
         from reidbench.training import network_cost
 
-        visible = torch.zeros(1, 3, *self.size, device=self.context.device)
-        return network_cost(self._network, lambda: self._network(visible, visible[:0, :1]))
+        blank = Image(np.zeros((*self.size, 3), np.uint8), "visible")
+        return network_cost(self._network, lambda: self.embed([blank]))

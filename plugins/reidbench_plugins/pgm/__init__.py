@@ -91,9 +91,10 @@ class Pgm(recipe.ResNetRecipe):
         super().fit(train, val)
 
     def training_stages(self) -> dict[str, dict[str, Any]]:
-        first = {"network": {"cross_weight": 0, "hard_memory": False}}
-        second = {"matching": {"epochs": self.matching_epochs, "infrared_jitter": 0}}
-        return {**first, **second} if self.matching_epochs else {**first}
+        stages: dict[str, dict[str, Any]] = {"network": {"cross_weight": 0, "hard_memory": False}}
+        if self.matching_epochs:
+            stages["matching"] = {"epochs": self.matching_epochs, "infrared_jitter": 0}
+        return stages
 
     def steps_in_epoch(self, batches: float) -> int:
         return self.steps_per_epoch

@@ -87,10 +87,8 @@ class Pmt(recipe.Recipe):
     def parameter_groups(self, network: nn.Module) -> list[dict[str, Any]]:
         trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         slower = [trained.pop(name) for name in list(trained) if name.startswith(_SLOWER)]
-        return [
-            {"params": slower, "lr": self.learning_rate * self.backbone_rate},
-            {"params": list(trained.values())},
-        ]
+        slower_rate = self.learning_rate * self.backbone_rate
+        return [{"params": slower, "lr": slower_rate}, {"params": list(trained.values())}]
 
     def rate_at(self, base: float, progress: Progress) -> float:
         """Follow the authors' cosine, which counts from 1 and has one lowest rate for all groups."""
@@ -110,19 +108,15 @@ class Pmt(recipe.Recipe):
         return super().transform_batch(batch | {"visible": visible, "infrared": infrared})
 
     def losses(self, network: Any, batch: Batch) -> dict[str, Tensor]:
-        from torch.nn.functional import cross_entropy
-
         from reidbench.training import across_processes
         from reidbench.training.losses import discriminative_centre_loss, modality_shared_loss
 
+        labels = batch["labels"]
         pooled = across_processes(network.pooled, batch["visible"], batch["infrared"])
-        features = recipe.Features.of(pooled, network.neck(pooled), batch["labels"])
-        scores = network.classifier(features.necked)
-        losses = {"identity": 2 * cross_entropy(scores, features.labels)}  # the sum of the modalities' means
+        features = recipe.Features.of(pooled, network.neck(pooled), labels)
+        losses = {"identity": 2 * network.identity_loss(features)}  # the sum of the modalities' means
         if self._in_grey_stage(batch):
-            visible, infrared = (
-                recipe.triplet_loss(rows, batch["labels"], self.margin) for rows in pooled.chunk(2)
-            )
+            visible, infrared = (recipe.triplet_loss(rows, labels, self.margin) for rows in pooled.chunk(2))
             # The later losses are 0 until then, so that every curve has every point.
             losses |= {"triplet": visible + infrared} | dict.fromkeys(("shared", "centre"), 0 * visible)
         else:

@@ -19,13 +19,10 @@ class _Baseline(UNetTranslator):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        unused_weights = {
-            name for name in cls.parameter_names() if name.endswith("_weight") and not getattr(cls, name)
-        }
-        cls.presets = {
-            preset: {name: value for name, value in values.items() if name not in unused_weights}
-            for preset, values in UNetTranslator.presets.items()
-        }
+        weights = [name for name in cls.parameter_names() if name.endswith("_weight")]
+        unused = {name for name in weights if not getattr(cls, name)}  # the paper's preset leaves these off
+        paper = {name: value for name, value in UNetTranslator.presets["paper"].items() if name not in unused}
+        cls.presets = {"quick": {}, "paper": paper}
 
 
 class BicycleGan(_Baseline):

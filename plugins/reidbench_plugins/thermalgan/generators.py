@@ -1,23 +1,20 @@
 """ThermalGAN's two U-Nets: G1 draws mean temperatures, and G2 adds contrast."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reidbench import Image, Sample, State
+from reidbench import Image, State
 from reidbench.training import inference, on_device, seeded, stacked
 from reidbench_plugins.thermalgan.networks import UNet, initialise
-from reidbench_plugins.thermalgan.pairs import Pairs, View, spanning, unit_colour, variety
-from reidbench_plugins.thermalgan.stages import BicycleGanStage, Pix2pixStage, Stage, train_stages
+from reidbench_plugins.thermalgan.pairs import View, spanning, unit_colour, variety
 from reidbench_plugins.thermalgan.translators import UNetTranslator
 
 # The °C that a network's ±1 stands for, as the authors set it, in the thermal segmentation S, the relative
 # contrast R and the thermal image B.
-_S_RANGE, _R_RANGE, _B_RANGE = 40.0, 10.0, 50.0
+_S_RANGE, R_RANGE, _B_RANGE = 40.0, 10.0, 50.0
 _NOISE_DIMENSIONS = 8
 _PIXELS_PER_PASS = 32 * 128 * 64
 
@@ -35,7 +32,7 @@ class Generators(nn.Module):
         self._variant_codes: dict[int, np.ndarray] = {}
         self.typical_temperatures = dict(zip(summary["classes"].tolist(), self._mean.tolist(), strict=True))
         self.latent = len(self._mean) if settings.latent == "temperatures" else _NOISE_DIMENSIONS
-        self.g1_range, self.g2_range = _B_RANGE if settings.one_step else _S_RANGE, _R_RANGE
+        self.g1_range = _B_RANGE if settings.one_step else _S_RANGE
         inputs, growth, most_levels = self.view.channels, settings.growth, self.view.most_halvings
         g1_depth, g2_depth = min(settings.g1_depth, most_levels), min(settings.g2_depth, most_levels)
         g1_norm = nn.BatchNorm2d if settings.g1_norm == "batch" else nn.InstanceNorm2d
@@ -47,16 +44,6 @@ class Generators(nn.Module):
             if not settings.one_step:
                 initialise(self.g2)
         on_device(self, settings.context, channels_last=True).eval()
-
-    @classmethod
-    def trained(cls, settings: UNetTranslator, train: Sequence[Sample], size: tuple[int, int]) -> Generators:
-        pairs = Pairs(train, View(size, settings.half_size, settings.edges), settings.flip, settings.zoom)
-        generators = cls(settings, pairs.summary | {"size": np.array(size)})
-        stages: list[Stage] = [BicycleGanStage(generators, pairs)]
-        if not settings.one_step:
-            stages.append(Pix2pixStage(generators, pairs))
-        train_stages(stages, settings)
-        return generators
 
     def codes(self, temperatures: np.ndarray) -> np.ndarray:
         """Standardise temperatures, so that the KL prior fits. An absent class gets its mean."""
@@ -96,7 +83,7 @@ class Generators(nn.Module):
                 celsius = self.g1_range * self.g1(colour, flat_codes[rows])
                 maps[0, rows] = celsius[:, 0].cpu().numpy()
                 if settings.add_contrast and not settings.one_step:
-                    maps[1, rows] = _R_RANGE * self.g2(self.g2_input(colour, celsius))[:, 0].cpu().numpy()
+                    maps[1, rows] = R_RANGE * self.g2(self.g2_input(colour, celsius))[:, 0].cpu().numpy()
         first, contrast = maps.reshape(2, len(images), count, *shape)
         if settings.one_step:
             return {"thermal": first}

@@ -72,9 +72,7 @@ def _blob_distances(
 ) -> np.ndarray:
     """Probe variant × gallery variant, from the gallery's `slots` and its `counts` of blobs, most first."""
     filling = (counts > np.arange(len(slots))[:, None]).sum(axis=1)
-    forward, backward = np.zeros((2, len(block.blob_counts), len(counts)), np.float32)
-    nearest = np.empty((block.blob_counts.max() + 1, slots.shape[2]), np.float32)
-    _sum_least_costs(block.blobs, block.blob_counts, slots, filling, nearest, forward, backward)
+    forward, backward = _sum_least_costs(block.blobs, block.blob_counts, slots, filling)
     means = forward / np.maximum(block.blob_counts, 1, dtype=np.float32)[:, None]
     if both_ways:
         means = (means + backward / np.maximum(counts, 1, dtype=np.float32)) / 2
@@ -85,19 +83,15 @@ def _blob_distances(
 
 @compiled(nogil=True, fastmath=True)
 def _sum_least_costs(
-    blobs: np.ndarray,
-    counts: np.ndarray,
-    slots: np.ndarray,
-    filling: np.ndarray,
-    nearest: np.ndarray,
-    forward: np.ndarray,
-    backward: np.ndarray,
-) -> None:
-    """Add each probe blob's least cost, at most 1, to `forward`, and each gallery blob's to `backward`.
+    blobs: np.ndarray, counts: np.ndarray, slots: np.ndarray, filling: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sums of the probe blobs' least costs, each at most 1, and those of the gallery blobs'.
 
     The innermost loops run along the gallery, where the processor takes many variants at once. `filling` says
-    how many fill each slot, and `nearest` is room to work in.
+    how many fill each slot.
     """
+    forward, backward = np.zeros((2, len(counts), slots.shape[2] - _LANES), np.float32)
+    nearest = np.empty((counts.max() + 1, slots.shape[2]), np.float32)
     start, nearest_back = 0, nearest[-1]
     for variant in range(len(counts)):
         count = counts[variant]
@@ -119,6 +113,7 @@ def _sum_least_costs(
             for column in range(forward.shape[1]):
                 forward[variant, column] += nearest[blob, column]
         start += count
+    return forward, backward
 
 
 @compiled(nogil=True, fastmath=True)

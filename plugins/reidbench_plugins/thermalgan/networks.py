@@ -1,6 +1,7 @@
 """ThermalGAN's networks: the generators, the patch discriminators and the encoder."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -91,17 +92,15 @@ class SceneDecoder(nn.Module):
         self.logits, self.temperatures = nn.Conv2d(16, classes, 1), nn.Conv2d(64, 1 + classes, 1)
 
     def forward(self, features: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        enlarged = partial(functional.interpolate, mode="bilinear")
         patches, half = self.patches(features.float()), self.to_half(colour / 63.75 - 1.6)
         quarter = self.at_quarter(torch.cat([self.split(patches), self.to_quarter(half)], dim=1))
-        logits = self.logits(self.at_half(torch.cat([_enlarged(quarter, 2), half], dim=1)))
+        logits = self.logits(self.at_half(torch.cat([enlarged(quarter, scale_factor=2), half], dim=1)))
         with torch.autocast(colour.device.type, enabled=False):
-            temperatures = self.temperatures(patches.float())
-            temperatures = _enlarged(functional.avg_pool2d(temperatures, 3, 1, 1, count_include_pad=False), 4)
+            coarse = self.temperatures(patches.float())
+            smooth = functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False)
+            temperatures = enlarged(smooth, scale_factor=4)
         return logits.float(), temperatures[:, :1], temperatures[:, 1:]
-
-
-def _enlarged(maps: Tensor, factor: int) -> Tensor:
-    return functional.interpolate(maps, scale_factor=factor, mode="bilinear")
 
 
 class PatchDiscriminator(nn.Sequential):

@@ -11,25 +11,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from reidbench import Image, Sample, State, training
-from reidbench.methods import progress, resized
+from reidbench.methods import hashed_number, progress, resized
 from reidbench.training import Batch, Sampler, Update, inference, on_device, seeded, stacked
 from reidbench.training.backbones import Normalise, create_backbone
+from reidbench_plugins.thermalgan import pairs
 from reidbench_plugins.thermalgan.muon import Muon
 from reidbench_plugins.thermalgan.networks import SceneDecoder, UNet
-from reidbench_plugins.thermalgan.pairs import class_temperatures, spanning, temperature_table, unit_colour
-from reidbench_plugins.thermalgan.scene_views import (
-    SceneView,
-    brightened,
-    enlarged,
-    segmentation_of,
-    views_of,
-)
 from reidbench_plugins.thermalgan.translators import TwoStep
 
 _DINOV2, _BLOCKS = "vit_small_patch14_dinov2.lvd142m", [5, 8, 11]
@@ -39,6 +33,113 @@ _WINDOW = 12  # patches along each side of a training window
 _MOST_CLASS_WEIGHT, _OUTLINE_WEIGHT = 20, 0.6
 _SHARPNESS = 3  # of the class probabilities; a person who is only probable would come out faint
 _DETAIL_RANGE = 3  # G2's ±1, in standard deviations of the training temperatures
+_USUAL_BRIGHTNESS, _LEAST_GAMMA = 0.4, 0.3
+_MOST_ZOOM = 1.45
+_USUAL_VIEWS = (250, 600)  # by default there is one view of each pair, but within these limits
+_DAYLIGHT, _DARKENED_SHARE = 60, 0.3  # views brighter than this, of 255, may be darkened to look like night
+_BACKGROUND_BLUR, _OUTLINE_BLUR = 8, 1.2  # pixels
+_GUIDE_WINDOW, _GUIDE_NOISE = (41, 41), 1e-3
+_WARM_WIDTH = 0.125  # of the shorter side
+_WARMEST = 0.995  # a quantile; a patch is an object if it stands out half as much as that
+
+
+def _brightened(pixels: np.ndarray) -> np.ndarray:
+    """Lift a dark picture by a gamma curve, since DINOv2 has seen few night frames."""
+    mean = np.clip(pixels.mean() / 255, 1e-3, 0.99)
+    gamma = np.clip(np.log(_USUAL_BRIGHTNESS) / np.log(mean), _LEAST_GAMMA, 1)
+    return cv2.LUT(pixels, (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8))
+
+
+def _darkened(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    light = 255 * rng.uniform(0.15, 0.5) * rng.uniform(0.7, 1, 3)
+    dark = (pixels / 255) ** rng.uniform(1.3, 2.2) * light
+    return (dark + rng.normal(0, 1, pixels.shape)).round().clip(0, 255).astype(np.uint8)
+
+
+def _prominence(celsius: np.ndarray) -> np.ndarray:
+    side = 2 * round(_WARM_WIDTH * min(celsius.shape) / 2) + 1
+    return cv2.morphologyEx(celsius, cv2.MORPH_TOPHAT, np.ones((side, side), np.uint8))
+
+
+def _background(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The smooth background, continued behind the objects from the nearest pixels that show it."""
+    shown = (mask == 0).astype(np.float32)
+    total, weight = np.full_like(celsius, 1e-6 * celsius.mean()), np.full_like(celsius, 1e-6)
+    for blur, share in ((_BACKGROUND_BLUR, 1), (4 * _BACKGROUND_BLUR, 1e-2)):
+        total += share * cv2.GaussianBlur(celsius * shown, (0, 0), blur)
+        weight += share * cv2.GaussianBlur(shown, (0, 0), blur)
+    return total / weight
+
+
+def _outlined(background: np.ndarray, colour: np.ndarray) -> np.ndarray:
+    """Make a smooth background follow the colour image's edges, by He et al.'s guided filter."""
+    guide = resized(colour, background.shape).mean(axis=2, dtype=np.float32) / 255
+    mean_guide, mean = cv2.blur(guide, _GUIDE_WINDOW), cv2.blur(background, _GUIDE_WINDOW)
+    covariance = cv2.blur(guide * background, _GUIDE_WINDOW) - mean_guide * mean
+    slope = covariance / (cv2.blur(guide**2, _GUIDE_WINDOW) - mean_guide**2 + _GUIDE_NOISE)
+    return cv2.blur(slope, _GUIDE_WINDOW) * guide + cv2.blur(mean - slope * mean_guide, _GUIDE_WINDOW)
+
+
+def _segmentation_of(background: np.ndarray, warmth: np.ndarray, colour: np.ndarray) -> np.ndarray:
+    """The S of a scene: its background, with each object's mean temperature on top."""
+    return _outlined(background, colour) + cv2.GaussianBlur(warmth, (0, 0), _OUTLINE_BLUR)
+
+
+class _View(NamedTuple):
+    colour: np.ndarray  # at the size at which DINOv2 sees it
+    mask: np.ndarray
+    thermal: np.ndarray  # this and the rest are in °C
+    background: np.ndarray
+    warmth: np.ndarray  # on each object, how far its mean lies above the background
+
+
+def _views_of(
+    train: Sequence[Sample], size: tuple[int, int], seen_size: tuple[int, int], settings: TwoStep
+) -> list[_View]:
+    """The first view of each pair is the pair as it is. Later ones are changed at random.
+
+    If no pair has a mask, the objects are the small patches that stand out most in the thermal images.
+    """
+    thermals = [sample for sample in train if sample.modality == "infrared" and sample.twin]
+    if masked := [sample for sample in thermals if sample.mask is not None]:
+        thermals = masked
+    else:
+        found = [_prominence(resized(sample.image.celsius(), size)) for sample in thermals[:64]]
+        least = float(np.quantile(found, _WARMEST)) / 2
+    rng, views = np.random.default_rng(hashed_number(settings.context.seed, "views")), []
+    for number in range(settings.views or np.clip(len(thermals), *_USUAL_VIEWS)):
+        turn, index = divmod(number, len(thermals))
+        sample = thermals[index]
+        assert sample.twin
+        colour, celsius = _enlarged(sample.twin.image, seen_size), resized(sample.image.celsius(), size)
+        mask = pairs.fitted_mask(celsius, sample.mask if masked else _prominence(celsius) > least)
+        if turn:
+            zoom, shift = _MOST_ZOOM ** rng.uniform(-1, 1), rng.uniform(-0.5, 0.5, 2)
+            zooms = np.array([-zoom if settings.flip and turn % 2 else zoom, zoom])
+            colour, celsius, mask = (
+                _zoomed(layer, zooms, shift * abs(zoom - 1), nearest=layer is mask)
+                for layer in (colour, celsius, mask)
+            )
+            if colour.mean() > _DAYLIGHT and rng.random() < _DARKENED_SHARE:
+                colour = _darkened(colour, rng)
+        background = _background(celsius, mask)
+        warmth = pairs.object_means(celsius - background, mask) * (mask > 0)
+        views.append(_View(_brightened(colour), mask, celsius, background, warmth))
+    return views
+
+
+def _enlarged(colour: Image, size: tuple[int, int]) -> np.ndarray:
+    if colour.pixels.shape[0] >= size[0]:
+        return resized(colour.pixels, size)
+    return cv2.resize(colour.pixels, size[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def _zoomed(layer: np.ndarray, zooms: np.ndarray, shift: np.ndarray, nearest: bool) -> np.ndarray:
+    """Zoom about the centre, and shift by these shares of the width and the height."""
+    size = np.array(layer.shape[1::-1])
+    matrix = np.column_stack([np.diag(zooms), (size - 1) / 2 * (1 - zooms) + shift * size])
+    flags = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
+    return cv2.warpAffine(layer, matrix, layer.shape[1::-1], flags=flags, borderMode=cv2.BORDER_REFLECT)
 
 
 class _Example(NamedTuple):
@@ -85,9 +186,9 @@ class SceneGenerators(nn.Module):
         """`aspect` is the frames' height divided by their width."""
         size = settings.size or _PATCH * np.sqrt([_PATCHES * aspect, _PATCHES / aspect])
         patches = np.array([max(1, round(side / _PATCH)) for side in size])
-        views = views_of(samples, *_sizes(patches), settings)
-        table = temperature_table([class_temperatures(view.thermal, view.mask) for view in views])
-        generators = cls(settings, {"patches": patches, **table}, pretrained=True)
+        views = _views_of(samples, *_sizes(patches), settings)
+        means = [pairs.class_temperatures(view.thermal, view.mask) for view in views]
+        generators = cls(settings, {"patches": patches, **pairs.temperature_table(means)}, pretrained=True)
         generators._fit(generators._examples(views))
         return generators
 
@@ -101,29 +202,22 @@ class SceneGenerators(nn.Module):
         features = features.to(torch.float16, memory_format=torch.channels_last)
         return features, stacked([resized(colour, self.size)]).to(context.device)
 
-    def _examples(self, views: list[SceneView]) -> list[_Example]:
+    def _examples(self, views: list[_View]) -> list[_Example]:
         """Turn the views into examples. The list is emptied meanwhile, to save memory."""
         mean = float(np.mean([view.thermal.mean() for view in views]))
         deviation = max(float(np.mean([view.thermal.std() for view in views])), 0.1)
         self.scale[:] = torch.tensor([mean, deviation])
-
-        def example(view: SceneView) -> _Example:
-            level = view.background.mean()
-            segmentation = segmentation_of(view.background, view.warmth, view.colour)
-            warmth = np.where(view.mask > 0, view.warmth, level - mean)
-            maps = (view.background - level, warmth, segmentation - level, view.thermal - segmentation)
-            features, colour = self._inputs(view.colour)
-            return _Example(
-                features[0].cpu(),
-                colour[0].cpu(),
-                torch.from_numpy(np.searchsorted(self.classes, view.mask)).to(torch.uint8)[None],
-                *(torch.from_numpy(values / deviation).half()[None] for values in maps),
-            )
-
         examples = []
         with progress("Running DINOv2", len(views)) as advance:
             while views:
-                examples.append(example(views.pop()))
+                seen, mask, thermal, background, warmth = views.pop()
+                level, segmentation = background.mean(), _segmentation_of(background, warmth, seen)
+                warmth = np.where(mask > 0, warmth, level - mean)
+                maps = (background - level, warmth, segmentation - level, thermal - segmentation)
+                targets = (torch.from_numpy(values / deviation).half()[None] for values in maps)
+                labels = torch.from_numpy(np.searchsorted(self.classes, mask)).to(torch.uint8)[None]
+                features, colour = self._inputs(seen)
+                examples.append(_Example(features[0].cpu(), colour[0].cpu(), labels, *targets))
                 advance(1)
         return examples
 
@@ -163,12 +257,12 @@ class SceneGenerators(nn.Module):
 
     def _detail(self, colour: Tensor, segmentation: Tensor) -> Tensor:
         """G2 sees S less its mean over the frame, since the detail does not depend on the weather."""
-        source = torch.cat([unit_colour(colour), segmentation], dim=1)
+        source = torch.cat([pairs.unit_colour(colour), segmentation], dim=1)
         return _DETAIL_RANGE * self.g2(source.contiguous(memory_format=torch.channels_last))
 
     def variant_temperatures(self, count: int) -> np.ndarray:
         seen = self.summary["temperatures"]
-        return spanning(seen, count) if count > 1 else np.full_like(seen[:1], np.nan)
+        return pairs.spanning(seen, count) if count > 1 else np.full_like(seen[:1], np.nan)
 
     def translate(self, images: Sequence[Image], count: int) -> np.ndarray:
         temperatures = np.array([self.variant_temperatures(count)] * len(images))
@@ -182,7 +276,7 @@ class SceneGenerators(nn.Module):
         context, (mean, deviation) = self.settings.context, self.scale.tolist()
         first, detail = np.zeros((2, *temperatures.shape[:2], *self.size), np.float32)
         for number, image in enumerate(images):
-            seen = brightened(enlarged(image, self.seen_size))
+            seen = _brightened(_enlarged(image, self.seen_size))
             features, colour = self._inputs(seen)
             shares, estimate = self._estimate(features, colour, seen)
             drawn = (shares * estimate).sum(axis=(1, 2)) / np.maximum(shares.sum(axis=(1, 2)), 1e-6)
@@ -204,7 +298,7 @@ class SceneGenerators(nn.Module):
             shares = (_SHARPNESS * logits).softmax(0)
             objects = self.settings.object_gain * (shares[1:] * warmth[1:]).sum(0)
             background = warmth[0].mean() + background[0]
-        return shares.cpu().numpy(), segmentation_of(background.cpu().numpy(), objects.cpu().numpy(), seen)
+        return shares.cpu().numpy(), _segmentation_of(background.cpu().numpy(), objects.cpu().numpy(), seen)
 
 
 def _window_sampler(examples: Sequence[_Example], names: Sequence[str], count: int) -> Sampler:

@@ -39,8 +39,7 @@ def signature(variants: Sequence[np.ndarray], maps: np.ndarray, settings: Signat
     """Compute one signature from variants in °C, with SCA's `maps`."""
     shape = settings.signature_shape
     images = np.array([resized(variant, shape) for variant in variants], np.float32)
-    whole = np.ones(shape, bool)
-    bodies = [body_mask(levels, maps) if settings.sca else whole for levels in to_levels(images)]
+    bodies = [body_mask(x, maps) if settings.sca else np.ones(shape, bool) for x in to_levels(images)]
     if settings.standardise:
         images = standardised(images, np.array(bodies))
     histograms = [

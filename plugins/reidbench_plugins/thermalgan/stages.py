@@ -3,15 +3,12 @@
 A batch whose `adversarial` is false skips the discriminators and the random-z branch, which cost the most.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from threading import Event
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -19,22 +16,15 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
+from reidbench import Sample
 from reidbench.methods import Context
 from reidbench.training import Batch, Update, flat_then_linear, on_device, seeded, train
 from reidbench.training.losses import binary_gan_loss, kl_divergence, least_squares_gan_loss, masked_l1_loss
+from reidbench_plugins.thermalgan import networks
+from reidbench_plugins.thermalgan.generators import R_RANGE, Generators
 from reidbench_plugins.thermalgan.muon import Muon
-from reidbench_plugins.thermalgan.networks import (
-    Encoder,
-    PatchDiscriminator,
-    TwoScaleDiscriminator,
-    UNet,
-    initialise,
-)
-from reidbench_plugins.thermalgan.pairs import Pairs, unit_colour
+from reidbench_plugins.thermalgan.pairs import Pairs, View, unit_colour
 from reidbench_plugins.thermalgan.translators import UNetTranslator
-
-if TYPE_CHECKING:
-    from reidbench_plugins.thermalgan.generators import Generators
 
 
 class Stage(nn.Module):
@@ -46,7 +36,7 @@ class Stage(nn.Module):
     generator_losses: Callable[[Batch], Batch]
     discriminator_losses: Callable[[Batch], Batch]
 
-    def __init__(self, settings: UNetTranslator, generator: UNet, pairs: Pairs, steps: int) -> None:
+    def __init__(self, settings: UNetTranslator, generator: networks.UNet, pairs: Pairs, steps: int) -> None:
         super().__init__()
         self.settings, self.generator, self.pairs, self.steps = settings, generator, pairs, steps
 
@@ -65,9 +55,7 @@ class Stage(nn.Module):
         on_device(self, context, channels_last=True)
         name, steps, rate = self.name, self.steps, self.settings.learning_rate
         kernels = self.generator.inner_kernels()
-        drawing = [
-            weights for key, weights in self.named_parameters() if not key.startswith("discriminators")
-        ]
+        drawing = [p for key, p in self.named_parameters() if not key.startswith("discriminators")]
         adam = partial(torch.optim.Adam, lr=rate, betas=(0.5, 0.999), fused=True)
         optimiser = Muon(kernels, drawing, rate) if self.settings.optimiser == "muon" else adam(drawing)
         updates = [Update(optimiser, self.generator_losses)]
@@ -94,12 +82,12 @@ class BicycleGanStage(Stage):
         self.spread = max(float(np.nanstd(levels)), 0.01)
         width, depth = settings.discriminator_width, generators.view.most_halvings - 1
         with seeded(settings.context, "G1's partners"):
-            self.encoder = Encoder(width, self.latent, min(settings.encoder_depth, depth))
+            self.encoder = networks.Encoder(width, self.latent, min(settings.encoder_depth, depth))
             self.discriminators: nn.ModuleDict = nn.ModuleDict()
             for name in ("gan_vae", "gan"):
                 if getattr(settings, f"{name}_weight"):
-                    self.discriminators[name] = TwoScaleDiscriminator(width, settings.half_size)
-            initialise(self.discriminators, settings.g1_start == "xavier")
+                    self.discriminators[name] = networks.TwoScaleDiscriminator(width, settings.half_size)
+            networks.initialise(self.discriminators, settings.g1_start == "xavier")
         if settings.g1_steps and (bias := self.generator.last.bias) is not None:
             nn.init.constant_(bias, float(np.arctanh(self.mean)))
 
@@ -178,18 +166,18 @@ class Pix2pixStage(Stage):
     def __init__(self, generators: Generators, pairs: Pairs) -> None:
         settings = generators.settings
         super().__init__(settings, generators.g2, pairs, settings.g2_steps)
-        self.input_of, self.scale = generators.g2_input, generators.g2_range
+        self.input_of = generators.g2_input
         inputs, width = generators.view.channels + 2, settings.discriminator_width
         with seeded(settings.context, "G2's partner"):
-            self.discriminators = PatchDiscriminator(inputs, width, settings.half_size)
-            initialise(self.discriminators)
+            self.discriminators = networks.PatchDiscriminator(inputs, width, settings.half_size)
+            networks.initialise(self.discriminators)
 
     def sample(self, rng: np.random.Generator) -> Batch:
         drawn = self.pairs.draw(rng, self.settings.g2_batch)
         batch = {
             "adversarial": self.is_adversarial(rng, self.settings.contrast_weight),
             "source": self.input_of(unit_colour(drawn.colour), drawn.segmentation),
-            "target": ((drawn.thermal - drawn.segmentation) / self.scale).clamp(-1, 1),
+            "target": ((drawn.thermal - drawn.segmentation) / R_RANGE).clamp(-1, 1),
         }
         if (background := self.settings.background_weight) < 1:  # each pixel's weight in the L1 term
             batch["emphasis"] = background + (1 - background) / 255 * drawn.objects
@@ -216,12 +204,17 @@ class Pix2pixStage(Stage):
         return {"discriminator": (real + fake) / 2}
 
 
-def train_stages(stages: list[Stage], settings: UNetTranslator) -> None:
-    """Train the stages in turn or, with `core_each` on a CPU, at once. The weights are the same either way.
+def trained_unets(settings: UNetTranslator, samples: Sequence[Sample], size: tuple[int, int]) -> Generators:
+    """Train G1 and G2 in turn or, with `core_each` on a CPU, at once. The weights are the same either way.
 
     A step of a small network is hundreds of operations, all too short to share out. Threads that share them
     mostly wait for each other, and far longer when other programs want the cores too.
     """
+    pairs = Pairs(samples, View(size, settings.half_size, settings.edges), settings.flip, settings.zoom)
+    generators = Generators(settings, pairs.summary | {"size": np.array(size)})
+    stages: list[Stage] = [BicycleGanStage(generators, pairs)]
+    if not settings.one_step:
+        stages.append(Pix2pixStage(generators, pairs))
     context, threads = settings.context, torch.get_num_threads()
     core_each = settings.core_each and context.device == "cpu"
     with ExitStack() as restore:
@@ -234,6 +227,7 @@ def train_stages(stages: list[Stage], settings: UNetTranslator) -> None:
         else:
             for stage in stages:
                 stage.run(context)
+    return generators
 
 
 def _run_at_once(first: Stage, second: Stage, context: Context) -> None:

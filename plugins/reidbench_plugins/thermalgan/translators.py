@@ -117,10 +117,10 @@ class UNetTranslator(GeneratorSettings, Translator):
     reusable = True
 
     def fit(self, train: Sequence[Sample], val: Sequence[Sample]) -> None:
-        from reidbench_plugins.thermalgan.generators import Generators
+        from reidbench_plugins.thermalgan.stages import trained_unets
 
         size = self.size or ((128, 64) if _usual_aspect(train) > 1 else (96, 128))
-        self._generators: Generators | SceneGenerators = Generators.trained(self, train, size)
+        self._generators: Generators | SceneGenerators = trained_unets(self, train, size)
 
     def state(self) -> State:
         from reidbench.training import module_state
