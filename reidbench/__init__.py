@@ -1,47 +1,55 @@
 """Benchmark cross-modality person re-identification."""
 
-# ruff: noqa: F401
-import ast
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-# These are the public names. Editors and type checkers follow the imports. At run time each name is imported
-# only when it is first used, so that a command pays only for the libraries that it needs.
-if TYPE_CHECKING:
-    from reidbench.api.augment import augment, augment_study
-    from reidbench.api.cache import cache, clear_cache, prune_cache
-    from reidbench.api.check import check
-    from reidbench.api.compare import compare
-    from reidbench.api.datasets import check_data, fetch_data, simulate_data
-    from reidbench.api.import_data import import_data, review_data
-    from reidbench.api.leaderboard import leaderboard
-    from reidbench.api.new import new
-    from reidbench.api.prepare_search import calibrate_search, choose_method
-    from reidbench.api.pytorch import evaluate, read_checkpoint, torch_dataset
-    from reidbench.api.run import run
-    from reidbench.api.score import score
-    from reidbench.api.search import search
-    from reidbench.api.suite import reproduce, suite
-    from reidbench.api.table import table
-    from reidbench.api.train import train
-    from reidbench.api.trained_model import LoadedModel, export, load
-    from reidbench.api.translate import translate
-    from reidbench.api.translation_bench import translation_bench, translation_sheet
-    from reidbench.data.image import Image
-    from reidbench.data.samples import Sample
-    from reidbench.errors import UserError
-    from reidbench.methods.method import EmbeddingMethod, Method
-    from reidbench.methods.model import State
-    from reidbench.methods.network import NetworkMethod
-    from reidbench.methods.translator import Translator
-    from reidbench.scoring.clustering import pseudo_labels
-    from reidbench.scoring.scores import Scores
+from reidbench._util.exports import lazy_names
 
-# The block above is the only list of the names, so it is read here.
-(_BLOCK,) = (node for node in ast.parse(Path(__file__).read_bytes()).body if isinstance(node, ast.If))
-_IMPORTS = [node for node in _BLOCK.body if isinstance(node, ast.ImportFrom)]
-_HOMES = {alias.name: str(node.module) for node in _IMPORTS for alias in node.names}
+if TYPE_CHECKING:  # at run time, each name is imported when it is first used
+    from reidbench.api.augment import augment as augment
+    from reidbench.api.augment import augment_study as augment_study
+    from reidbench.api.cache import cache as cache
+    from reidbench.api.cache import clear_cache as clear_cache
+    from reidbench.api.cache import prune_cache as prune_cache
+    from reidbench.api.check import check as check
+    from reidbench.api.compare import compare as compare
+    from reidbench.api.datasets import check_data as check_data
+    from reidbench.api.datasets import fetch_data as fetch_data
+    from reidbench.api.datasets import simulate_data as simulate_data
+    from reidbench.api.import_data import import_data as import_data
+    from reidbench.api.import_data import review_data as review_data
+    from reidbench.api.leaderboard import leaderboard as leaderboard
+    from reidbench.api.new import new as new
+    from reidbench.api.prepare_search import calibrate_search as calibrate_search
+    from reidbench.api.prepare_search import choose_method as choose_method
+    from reidbench.api.pytorch import evaluate as evaluate
+    from reidbench.api.pytorch import read_checkpoint as read_checkpoint
+    from reidbench.api.pytorch import torch_dataset as torch_dataset
+    from reidbench.api.run import run as run
+    from reidbench.api.score import score as score
+    from reidbench.api.search import search as search
+    from reidbench.api.suite import reproduce as reproduce
+    from reidbench.api.suite import suite as suite
+    from reidbench.api.table import table as table
+    from reidbench.api.train import train as train
+    from reidbench.api.trained_model import LoadedModel as LoadedModel
+    from reidbench.api.trained_model import export as export
+    from reidbench.api.trained_model import load as load
+    from reidbench.api.translate import translate as translate
+    from reidbench.api.translation_bench import translation_bench as translation_bench
+    from reidbench.api.translation_bench import translation_sheet as translation_sheet
+    from reidbench.data.image import Image as Image
+    from reidbench.data.samples import Sample as Sample
+    from reidbench.errors import UserError as UserError
+    from reidbench.methods.method import EmbeddingMethod as EmbeddingMethod
+    from reidbench.methods.method import Method as Method
+    from reidbench.methods.model import State as State
+    from reidbench.methods.network import NetworkMethod as NetworkMethod
+    from reidbench.methods.translator import Translator as Translator
+    from reidbench.scoring.clustering import pseudo_labels as pseudo_labels
+    from reidbench.scoring.scores import Scores as Scores
+
+_HOMES = lazy_names(__file__)
 __all__ = list(_HOMES)
 
 

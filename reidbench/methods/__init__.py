@@ -7,8 +7,9 @@ Example:
     ```python
     import numpy as np
 
-    from reidbench import EmbeddingMethod
-    from reidbench.methods import InputLength, thread_map
+    from reidbench import EmbeddingMethod as EmbeddingMethod
+    from reidbench.methods import InputLength as InputLength
+    from reidbench.methods import thread_map as thread_map
 
 
     class Thumbnail(EmbeddingMethod):
@@ -21,29 +22,32 @@ Example:
     ```
 """
 
-# ruff: noqa: F401
-import ast
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # at run time, each name is imported when it is first used
-    from reidbench._util.hashing import hashed_number
-    from reidbench._util.progress import progress
-    from reidbench._util.threads import thread_map
-    from reidbench.data.image import Resample, is_small, pillow_resized, resized
-    from reidbench.methods.export_network import ExportNetwork
-    from reidbench.methods.model import Context, Model, Need
-    from reidbench.methods.network import InputLength, Share
-    from reidbench.methods.translator import load_translator
-    from reidbench.methods.wrapping.external import CodeReference, ExternalNetwork
-    from reidbench.methods.wrapping.method import WrappedNetwork
-    from reidbench.scoring.jit import compiled
+from reidbench._util.exports import lazy_names
 
-# The block above is the only list of the names, so it is read here.
-(_BLOCK,) = (node for node in ast.parse(Path(__file__).read_bytes()).body if isinstance(node, ast.If))
-_IMPORTS = [node for node in _BLOCK.body if isinstance(node, ast.ImportFrom)]
-_HOMES = {alias.name: str(node.module) for node in _IMPORTS for alias in node.names}
+if TYPE_CHECKING:  # at run time, each name is imported when it is first used
+    from reidbench._util.hashing import hashed_number as hashed_number
+    from reidbench._util.progress import progress as progress
+    from reidbench._util.threads import thread_map as thread_map
+    from reidbench.data.image import Resample as Resample
+    from reidbench.data.image import is_small as is_small
+    from reidbench.data.image import pillow_resized as pillow_resized
+    from reidbench.data.image import resized as resized
+    from reidbench.methods.export_network import ExportNetwork as ExportNetwork
+    from reidbench.methods.model import Context as Context
+    from reidbench.methods.model import Model as Model
+    from reidbench.methods.model import Need as Need
+    from reidbench.methods.network import InputLength as InputLength
+    from reidbench.methods.network import Share as Share
+    from reidbench.methods.translator import load_translator as load_translator
+    from reidbench.methods.wrapping.external import CodeReference as CodeReference
+    from reidbench.methods.wrapping.external import ExternalNetwork as ExternalNetwork
+    from reidbench.methods.wrapping.method import WrappedNetwork as WrappedNetwork
+    from reidbench.scoring.jit import compiled as compiled
+
+_HOMES = lazy_names(__file__)
 __all__ = list(_HOMES)
 
 

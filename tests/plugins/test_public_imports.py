@@ -61,3 +61,10 @@ def test_loading_the_built_in_methods_imports_neither_torch_nor_numba():
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("package", ["reidbench", "reidbench.methods"])
+def test_type_checkers_see_each_lazy_name_as_exported(package):
+    module = import_module(package)
+    source = Path(module.__file__).read_text("utf-8")
+    assert [name for name in module.__all__ if f"import {name} as {name}\n" not in source] == []
