@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from annotated_types import Ge, Gt, Interval
 
-from reidbench._util.progress import notice
+from reidbench._util.progress import status
 from reidbench.data.image import Image, Resample
 from reidbench.data.samples import Sample, true_identities
 from reidbench.errors import Undefined, UserError
@@ -370,7 +370,7 @@ class NetworkMethod(EmbeddingMethod):
             "epochs": None if self.epochs is None else math.ceil(self.epochs * per_epoch),
         }
         steps, limit = min((count, name) for name, count in limits.items() if count is not None)
-        notice(f"Training for {steps:,} steps, because {limit}={getattr(self, limit):g}.")
+        status(f"Training for {steps:,} steps, because {limit}={getattr(self, limit):g}.")
         return steps, per_epoch
 
     def _validation(self, people: ValidationSet | None, steps_per_epoch: float) -> Validation | None:
@@ -380,7 +380,7 @@ class NetworkMethod(EmbeddingMethod):
             return None
         kind = "identities held out of training" if people.held_out else "validation identities"
         every = math.ceil(self.validate_every * steps_per_epoch)
-        notice(f"Validating on {people.identities:,} {kind}, every {every:,} steps.")
+        status(f"Validating on {people.identities:,} {kind}, every {every:,} steps.")
         scored = copy(self)
         scored.test_flip = False  # it may be changed after training, so the weights must not depend on it
         return Validation(lambda: people.scores(scored), every, self.keep == "best")

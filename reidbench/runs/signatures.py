@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from reidbench._util.hashing import digest, hashed_number
-from reidbench._util.progress import notice, progress
+from reidbench._util.progress import progress, status
 from reidbench.data.dataset import Dataset
 from reidbench.data.image import Image
 from reidbench.data.stored import read_images
@@ -111,7 +111,7 @@ def describe(
         for item, key in shuffled(dataset, items).items()
     }
     if recalled := store.recall(set(names.values()), method.context.used):
-        notice(f"Reusing {len(recalled):,} signatures from the cache.")
+        status(f"Reusing {len(recalled):,} signatures from the cache.")
     described, missing = Described(), []
     for item, name in names.items():
         if name in recalled:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reidbench._util.hashing import digest
 from reidbench._util.processes import Processes
-from reidbench._util.progress import notice
+from reidbench._util.progress import status
 from reidbench.errors import UserError
 from reidbench.methods.model import Context, Model
 from reidbench.methods.network import NetworkMethod
@@ -43,5 +43,5 @@ def together(fitter: Fitter[Model], sets: list[TrainingSet]) -> Iterator[None]:
                 "The processes that torchrun started train one model together, and these differ in their "
                 "method, settings, seed, precision or data."
             )
-        notice(f"Training in {context.processes.size} processes, which divide each batch among them.")
+        status(f"Training in {context.processes.size} processes, which divide each batch among them.")
         yield

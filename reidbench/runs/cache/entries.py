@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from reidbench._util.array_files import load_arrays
 from reidbench._util.files import cache_folder, check_writable, optional_write
-from reidbench._util.progress import notice
+from reidbench._util.progress import notice, status
 from reidbench.errors import UserError
 from reidbench.runs.cache.size import is_key, limit_in_gb, remove, surplus
 
@@ -69,7 +69,7 @@ def exclusively(key: str | None, work: str) -> Iterator[None]:
                 try:
                     held.enter_context(lock.acquire(timeout=1))
                 except Timeout:
-                    notice(f"Waiting for another process that is {work}.")
+                    status(f"Waiting for another process that is {work}.")
                     held.enter_context(lock)
         yield
 
@@ -92,7 +92,7 @@ def bounded() -> Iterator[None]:
     remove_idle_locks()
     if removed := remove(surplus(limit, used_before=started - 1)):
         size = sum(item.size for item in removed) / 1e6
-        notice(f"The cache was over {limit:g} GB, so its oldest {size:,.0f} MB were removed.")
+        status(f"The cache was over {limit:g} GB, so its oldest {size:,.0f} MB were removed.")
     _measured.add((cache_folder(), limit))
 
 

@@ -20,7 +20,7 @@ from reidbench._util.array_files import arrays_digest, save_arrays
 from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.files import cache_folder
 from reidbench._util.hashing import digest
-from reidbench._util.progress import notice
+from reidbench._util.progress import notice, status
 from reidbench.methods.model import Context, Curves, Model, State
 from reidbench.methods.parts import (
     fit_member,
@@ -158,7 +158,7 @@ def learn_once(
         if stored := context.processes.from_first(_newest(files, context.reuse)):
             model.load_state(stored[0])
             origin = " by other source code" if vouched else ""
-            notice(
+            status(
                 f"Reusing {name} as trained earlier{origin}, from the cache. --no-cache would train it again."
             )
             return stored[1] | {"restorable": True}
@@ -168,7 +168,7 @@ def learn_once(
         context.checkpoints = folder and folder / CHECKPOINTS
         context.cached_images = cached_images if context.cache else None
         if training:
-            notice(f"Fitting {name} on {len(training.train):,} images of {training.dataset.name}.")
+            status(f"Fitting {name} on {len(training.train):,} images of {training.dataset.name}.")
         try:
             report = _timed(context, learn)
         except KeyboardInterrupt:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from reidbench._util.failures import PLUGIN_ERRORS, explain
 from reidbench._util.installation import missing_library
-from reidbench._util.progress import notice
+from reidbench._util.progress import status
 from reidbench.errors import UserError
 from reidbench.runs.suites.file import Cell, import_from
 from reidbench.runs.suites.plan import Attempt, Job, Preparer
@@ -38,7 +38,7 @@ def connected(scheduler: Any) -> Iterator[Client]:
     is_file = str(scheduler).endswith(".json")
     if is_file and not Path(scheduler).is_file():  # Dask would wait for it in silence
         raise UserError(f"The scheduler file {scheduler} does not exist. Start the scheduler first.")
-    notice("Connecting to the scheduler.")
+    status("Connecting to the scheduler.")
     try:
         where = {"scheduler_file": str(scheduler)} if is_file else {"address": scheduler}
         client = Client(**where, set_as_default=False)
@@ -65,12 +65,12 @@ def run_on_cluster(jobs: Sequence[Job], client: Client, prepare: Preparer) -> It
     while waiting or running:
         before, workers = workers, _worker_count(client)
         if workers != before:
-            notice(f"Workers: {workers}." if workers else "Waiting for a worker to join.")
+            status(f"Workers: {workers}." if workers else "Waiting for a worker to join.")
         for job in list(waiting):
             # A job whose model is being trained elsewhere would only hold a GPU while it waits.
             in_training = set().union(*(keys for _, keys in running.values())) - trained
             if len(running) < max(workers, 1) and waiting[job].isdisjoint(in_training):
-                notice(f"Sending {job.title}.")
+                status(f"Sending {job.title}.")
                 work = partial(_work, prepare, job.cell, job.fold.number, _identity(job))
                 running[client.submit(work, pure=False)] = job, waiting.pop(job)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
