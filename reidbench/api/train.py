@@ -97,10 +97,10 @@ def train(
         raise UserError(f"{fitter.spec.name} cannot be saved: it needs a state() and a load_state().")
     inputs = [*files_of(dataset, data), *files_in(fitter.spec.unfitted.parameters())]
     for number, path in paths.items() if fitter.context.processes.is_first else ():
+        fitter.check_training(sets[number - 1])
         check_out_file(path, overwrite, inputs, " --fold trains one of the others." if len(paths) > 1 else "")
         check_free(private_file_of(path), overwrite)
         check_not_input(Path(f"{path}.losses.png"), inputs, "--out")
-        fitter.check_training(sets[number - 1])
     files: dict[str, Path] = {}
     with together(fitter, [sets[number - 1] for number in paths]):
         for number, path in paths.items():
