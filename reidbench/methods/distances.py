@@ -1,4 +1,4 @@
-"""Compute distances and top-k lists from signatures, for either kind of method."""
+"""Compute distances from signatures, for either kind of method."""
 
 from collections.abc import Sequence
 from typing import Any, TypeGuard

@@ -53,10 +53,8 @@ class ValidationSet:
             if name is not None and room.get((name, sample.modality)):
                 room[name, sample.modality] -= 1
                 self._samples.append(sample)
-        self._names, self._pairs = (
-            np.array(true_identities(self._samples)),
-            np.array(true_pairs(self._samples)),
-        )
+        self._names = np.array(true_identities(self._samples))
+        self._pairs = np.array(true_pairs(self._samples))
         if all(self._pairs) and len(set(self._pairs)) == self.identities:
             raise UserError(
                 "Each validation identity has only one aligned pair, and an image may not match its twin. "

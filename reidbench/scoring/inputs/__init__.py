@@ -1,5 +1,5 @@
 """Read, check and rank features or distances that were made elsewhere. Start at `ranked.rank_inputs`.
 
-`files` says which file is which fold or seed and reads them, and `arrays` knows their arrays' names.
+`file_sets` says which file is which fold or seed. `files` reads them, and `arrays` knows their arrays' names.
 `checks` and `self_matches` look for causes of a wrong score. `pool` turns labels into a data set.
 """

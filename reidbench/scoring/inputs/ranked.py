@@ -24,7 +24,8 @@ from reidbench.scoring.inputs.arrays import (
     oriented,
     require,
 )
-from reidbench.scoring.inputs.files import Input, inputs_of, read_feature_files
+from reidbench.scoring.inputs.file_sets import Input, inputs_of
+from reidbench.scoring.inputs.files import read_feature_files
 from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.inputs.self_matches import copies_in_features, copies_in_matrix
 from reidbench.scoring.matches import GroundTruth, Matches
