@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reidbench._util.files import output_folder, user_path
-from reidbench.api.resolve import Options, Resolver, chosen_folds, run_context
+from reidbench.api.resolve import Options, Resolver, run_context
 from reidbench.api.result import finished
 from reidbench.data.dataset import Split
 from reidbench.data.image import Resample
@@ -19,7 +19,7 @@ from reidbench.methods.model import Precision
 from reidbench.methods.parts import give_context
 from reidbench.methods.wrapping.checkpoint_files import read_tensors
 from reidbench.methods.wrapping.method import Flip, Forward, Metric, Transform, WrappedNetwork
-from reidbench.protocol.folds import make_folds
+from reidbench.protocol.folds import chosen_folds, make_folds
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.command import PythonCall
 from reidbench.runs.evaluation import Benchmark, Evaluation, FoldResult
@@ -111,7 +111,7 @@ def evaluate(
     for rules in protocols:
         folds = make_folds(rules, dataset)
         chosen = [folds[number - 1] for number in chosen_folds(len(folds), fold)]
-        benchmarks.append(Benchmark.drawn(rules, chosen, split))
+        benchmarks.append(Benchmark.drawn(chosen, split))
 
     def wrap(network: nn.Module) -> WrappedNetwork:
         method = WrappedNetwork.configured({key: keywords[key] for key in WrappedNetwork.parameter_names()})

@@ -175,12 +175,6 @@ def recorded_settings(fitter: Fitter[Any], given: Options | None) -> dict[str, A
     return (settings if comes_with_settings else info.settings) | by_fold
 
 
-def chosen_folds(count: int, fold: int | None) -> list[int]:
-    if fold is not None and fold not in range(1, count + 1):
-        raise UserError(f"There is no fold {fold!r}. Give --fold a number from 1 to {count}.")
-    return [fold] if fold else list(range(1, count + 1))
-
-
 def with_fold(value: Any, number: int) -> Any:
     """Put a fold's number in place of `{fold}`, in a path or in the values of settings."""
     if isinstance(value, Mapping):

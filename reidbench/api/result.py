@@ -74,7 +74,7 @@ def _draw_pictures(result: Result, evaluation: Evaluation, first: FoldResult, st
     from reidbench.report.pictures.curves import save_curves
     from reidbench.report.pictures.previews import save_examples
 
-    record, fit = result.record, first.account.fit
+    record, fit = result.record, first.fit
     row = {record.method.label: record.scores}
     pictures = {
         "cmc": partial(save_curves, cmc_chart(row), result.title),

@@ -6,11 +6,11 @@ from typing import Any
 
 from reidbench._util.files import output_folder
 from reidbench._util.progress import status
-from reidbench.api.resolve import Callback, ModelOptions, Options, Resolver, chosen_folds, recorded_settings
+from reidbench.api.resolve import Callback, ModelOptions, Options, Resolver, recorded_settings
 from reidbench.api.result import Result, finished
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
-from reidbench.protocol.folds import Fold, make_folds
+from reidbench.protocol.folds import Fold, chosen_folds, make_folds
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.command import Command
 from reidbench.runs.evaluation import Benchmark, Evaluation
@@ -129,7 +129,7 @@ def prepared(options: RunOptions, resolver: Resolver) -> tuple[Evaluation, Metho
                 options.method, Method, options.for_fold(number), usual_preset=dataset.preset, tuning=tuning
             )
         fitters[folds[number - 1]] = fitter
-    source = MethodSource(fitters, protocol, reranking, tuning)
+    source = MethodSource(fitters, reranking, tuning)
     as_recorded = {
         "method": fitter.spec.reference,
         "protocol": protocol.name if isinstance(options.protocol, Protocol) else options.protocol,
@@ -137,7 +137,7 @@ def prepared(options: RunOptions, resolver: Resolver) -> tuple[Evaluation, Metho
         "seed": fitter.context.seed,
     }
     command = Command.of("run", run, vars(options) | as_recorded)
-    benchmark = Benchmark.drawn(protocol, list(fitters), options.split)
+    benchmark = Benchmark.drawn(list(fitters), options.split)
     evaluation = Evaluation(source.subject, benchmark, command, reranking, options.unseen)
     evaluation.check_models(source)
     return evaluation, source

@@ -183,8 +183,11 @@ def score(
         trials = [ranks for record in records for ranks in record.scores.trials]
         notes += [note for record in records for note in record.notes]
     scores = summarise(trials, ap, nauc_ranks, notes=notes, transductive=options.is_reranked)
-    drawn = [fold for ranked in by_seed[min(by_seed)] for fold in ranked.drawn]
-    gap = source.typical_gap(drawn) if source else None
+    gap = None
+    if source:
+        from reidbench.protocol.folds import typical_gap
+
+        gap = typical_gap([fold for ranked in by_seed[min(by_seed)] for fold in ranked.drawn])
     return FeatureScores(**vars(scores), seeds=tuple(by_seed), records=records, files=files, gap_seconds=gap)
 
 

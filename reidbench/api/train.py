@@ -14,13 +14,14 @@ from reidbench._util.files import (
     user_path,
 )
 from reidbench._util.progress import notice
-from reidbench.api.resolve import FOLD, Callback, ModelOptions, Options, Resolver, chosen_folds, with_fold
+from reidbench.api.resolve import FOLD, Callback, ModelOptions, Options, Resolver, with_fold
 from reidbench.data.open import files_of
 from reidbench.errors import UserError
 from reidbench.methods.method import Method
 from reidbench.methods.model import Model, Precision
 from reidbench.methods.parts import learners, whole_state
 from reidbench.methods.translator import Translator
+from reidbench.protocol.folds import chosen_folds
 from reidbench.protocol.schema import Protocol, load_protocol
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.model_spec import files_in

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 
@@ -33,7 +34,8 @@ class Fold:
     train: list[int]
     val: list[int]
     trials: list[Trial]
-    notes: tuple[str, ...]
+    notes: list[str]
+    protocol: Protocol = field(repr=False)
     dataset: Dataset = field(repr=False)
     scenery: Scenery = field(repr=False)
     probe_tracks: Mapping[int, Clip] = field(repr=False)  # the sampled frames; empty if the unit is the image
@@ -50,6 +52,12 @@ class Fold:
     @cached_property
     def gallery_images(self) -> np.ndarray:
         return np.unique(np.concatenate([trial.gallery for trial in self.trials]))
+
+    @cached_property
+    def modalities(self) -> tuple[np.ndarray, ...]:
+        """The modality of each of `probe_images`, and of each of `gallery_images`."""
+        entries, sides = self.dataset.entries, (self.probe_images, self.gallery_images)
+        return tuple(np.array([entries[image].modality for image in side.tolist()]) for side in sides)
 
     @cached_property
     def probe_clips(self) -> Clips:
@@ -105,17 +113,27 @@ def make_folds(protocol: Protocol, dataset: Dataset) -> list[Fold]:
         raise UserError(f"The protocol '{protocol.name}' does not fit {dataset.name}: {reason}") from None
 
 
-def typical_gap(protocol: Protocol, folds: Sequence[Fold]) -> float | None:
+def chosen_folds(count: int, fold: int | None) -> list[int]:
+    """Return the number of the fold that the user chose, or else those of all."""
+    if fold is None:
+        return list(range(1, count + 1))
+    if not (isinstance(fold, Integral) and 1 <= fold <= count):
+        raise UserError(f"There is no fold {fold!r}. Give --fold a number from 1 to {count}.")
+    return [int(fold)]
+
+
+def typical_gap(folds: Sequence[Fold]) -> float | None:
     """The median seconds from a query to its nearest match of the same pass. None if no query has one."""
-    if protocol.has_tracks and protocol.exclude_twins:  # a query's whole pass is hidden
-        return None
     trials = [(fold, trial) for fold in folds if fold.scenery.has_tracks for trial in fold.trials]
-    gaps = [gap for fold, trial in trials for gap in _seconds_to_matches(protocol, fold, trial)]
+    gaps = [gap for fold, trial in trials for gap in _seconds_to_matches(fold, trial)]
     return round(float(np.median(gaps)), 3) if gaps else None
 
 
-def _seconds_to_matches(protocol: Protocol, fold: Fold, trial: Trial) -> Iterator[float]:
+def _seconds_to_matches(fold: Fold, trial: Trial) -> Iterator[float]:
     """For each query that has a match in its own pass, yield the least time between their frames."""
+    protocol = fold.protocol
+    if protocol.has_tracks and protocol.exclude_twins:  # a query's whole pass is hidden
+        return
 
     def timed_frames(item: int, tracks: Mapping[int, Clip]) -> list[Entry]:
         frames = (fold.dataset.entries[frame] for frame in tracks.get(item, (item,)))
@@ -195,7 +213,7 @@ def _make_fold(protocol: Protocol, dataset: Dataset, number: int, splits: Sequen
         notes.append(
             f"Identities {why} in a trial stay in its gallery and count as skipped: {listed(unprobed)}."
         )
-    return Fold(number, train, val, trials, tuple(notes), dataset, scenery, probe_tracks, gallery_tracks)
+    return Fold(number, train, val, trials, notes, protocol, dataset, scenery, probe_tracks, gallery_tracks)
 
 
 def _has_absent_probes(trial: Trial, entries: Sequence[Entry]) -> bool:

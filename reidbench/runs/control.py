@@ -25,10 +25,10 @@ def untrained_ranks(
 ) -> list[TrialRanks]:
     """Rank the folds' trials with a registered method that learns nothing, describing each image once."""
     fitted = Fitter(ModelSpec.find(name, Method).configured({}), replace(context, cache=False)).fit(None)
-    described, ranks = describe_folds(fitted, folds, protocol), []
+    described, ranks = describe_folds(fitted, folds), []
     for fold in folds:
         found = clip_distances(fitted.model, described, fold.probe_clips, fold.gallery_clips, protocol)
-        ranks += rank_fold(fold, fold.dataset, protocol, found)
+        ranks += rank_fold(fold, found)
     return ranks
 
 

@@ -26,7 +26,6 @@ from reidbench.methods.method import Method
 from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold, typical_gap
 from reidbench.protocol.rules import refuse_shared_model
-from reidbench.protocol.schema import Protocol
 from reidbench.runs.cache.models import Fit
 from reidbench.runs.command import Command
 from reidbench.runs.control import with_control
@@ -56,20 +55,20 @@ _UNSEEN = Caveats(["Its user states that the model never saw this data set."], [
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """What a model is scored on. `protocol` and `folds` are missing for features that come without images."""
+    """What a model is scored on. Features that come without images have no `folds`."""
 
     data: DataInfo
     protocol_info: ProtocolInfo
     fingerprint: str  # of the splits and the draws
     split: ScoredSplit = "test"
     caveats: Caveats = field(default_factory=Caveats)
-    protocol: Protocol | None = None
     folds: Sequence[Fold] = ()
 
     @classmethod
-    def drawn(cls, protocol: Protocol, folds: Sequence[Fold], split: ScoredSplit) -> Benchmark:
+    def drawn(cls, folds: Sequence[Fold], split: ScoredSplit) -> Benchmark:
         """Some or all of the folds that a protocol draws from a data set."""
-        dataset, resolved = folds[0].dataset, protocol.model_dump(mode="json")
+        dataset, protocol = folds[0].dataset, folds[0].protocol
+        resolved = protocol.model_dump(mode="json")
         alone = lone_fold_note([fold.number for fold in folds], protocol.folds)
         notes = [*filter(None, [alone]), *dataset.notes, *(note for fold in folds for note in fold.notes)]
         return cls(
@@ -78,34 +77,28 @@ class Benchmark:
             digest([fold.fingerprint for fold in folds]),
             split,
             Caveats(notes, dataset.overrides),
-            protocol,
             folds,
         )
 
 
 @dataclass(frozen=True, eq=False)
-class FoldAccount:
-    """How one fold's distances were made."""
+class FoldResult:
+    """One fold's ranks, and how its distances were made."""
 
+    ranks: list[TrialRanks]
     images: int
+    file: SourceFile | None  # the checkpoint, network or features
+    examples: dict[str, Any] = field(default_factory=dict)
+    first_trial: Callable[[], ScoredTrial] | None = None  # for figures; it keeps the distances in memory
     timings: dict[str, float] = field(default_factory=dict)
     fit: Fit | None = None
-    file: SourceFile | None = None  # the checkpoint, network or features
     cost: Cost | None = None
     machine: dict[str, Any] = field(default_factory=dict)  # from `machine_of`
 
 
-@dataclass(frozen=True, eq=False)
-class FoldResult:
-    ranks: list[TrialRanks]
-    account: FoldAccount
-    examples: dict[str, Any] = field(default_factory=dict)
-    first_trial: Callable[[], ScoredTrial] | None = None  # for figures; it keeps the distances in memory
-
-
 class SignatureSource(ABC):
     @abstractmethod
-    def describe(self, fold: Fold, protocol: Protocol) -> tuple[FittedModel[Method], Described]:
+    def describe(self, fold: Fold) -> tuple[FittedModel[Method], Described]:
         """Return this fold's model, and the signatures of its images."""
 
     @abstractmethod
@@ -136,41 +129,41 @@ class Evaluation:
         self, source: SignatureSource, fold: Fold, *, examples: bool = False, figures: bool = False
     ) -> FoldResult:
         """Rank one fold. `examples` and `figures` say what else to keep, if it is the first fold."""
-        protocol, is_first = self.benchmark.protocol, fold is self.benchmark.folds[0]
-        assert protocol
-        fitted, described = source.describe(fold, protocol)
+        protocol, is_first = fold.protocol, fold is self.benchmark.folds[0]
+        fitted, described = source.describe(fold)
         self.check_models(source)  # again, because a source may have learnt more about its model
         method, sides, started = fitted.model, (fold.probe_clips, fold.gallery_clips), time.perf_counter()
         distances = clip_distances(method, described, *sides, protocol, self.reranking)
-        ranks = rank_fold(fold, fold.dataset, protocol, distances)
+        ranks = rank_fold(fold, distances)
         timings = {
             "train": fitted.fit.info.seconds if fitted.fit else 0.0,
             "describe": described.seconds,
             "match": time.perf_counter() - started,
         }
         machine, cost = machine_of(method.context), _cost_of(method) if is_first else None
-        account = FoldAccount(len(fold.frames), timings, fitted.fit, fitted.file, cost, machine)
         first_trial = None
         if figures and is_first:
-            first_trial = partial(ScoredTrial.first_of, fold, protocol, distances)
+            first_trial = partial(ScoredTrial.first_of, fold, distances)
             if compares_vectors(method):
                 rows, columns = (described.vectors_of(side, protocol) for side in sides)
                 first_trial = partial(first_trial, (rows, columns), method.metric)
-        matches = stored_examples(fold, protocol, distances) if examples and is_first else {}
-        return FoldResult(ranks, account, matches, first_trial)
+        matches = stored_examples(fold, distances) if examples and is_first else {}
+        return FoldResult(
+            ranks, len(fold.frames), fitted.file, matches, first_trial, timings, fitted.fit, cost, machine
+        )
 
     def record(self, results: Sequence[FoldResult], **fields: Any) -> Record:
         """Join every fold's result, in order. `fields` are further fields of the record."""
-        benchmark, accounts = self.benchmark, [result.account for result in results]
+        benchmark = self.benchmark
         trials, control_notes = self._with_control([ranks for result in results for ranks in result.ranks])
         caveats = (_UNSEEN if self.unseen else Caveats()) + benchmark.caveats + Caveats(control_notes)
-        training = [account.fit.info for account in accounts if account.fit]
+        training = [result.fit.info for result in results if result.fit]
         provenance = self.subject.provenance(
             benchmark.data, self.command, training, split=benchmark.split, caveats=caveats
         )
         timings: Counter[str] = Counter()
-        for account in accounts:
-            timings.update(account.timings)
+        for result in results:
+            timings.update(result.timings)
         found: dict[str, Any] = {
             "split_fingerprint": benchmark.fingerprint,
             "protocol": benchmark.protocol_info,
@@ -179,21 +172,21 @@ class Evaluation:
             "rerank_options": self.reranking.changed if self.reranking else {},
             "ap": self.ap,
             "timings": {name: round(seconds, 3) for name, seconds in timings.items()},
-            "sources": [account.file for account in accounts if account.file],
-            "cost": accounts[0].cost,
-            "images": sum(account.images for account in accounts),
-            "gap_seconds": benchmark.protocol and typical_gap(benchmark.protocol, benchmark.folds),
+            "sources": [result.file for result in results if result.file],
+            "cost": results[0].cost,
+            "images": sum(result.images for result in results),
+            "gap_seconds": typical_gap(benchmark.folds),
             "examples": results[0].examples,
         }
-        return Record.of(trials, **provenance | accounts[0].machine | found | fields)
+        return Record.of(trials, **provenance | results[0].machine | found | fields)
 
     def _with_control(self, trials: list[TrialRanks]) -> tuple[list[TrialRanks], list[str]]:
         """Where matches share a camera, add the background control's ranks. Return notes as well."""
-        protocol, folds = self.benchmark.protocol, self.benchmark.folds
-        if not (protocol and shares_scenery(trials)) or self.subject.info.reference == CONTROL:
+        folds = self.benchmark.folds
+        if not (folds and shares_scenery(trials)) or self.subject.info.reference == CONTROL:
             return trials, []
         try:
-            trials = with_control(trials, folds, protocol, Context())
+            trials = with_control(trials, folds, folds[0].protocol, Context())
         except UserError as error:  # the method's own scores may have taken hours
             notice(str(error))
             return trials, ["Matches share a camera, and the background control could not be run."]

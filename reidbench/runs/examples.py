@@ -12,7 +12,6 @@ from reidbench._util.hashing import digest, hashed_number
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
 from reidbench.protocol.folds import Fold
-from reidbench.protocol.schema import Protocol
 from reidbench.runs.scored_trial import ScoredTrial
 from reidbench.scoring.distances import Distances
 
@@ -27,9 +26,9 @@ class Example(NamedTuple):
     matches: list[int]
 
 
-def stored_examples(fold: Fold, protocol: Protocol, distances: Distances) -> dict[str, Any]:
+def stored_examples(fold: Fold, distances: Distances) -> dict[str, Any]:
     """Return the examples as a record stores them. They are in hashed order, the same for every method."""
-    scored, probes = ScoredTrial.first_of(fold, protocol, distances), fold.probe_images
+    scored, probes = ScoredTrial.first_of(fold, distances), fold.probe_images
     sets = [probes[rows].tolist() for rows in scored.trial.probe_sets]
     hashes = dict(
         zip(probes.tolist(), map(hashed_number, fold.dataset.keys_of(probes.tolist())), strict=True)

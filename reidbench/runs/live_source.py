@@ -57,7 +57,7 @@ class LiveSource(SignatureSource):
     def trained_model(self, fold: Fold) -> Hashable | None:
         return self._files.get(fold.number)
 
-    def describe(self, fold: Fold, protocol: Protocol) -> tuple[FittedModel[Method], Described]:
+    def describe(self, fold: Fold) -> tuple[FittedModel[Method], Described]:
         """Ask for all folds of one number before those of the next."""
         if fold.number not in self._files:
             self._load(fold.number)

@@ -11,7 +11,6 @@ from reidbench.errors import UserError
 from reidbench.methods.distances import compares_vectors
 from reidbench.methods.method import Method
 from reidbench.protocol.folds import Fold
-from reidbench.protocol.schema import Protocol
 from reidbench.runs.evaluation import SignatureSource
 from reidbench.runs.fitter import FittedModel, Fitter
 from reidbench.runs.model_spec import files_in
@@ -25,16 +24,13 @@ class MethodSource(SignatureSource):
     """Making one checks the training data of every fold, and trains nothing."""
 
     def __init__(
-        self,
-        fitters: Mapping[Fold, Fitter[Method]],
-        protocol: Protocol,
-        reranking: Reranking | None,
-        tuning: bool,
+        self, fitters: Mapping[Fold, Fitter[Method]], reranking: Reranking | None, tuning: bool
     ) -> None:
-        self.fitters, first = fitters, next(iter(fitters.values()))
+        self.fitters = fitters
+        first_fold, first = next(iter(fitters.items()))
         if reranking and not compares_vectors(first.spec.unfitted):
             raise UserError(f"--rerank is for embedding methods, and {first.spec.name} is not one.")
-        caveats = Caveats(pooling_notes(first.spec.unfitted, protocol))
+        caveats = Caveats(pooling_notes(first.spec.unfitted, first_fold.protocol))
         for fold, fitter in fitters.items():
             caveats += fitter.check_test(TrainingSet.of_fold(fold), fold.frames, tuning)
         self._models = {
@@ -51,7 +47,7 @@ class MethodSource(SignatureSource):
     def trained_model(self, fold: Fold) -> Hashable | None:
         return self._models[fold] if self._is_trained else None
 
-    def describe(self, fold: Fold, protocol: Protocol) -> tuple[FittedModel[Method], Described]:
+    def describe(self, fold: Fold) -> tuple[FittedModel[Method], Described]:
         fitter, folds = self.fitters[fold], list(self.fitters)
         with fitter.bounded_cache():
             if self._previous and self._previous[0] is fitter:
@@ -61,7 +57,7 @@ class MethodSource(SignatureSource):
                 fitted = trainer.fit(TrainingSet.of_fold(fold))
             # A model that learns from another data set is the same for the next fold.
             self._previous = (fitter, fitted) if fitter.train_data and fold is not folds[-1] else None
-            described = describe_folds(fitted, [fold], protocol)
+            described = describe_folds(fitted, [fold])
         self._is_trained |= self._may_be_trained and _holds_network(fitted.model)
         return fitted, described
 

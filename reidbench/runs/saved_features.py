@@ -16,7 +16,7 @@ from reidbench.errors import UserError
 from reidbench.methods.model import Context
 from reidbench.protocol.rules import RULES
 from reidbench.runs.command import Command
-from reidbench.runs.evaluation import Benchmark, Evaluation, FoldAccount, FoldResult
+from reidbench.runs.evaluation import Benchmark, Evaluation, FoldResult
 from reidbench.runs.examples import stored_examples
 from reidbench.runs.provenance import Caveats, DataInfo, ModelInfo, ProtocolInfo, SourceFile
 from reidbench.runs.scored_trial import ScoredTrial
@@ -58,20 +58,19 @@ def fold_results(
         file = SourceFile(file=ranked.file_name, digest=ranked.digest)
         first_trial, examples = None, {}
         if ranked.distances and options.figures:
-            first_trial = partial(_first_trial, ranked, pool, options.metric)
+            first_trial = partial(_first_trial, ranked, options.metric)
         if ranked.distances and pool and pool.dataset:
-            examples = stored_examples(ranked.drawn[0], pool.protocol, ranked.distances)
-        results.append(FoldResult(trials, FoldAccount(images, file=file), examples, first_trial))
+            examples = stored_examples(ranked.drawn[0], ranked.distances)
+        results.append(FoldResult(trials, images, file, examples, first_trial))
     return results
 
 
-def _first_trial(ranked: Ranked, pool: PoolSource | None, metric: str) -> ScoredTrial:
+def _first_trial(ranked: Ranked, metric: str) -> ScoredTrial:
     distances, truth = ranked.distances, ranked.truth
     assert distances
     if truth:
         return ScoredTrial(whole_trial(truth.shape), truth, distances, ranked.vectors, metric=metric)
-    assert pool
-    return ScoredTrial.first_of(ranked.drawn[0], pool.protocol, distances, ranked.vectors, metric)
+    return ScoredTrial.first_of(ranked.drawn[0], distances, ranked.vectors, metric)
 
 
 def _benchmark(inputs: Sequence[Ranked], pool: PoolSource | None, options: ScoreOptions) -> Benchmark:
@@ -80,7 +79,7 @@ def _benchmark(inputs: Sequence[Ranked], pool: PoolSource | None, options: Score
         truths = [ranked.truth for ranked in inputs if ranked.truth]
         data = _data(test_set, sorted(_split_digest(truth, test_set) for truth in truths), True)
         return Benchmark(data, _rule_info(truths[0]), data.fingerprint, split, _NO_IMAGES)
-    drawn = Benchmark.drawn(pool.protocol, [fold for ranked in inputs for fold in ranked.drawn], split)
+    drawn = Benchmark.drawn([fold for ranked in inputs for fold in ranked.drawn], split)
     if pool.dataset:
         return drawn
     # A pool is identified by its people alone, since pools may hold different images of them.
@@ -92,7 +91,7 @@ def _benchmark(inputs: Sequence[Ranked], pool: PoolSource | None, options: Score
     elif not test_set:
         _refuse_if_all_counts_equal((entry.identity, entry.camera, entry.modality) for entry in entries)
     data = _data(test_set, people, is_whole)
-    return replace(drawn, data=data, caveats=drawn.caveats + _NO_IMAGES, protocol=None, folds=())
+    return replace(drawn, data=data, caveats=drawn.caveats + _NO_IMAGES, folds=())
 
 
 def _rule_info(truth: GroundTruth) -> ProtocolInfo:

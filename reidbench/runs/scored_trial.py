@@ -8,7 +8,6 @@ import numpy as np
 
 from reidbench._util.hashing import hashed_number
 from reidbench.protocol.folds import Fold
-from reidbench.protocol.schema import Protocol
 from reidbench.protocol.trial import Trial, pool_rows, starts_of
 from reidbench.scoring.distances import Distances
 from reidbench.scoring.matches import GroundTruth, Matches
@@ -40,25 +39,16 @@ class ScoredTrial:
     truth: GroundTruth
     distances: Distances
     vectors: tuple[Any, Any] | None = None  # the features of the rows and of the columns
-    modalities: tuple[Any, Any] = ("query", "gallery")  # one name for a side, or one for each of its images
+    modalities: tuple[Any, ...] = ("query", "gallery")  # one name for a side, or one for each of its images
     metric: str = "cosine"
 
     @classmethod
     def first_of(
-        cls,
-        fold: Fold,
-        protocol: Protocol,
-        distances: Distances,
-        vectors: tuple[Any, Any] | None = None,
-        metric: str = "cosine",
+        cls, fold: Fold, distances: Distances, vectors: tuple[Any, Any] | None = None, metric: str = "cosine"
     ) -> "ScoredTrial":
         """A fold's first trial. Rows and columns are `fold.probe_images` and `fold.gallery_images`."""
-        rows, columns = (
-            [fold.dataset.entries[image].modality for image in side.tolist()]
-            for side in (fold.probe_images, fold.gallery_images)
-        )
-        truth = ground_truth_of_fold(fold, protocol)
-        return cls(trials_of(fold)[0], truth, distances, vectors, (rows, columns), metric)
+        truth = ground_truth_of_fold(fold, fold.protocol)
+        return cls(trials_of(fold)[0], truth, distances, vectors, fold.modalities, metric)
 
     @cached_property
     def matches(self) -> Matches:

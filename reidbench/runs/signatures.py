@@ -135,8 +135,9 @@ def describe(
     return described
 
 
-def describe_folds(fitted: FittedModel[Method], folds: Sequence[Fold], protocol: Protocol) -> Described:
+def describe_folds(fitted: FittedModel[Method], folds: Sequence[Fold]) -> Described:
     """Describe the folds' clips where each gets one signature, and otherwise their frames."""
+    protocol = folds[0].protocol
     is_averaged = _pooling(fitted.model, protocol) == "vectors" and not protocol.gap  # cut tracks overlap
     items = {item for fold in folds for item in described_items(fitted.model, fold, is_averaged)}
     return describe(fitted, folds[0].dataset, sorted(items))

@@ -21,7 +21,7 @@ from reidbench.scoring.matches import GroundTruth, Labels, Matches, check_match_
 from reidbench.scoring.ranks import TrialRanks
 
 if TYPE_CHECKING:
-    from reidbench.data.dataset import Dataset, Entry
+    from reidbench.data.dataset import Entry
     from reidbench.protocol.folds import Fold
     from reidbench.protocol.schema import Protocol
 
@@ -29,20 +29,17 @@ SMALL_MATRIX = 10_000_000
 _SORT_FROM = 2000  # matches; with fewer, counting the nearer items for each is quicker than one sort
 
 
-def rank_fold(
-    fold: Fold, dataset: Dataset, protocol: Protocol, distances: Distances, truth: GroundTruth | None = None
-) -> list[TrialRanks]:
+def rank_fold(fold: Fold, distances: Distances, truth: GroundTruth | None = None) -> list[TrialRanks]:
     """Rank all trials of a fold. `distances` is `fold.probe_images` × `fold.gallery_images`.
 
     A caller that already has the fold's ground truth can pass it, to save time.
     """
-    rows, columns = fold.probe_images, fold.gallery_images
-    if distances.shape != (len(rows), len(columns)):
-        raise ValueError(f"The fold needs {len(rows)} × {len(columns)} distances, not {distances.shape}.")
-    trials, truth = trials_of(fold), truth or ground_truth_of_fold(fold, protocol)
-    modalities = [np.array([dataset.entries[i].modality for i in side.tolist()]) for side in (rows, columns)]
-    is_mixed = any((side != side[0]).any() for side in modalities)
-    parts = [_by_modality(trial, truth, *modalities) if is_mixed else {} for trial in trials]
+    rows, columns = len(fold.probe_images), len(fold.gallery_images)
+    if distances.shape != (rows, columns):
+        raise ValueError(f"The fold needs {rows} × {columns} distances, not {distances.shape}.")
+    trials, truth = trials_of(fold), truth or ground_truth_of_fold(fold, fold.protocol)
+    is_mixed = any((side != side[0]).any() for side in fold.modalities)
+    parts = [_by_modality(trial, truth, *fold.modalities) if is_mixed else {} for trial in trials]
     every = [*trials, *(part for by_name in parts for part in by_name.values())]
     ranks = rank_trials(every, truth, distances, fold.number)
     of_parts = iter(ranks[len(trials) :])

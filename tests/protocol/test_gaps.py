@@ -38,7 +38,7 @@ def drawn(entries, protocol="multi-shot"):
                 people[entries[image].identity][side].append(entries[image])
         trials.append(people)
     distances = MatrixDistances(np.ones((len(fold.probe_images), len(fold.gallery_images))))
-    return trials, summarise(rank_fold(fold, data, rules, distances))
+    return trials, summarise(rank_fold(fold, distances))
 
 
 def frame_of(entry):
@@ -209,7 +209,7 @@ def test_where_every_track_starts_at_zero_equal_times_raise_a_question():
 )
 def test_the_typical_gap_is_that_to_matches_from_the_same_pass(name, entries, gap):
     protocol = load_protocol(name)
-    assert typical_gap(protocol, make_folds(protocol, dataset(entries))) == gap
+    assert typical_gap(make_folds(protocol, dataset(entries))) == gap
 
 
 def notes_of(entries):

@@ -64,7 +64,7 @@ def test_every_track_of_the_probes_camera_is_cut_and_the_others_are_whole(gap, s
             assert {clip[0].identity for clip in clips} > {probes[0].identity}
     most = max(len(members) for trial in fold.trials for members in trial.probe_sets)
     assert most > 10 if shots == "all" else most == shots
-    assert typical_gap(protocol, [fold]) == gap
+    assert typical_gap([fold]) == gap
     assert ("brief" in fold.trials[0].unprobed) == (gap > 1)
     assert "gallery typically holds" in " ".join(fold.notes)
 
@@ -74,9 +74,7 @@ def test_each_query_is_ranked_in_its_own_gallery(name):
     protocol, data = load_protocol(name), dataset(FOOTAGE)
     [fold] = make_folds(protocol, data)
     matrix = np.random.default_rng(0).random((len(fold.probe_images), len(fold.gallery_images)))
-    for trial, ranks in zip(
-        fold.trials, rank_fold(fold, data, protocol, MatrixDistances(matrix)), strict=True
-    ):
+    for trial, ranks in zip(fold.trials, rank_fold(fold, MatrixDistances(matrix)), strict=True):
         mated, strangers = [], []
         for probe, hidden in zip(trial.probes, trial.hidden, strict=True):
             seen = trial.gallery[~hidden]
@@ -131,7 +129,7 @@ def rank1_by_time(entries, place):
     [fold] = make_folds(protocol, data)
     times = np.array([entries[clip[place]].time for clip in fold.gallery_clips.each])
     ties = np.random.default_rng(0).random((len(fold.probe_images), len(times))) / 100
-    scores = summarise(rank_fold(fold, data, protocol, MatrixDistances(times + ties)))
+    scores = summarise(rank_fold(fold, MatrixDistances(times + ties)))
     return scores.metrics["rank1"], scores.chance["rank1"], " ".join(fold.notes)
 
 

@@ -41,9 +41,7 @@ def ranked(protocol, data, matrix):
     """`matrix` holds the distance between every two entries."""
     fold = only_fold(protocol, data)
     block = matrix[np.ix_(fold.probe_images, fold.gallery_images)]
-    return rank_fold(
-        fold, data, load_protocol(protocol), BlockDistances(lambda rows: block[rows], block.shape)
-    )
+    return rank_fold(fold, BlockDistances(lambda rows: block[rows], block.shape))
 
 
 def test_built_in_protocols_load_and_differ():
@@ -176,12 +174,12 @@ def test_trials_that_share_few_images_are_computed_apart_with_the_same_ranks(met
     fold, random = only_fold(protocol, data), np.random.default_rng(0)
     features = random.normal(100, size=(9, 2, 5))[random.integers(9, size=len(data.entries))]  # with repeats
     distances = FeatureDistances(features[fold.probe_images] + 1, features[fold.gallery_images], metric)
-    together, widths, block = rank_fold(fold, data, protocol, distances), [], FeatureDistances.block
+    together, widths, block = rank_fold(fold, distances), [], FeatureDistances.block
     monkeypatch.setattr("reidbench.scoring.ranking.SMALL_MATRIX", 0)
     monkeypatch.setattr(
         FeatureDistances, "block", lambda self, rows: widths.append(self.shape[1]) or block(self, rows)
     )
-    assert rank_fold(fold, data, protocol, distances) == together
+    assert rank_fold(fold, distances) == together
     assert widths == [6] * 3
     assert any((trial.match_ties > 1).any() for trial in together)
 
@@ -206,8 +204,8 @@ def test_reranking_sees_one_trial_at_a_time():
     )
     fold, features = only_fold(protocol, data), np.random.default_rng(0).normal(size=(len(data.entries), 5))
     sides = features[fold.probe_images], features[fold.gallery_images]
-    together = rank_fold(fold, data, protocol, RerankedDistances(*sides, "cosine"))
-    assert together != rank_fold(fold, data, protocol, FeatureDistances(*sides, "cosine"))
+    together = rank_fold(fold, RerankedDistances(*sides, "cosine"))
+    assert together != rank_fold(fold, FeatureDistances(*sides, "cosine"))
     for trial, ranks in zip(fold.trials, together, strict=True):
         alone = brute_force.reranked(features[trial.probes], features[trial.gallery], "cosine")
         assert list(ranks.match_ranks) == list((alone <= alone.diagonal()[:, None]).sum(axis=1))
@@ -231,7 +229,7 @@ from reidbench.scoring.ranking import rank_fold
 data, protocol = made_up.dataset(made_up.pairs()), load_protocol("multi-shot")
 (fold,) = make_folds(protocol, data)
 sides = (np.sin(images[:, None] * [1, 2, 3] + 1) for images in (fold.probe_images, fold.gallery_images))
-ranks = rank_fold(fold, data, protocol, FeatureDistances(*sides, "cosine"))
+ranks = rank_fold(fold, FeatureDistances(*sides, "cosine"))
 print(fold.fingerprint, [trial.to_dict() for trial in ranks])
 """
     first, second = (

@@ -15,13 +15,13 @@ from reidbench.data.dataset import Dataset, Entry, Layout, PublishedTestSet, Rea
 from reidbench.data.image import Modality
 from reidbench.errors import UserError
 from reidbench.protocol.draws import official_draws
-from reidbench.protocol.folds import Fold, make_folds, typical_gap
+from reidbench.protocol.folds import Fold, chosen_folds, make_folds
 from reidbench.protocol.rules import RULES
 from reidbench.protocol.schema import Protocol
 from reidbench.protocol.tracks import Clips, track_key
 from reidbench.scoring.inputs.checks import normalised_label
 from reidbench.scoring.matches import distinct_text
-from reidbench.scoring.validation import as_column, check_count
+from reidbench.scoring.validation import as_column
 
 MAX_POOL = 10_000_000  # images
 
@@ -110,14 +110,8 @@ class PoolSource:
             return _pool_by_paths(labels.paths(), self.dataset)
         return _pool_by_places(labels, self.dataset)
 
-    def fold_numbers(self, only: int | None) -> Sequence[int]:
-        if only is None:
-            return range(1, self.protocol.folds + 1)
-        check_count(f"The fold of '{self.protocol.name}'", only, self.protocol.folds)
-        return [int(only)]
-
-    def typical_gap(self, folds: Sequence[Fold]) -> float | None:
-        return typical_gap(self.protocol, folds)
+    def fold_numbers(self, only: int | None) -> list[int]:
+        return chosen_folds(self.protocol.folds, only)
 
     def folds_of(self, pool: Pool) -> list[Fold]:
         return self._folds if self.dataset else make_folds(self.protocol, pool.dataset)

@@ -207,7 +207,7 @@ def _rank_pool(ranked: Ranked, arrays: Mapping[str, Any], source: PoolSource, op
         options.refuse("size", pool.wrong_identity_count(tested, protocol))
         clips = pool.clips(fold)
         distances = outputs.distances(clips, pool, protocol)
-        trials = rank_fold(fold, pool.dataset, protocol, distances, truth)
+        trials = rank_fold(fold, distances, truth)
         _check_sign(trials[0], outputs.matrix_name, options)
         ranked.trials += trials
         if fold is folds[0]:
