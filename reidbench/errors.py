@@ -59,9 +59,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
 
 
 def check_choice(kind: str, given: object, choices: Any) -> None:
-    """Refuse a value that the `Literal` type `choices` does not list."""
-    if given not in get_args(choices):
-        raise unknown(kind, str(given), get_args(choices))
+    """Refuse a name that is not among `choices`, which is a `Literal` type or a collection."""
+    names = get_args(choices) or choices
+    if not (isinstance(given, str) and given in names):
+        raise unknown(kind, str(given), names)
 
 
 def invalid(subject: str, error: ValidationError, most: int = 5) -> UserError:

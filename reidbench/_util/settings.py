@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 
 from typing_extensions import Self, dataclass_transform
 
-from reidbench.errors import UserError, invalid, unknown
+from reidbench.errors import UserError, check_choice, invalid
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -40,8 +40,7 @@ class Configurable:
     def _checked(cls, name: str, value: Any) -> Any:
         from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-        if name not in cls.parameter_names():
-            raise unknown(f"{cls.__name__} parameter", name, cls.parameter_names())
+        check_choice(f"{cls.__name__} parameter", name, cls.parameter_names())
         hint = get_type_hints(cls, include_extras=True)[name]
         adapter: TypeAdapter[Any] = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
         readings = [value]

@@ -12,7 +12,7 @@ from reidbench._util.progress import notice
 from reidbench.api.resolve import Callback, Options, Resolver
 from reidbench.api.run import RunOptions, prepared
 from reidbench.data.open import open_dataset
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 from reidbench.runs import suites
 from reidbench.runs.evaluation import Evaluation
 from reidbench.runs.method_source import MethodSource
@@ -110,8 +110,7 @@ def reproduce(
     cells = [cell for folder in data for cell in _cells_for(user_path(folder), set or {}, device)]
     offered = dict.fromkeys(cell.keywords["method"] for cell in cells)
     for name in methods:
-        if name not in offered:
-            raise unknown("method with published scores on this data", name, offered)
+        check_choice("method with published scores on this data", name, offered)
     chosen = [cell for cell in cells if not methods or cell.keywords["method"] in methods]
     outcomes = _run_cells(chosen, user_path(out), scheduler, dry_run)
     records = [cell.record for cell in outcomes if cell.record and cell.status in ("done", "skipped")]

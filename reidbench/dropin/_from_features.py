@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reidbench.errors import UserError
+from reidbench.errors import UserError, check_choice
 from reidbench.protocol.rules import RULES, Rule
 from reidbench.protocol.trial import Trial
 from reidbench.scoring.distances import MatrixDistances
 from reidbench.scoring.inputs.arrays import ground_truth_in
 from reidbench.scoring.ranking import rank_trials
 from reidbench.scoring.scores import summarise
-from reidbench.scoring.validation import as_column, as_floats, check_choice, check_count
+from reidbench.scoring.validation import as_column, as_floats, check_count
 
 Percentages = tuple[float, float, float, float, float]  # mAP, and the CMC at ranks 1, 5, 10 and 20
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from both sides' features to their distances

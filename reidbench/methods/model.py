@@ -16,7 +16,7 @@ import numpy as np
 from reidbench._util.processes import Processes
 from reidbench._util.settings import Configurable
 from reidbench.data.samples import Sample
-from reidbench.errors import Undefined, unknown
+from reidbench.errors import Undefined, check_choice
 
 Need = Literal["identities", "some identities", "pairs"]
 """What a model can require of its training data, in `Model.needs`."""
@@ -114,8 +114,7 @@ class Model(Configurable):
             return None, rest
         choices = [usual, usual.partition("-")[0], *cls.presets] if usual else list(cls.presets)
         preset = rest.pop("preset", next(name for name in choices if name in cls.presets))
-        if preset not in list(cls.presets):
-            raise unknown(f"{cls.__name__} preset", str(preset), cls.presets)
+        check_choice(f"{cls.__name__} preset", preset, cls.presets)
         return preset, {**cls.presets[preset], **rest}
 
     @cached_property

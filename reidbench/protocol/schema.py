@@ -11,7 +11,7 @@ from reidbench._util.files import user_path
 from reidbench._util.hashing import digest
 from reidbench._util.toml_files import read_toml
 from reidbench.data.image import Modality
-from reidbench.errors import UserError, invalid, unknown
+from reidbench.errors import UserError, check_choice, invalid
 from reidbench.protocol.packages import protocol_names as protocol_names
 from reidbench.protocol.packages import registered_file
 from reidbench.protocol.rules import RULES
@@ -123,8 +123,7 @@ class Protocol(_Table):
 
     @model_validator(mode="after")
     def _keys_fit(self) -> Protocol:
-        if self.rule not in RULES:
-            raise unknown("rule", self.rule, RULES)
+        check_choice("rule", self.rule, RULES)
         probes, gallery = self.probes, self.gallery
         needs = {
             'rule = "plain"': self.rule == "plain",

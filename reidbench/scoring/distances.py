@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import copy
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import xxhash
@@ -15,15 +15,9 @@ from threadpoolctl import ThreadpoolController
 
 from reidbench._util.progress import progress
 from reidbench._util.threads import core_count, thread_map
-from reidbench.errors import UserError
+from reidbench.errors import UserError, check_choice
 from reidbench.scoring import kernels
-from reidbench.scoring.validation import (
-    as_floats,
-    as_numbers,
-    check_choice,
-    cuda_device,
-    without_trailing_ones,
-)
+from reidbench.scoring.validation import as_floats, as_numbers, cuda_device, without_trailing_ones
 
 Metric = Literal["cosine", "euclidean", "dot"]
 
@@ -119,7 +113,7 @@ class Vectors:
     """The checked features of N images with V vectors each, as N·V rows."""
 
     def __init__(self, features: Any, metric: str, name: str) -> None:
-        check_choice("metric", metric, get_args(Metric))
+        check_choice("metric", metric, Metric)
         array = without_trailing_ones(as_floats(features, name))
         if array.ndim not in (2, 3) or 0 in array.shape:
             raise UserError(f"{name} has shape {array.shape}. It must be images × dimensions, and not empty.")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from reidbench.errors import UserError, unknown
+from reidbench.errors import UserError, check_choice
 
 MAX_NEIGHBOURS = 200  # memory grows with the square of k1
 _FIELDS = {"k1": "k1", "k2": "k2", "lambda": "original_share"}  # by the names that users give
@@ -49,8 +49,7 @@ class Reranking:
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name not in _FIELDS:
-        raise unknown("re-ranking option", str(name), _FIELDS)
+    check_choice("re-ranking option", name, _FIELDS)
     with suppress(TypeError, ValueError):
         number = float(value)
         if name == "lambda" and 0 <= number <= 1:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import numpy as np
 
-from reidbench.errors import UserError
+from reidbench.errors import UserError, check_choice
 from reidbench.protocol.scenery import QUERY_KINDS
 from reidbench.scoring.intervals import IdentityMeans, by_name, difference_interval, query_weights
 from reidbench.scoring.metrics import HIT_RATES, METRICS, AveragePrecision, cmc_curve, query_metrics
 from reidbench.scoring.open_set import CURVE_RATES, OpenSet, reported
 from reidbench.scoring.ranks import TrialRanks, joined
 from reidbench.scoring.resampling import resampled_means
-from reidbench.scoring.validation import check_choice, check_count
+from reidbench.scoring.validation import check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -245,7 +245,7 @@ class Scores:
 
 
 def check_summary_options(ap: str, nauc_ranks: int | None) -> None:
-    check_choice("AP definition", ap, get_args(AveragePrecision))
+    check_choice("AP definition", ap, AveragePrecision)
     if nauc_ranks is not None:
         check_count("nauc_ranks", nauc_ranks)
 

@@ -1,19 +1,14 @@
 """Check users' arguments, and convert their lists, arrays and tensors. Torch is never imported here."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from reidbench.errors import UserError, unknown
-
-
-def check_choice(kind: str, name: Any, choices: Collection[str]) -> None:
-    if not (isinstance(name, str) and name in choices):
-        raise unknown(kind, str(name), choices)
+from reidbench.errors import UserError
 
 
 def check_count(name: str, value: Any, most: int = 2**31 - 1) -> None:

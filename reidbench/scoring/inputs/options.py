@@ -6,18 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
 from reidbench._util.failures import PLUGIN_ERRORS
 from reidbench._util.files import user_path
-from reidbench.errors import UserError
+from reidbench.errors import UserError, check_choice
 from reidbench.protocol.rules import RULES
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances, Metric, Vectors
 from reidbench.scoring.inputs.arrays import ARRAY_NAMES, FEATURES, MATRICES
 from reidbench.scoring.reranking import Reranking
-from reidbench.scoring.validation import as_numbers, check_choice, cuda_device, is_tensor
+from reidbench.scoring.validation import as_numbers, cuda_device, is_tensor
 
 _CHOICES = {"rule": RULES, "each": ("fold", "seed"), "matrix": MATRICES, "self_matches": ("hide", "keep")}
 _ROUNDING = 1e-3  # of a row's range of distances
@@ -106,7 +106,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _check_values(keywords: Mapping[str, Any], files: list, seeds: list, as_given: list) -> None:
-    check_choice("metric", keywords["metric"], get_args(Metric))
+    check_choice("metric", keywords["metric"], Metric)
     for key, choices in _CHOICES.items():
         if keywords[key] is not None:
             check_choice(key if key == "rule" else f"value of {key}", keywords[key], choices)
