@@ -33,7 +33,7 @@ dry_run = flag("--dry-run", "Check every cell and show what remains, but run not
 @together(options.results, options.tensorboard, options.figures, options.as_json)
 def run(as_json: bool, **choices: Any) -> None:
     """Train a method if it learns, and score it."""
-    from reidbench.report.meaning import meaning, print_meaning
+    from reidbench.report.meaning import print_meaning
     from reidbench.report.terminal import print_scores
 
     if Processes.launched().size > 1:
@@ -47,7 +47,7 @@ def run(as_json: bool, **choices: Any) -> None:
     else:
         print_scores(result.record.scores, result.title, result.record.gap_seconds)
         report_files(result.files)
-        print_meaning(meaning(result.record, result.files["record"], choices, result.training_offers))
+        print_meaning(result.record, result.files["record"], choices, result.training_offers)
 
 
 @click.command()

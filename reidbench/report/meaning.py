@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rich.console import Console, Group
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -37,7 +37,7 @@ class _Line(NamedTuple):
     style: str = ""
 
 
-def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[str]) -> Group:
+def print_meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[str]) -> None:
     """Explain a run whose record lies at `path`. Its neighbours there count if the project has no board.
 
     `given` has the run's options as they were typed, since a record cuts a far path down to its last name.
@@ -70,15 +70,11 @@ def meaning(record: Record, path: Path, given: Mapping[str, Any], offers: Set[st
         texts = (f"#{line.place}" if line.place else "", line.name, f"{line.value:.1%}", line.remark)
         table.add_row(*(Text(one_line(text), line.style) for text in texts))
     advice, *commands = map(one_line, _next_step(record, path, board, earlier, offers))
-    return Group(
-        Text("\n".join(map(one_line, sentences))),
-        *([table] if board or earlier or record.background else []),
-        Text("\n  ".join([f"Next, {advice}", *commands])),
-    )
-
-
-def print_meaning(meaning: Group) -> None:
-    Console(highlight=False).print(meaning, soft_wrap=True)
+    console = Console(highlight=False)
+    console.print(Text("\n".join(map(one_line, sentences))), soft_wrap=True)
+    if board or earlier or record.background:
+        console.print(table)
+    console.print(Text("\n  ".join([f"Next, {advice}", *commands])), soft_wrap=True)
 
 
 def _as_typed(options: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
