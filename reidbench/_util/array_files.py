@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 from safetensors.numpy import save
 
 from reidbench._util.files import atomic_file
@@ -67,3 +67,16 @@ def _load(path: Path, whole: bool) -> tuple[dict[str, np.ndarray], dict[str, Any
     if whole and metadata.get("checksum") != digest(metadata["header"], arrays_digest(arrays)):
         raise UserError(f"{path} is damaged: its content does not match its checksum.")
     return arrays, header
+
+
+def read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    """Read a file that another program wrote. bfloat16 becomes float32."""
+    with safe_open(path, "numpy") as file:
+        types = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+        tensors = {name: file.get_tensor(name) for name, kind in types.items() if kind != "BF16"}
+    if len(tensors) < len(types):  # NumPy has no bfloat16, which is the upper half of a float32
+        for name, stored in deserialize(path.read_bytes()):
+            if name not in tensors:
+                bits = np.frombuffer(stored["data"], "<u2").astype(np.uint32) << 16
+                tensors[name] = bits.view(np.float32).reshape(stored["shape"])
+    return tensors

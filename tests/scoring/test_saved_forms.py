@@ -148,3 +148,12 @@ def test_a_function_gets_each_trial_alone_and_is_marked_only_if_it_reranks():
     assert own.record.label == "a, re-ranked"
     with pytest.raises(UserError, match="not queries × gallery"):
         pooled(**pool, distances=lambda q, g: g @ q.T)
+
+
+def test_bfloat16_features_in_a_safetensors_file_are_scored(tmp_path):
+    from safetensors.torch import save_file as save_tensors
+
+    shifts = {"query": 0, "gallery": 0.5}
+    tensors = {f"{side}_features": torch.eye(3).bfloat16() + shift for side, shift in shifts.items()}
+    save_tensors(tensors | {f"{side}_ids": torch.arange(3) for side in shifts}, tmp_path / "a.safetensors")
+    assert reidbench.score(tmp_path / "a.safetensors", rule="plain").metrics["rank1"] == 1

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, deserialize, safe_open
+from safetensors import SafetensorError, safe_open
 
+from reidbench._util.array_files import read_safetensors
 from reidbench.data.io.torch_files import load_torch_file
 from reidbench.errors import UserError
 from reidbench.methods.model import State
@@ -30,7 +31,7 @@ def read_tensors(path: Path, key: str | None = None, how_to_choose: str = _HOW_T
     if safetensors_metadata(path) is None:
         sets = {name: found for name, found in _state_dicts(load_torch_file(path, _CONVERT), "") if found}
     else:
-        sets = {"": _read_safetensors(path)}
+        sets = {"": read_safetensors(path)}
     sets = {name: _without_wrappers(tensors) for name, tensors in sets.items()}
     if not any(sets.values()):
         raise UserError(f"{path} holds no state dict. Save one with torch.save(model.state_dict(), PATH).")
@@ -53,18 +54,6 @@ def safetensors_metadata(path: Path) -> dict[str, str] | None:
             return file.metadata() or {}
     except (SafetensorError, OSError):
         return None
-
-
-def _read_safetensors(path: Path) -> State:
-    with safe_open(path, "numpy") as file:
-        types = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
-        tensors = {name: file.get_tensor(name) for name, kind in types.items() if kind != "BF16"}
-    if len(tensors) < len(types):  # NumPy has no bfloat16, which is the upper half of a float32
-        for name, stored in deserialize(path.read_bytes()):
-            if name not in tensors:
-                bits = np.frombuffer(stored["data"], "<u2").astype(np.uint32) << 16
-                tensors[name] = bits.view(np.float32).reshape(stored["shape"])
-    return tensors
 
 
 def _state_dicts(saved: Any, place: str) -> Iterator[tuple[str, State]]:

@@ -146,10 +146,10 @@ def _read_torch(path: Path) -> _Stored:
 
 
 def _read_safetensors(path: Path) -> _Stored:
-    from safetensors.numpy import load_file
+    from reidbench._util.array_files import read_safetensors
 
     with _refusing_damage(path):
-        return _flattened(load_file(path), path)
+        return _flattened(read_safetensors(path), path)
 
 
 def _read_lines(path: Path) -> _Stored:
