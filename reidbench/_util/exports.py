@@ -1,4 +1,4 @@
-"""Public names that are imported only on first use, so that a command pays only for the libraries it needs."""
+"""Public names that are imported on first use, so that a command loads only the libraries that it needs."""
 
 import ast
 from pathlib import Path

@@ -156,4 +156,4 @@ def test_bfloat16_features_in_a_safetensors_file_are_scored(tmp_path):
     shifts = {"query": 0, "gallery": 0.5}
     tensors = {f"{side}_features": torch.eye(3).bfloat16() + shift for side, shift in shifts.items()}
     save_tensors(tensors | {f"{side}_ids": torch.arange(3) for side in shifts}, tmp_path / "a.safetensors")
-    assert reidbench.score(tmp_path / "a.safetensors", rule="plain").metrics["rank1"] == 1
+    assert score(tmp_path / "a.safetensors", rule="plain").metrics["rank1"] == 1
