@@ -14,6 +14,11 @@ from reidbench.runs.provenance import setting_text, with_settings
 from reidbench.runs.record import Record
 from reidbench.scoring.metrics import ALL_HEADINGS, OPEN_SET_HEADINGS
 
+_ORIGIN_NOTES = {
+    "checkpoint": "From a checkpoint that was trained elsewhere.",
+    "model": "From a live model.",
+    "features": "From features that were made elsewhere.",
+}
 _LEARNT = {
     "identities": "identity labels",
     "pairs": "aligned pairs, without identity labels",
@@ -152,8 +157,8 @@ def _measured(row: Row[Record], benchmark: Benchmark, varied: Sequence[str]) -> 
     """Notes that the benchmark's other rows have too are details, as they do not affect the comparison."""
     first, caveats = row.first, row.caveats
     details: list[str] = []
-    if first.origin != "run":
-        caveats.append(f"From {origin_of(first)} made elsewhere.")
+    if first.origin in _ORIGIN_NOTES:
+        caveats.append(_ORIGIN_NOTES[first.origin])
     caveats += wording.gap_note([first.gap_seconds])
     if first.protocol.resolved.get("gap") is not None:  # as in `later`, where the footage sets the gallery
         caveats.append(wording.gallery_note(benchmark.first.scores))
