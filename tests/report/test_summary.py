@@ -2,6 +2,7 @@
 
 import csv
 import html
+import json
 import re
 from itertools import permutations
 from pathlib import Path
@@ -13,6 +14,7 @@ import outside
 import reidbench
 from recorded import changed, record, save
 from reidbench.report.boards.board import Ranking
+from reidbench.report.charts import COLOURS
 from reidbench.report.site import make_boards, site
 from reidbench.report.table import Column, numbers_text
 from reidbench.runs.verification import load_sound_record
@@ -160,3 +162,14 @@ def test_bad_settings_are_named(cli, setting):
     Path("results/leaderboard.toml").write_text(setting)
     result = cli("leaderboard", "results")
     assert result.exit_code == 1 and "leaderboard.toml is not valid" in result.output
+
+
+def test_a_translator_does_not_take_the_repeated_colour_of_a_method_of_its_name():
+    drawn = load_sound_record(next(PROJECT.glob("records/mean-image.translation.*.json")))
+    methods = [changed(record(), name=f"m{number:02}") for number in range(len(COLOURS) + 1)]
+    translators = [changed(drawn, name=one.method.name) for one in (methods[0], methods[-1])]
+    boards = map(
+        json.loads, re.findall(r"data-board='(.*?)'", files_of(*methods, *translators)["index.html"])
+    )
+    (styles,) = (board["styles"] for board in boards if board["chart"]["kind"] == "scatter")
+    assert len({colour for colour, _ in styles}) == len(styles) > 1
