@@ -107,7 +107,7 @@ def load(
         ```
     """
     fitter = _embedding_fitter(method, ModelOptions.among(locals()), "loaded")
-    celsius = fitter.weights.fit.info.data.calibrated if fitter.weights and fitter.spec.learns else None
+    celsius = fitter.weights.training.data.calibrated if fitter.weights and fitter.spec.learns else None
     return LoadedModel(fitter.fit(None).model, fitter.spec.info.name, celsius)
 
 

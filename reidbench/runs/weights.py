@@ -144,7 +144,8 @@ class Weights(_Header):
         except ValidationError as error:
             raise invalid(f"{path} is not a file from `reidbench train`", error, most=1) from error
         if header.has_private_file and (private := _read_private(path, header.training)):
-            arrays, stored = arrays | private[0], private[1]
+            private_arrays, stored = private  # its header has the search calibration
+            arrays |= private_arrays
         traces = TrainingFingerprints.from_arrays(_take("traces.", arrays))
         if traces is None:
             raise UserError(

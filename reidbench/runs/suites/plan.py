@@ -82,18 +82,19 @@ class Plan:
         self._by_record_name: dict[str, Outcome] = {}
         self._pending: dict[Cell, dict[Job, FoldResult | None]] = {}
         self._trainings: set[str] = set()
+        self._redone: dict[str, list[str]] = defaultdict(list)  # methods, by why finished cells run again
 
     def add(self, cells: Sequence[Cell]) -> None:
         """Check every cell, so that a mistake in the last shows before the first one trains."""
-        redone: dict[str, list[str]] = defaultdict(list)  # the methods, by why their finished cells run again
+        self._redone.clear()
         relabelled: set[Path] = set()
         with progress("Checking cells", len(cells)) as advance:
             for cell in cells:
                 advance(1)
                 if not (jobs := self._new_jobs(cell)):
                     continue
-                outcome, earlier = self._outcome_of[cell], self._earlier_record(jobs[0])
-                if isinstance(earlier, tuple):
+                outcome = self._outcome_of[cell]
+                if earlier := self._earlier_record(jobs[0]):
                     path, record = earlier
                     outcome.status, outcome.record, outcome.metrics = "skipped", path, record.metrics
                     if not self._dry_run:
@@ -101,15 +102,13 @@ class Plan:
                         if record.row:  # one from `reidbench run` keeps its own file too
                             relabelled.add(path)
                     continue
-                if earlier:
-                    redone[earlier].append(cell.keywords["method"])
                 needed = set().union(*(job.training_keys() for job in jobs))
                 outcome.trainings = len(needed - self._trainings)
                 self._trainings |= needed
                 self._pending[cell] = dict.fromkeys(jobs)
         for path in relabelled - {outcome.record for outcome in self.outcomes}:
             path.unlink(missing_ok=True)
-        for reason, methods in redone.items():
+        for reason, methods in self._redone.items():
             notice(
                 f"Finished cells of {listed(methods)} will run again ({len(methods)} in all), "
                 f"because {reason}. If nothing that affects the results has changed, --reuse keeps them."
@@ -190,9 +189,9 @@ class Plan:
         self.outcomes.append(outcome)
         return jobs
 
-    def _earlier_record(self, job: Job) -> tuple[Path, Record] | str | None:
-        """Find a record that finishes the cell. If there are only some that may not be kept, say why."""
-        fitter, name = job.source.fitters[job.fold], job.record_name
+    def _earlier_record(self, job: Job) -> tuple[Path, Record] | None:
+        """Find a record that finishes the cell. If there are only some that may not be kept, note why."""
+        fitter, name, method = job.source.fitters[job.fold], job.record_name, job.cell.keywords["method"]
         model, under_any_label = fitter.spec.info, f"*.{name.partition('.')[2]}"
         if not (fitter.context.cache and (earlier := self._out.records(under_any_label))):
             return None
@@ -205,9 +204,11 @@ class Plan:
             and (vouched or record.method.source == model.source)
         ]
         if not same_code:
-            return "its source code has changed"
+            self._redone["its source code has changed"].append(method)
+            return None
         if not (fitter.context.reuse or fitter.spec.is_reusable):
-            return "the class does not declare `reusable = True`"
+            self._redone["the class does not declare `reusable = True`"].append(method)
+            return None
         return min(same_code, key=lambda found: not found[0].name.startswith(name))
 
     def _relabel(self, record: Record, path: Path, job: Job) -> Path:
