@@ -13,7 +13,7 @@ from reidbench.protocol.rules import RULES
 from reidbench.scoring.inputs.arrays import ARRAY_NAMES
 from reidbench.scoring.inputs.options import ScoreOptions
 from reidbench.scoring.inputs.ranked import Ranked, rank_inputs
-from reidbench.scoring.scores import Scores, check_summary_options, summarise
+from reidbench.scoring.scores import Scores, summarise
 from reidbench.scoring.validation import refuse_out_of_memory
 
 # Protocols and records are slow to import, so they are imported only in the calls that need them.
@@ -166,7 +166,6 @@ def score(
         ```
     """
     keywords = dict(locals())
-    check_summary_options(ap, nauc_ranks)
     _check_combination(keywords)
     options = ScoreOptions.among(keywords)
     source = None if protocol is None else _pool_source(protocol, data, data_options, split)

@@ -10,14 +10,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from reidbench.errors import UserError, check_choice
+from reidbench.errors import UserError
 from reidbench.protocol.scenery import QUERY_KINDS
 from reidbench.scoring.intervals import IdentityMeans, by_name, difference_interval, query_weights
 from reidbench.scoring.metrics import HIT_RATES, METRICS, AveragePrecision, cmc_curve, query_metrics
 from reidbench.scoring.open_set import CURVE_RATES, OpenSet, reported
 from reidbench.scoring.ranks import TrialRanks, joined
 from reidbench.scoring.resampling import resampled_means
-from reidbench.scoring.validation import check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -244,12 +243,6 @@ class Scores:
         } | {name: value for name, value in optional.items() if value not in (None, {})}
 
 
-def check_summary_options(ap: str, nauc_ranks: int | None) -> None:
-    check_choice("AP definition", ap, AveragePrecision)
-    if nauc_ranks is not None:
-        check_count("nauc_ranks", nauc_ranks)
-
-
 def summarise(
     trials: Sequence[TrialRanks],
     ap: str = "step",
@@ -259,9 +252,6 @@ def summarise(
     transductive: bool = False,
 ) -> Scores:
     """Return the scores of these trials. nAUC covers the whole list, or ranks 1 to `nauc_ranks`."""
-    check_summary_options(ap, nauc_ranks)
-    if not trials:
-        raise UserError("There are no trials to score.")
     last_rank = int(nauc_ranks or max(trial.list_length for trial in trials))
     scores = Scores(list(trials), cast(AveragePrecision, ap), last_rank, (), transductive)
     if scores._open_set:

@@ -16,8 +16,9 @@ from reidbench.errors import UserError, check_choice
 from reidbench.protocol.rules import RULES
 from reidbench.scoring.distances import Distances, FeatureDistances, MatrixDistances, Metric, Vectors
 from reidbench.scoring.inputs.arrays import ARRAY_NAMES, FEATURES, MATRICES
+from reidbench.scoring.metrics import AveragePrecision
 from reidbench.scoring.reranking import Reranking
-from reidbench.scoring.validation import as_numbers, cuda_device, is_tensor
+from reidbench.scoring.validation import as_numbers, check_count, cuda_device, is_tensor
 
 _CHOICES = {"rule": RULES, "each": ("fold", "seed"), "matrix": MATRICES, "self_matches": ("hide", "keep")}
 _ROUNDING = 1e-3  # of a row's range of distances
@@ -107,6 +108,9 @@ def _as_list(value: Any) -> list[Any]:
 
 def _check_values(keywords: Mapping[str, Any], files: list, seeds: list, as_given: list) -> None:
     check_choice("metric", keywords["metric"], Metric)
+    check_choice("AP definition", keywords["ap"], AveragePrecision)
+    if keywords["nauc_ranks"] is not None:
+        check_count("nauc_ranks", keywords["nauc_ranks"])
     for key, choices in _CHOICES.items():
         if keywords[key] is not None:
             check_choice(key if key == "rule" else f"value of {key}", keywords[key], choices)
