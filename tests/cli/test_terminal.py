@@ -105,6 +105,18 @@ def test_each_command_says_a_notice_once(cli):
         assert said.count("Mind the units.") == 1 < said.count("Still going.")
 
 
+class Learner(Repetitive):
+    def fit(self, train, val):
+        pass
+
+
+def test_each_seed_says_that_it_is_fitted(cli, tmp_path):
+    data = '[[data]]\nname = "simulator"\noptions = { identities = 4, pairs = 8, train_identities = 4 }'
+    methods = f'[[methods]]\nname = "{__name__}:Learner"'
+    (tmp_path / "s.toml").write_text(f'format = 1\nprotocols = ["paired"]\nseeds = [0, 1]\n{data}\n{methods}')
+    assert cli("suite", str(tmp_path / "s.toml")).stderr.count("Fitting Learner") == 2
+
+
 @pytest.mark.parametrize(
     ("stream", "options", "is_shown"),
     [
