@@ -1,11 +1,14 @@
 """From an image to its signature: contrast, patches, projection, weights and templates."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from reidbench import UserError
 from reidbench.training.backbones import Normalise, create_backbone
@@ -25,6 +28,22 @@ def stretched(images: Tensor) -> Tensor:
     return ((images - low) / (high - low).clamp(min=1e-5)).clamp(0, 1)
 
 
+class _Uninitialised(TorchFunctionMode):
+    """Skips the initialisation of parameters, which takes most of the time of building a backbone.
+
+    Building on the meta device would be as quick, but would lose the buffers that weights files lack.
+    """
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        target, name = args[0] if args else kwargs.get("tensor"), function.__name__
+        if isinstance(target, nn.Parameter) and name.endswith("_") and not name.endswith("__"):
+            return target
+        return function(*args, **kwargs)
+
+
 class Branch(nn.Module):
     """One backbone, whose parameters in `method` begin with `prefix`, and what is learnt on top of it."""
 
@@ -38,12 +57,15 @@ class Branch(nn.Module):
         name, file, blocks, self.size = (getattr(method, prefix + parameter) for parameter in parameters)
         self.centre, self.remove_templates = method.centre, method.remove_templates
         option = f"--set {prefix}backbone_file="
-        self.backbone = create_backbone(name, self.size, pretrained, file, option).eval()
+        with nullcontext() if pretrained else _Uninitialised():
+            self.backbone = create_backbone(name, self.size, pretrained, file, option).eval()
         self.normalise = Normalise(self.backbone)
         self.last_block = blocks - 1
         try:
             self.backbone.prune_intermediate_layers([self.last_block], prune_norm=True)
             with torch.no_grad():
+                for parameter in () if pretrained else self.backbone.parameters():
+                    parameter.zero_()  # stray bytes read as subnormal numbers, which are slow
                 _, channels, rows, columns = self._feature_map(torch.zeros(1, 3, *self.size)).shape
         except (AttributeError, AssertionError) as error:
             raise UserError(
