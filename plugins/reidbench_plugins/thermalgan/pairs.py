@@ -65,7 +65,8 @@ class View(NamedTuple):
         """Return the (height, width, channels) bytes that the generators are given."""
         pixels = resized(colour.pixels, self.size)
         edges = edge_maps(pixels) if self.edges else []
-        return np.dstack([self.shrunk(pixels), *(self.shrunk(edge).round().astype("u1") for edge in edges)])
+        edge_bytes = [self.shrunk(edge).round().astype(np.uint8) for edge in edges]
+        return np.dstack([self.shrunk(pixels), *edge_bytes])
 
 
 def _blurred(plateaus: np.ndarray) -> np.ndarray:

@@ -9,19 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from reidbench import Image, Sample, State, training
-from reidbench.methods import hashed_number, progress, resized
+from reidbench.methods import progress, resized
 from reidbench.training import Batch, Sampler, Update, inference, on_device, seeded, stacked
 from reidbench.training.backbones import Normalise, create_backbone
-from reidbench_plugins.thermalgan import pairs
+from reidbench_plugins.thermalgan import pairs, scene_views
 from reidbench_plugins.thermalgan.muon import Muon
 from reidbench_plugins.thermalgan.networks import SceneDecoder, UNet
 from reidbench_plugins.thermalgan.translators import TwoStep
@@ -33,113 +32,6 @@ _WINDOW = 12  # patches along each side of a training window
 _MOST_CLASS_WEIGHT, _OUTLINE_WEIGHT = 20, 0.6
 _SHARPNESS = 3  # of the class probabilities; a person who is only probable would come out faint
 _DETAIL_RANGE = 3  # G2's ±1, in standard deviations of the training temperatures
-_USUAL_BRIGHTNESS, _LEAST_GAMMA = 0.4, 0.3
-_MOST_ZOOM = 1.45
-_USUAL_VIEWS = (250, 600)  # by default there is one view of each pair, but within these limits
-_DAYLIGHT, _DARKENED_SHARE = 60, 0.3  # views brighter than this, of 255, may be darkened to look like night
-_BACKGROUND_BLUR, _OUTLINE_BLUR = 8, 1.2  # pixels
-_GUIDE_WINDOW, _GUIDE_NOISE = (41, 41), 1e-3
-_WARM_WIDTH = 0.125  # of the shorter side
-_WARMEST = 0.995  # a quantile; a patch is an object if it stands out half as much as that
-
-
-def _brightened(pixels: np.ndarray) -> np.ndarray:
-    """Lift a dark picture by a gamma curve, since DINOv2 has seen few night frames."""
-    mean = np.clip(pixels.mean() / 255, 1e-3, 0.99)
-    gamma = np.clip(np.log(_USUAL_BRIGHTNESS) / np.log(mean), _LEAST_GAMMA, 1)
-    return cv2.LUT(pixels, (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8))
-
-
-def _darkened(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    light = 255 * rng.uniform(0.15, 0.5) * rng.uniform(0.7, 1, 3)
-    dark = (pixels / 255) ** rng.uniform(1.3, 2.2) * light
-    return (dark + rng.normal(0, 1, pixels.shape)).round().clip(0, 255).astype(np.uint8)
-
-
-def _prominence(celsius: np.ndarray) -> np.ndarray:
-    side = 2 * round(_WARM_WIDTH * min(celsius.shape) / 2) + 1
-    return cv2.morphologyEx(celsius, cv2.MORPH_TOPHAT, np.ones((side, side), np.uint8))
-
-
-def _background(celsius: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The smooth background, continued behind the objects from the nearest pixels that show it."""
-    shown = (mask == 0).astype(np.float32)
-    total, weight = np.full_like(celsius, 1e-6 * celsius.mean()), np.full_like(celsius, 1e-6)
-    for blur, share in ((_BACKGROUND_BLUR, 1), (4 * _BACKGROUND_BLUR, 1e-2)):
-        total += share * cv2.GaussianBlur(celsius * shown, (0, 0), blur)
-        weight += share * cv2.GaussianBlur(shown, (0, 0), blur)
-    return total / weight
-
-
-def _outlined(background: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """Make a smooth background follow the colour image's edges, by He et al.'s guided filter."""
-    guide = resized(colour, background.shape).mean(axis=2, dtype=np.float32) / 255
-    mean_guide, mean = cv2.blur(guide, _GUIDE_WINDOW), cv2.blur(background, _GUIDE_WINDOW)
-    covariance = cv2.blur(guide * background, _GUIDE_WINDOW) - mean_guide * mean
-    slope = covariance / (cv2.blur(guide**2, _GUIDE_WINDOW) - mean_guide**2 + _GUIDE_NOISE)
-    return cv2.blur(slope, _GUIDE_WINDOW) * guide + cv2.blur(mean - slope * mean_guide, _GUIDE_WINDOW)
-
-
-def _segmentation_of(background: np.ndarray, warmth: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """The S of a scene: its background, with each object's mean temperature on top."""
-    return _outlined(background, colour) + cv2.GaussianBlur(warmth, (0, 0), _OUTLINE_BLUR)
-
-
-class _View(NamedTuple):
-    colour: np.ndarray  # at the size at which DINOv2 sees it
-    mask: np.ndarray
-    thermal: np.ndarray  # this and the rest are in °C
-    background: np.ndarray
-    warmth: np.ndarray  # on each object, how far its mean lies above the background
-
-
-def _views_of(
-    train: Sequence[Sample], size: tuple[int, int], seen_size: tuple[int, int], settings: TwoStep
-) -> list[_View]:
-    """The first view of each pair is the pair as it is. Later ones are changed at random.
-
-    If no pair has a mask, the objects are the small patches that stand out most in the thermal images.
-    """
-    thermals = [sample for sample in train if sample.modality == "infrared" and sample.twin]
-    if masked := [sample for sample in thermals if sample.mask is not None]:
-        thermals = masked
-    else:
-        found = [_prominence(resized(sample.image.celsius(), size)) for sample in thermals[:64]]
-        least = float(np.quantile(found, _WARMEST)) / 2
-    rng, views = np.random.default_rng(hashed_number(settings.context.seed, "views")), []
-    for number in range(settings.views or np.clip(len(thermals), *_USUAL_VIEWS)):
-        turn, index = divmod(number, len(thermals))
-        sample = thermals[index]
-        assert sample.twin
-        colour, celsius = _enlarged(sample.twin.image, seen_size), resized(sample.image.celsius(), size)
-        mask = pairs.fitted_mask(celsius, sample.mask if masked else _prominence(celsius) > least)
-        if turn:
-            zoom, shift = _MOST_ZOOM ** rng.uniform(-1, 1), rng.uniform(-0.5, 0.5, 2)
-            zooms = np.array([-zoom if settings.flip and turn % 2 else zoom, zoom])
-            colour, celsius, mask = (
-                _zoomed(layer, zooms, shift * abs(zoom - 1), nearest=layer is mask)
-                for layer in (colour, celsius, mask)
-            )
-            if colour.mean() > _DAYLIGHT and rng.random() < _DARKENED_SHARE:
-                colour = _darkened(colour, rng)
-        background = _background(celsius, mask)
-        warmth = pairs.object_means(celsius - background, mask) * (mask > 0)
-        views.append(_View(_brightened(colour), mask, celsius, background, warmth))
-    return views
-
-
-def _enlarged(colour: Image, size: tuple[int, int]) -> np.ndarray:
-    if colour.pixels.shape[0] >= size[0]:
-        return resized(colour.pixels, size)
-    return cv2.resize(colour.pixels, size[::-1], interpolation=cv2.INTER_CUBIC)
-
-
-def _zoomed(layer: np.ndarray, zooms: np.ndarray, shift: np.ndarray, nearest: bool) -> np.ndarray:
-    """Zoom about the centre, and shift by these shares of the width and the height."""
-    size = np.array(layer.shape[1::-1])
-    matrix = np.column_stack([np.diag(zooms), (size - 1) / 2 * (1 - zooms) + shift * size])
-    flags = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
-    return cv2.warpAffine(layer, matrix, layer.shape[1::-1], flags=flags, borderMode=cv2.BORDER_REFLECT)
 
 
 class _Example(NamedTuple):
@@ -160,20 +52,25 @@ def _sizes(patches: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
     return (rows * _PATCH, columns * _PATCH), (rows * _SEEN_PATCH, columns * _SEEN_PATCH)
 
 
+def _dinov2(settings: TwoStep, seen_size: tuple[int, int], pretrained: bool) -> Any:
+    with seeded(settings.context, "DINOv2"):
+        return create_backbone(_DINOV2, seen_size, pretrained, settings.backbone_file)
+
+
 class SceneGenerators(nn.Module):
     """G1 and G2. `summary` has a frame's `patches`, and the training views' `classes` and `temperatures`."""
 
     scale: Tensor  # the mean and the standard deviation of the training images, in °C
 
-    def __init__(self, settings: TwoStep, summary: State, pretrained: bool) -> None:
+    def __init__(self, settings: TwoStep, summary: State, backbone: Any = None) -> None:
+        """Without a pretrained `backbone`, an untrained one is built for saved weights to fill."""
         super().__init__()
         self.settings, self.classes, context = settings, summary["classes"], settings.context
         self.summary = {name: summary[name] for name in ("patches", "classes", "temperatures")}
         self.typical_temperatures = dict.fromkeys(self.classes.tolist(), np.nan)  # G1 estimates them
         self.size, self.seen_size = _sizes(summary["patches"])
         self.register_buffer("scale", torch.zeros(2))
-        with seeded(context, "DINOv2"):
-            self.backbone = create_backbone(_DINOV2, self.seen_size, pretrained, settings.backbone_file)
+        self.backbone = backbone or _dinov2(settings, self.seen_size, pretrained=False)
         self.normalise = Normalise(self.backbone)
         on_device(self, context).eval()
         with seeded(context, "generators"):
@@ -184,11 +81,13 @@ class SceneGenerators(nn.Module):
     @classmethod
     def trained(cls, settings: TwoStep, samples: Sequence[Sample], aspect: float) -> SceneGenerators:
         """`aspect` is the frames' height divided by their width."""
-        size = settings.size or _PATCH * np.sqrt([_PATCHES * aspect, _PATCHES / aspect])
-        patches = np.array([max(1, round(side / _PATCH)) for side in size])
-        views = _views_of(samples, *_sizes(patches), settings)
+        wanted = settings.size or _PATCH * np.sqrt([_PATCHES * aspect, _PATCHES / aspect])
+        patches = np.array([max(1, round(side / _PATCH)) for side in wanted])
+        size, seen_size = _sizes(patches)
+        backbone = _dinov2(settings, seen_size, pretrained=True)  # first, since its weights may be missing
+        views = scene_views.views_of(samples, size, seen_size, settings)
         means = [pairs.class_temperatures(view.thermal, view.mask) for view in views]
-        generators = cls(settings, {"patches": patches, **pairs.temperature_table(means)}, pretrained=True)
+        generators = cls(settings, {"patches": patches, **pairs.temperature_table(means)}, backbone)
         generators._fit(generators._examples(views))
         return generators
 
@@ -202,7 +101,7 @@ class SceneGenerators(nn.Module):
         features = features.to(torch.float16, memory_format=torch.channels_last)
         return features, stacked([resized(colour, self.size)]).to(context.device)
 
-    def _examples(self, views: list[_View]) -> list[_Example]:
+    def _examples(self, views: list[scene_views.SceneView]) -> list[_Example]:
         """Turn the views into examples. The list is emptied meanwhile, to save memory."""
         mean = float(np.mean([view.thermal.mean() for view in views]))
         deviation = max(float(np.mean([view.thermal.std() for view in views])), 0.1)
@@ -211,7 +110,7 @@ class SceneGenerators(nn.Module):
         with progress("Running DINOv2", len(views)) as advance:
             while views:
                 seen, mask, thermal, background, warmth = views.pop()
-                level, segmentation = background.mean(), _segmentation_of(background, warmth, seen)
+                level, segmentation = background.mean(), scene_views.segmentation_of(background, warmth, seen)
                 warmth = np.where(mask > 0, warmth, level - mean)
                 maps = (background - level, warmth, segmentation - level, thermal - segmentation)
                 targets = (torch.from_numpy(values / deviation).half()[None] for values in maps)
@@ -276,7 +175,7 @@ class SceneGenerators(nn.Module):
         context, (mean, deviation) = self.settings.context, self.scale.tolist()
         first, detail = np.zeros((2, *temperatures.shape[:2], *self.size), np.float32)
         for number, image in enumerate(images):
-            seen = _brightened(_enlarged(image, self.seen_size))
+            seen = scene_views.brightened(scene_views.enlarged(image, self.seen_size))
             features, colour = self._inputs(seen)
             shares, estimate = self._estimate(features, colour, seen)
             drawn = (shares * estimate).sum(axis=(1, 2)) / np.maximum(shares.sum(axis=(1, 2)), 1e-6)
@@ -298,7 +197,8 @@ class SceneGenerators(nn.Module):
             shares = (_SHARPNESS * logits).softmax(0)
             objects = self.settings.object_gain * (shares[1:] * warmth[1:]).sum(0)
             background = warmth[0].mean() + background[0]
-        return shares.cpu().numpy(), _segmentation_of(background.cpu().numpy(), objects.cpu().numpy(), seen)
+        segmentation = scene_views.segmentation_of(background.cpu().numpy(), objects.cpu().numpy(), seen)
+        return shares.cpu().numpy(), segmentation
 
 
 def _window_sampler(examples: Sequence[_Example], names: Sequence[str], count: int) -> Sampler:

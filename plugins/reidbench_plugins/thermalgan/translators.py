@@ -148,7 +148,7 @@ class UNetTranslator(GeneratorSettings, Translator):
         return None if self.latent == "noise" else self._generators.variant_temperatures(count)
 
     def typical_temperatures(self) -> dict[int, float]:
-        return {} if self.latent == "noise" else self._generators.typical_temperatures
+        return {} if self.latent == "noise" else dict(self._generators.typical_temperatures)
 
     def temperatures_of(self, thermal: Image, mask: np.ndarray | None) -> np.ndarray:
         from reidbench_plugins.thermalgan.pairs import class_temperatures, fitted_mask
@@ -207,4 +207,4 @@ class TwoStep(UNetTranslator):
             return super()._untrained_generators(state)
         from reidbench_plugins.thermalgan.scenes import SceneGenerators
 
-        return SceneGenerators(self, state, pretrained=False)
+        return SceneGenerators(self, state)
