@@ -12,7 +12,7 @@ require_full("Training or running a built-in network")
 from reidbench.training.batches import IdentityBatches
 from reidbench.training.checkpoint import load_module_state, module_state
 from reidbench.training.embedding import embed_images, network_cost
-from reidbench.training.hardware import computing, inference, on_device, seeded, to_device
+from reidbench.training.hardware import computing, inference, on_device, to_device
 from reidbench.training.loop import Batch, Sampler, Update, train
 from reidbench.training.monitoring import Report, Validation
 from reidbench.training.optimisation import (
@@ -25,6 +25,7 @@ from reidbench.training.optimisation import (
 )
 from reidbench.training.prepared import Bank
 from reidbench.training.processes import across_processes
+from reidbench.training.randomness import seeded
 from reidbench.training.relabelling import TrainingImages
 from reidbench.training.sampler import IdentitySampler, ImageDataset
 from reidbench.training.transforms import Augmentation, erased, grey, is_lit, shifted, stacked

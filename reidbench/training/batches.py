@@ -69,7 +69,9 @@ class IdentityBatches:
         if relabelled:
             people = sorted({name for name in names if name is not None})
         elif len(people := seen_in_both(names, [train[index].modality for index in used])) < 2:
-            raise UserError("Fewer than two training identities have an infrared and a lit colour image.")
+            raise UserError(
+                "Fewer than two training identities have both an infrared and a lit colour image."
+            )
         self.given_labels = np.full(len(train), -1)
         self.given_labels[used] = numbered(names, people)
         self._labels = self.given_labels

@@ -1,18 +1,15 @@
-"""Choose the device, precision and memory layout in which networks run, and seed their random numbers."""
+"""Choose the device, the precision and the memory layout in which networks run."""
 
 from __future__ import annotations
 
-import random
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 import torch
 from torch import nn
 
-from reidbench._util.hashing import hashed_number
 from reidbench._util.progress import notice
 from reidbench._util.threads import has_bfloat16
 from reidbench.errors import UserError
@@ -23,7 +20,6 @@ if TYPE_CHECKING:
 Module = TypeVar("Module", bound=nn.Module)
 
 _AVX2_CHANNELS = 8  # the float32 values that one AVX2 register holds
-_WITHOUT_GENERATOR = ("cpu", "meta")  # devices that have no random generator of their own
 
 
 def choose_device(requested: str) -> str:
@@ -171,39 +167,3 @@ def inference(context: Context) -> Iterator[None]:
     """
     with torch.inference_mode(), computing(context):
         yield
-
-
-@contextmanager
-def seeded(context: Context, purpose: str) -> Iterator[None]:
-    """Seed Python's, NumPy's and torch's generators within a block, and restore the caller's afterwards.
-
-    Args:
-        context: The method's `self.context`, which holds the run's seed.
-        purpose: Any name. Blocks with different names get different random numbers.
-
-    Example:
-        ```python
-        with seeded(self.context, "network"):
-            network = on_device(Network(), self.context)
-        ```
-    """
-    device = torch.device(context.device)
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    accelerators = [] if device.type in _WITHOUT_GENERATOR else [device]
-    try:
-        with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cpu"):
-            seed_all(device, hashed_number(context.seed, purpose))
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
-
-
-def seed_all(device: torch.device, seed: int) -> None:
-    """Seed the generators that `seeded` restores. `torch.manual_seed` would seed other devices' too."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
-    if device.type not in _WITHOUT_GENERATOR:
-        state = torch.Generator(device).manual_seed(seed).get_state()
-        torch.get_device_module(device).set_rng_state(state, device)

@@ -20,19 +20,12 @@ from reidbench._util.threads import ahead
 from reidbench.errors import UserError
 from reidbench.training import checkpoint
 from reidbench.training.clock import Clock
-from reidbench.training.hardware import (
-    computing,
-    fastest_convolutions,
-    pinned,
-    precision_of,
-    seed_all,
-    seeded,
-    to_device,
-)
+from reidbench.training.hardware import computing, fastest_convolutions, pinned, precision_of, to_device
 from reidbench.training.losses import widened
 from reidbench.training.monitoring import Monitor, Validation
 from reidbench.training.optimisation import Schedule, constant
 from reidbench.training.processes import LossesModule
+from reidbench.training.randomness import seed_all, seeded
 
 if TYPE_CHECKING:
     from reidbench.methods.model import Context

@@ -17,8 +17,8 @@ from reidbench.errors import UserError
 from reidbench.training.batches import IdentityBatches
 from reidbench.training.checkpoint import TrainingState, buffer_arrays, replace_buffers
 from reidbench.training.embedding import embed_pixels
-from reidbench.training.hardware import seeded
 from reidbench.training.monitoring import Monitor, in_eval_mode
+from reidbench.training.randomness import seeded
 from reidbench.training.sampler import MODALITIES, numbered
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, mse_loss, pad
 
 from reidbench.data.image import resized
-from reidbench.training.hardware import inference, on_device, seeded
+from reidbench.training.hardware import inference, on_device
 from reidbench.training.loop import Batch, Update, train
 from reidbench.training.optimisation import Schedule, constant, warm_up_cosine
+from reidbench.training.randomness import seeded
 from reidbench.training.transforms import of_one_type, stacked, unit_range
 
 if TYPE_CHECKING:

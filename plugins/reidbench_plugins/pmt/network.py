@@ -53,8 +53,8 @@ def _resize_positions(vit: Any, grid: list[int]) -> None:
     vit.set_input_size(tuple(count * side for count, side in zip(grid, embed.patch_size, strict=True)))
     if positions is not None:
         tokens = positions.shape[1] - before[0] * before[1]  # the class token, and any registers
-        resized = resample_abs_pos_embed(positions.data, grid, before, tokens, "bilinear", antialias=False)
-        vit.pos_embed = nn.Parameter(resized)
+        resized = resample_abs_pos_embed(positions, grid, before, tokens, "bilinear", antialias=False)
+        vit.pos_embed = nn.Parameter(resized.detach())
 
 
 class PmtNetwork(NeckedNetwork):
