@@ -14,6 +14,7 @@ from reidbench.api.resolve import ModelOptions, Options, Resolver
 from reidbench.data.dataset import Dataset
 from reidbench.data.folders import count_and_name
 from reidbench.data.image import Modality
+from reidbench.data.io.decode import VIDEO_SUFFIXES
 from reidbench.data.io.infrared import ColourInInfrared
 from reidbench.data.open import files_of, open_images
 from reidbench.data.stored import FileReader
@@ -21,7 +22,7 @@ from reidbench.errors import UserError, check_choice
 from reidbench.methods.method import Method
 from reidbench.methods.model import Precision
 from reidbench.tasks.search.answers import ProbeResult, Searcher
-from reidbench.tasks.search.files import VIDEO_SUFFIXES, find_files
+from reidbench.tasks.search.files import find_files
 from reidbench.tasks.search.gallery import Gallery, assemble
 from reidbench.tasks.search.probes import Probe, ProbeReader, SeveralPeople, grey_probes
 from reidbench.tasks.search.results import SearchResults

@@ -29,6 +29,11 @@ IMAGE_SUFFIXES = (
     *(".pgm", ".ppm", ".pnm", ".pbm", ".npy"),
     *(HEIC_SUFFIXES if find_spec("pillow_heif") else ()),
 )
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv"),
+    *(".asf", ".flv", ".3gp", ".ogv", ".mjpeg", ".mjpg", ".h264", ".264", ".h265", ".hevc", ".dav", ".mxf"),
+    *(".seq", ".csq"),  # FLIR's, which are refused with advice
+)
 READABLE_FORMATS = "JPEG, PNG, BMP, WebP, AVIF, PNM, TIFF or .npy"
 _NEEDED_FOR = {"pillow_heif": "a HEIC image", "flyr": "a FLIR radiometric JPEG", "cv2": "a 16-bit colour PNG"}
 _notice_once = lru_cache(maxsize=100_000)(notice)  # training reads each file many times

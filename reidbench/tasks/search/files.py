@@ -12,7 +12,7 @@ from reidbench._util.progress import notice
 from reidbench.data.dataset import Dataset, Entry, Layout
 from reidbench.data.folders import count_and_name, file_names, files_under, folders_under, report_unread
 from reidbench.data.image import Modality
-from reidbench.data.io.decode import IMAGE_SUFFIXES
+from reidbench.data.io.decode import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from reidbench.data.io.tables import column_names
 from reidbench.data.manifest import MANIFEST_NAME
 from reidbench.data.open import Options, open_dataset
@@ -20,11 +20,6 @@ from reidbench.data.problems import DataProblems
 from reidbench.data.stored import FileLayout, FileReader
 from reidbench.errors import UserError
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv"),
-    *(".asf", ".flv", ".3gp", ".ogv", ".mjpeg", ".mjpg", ".h264", ".264", ".h265", ".hevc", ".dav", ".mxf"),
-    *(".seq", ".csq"),  # FLIR's, which are refused with advice
-)
 _STACK_SUFFIXES = (".tif", ".tiff")
 _MANIFEST_COLUMNS = Entry._fields[:3]
 _FOLDERS_UP = 3  # a manifest lies at most this far above a folder of its images

@@ -16,12 +16,11 @@ from reidbench._util.progress import notice, progress
 from reidbench.data.dataset import Entry, Reader
 from reidbench.data.folders import file_names
 from reidbench.data.image import Image, Modality
-from reidbench.data.io.decode import IMAGE_SUFFIXES
+from reidbench.data.io.decode import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from reidbench.data.io.infrared import Encoding, InfraredScale, tint
 from reidbench.data.stored import file_digests
 from reidbench.errors import UserError
 from reidbench.runs.cache.entries import CacheEntry, exclusively, load_if_sound
-from reidbench.tasks.search.files import VIDEO_SUFFIXES
 from reidbench.tasks.search.gallery import GalleryItem, clip_of
 from reidbench.video.boxes import Box, Track
 from reidbench.video.crop import CROP_VERSION, crop_of, with_frames

@@ -9,13 +9,12 @@ from reidbench._util.files import user_path
 from reidbench._util.progress import notice, progress
 from reidbench._util.threads import ahead, core_count
 from reidbench.data.folders import file_names, files_under, folders_under, report_unread
-from reidbench.data.io.decode import IMAGE_SUFFIXES, read_picture
+from reidbench.data.io.decode import IMAGE_SUFFIXES, VIDEO_SUFFIXES, read_picture
 from reidbench.errors import UserError
 from reidbench.tasks.synthesis.blending import without_tint
 from reidbench.tasks.synthesis.yolo import find_yolo_paths
 from reidbench.video.read import open_footage
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv")
 MOST_BACKGROUND_BYTES = 2 << 30
 _MEDIAN_OF = 51  # frames, spread over the whole recording
 _FEWEST_FRAMES = 3
