@@ -23,7 +23,6 @@ from reidbench._util.progress import notice
 from reidbench.errors import UserError
 from reidbench.methods.distances import compares_vectors
 from reidbench.methods.method import Method
-from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold, typical_gap
 from reidbench.protocol.rules import refuse_shared_model
 from reidbench.runs.cache.models import Fit
@@ -186,7 +185,7 @@ class Evaluation:
         if not (folds and shares_scenery(trials)) or self.subject.info.reference == CONTROL:
             return trials, []
         try:
-            trials = with_control(trials, folds, folds[0].protocol, Context())
+            trials = with_control(trials, folds)
         except UserError as error:  # the method's own scores may have taken hours
             notice(str(error))
             return trials, ["Matches share a camera, and the background control could not be run."]

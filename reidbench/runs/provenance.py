@@ -47,7 +47,7 @@ class Note(str):
 
 CALIBRATION_NOTE = Note.coded(
     "calibration",
-    "One of the training data and this data holds temperatures, and the other holds only grey levels. "
+    "The model was trained on temperatures and is used on grey levels, or the reverse. "
     "Black was taken as 15 °C and white as 40 °C.",
 )
 

@@ -47,7 +47,7 @@ class ScoredTrial:
         cls, fold: Fold, distances: Distances, vectors: tuple[Any, Any] | None = None, metric: str = "cosine"
     ) -> "ScoredTrial":
         """A fold's first trial. Rows and columns are `fold.probe_images` and `fold.gallery_images`."""
-        truth = ground_truth_of_fold(fold, fold.protocol)
+        truth = ground_truth_of_fold(fold)
         return cls(trials_of(fold)[0], truth, distances, vectors, fold.modalities, metric)
 
     @cached_property

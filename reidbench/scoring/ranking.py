@@ -23,7 +23,6 @@ from reidbench.scoring.ranks import TrialRanks
 if TYPE_CHECKING:
     from reidbench.data.dataset import Entry
     from reidbench.protocol.folds import Fold
-    from reidbench.protocol.schema import Protocol
 
 SMALL_MATRIX = 10_000_000
 _SORT_FROM = 2000  # matches; with fewer, counting the nearer items for each is quicker than one sort
@@ -37,7 +36,7 @@ def rank_fold(fold: Fold, distances: Distances, truth: GroundTruth | None = None
     rows, columns = len(fold.probe_images), len(fold.gallery_images)
     if distances.shape != (rows, columns):
         raise ValueError(f"The fold needs {rows} × {columns} distances, not {distances.shape}.")
-    trials, truth = trials_of(fold), truth or ground_truth_of_fold(fold, fold.protocol)
+    trials, truth = trials_of(fold), truth or ground_truth_of_fold(fold)
     is_mixed = any((side != side[0]).any() for side in fold.modalities)
     parts = [_by_modality(trial, truth, *fold.modalities) if is_mixed else {} for trial in trials]
     every = [*trials, *(part for by_name in parts for part in by_name.values())]
@@ -64,9 +63,9 @@ def _by_modality(trial: Trial, truth: GroundTruth, rows: np.ndarray, columns: np
     return parts
 
 
-def ground_truth_of_fold(fold: Fold, protocol: Protocol) -> GroundTruth:
+def ground_truth_of_fold(fold: Fold) -> GroundTruth:
     """Return the ground truth of a fold's distances, with what tells the kinds of query apart."""
-    entries = fold.dataset.entries
+    entries, protocol = fold.dataset.entries, fold.protocol
     sides = [[entries[image] for image in side.tolist()] for side in (fold.probe_images, fold.gallery_images)]
 
     def labels(kind: str, label: Callable[[Entry], str]) -> Labels:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from reidbench.data.dataset import Dataset
 from reidbench.errors import UserError
-from reidbench.methods.model import Context
 from reidbench.protocol.folds import Fold, make_folds
-from reidbench.protocol.schema import Protocol, load_protocol
+from reidbench.protocol.schema import load_protocol
 from reidbench.runs.control import untrained_ranks, with_control
 from reidbench.scoring.matches import Matches
 from reidbench.scoring.ranking import ground_truth_of_fold, trials_of
@@ -57,18 +56,15 @@ def check_scenery(dataset: Dataset) -> SceneryCheck | None:
     for protocol in map(load_protocol, _PROTOCOLS):
         try:
             folds = make_folds(protocol, dataset)
-            if not _shares_scenery(folds[0], protocol):
+            if not _shares_scenery(folds[0]):
                 return None
         except UserError:
             continue
-        context = Context()
-        trials = with_control(
-            untrained_ranks(_WHOLE_CROP, folds, protocol, context), folds, protocol, context
-        )
+        trials = with_control(untrained_ranks(_WHOLE_CROP, folds), folds)
         return SceneryCheck(protocol.name, summarise(trials))
     return None
 
 
-def _shares_scenery(fold: Fold, protocol: Protocol) -> bool:
-    truth = ground_truth_of_fold(fold, protocol)
+def _shares_scenery(fold: Fold) -> bool:
+    truth = ground_truth_of_fold(fold)
     return any(Matches(trial, truth).query_kinds().keys() - {"other_camera"} for trial in trials_of(fold))

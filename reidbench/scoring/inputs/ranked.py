@@ -201,7 +201,7 @@ def _rank_pool(ranked: Ranked, arrays: Mapping[str, Any], source: PoolSource, op
     notes += pool.notes
     is_test, is_used = np.zeros((2, len(pool.entry_rows)), bool)
     for fold in folds:
-        truth, splits = ground_truth_of_fold(fold, protocol), pool.dataset.splits_by_fold[fold.number - 1]
+        truth, splits = ground_truth_of_fold(fold), pool.dataset.splits_by_fold[fold.number - 1]
         tested = [image for image, split in enumerate(splits) if split == "test"]
         options.refuse("labels", checks.suspect_labels(truth))
         options.refuse("size", pool.wrong_identity_count(tested, protocol))
