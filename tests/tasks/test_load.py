@@ -40,7 +40,7 @@ def test_every_form_of_an_image_gives_the_methods_own_vector(hog, pixels, modali
 def test_temperatures_and_counts_are_read_as_in_files(caplog):
     model = reidbench.load(STORED)
     levels = model.embed([HEAT], "infrared")
-    assert "holds temperatures" in caplog.text
+    assert "trained on temperatures" in caplog.text
     celsius = 15 + 25 * (HEAT / 255)
     counts = np.rint((celsius + 273.15) * 100).astype(np.uint16)
     options = {"infrared_scale": 0.01, "infrared_offset": -273.15}
