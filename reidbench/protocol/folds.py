@@ -113,10 +113,10 @@ def make_folds(protocol: Protocol, dataset: Dataset) -> list[Fold]:
         raise UserError(f"The protocol '{protocol.name}' does not fit {dataset.name}: {reason}") from None
 
 
-def chosen_folds(count: int, fold: int | None) -> list[int]:
+def chosen_folds(count: int, fold: int | None) -> Sequence[int]:
     """Return the number of the fold that the user chose, or else those of all."""
     if fold is None:
-        return list(range(1, count + 1))
+        return range(1, count + 1)  # not a list, since a protocol file may state any count
     if not (isinstance(fold, Integral) and 1 <= fold <= count):
         raise UserError(f"There is no fold {fold!r}. Give --fold a number from 1 to {count}.")
     return [int(fold)]

@@ -110,7 +110,7 @@ class PoolSource:
             return _pool_by_paths(labels.paths(), self.dataset)
         return _pool_by_places(labels, self.dataset)
 
-    def fold_numbers(self, only: int | None) -> list[int]:
+    def fold_numbers(self, only: int | None) -> Sequence[int]:
         return chosen_folds(self.protocol.folds, only)
 
     def folds_of(self, pool: Pool) -> list[Fold]:

@@ -35,7 +35,7 @@ def cosines(path, model, images, modality):
 def test_an_outside_network_is_exported_whole(cli):
     method = "toy_networks:Triplets"
     reidbench.train(method, set={"steps": 2}, data_options=TINY, out="w")
-    assert "give --method toy_networks:Triplets" in cli("export", "--weights", "w", "--out", "m.onnx").stderr
+    assert "add --method toy_networks:Triplets" in cli("export", "--weights", "w", "--out", "m.onnx").stderr
     result = cli("export", "--weights", "w", "--method", method, "--set", "test_flip=true", "--out", "m.onnx")
     assert result.exit_code == 0, result.output
 
