@@ -8,6 +8,7 @@ from typing import Any
 from reidbench._util.files import user_path
 from reidbench.errors import UserError, unknown
 from reidbench.report.rows import Row, conditions, gather, main_metrics, named_groups, origin_of
+from reidbench.report.wording import certain_ranks
 from reidbench.runs.record import Record
 from reidbench.runs.verification import load_sound_record
 from reidbench.scoring.metrics import ALL_HEADINGS
@@ -47,6 +48,7 @@ class Comparison:
         seeds: Each method's seeds, as text, under the keys "a" and "b".
         notes: The records' caveats, under the keys "a", "b" and "both".
         scope: What the intervals cover, and what they cannot know, in a few sentences.
+        certain: The metrics that are 100% for any method, such as "rank20" in a gallery of 11.
     """
 
     a: str
@@ -58,6 +60,7 @@ class Comparison:
     seeds: dict[str, str]
     notes: dict[str, list[str]]
     scope: str
+    certain: list[str]
 
 
 def compare(
@@ -121,8 +124,10 @@ def compare(
         "both": [note for note in first.notes if note in second.notes],
     }
     seeds, identities = {"a": first.seeds, "b": second.seeds}, first.first.scores.identities
-    scope = _scope(identities, repeated, lone)
-    return Comparison(names["a"], names["b"], metrics, identities, better, verdict, seeds, notes, scope)
+    scope, certain = _scope(identities, repeated, lone), certain_ranks(first.first.scores)
+    return Comparison(
+        names["a"], names["b"], metrics, identities, better, verdict, seeds, notes, scope, certain
+    )
 
 
 def _check_comparable(records: Sequence[Record]) -> None:

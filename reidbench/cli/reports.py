@@ -55,6 +55,8 @@ def compare(records: tuple[Path, ...], against: tuple[Path, ...], metric: str | 
         click.echo(one_line(f"{side.upper()}: {name}, {seeds}"))
     click.echo(f"\n{'Metric':8}{'A %':>8}{'B %':>8}{'A - B':>9}{'95% interval':>20}")
     for name, row in found.metrics.items():
+        if name in found.certain:
+            continue
         bounds = " to ".join(f"{100 * bound:+.2f}" for bound in row.interval)
         values = f"{100 * row.a:8.2f}{100 * row.b:8.2f}{100 * row.difference:+9.2f}"
         click.echo(f"{ALL_HEADINGS[name]:8}{values}{bounds:>20}")

@@ -220,6 +220,12 @@ def test_compare_pairs_the_identities(cli):
     assert same.metrics["map"].difference == 0 and same.verdict.startswith("No clear difference")
 
 
+def test_compare_prints_no_rank_that_any_method_would_reach(cli):
+    a, b = save(Path("results"), record(), record("Constant"))  # a gallery of 6
+    assert re.findall(r"^Rank-\d+", cli("compare", a, b).stdout, re.MULTILINE) == ["Rank-1", "Rank-5"]
+    assert reidbench.compare(a, b).metrics["rank20"].a == 1
+
+
 def test_compare_names_a_clear_winner():
     strong, weak = record(protocol="paired"), record("Constant", "paired")
     assert (reidbench.compare(strong, weak).better, reidbench.compare(weak, strong).better) == ("a", "b")
