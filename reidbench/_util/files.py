@@ -122,7 +122,7 @@ def _clear_leftovers(folder: Path) -> None:
         with suppress(OSError):
             age = time.time() - staging.stat().st_mtime
             # A new, empty one may belong to a process that is about to lock it.
-            if (staging / _SCRATCH).exists() or age > _SECONDS_TO_TAKE_A_LOCK:
+            if set(os.listdir(staging)) - {_LOCK} or age > _SECONDS_TO_TAKE_A_LOCK:
                 with _try_lock(staging) as abandoned:
                     pass
                 if abandoned:

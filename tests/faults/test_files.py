@@ -15,6 +15,13 @@ with scratch_for(pathlib.Path("a"), pathlib.Path()) as full, scratch_for(full, p
     full.write_text("half")
     os._exit(0)
 """
+KILLED_INNER_WRITER = """
+import os, pathlib
+from reidbench._util.files import atomic_file
+with atomic_file(pathlib.Path("a")) as outer, atomic_file(outer) as inner:
+    inner.write_text("half")
+    os._exit(0)
+"""
 
 
 def write_as_a_new_process(name):
@@ -39,6 +46,12 @@ def test_only_the_leftovers_of_dead_writers_are_cleared():
         "slow",
         "slow/first",
     ]
+
+
+def test_the_leftovers_of_a_write_inside_another_are_cleared_at_once():
+    subprocess.run([sys.executable, "-c", KILLED_INNER_WRITER], check=True)
+    write_as_a_new_process("b")
+    assert os.listdir() == ["b"]
 
 
 def test_a_file_is_on_the_disk_before_it_takes_its_name(monkeypatch):
