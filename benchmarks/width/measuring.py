@@ -22,12 +22,13 @@ _COMMAND = _PEAK + "from reidbench.__main__ import main; main()"
 _CALL = (
     _PEAK
     + """
-import os, sys, time
+import os, shutil, sys, time
 sys.path.insert(0, sys.argv[1])
 from features import FEATURES
 name, side, cache, *folders = sys.argv[2:]
 for folder in folders:
     os.chdir(folder)
+    shutil.rmtree("out", ignore_errors=True)  # the call that loads the libraries may have run here
     os.environ["REIDBENCH_CACHE"] = os.path.abspath(cache)
     started = time.perf_counter()
     getattr(FEATURES[name], side)(int(folder.rpartition("-")[2]))

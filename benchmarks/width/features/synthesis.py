@@ -1,7 +1,5 @@
 """Translate images, and add synthetic pedestrians."""
 
-import tempfile
-
 from plain import synthesis as plain
 
 import reidbench
@@ -11,15 +9,9 @@ _VAE = {"steps": 200}
 _DETECTOR = {"steps": 10}
 
 
-def _augment(count: int) -> None:
-    # The call that loads the libraries can be in the same folder, and `augment` overwrites nothing.
-    out = tempfile.mkdtemp(prefix="out", dir=HERE)
-    reidbench.augment("street", backgrounds="backgrounds", count=count, out=out, set=_VAE)
-
-
 def _train_vae(_: int) -> None:
     inputs().street(HERE / "street", 200)
-    _augment(1)
+    reidbench.augment("street", backgrounds="backgrounds", count=1, out="out", set=_VAE)
 
 
 def _two_streets(frames: int) -> None:
@@ -70,7 +62,7 @@ FEATURES = {
         (30, 3_000),
         _train_vae,
         lambda n: f"augment street --backgrounds backgrounds --count {n} --out out {flags('--set', _VAE)}",
-        _augment,
+        lambda n: reidbench.augment("street", backgrounds="backgrounds", count=n, out="out", set=_VAE),
         lambda n: plain.augment(n, _VAE),
         keeps_cache=True,
         precision="auto",

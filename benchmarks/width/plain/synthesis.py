@@ -57,7 +57,7 @@ def augment(count: int, settings: dict[str, int]) -> None:
     made, random = Synthesiser(**settings), np.random.default_rng(0)
     made.learn(read_yolo("street"))
     backgrounds = [cv2.imread(str(path)) for path in Path("backgrounds").iterdir()]
-    Path("out").mkdir(exist_ok=True)
+    Path("out").mkdir()
     for number in range(count):
         frame, lines = backgrounds[random.integers(len(backgrounds))], []
         for _ in range(random.integers(1, 16)):
